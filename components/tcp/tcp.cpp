@@ -1,0 +1,105 @@
+// The tcp component: the socket that wire-up has checked, used for data as it is.
+#include <ferry/component.hpp>
+
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+namespace ferry::tcp {
+namespace {
+
+// An idle link is probed after 5 s and found dead 3 s later. Sooner would mean more packets from
+// every idle pair in the job.
+constexpr int keepalive_idle_s = 5;
+constexpr int keepalive_interval_s = 1;
+constexpr int keepalive_probes = 3;
+// Retransmissions back off from 200 ms, so this many in a row have gone unanswered for 1.4 s or
+// more. Giving up on a link early costs only a reconnect.
+constexpr unsigned timeouts_that_mean_stall = 3;
+
+class TcpStream final : public Stream {
+public:
+    explicit TcpStream(Descriptor socket) noexcept : socket_(std::move(socket)) {
+        set(SOL_SOCKET, SO_KEEPALIVE, 1);
+        set(IPPROTO_TCP, TCP_KEEPIDLE, keepalive_idle_s);
+        set(IPPROTO_TCP, TCP_KEEPINTVL, keepalive_interval_s);
+        set(IPPROTO_TCP, TCP_KEEPCNT, keepalive_probes);
+    }
+
+    // A single piece takes the kernel's shorter path, with no message header to copy in.
+    Moved write(std::span<const iovec> pieces) noexcept override {
+        if (pieces.size() == 1) {
+            return result(send(socket_.get(), pieces[0].iov_base, pieces[0].iov_len, MSG_NOSIGNAL));
+        }
+        const msghdr message = message_of(pieces);
+        return result(sendmsg(socket_.get(), &message, MSG_NOSIGNAL));
+    }
+
+    Moved read(std::span<const iovec> pieces) noexcept override {
+        if (pieces.size() == 1) {
+            return result(recv(socket_.get(), pieces[0].iov_base, pieces[0].iov_len, 0));
+        }
+        msghdr message = message_of(pieces);
+        return result(recvmsg(socket_.get(), &message, 0));
+    }
+
+    [[nodiscard]] int descriptor() const noexcept override { return socket_.get(); }
+
+    // Not TCP_USER_TIMEOUT, which also fires for a live peer that keeps its window closed. Such a
+    // peer answers the window probes, and each answer resets their count.
+    Health health() noexcept override {
+        int unacknowledged = 0;
+        tcp_info info{};
+        socklen_t size = sizeof info;
+        if (ioctl(socket_.get(), SIOCOUTQ, &unacknowledged) != 0 || unacknowledged == 0 ||
+            getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &size) != 0) {
+            return Health::idle;
+        }
+        const bool stalled =
+            std::max(info.tcpi_retransmits, info.tcpi_probes) >= timeouts_that_mean_stall;
+        return stalled ? Health::stalled : Health::delivering;
+    }
+
+private:
+    void set(int level, int option, int value) noexcept {
+        setsockopt(socket_.get(), level, option, &value, sizeof value);
+    }
+
+    static msghdr message_of(std::span<const iovec> pieces) noexcept {
+        msghdr message{};
+        message.msg_iov = const_cast<iovec*>(pieces.data());
+        message.msg_iovlen = pieces.size();
+        return message;
+    }
+
+    static Moved result(ssize_t size) noexcept {
+        if (size > 0) return {std::size_t(size)};
+        if (size == 0) return {0, make_error_code(std::errc::connection_reset)};
+        return errno == EAGAIN || errno == EINTR ? Moved{} : Moved{0, last_error()};
+    }
+
+    Descriptor socket_;
+};
+
+class TcpJoint final : public Joint {
+public:
+    Link finish(Descriptor socket) noexcept override {
+        return try_make<TcpStream>(std::move(socket));
+    }
+};
+
+class TcpComponent final : public Component {
+public:
+    std::unique_ptr<Joint> join(bool /*leads*/) noexcept override { return try_make<TcpJoint>(); }
+};
+
+}  // namespace
+}  // namespace ferry::tcp
+
+const ferry::Plugin ferry_plugin{
+    .reach = ferry::Reach::network,
+    .priority = 20,
+    .make = ferry::make_component<ferry::tcp::TcpComponent>,
+};

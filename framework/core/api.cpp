@@ -1,0 +1,233 @@
+// The C entry points: arguments are checked here, and no exception goes further.
+#include <cstring>
+
+#include "framework/config.hpp"
+#include "framework/core/context.hpp"
+
+namespace core = ferry::core;
+using ferry::Bytes;
+using ferry::Status;
+
+namespace {
+
+core::Context& inner(ferry_context* context) noexcept {
+    return *static_cast<core::Context*>(context);
+}
+const core::Context& inner(const ferry_context* context) noexcept {
+    return *static_cast<const core::Context*>(context);
+}
+core::Endpoint& inner(ferry_endpoint* endpoint) noexcept {
+    return *static_cast<core::Endpoint*>(endpoint);
+}
+const core::Endpoint& inner(const ferry_endpoint* endpoint) noexcept {
+    return *static_cast<const core::Endpoint*>(endpoint);
+}
+
+Bytes bytes_at(const void* data, std::size_t size) noexcept {
+    return {static_cast<const std::byte*>(data), size};
+}
+
+// Once a context is open, only a shortage in the system throws.
+template <typename Call>
+Status guarded(Call call) noexcept try {
+    return call();
+} catch (const std::exception&) {
+    return FERRY_NO_RESOURCES;
+}
+
+template <typename Call>
+Status on_endpoint(ferry_endpoint* endpoint, Call call) noexcept {
+    const core::Gate::Entry entry(inner(endpoint).gate());
+    return guarded([&] { return call(inner(endpoint)); });
+}
+
+bool is_job_name(const char* job) noexcept {
+    return job != nullptr && *job != '\0' && std::strlen(job) <= ferry::wireup::longest_job_name;
+}
+
+bool is_sound(const ferry_options& options) noexcept {
+    const ferry_modex* modex = options.modex;
+    if (modex != nullptr && !(is_job_name(modex->job) && modex->rank < modex->size &&
+                              modex->publish != nullptr && modex->lookup != nullptr)) {
+        return false;
+    }
+    if (options.settings == nullptr) return options.setting_count == 0;
+    return std::all_of(
+        options.settings, options.settings + options.setting_count,
+        [](const ferry_setting& each) { return each.name != nullptr && each.value != nullptr; });
+}
+
+// Runs `set_up(options, log)`, and turns what it throws into a message and a status.
+template <typename SetUp>
+Status with_options(const ferry_options* given, SetUp set_up) noexcept {
+    if (given != nullptr && given->struct_size < sizeof *given) return FERRY_INVALID;
+    const ferry_options options = given != nullptr ? *given : ferry_options{};
+    if (!is_sound(options)) return FERRY_INVALID;
+    return guarded([&] {
+        const auto log = std::make_shared<core::Log>(options);
+        try {
+            return set_up(options, log);
+        } catch (const ferry::Error& error) {
+            return error.status();
+        } catch (const std::exception& error) {
+            log->say(ferry::help::render("system-error", {{"error", error.what()}}));
+            return FERRY_NO_RESOURCES;
+        }
+    });
+}
+
+}  // namespace
+
+const char* ferry_status_text(ferry_status status) {
+    switch (status) {
+        case FERRY_DONE: return "done";
+        case FERRY_POSTED: return "posted";
+        case FERRY_AGAIN: return "try again";
+        case FERRY_TIMEOUT: return "timed out";
+        case FERRY_INVALID: return "invalid argument or call";
+        case FERRY_TOO_LARGE: return "message too large";
+        case FERRY_BAD_SETTING: return "bad setting";
+        case FERRY_BAD_LAUNCH: return "unusable launcher";
+        case FERRY_NO_RESOURCES: return "out of system resources";
+        case FERRY_UNREACHABLE: return "peer unreachable";
+        case FERRY_PEER_LOST: return "peer lost";
+        case FERRY_CLOSED: return "closed";
+    }
+    return "unknown status";
+}
+
+const char* ferry_version() {
+    return ferry::config::version;
+}
+
+void ferry_lookup_answer(ferry_lookup* lookup, const void* record, size_t size) {
+    guarded([&] {
+        core::answer_lookup(lookup, bytes_at(record, record == nullptr ? 0 : size));
+        return FERRY_DONE;
+    });
+}
+
+ferry_status ferry_open(const ferry_options* options, ferry_context** context) {
+    if (context == nullptr) return FERRY_INVALID;
+    *context = nullptr;
+    return with_options(options, [&](const ferry_options& checked, const auto& log) {
+        *context = new core::Context(checked, log);
+        return FERRY_DONE;
+    });
+}
+
+ferry_status ferry_close(ferry_context* context) {
+    if (context == nullptr || inner(context).is_inherited()) return FERRY_DONE;
+    if (inner(context).engine().is_in_callback()) return FERRY_INVALID;
+    const std::unique_ptr<core::Context> owner(&inner(context));
+    return guarded([&] { return owner->close(); });
+}
+
+const char* ferry_job(const ferry_context* context) {
+    return inner(context).membership().job.c_str();
+}
+
+uint32_t ferry_rank(const ferry_context* context) {
+    return inner(context).membership().rank;
+}
+
+uint32_t ferry_size(const ferry_context* context) {
+    return inner(context).membership().size;
+}
+
+ferry_status ferry_add_job(ferry_context* context, const char* job, uint32_t size) {
+    if (!is_job_name(job) || size == 0) return FERRY_INVALID;
+    return guarded([&] {
+        inner(context).engine().add_job(job, size);
+        return FERRY_DONE;
+    });
+}
+
+uint64_t ferry_strangers(const ferry_context* context) {
+    return inner(context).strangers();
+}
+
+ferry_status ferry_get_endpoint(ferry_context* context, const char* job, uint32_t rank,
+                                ferry_endpoint** endpoint) {
+    return guarded([&] {
+        *endpoint =
+            inner(context).engine().endpoint({job != nullptr ? job : ferry_job(context), rank});
+        return *endpoint != nullptr ? FERRY_DONE : FERRY_INVALID;
+    });
+}
+
+ferry_status ferry_connect(ferry_endpoint* endpoint) {
+    return on_endpoint(endpoint, [](core::Endpoint& peer) { return peer.connect(); });
+}
+
+const char* ferry_endpoint_job(const ferry_endpoint* endpoint) {
+    return inner(endpoint).name().job.c_str();
+}
+
+uint32_t ferry_endpoint_rank(const ferry_endpoint* endpoint) {
+    return inner(endpoint).name().rank;
+}
+
+void ferry_endpoint_counters(ferry_endpoint* endpoint, ferry_counters* counters) {
+    const core::Gate::Entry entry(inner(endpoint).gate());
+    *counters = inner(endpoint).counters();
+}
+
+void ferry_set_end_handler(ferry_context* context, ferry_end_handler* handler, void* user) {
+    inner(context).engine().set_end_handler(handler, user);
+}
+
+void ferry_set_handler(ferry_context* context, uint8_t tag, ferry_handler* handler, void* user) {
+    inner(context).engine().set_handler(tag, handler, user);
+}
+
+ferry_status ferry_send(ferry_endpoint* endpoint, uint8_t tag, const void* header,
+                        size_t header_size, const void* payload, size_t payload_size,
+                        ferry_request* request) {
+    if (header_size > FERRY_MAX_MESSAGE || payload_size > FERRY_MAX_MESSAGE - header_size) {
+        return FERRY_TOO_LARGE;
+    }
+    return on_endpoint(endpoint, [&](core::Endpoint& peer) {
+        return peer.send(tag, bytes_at(header, header_size), bytes_at(payload, payload_size),
+                         request);
+    });
+}
+
+ferry_status ferry_send_packed(ferry_endpoint* endpoint, uint8_t tag, size_t size,
+                               ferry_packer* pack, void* user) {
+    if (size > FERRY_MAX_MESSAGE) return FERRY_TOO_LARGE;
+    const auto fill = [&](std::byte* room) { return std::min(pack(user, room, size), size); };
+    return on_endpoint(endpoint,
+                       [&](core::Endpoint& peer) { return peer.send_packed(tag, size, fill); });
+}
+
+unsigned ferry_progress(ferry_context* context) try {
+    return inner(context).waiter().progress().events;
+} catch (const std::exception&) {
+    return 0;  // What could not be done for want of memory is tried again by the next call.
+}
+
+ferry_status ferry_wait(ferry_context* context, ferry_condition* ready, void* user,
+                        int timeout_ms) {
+    return guarded([&] {
+        return inner(context).waiter().wait(ready, user, std::chrono::milliseconds(timeout_ms));
+    });
+}
+
+int ferry_wait_descriptor(const ferry_context* context) {
+    return inner(context).wait_descriptor();
+}
+
+ferry_status ferry_arm(ferry_context* context) {
+    return guarded([&] { return inner(context).engine().arm() ? FERRY_DONE : FERRY_AGAIN; });
+}
+
+ferry_status ferry_inspect(const ferry_options* options, const ferry_inspector* inspector) {
+    if (inspector == nullptr) return FERRY_INVALID;
+    return with_options(options, [&](const ferry_options& checked, const auto& log) {
+        const core::Configuration configuration(checked);
+        core::inspect(configuration, *inspector);
+        for (const ferry::help::Text& notice : configuration.notices.texts()) log->say(notice);
+        return configuration.notices.status();
+    });
+}

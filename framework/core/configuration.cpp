@@ -1,0 +1,76 @@
+#include "framework/core/configuration.hpp"
+
+namespace ferry::core {
+namespace {
+
+using Type = Parameter::Type;
+
+// The listener is the framework's, so its parameters are declared here, under Open MPI's names.
+constexpr std::array framework_parameters{
+    Parameter{"btl_base_connect_timeout", Type::seconds, "30",
+              "How long to keep trying to reach a peer, at first or after a break."},
+    Parameter{"btl_base_verbose", Type::integer, "0",
+              "Above 0, log each link, retry and refused connection.", 0, 100},
+    Parameter{"btl_tcp_if_include", Type::text, "",
+              "Use only these interfaces or subnets, such as eth0,10.1.0.0/16."},
+    Parameter{"btl_tcp_if_exclude", Type::text, "", "Use all but these interfaces or subnets."},
+    Parameter{"btl_tcp_port_min_v4", Type::integer, "0",
+              "The lowest port to listen on, for IPv4 and IPv6 alike. 0 lets the system choose.", 0,
+              65535},
+    Parameter{"btl_tcp_port_range_v4", Type::integer, "0",
+              "How many ports to try, from the lowest. Each process needs one. 0 for all.", 0,
+              65535},
+    Parameter{.name = "btl_tcp_source_check",
+              .type = Type::choice,
+              .default_value = "relaxed",
+              .help = "Strict refuses a peer that connects from an address that it did not "
+                      "publish, as it does behind NAT.",
+              .choices = "relaxed,strict"},
+    Parameter{"btl_tcp_progress_thread", Type::boolean, "1",
+              "Accepted for launch lines written for Open MPI. The thread is always on."},
+};
+
+}  // namespace
+
+Configuration::Configuration(const ferry_options& options)
+    : sources(mca::usual_sources({options.settings, options.setting_count})),
+      parameters(mca::gather_settings(sources, notices)),
+      components(parameters, notices),
+      nics(wireup::find_nics()) {
+    for (const Parameter& parameter : framework_parameters) parameters.declare(parameter, notices);
+    parameters.report_undeclared(notices);
+    if (!parameters.boolean("btl_tcp_progress_thread")) {
+        notices.warn(help::render("thread-always-on",
+                                  {{"setting", parameters.describe("btl_tcp_progress_thread")}}));
+    }
+    if (components.best(Reach::network) != nullptr) {
+        wireup::select_nics(nics, parameters, notices);
+    } else {
+        for (wireup::Nic& nic : nics) nic.selected = false;
+    }
+}
+
+void inspect(const Configuration& configuration, const ferry_inspector& inspector) {
+    const auto tell = [&](auto* callback, const auto& info) {
+        if (callback != nullptr) callback(inspector.user, &info);
+    };
+    for (const mca::Candidate& each : configuration.components.candidates()) {
+        const char* reason = each.component ? nullptr : each.unused_because.str().c_str();
+        tell(inspector.component, ferry_component_info{each.name().c_str(), each.file.path.c_str(),
+                                                       each.priority, reason});
+    }
+    for (const wireup::Nic& nic : configuration.nics) {
+        tell(inspector.interface, ferry_interface_info{nic.name.c_str(), nic.subnet.text().c_str(),
+                                                       kind_name(nic.kind), nic.selected ? 1 : 0});
+    }
+    for (const auto& [name, entry] : configuration.parameters.entries()) {
+        tell(inspector.parameter,
+             ferry_parameter_info{name.c_str(), entry.value.c_str(), entry.origin.str().c_str(),
+                                  entry.default_value.c_str(), entry.allowed.str().c_str(),
+                                  entry.help.c_str()});
+    }
+    for (const auto& file : configuration.sources.files)
+        tell(inspector.parameter_file, *file.c_str());
+}
+
+}  // namespace ferry::core

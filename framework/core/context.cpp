@@ -1,0 +1,125 @@
+#include "framework/core/context.hpp"
+
+#include <sodium.h>
+#include <sys/utsname.h>
+
+#include "framework/wireup/diagnosis.hpp"
+
+namespace ferry::core {
+namespace {
+
+std::string host_name() {
+    utsname system{};
+    uname(&system);
+    return system.nodename;
+}
+
+}  // namespace
+
+Context::Context(const ferry_options& options, std::shared_ptr<Log> log)
+    : shared_((options.flags & FERRY_THREAD_SAFE) != 0 || !Gate::can_be_asymmetric()),
+      log_(std::move(log)),
+      exchange_(options.modex, *log_),
+      configuration_(options),
+      record_(listen_and_publish()),
+      errands_(std::make_shared<Errands>()),
+      engine_({record_.name, configuration_.components.best(Reach::process),
+               configuration_.parameters.describe("btl"), *errands_, *log_},
+              shared_),
+      waiter_(engine_, membership().local_size, *log_),
+      loop_([this](const char* what) {
+          log_->say(help::render("system-error", {{"error", what}}));
+      }),
+      wireup_({loop_, configuration_.components, configuration_.parameters.describe("btl"), *log_,
+               [this](const wireup::Name& name) { look_up(name); },
+               [this](wireup::News news) { engine_.tell(std::move(news)); }},
+              switchboard_settings(), std::move(listeners_.sockets)),
+      stand_in_(loop_, engine_),
+      errands_arrived_(loop_, [this] { run_errands(); }) {
+    engine_.add_job(membership().job, membership().size);
+    errands_arrived_.when_readable(errands_->bell.descriptor());
+    loop_.start();
+}
+
+Context::~Context() {
+    stopping_.store(true, std::memory_order_relaxed);
+    errands_->bell.ring();
+    loop_.join();
+}
+
+Status Context::close() {
+    engine_.begin_close();
+    const auto is_closed = [](void* engine) -> int {
+        return static_cast<Engine*>(engine)->close_status() != FERRY_AGAIN;
+    };
+    waiter_.wait(is_closed, &engine_, forever);
+    const Status status = engine_.close_status();
+    return status == FERRY_AGAIN ? FERRY_DONE : status;  // A peer has connected since: too late.
+}
+
+// A rank that cannot open publishes too, with no components, so that its peers need not wait.
+wireup::Record Context::listen_and_publish() {
+    mca::Notices& notices = configuration_.notices;
+    const mca::Components& components = configuration_.components;
+    wireup::Record record{exchange_.self(), host_name(), wireup::HostIdentity::here()};
+    log_->introduce(wireup::describe(record.name, record.host_name, record.name),
+                    configuration_.parameters.integer("btl_base_verbose") > 0);
+
+    if (sodium_init() < 0) throw std::runtime_error("libsodium cannot start");
+    randombytes_buf(record.key.data(), record.key.size());
+    if (notices.status() == FERRY_DONE && components.best(Reach::host) != nullptr) {
+        listeners_.listen_on_host();
+    }
+    if (notices.status() == FERRY_DONE && components.best(Reach::network) != nullptr) {
+        listeners_.listen_on_network(configuration_.nics, configuration_.parameters,
+                                     record.name.rank, notices);
+    }
+    if (notices.status() == FERRY_DONE) {
+        for (const mca::Candidate* each : components.in_use())
+            record.components.push_back(each->name());
+        record.socket_name = listeners_.socket_name;
+        record.port = listeners_.port;
+        record.addresses = wireup::addresses_to_publish(configuration_.nics);
+    }
+    exchange_.publish(record, notices);
+    check(notices.status());
+    return record;
+}
+
+wireup::Switchboard::Settings Context::switchboard_settings() const {
+    const mca::Parameters& parameters = configuration_.parameters;
+    std::vector<wireup::Carrier> carriers;
+    for (const mca::Candidate* each : configuration_.components.in_use()) {
+        if (each->reach() != Reach::process) carriers.push_back({each->name(), each->reach()});
+    }
+    const auto deadline = parameters.seconds("btl_base_connect_timeout");
+    return {.self = record_,
+            .carriers = std::move(carriers),
+            .nics = configuration_.nics,
+            .patience = {std::chrono::duration_cast<wireup::Duration>(deadline)},
+            .strict_source = parameters.text("btl_tcp_source_check") == "strict",
+            .seed = randombytes_random()};
+}
+
+void Context::look_up(const wireup::Name& name) {
+    exchange_.look_up(name, [name, weak = std::weak_ptr(errands_)](Bytes bytes) {
+        const std::shared_ptr<Errands> errands = weak.lock();
+        if (!errands) return;
+        errands->post([name, record = std::vector(bytes.begin(), bytes.end())](
+                          wireup::Switchboard& board, wireup::Time now) {
+            board.on_record(name, record, now);
+        });
+    });
+}
+
+void Context::run_errands() {
+    errands_arrived_.when_readable(errands_->bell.descriptor());
+    errands_->bell.clear();
+    if (stopping_.load(std::memory_order_relaxed)) return loop_.stop();
+    stand_in_.check_for_return();
+    wireup_.feed([this](wireup::Switchboard& board, wireup::Time now) {
+        errands_->mailbox.collect([&](const Errands::Errand& errand) { errand(board, now); });
+    });
+}
+
+}  // namespace ferry::core

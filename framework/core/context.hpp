@@ -1,0 +1,63 @@
+// Puts a context together, and takes it apart. Runs on the opening and the closing thread.
+#pragma once
+
+#include <unistd.h>
+
+#include "framework/core/configuration.hpp"
+#include "framework/core/exchange.hpp"
+#include "framework/core/stand_in.hpp"
+#include "framework/core/waiter.hpp"
+#include "framework/wireup/listener.hpp"
+#include "framework/wireup/wireup.hpp"
+
+struct ferry_context {};
+
+namespace ferry::core {
+
+class Context : public ferry_context {
+public:
+    /// Throws ferry::Error, having logged why, or what the system threw.
+    Context(const ferry_options& options, std::shared_ptr<Log> log);
+    Context(const Context&) = delete;
+    Context& operator=(const Context&) = delete;
+    ~Context();
+
+    /// Waits until every endpoint has ended.
+    Status close();
+
+    /// In the child of a fork, the threads and descriptors are gone, and nothing may be touched.
+    [[nodiscard]] bool is_inherited() const noexcept { return getpid() != owner_; }
+    [[nodiscard]] const modex::Membership& membership() const noexcept {
+        return exchange_.membership();
+    }
+    [[nodiscard]] std::uint64_t strangers() const noexcept { return wireup_.strangers(); }
+    [[nodiscard]] int wait_descriptor() const noexcept { return engine_.wakeup().descriptor(); }
+    Engine& engine() noexcept { return engine_; }
+    Waiter& waiter() noexcept { return waiter_; }
+
+private:
+    wireup::Record listen_and_publish();
+    [[nodiscard]] wireup::Switchboard::Settings switchboard_settings() const;
+    void look_up(const wireup::Name& name);
+    void run_errands();
+
+    const pid_t owner_ = getpid();
+    const bool shared_;
+    std::shared_ptr<Log> log_;
+    Exchange exchange_;
+    Configuration configuration_;
+    wireup::Listeners listeners_;
+    wireup::Record record_;
+
+    std::shared_ptr<Errands> errands_;  // Shared, since the modex may answer after the close.
+    Engine engine_;
+    Waiter waiter_;
+
+    progress::Loop loop_;
+    wireup::Wireup wireup_;
+    StandIn stand_in_;
+    progress::Event errands_arrived_;
+    std::atomic<bool> stopping_{false};  // Ordered by the errand bell.
+};
+
+}  // namespace ferry::core

@@ -1,0 +1,63 @@
+// Keeps ferry's descriptors out of the children of fork, where they would hold sockets open after
+// their owner's death. A fork concerns the whole process, so this table has to as well.
+#include <ferry/component.hpp>
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <mutex>
+
+namespace ferry {
+namespace {
+
+struct Table {
+    std::mutex mutex;  // Held across one system call that does not wait, or across a fork.
+    std::vector<bool> owned;
+};
+
+Table& table() {
+    static Table* const instance = [] {  // Never freed: a context may outlive main.
+        const auto close_all = [] {
+            std::vector<bool>& owned = table().owned;
+            for (std::size_t number = 0; number < owned.size(); ++number) {
+                if (owned[number]) close(static_cast<int>(number));
+            }
+            owned.clear();
+            table().mutex.unlock();
+        };
+        pthread_atfork([] { table().mutex.lock(); }, [] { table().mutex.unlock(); }, close_all);
+        return new Table;
+    }();
+    return *instance;
+}
+
+}  // namespace
+
+Descriptor Descriptor::open(const std::function<int()>& create) noexcept {
+    Descriptor descriptor;
+    int number = -1;
+    try {
+        const std::lock_guard lock(table().mutex);
+        number = create();
+        if (number < 0) return descriptor;
+        std::vector<bool>& owned = table().owned;
+        owned.resize(std::max(owned.size(), std::size_t(number) + 1));
+        owned[std::size_t(number)] = true;
+        descriptor.number_ = number;
+    } catch (const std::exception&) {
+        if (number >= 0) close(number);
+        errno = ENOMEM;
+    }
+    return descriptor;
+}
+
+Descriptor::~Descriptor() {
+    if (number_ < 0) return;
+    const int error = errno;
+    const std::lock_guard lock(table().mutex);
+    table().owned[std::size_t(number_)] = false;
+    close(number_);
+    errno = error;
+}
+
+}  // namespace ferry

@@ -1,0 +1,32 @@
+#include "framework/core/dispatcher.hpp"
+
+namespace ferry::core {
+
+// A runtime may abort at the first sign of a failure, so the explanation is let out before it.
+unsigned Dispatcher::run() noexcept {
+    // What completes meanwhile waits for the next call, so that this one ends.
+    for (OperationQueue batch = std::exchange(completed_, {}); !batch.empty(); ++events_) {
+        const Operation operation = batch.pop();
+        if (operation.status < 0) log_.drain();
+        if (operation.request->completion == nullptr) continue;
+        gate_.call_out([&] { operation.request->completion(operation.request, operation.status); });
+    }
+    for (; !ends_.empty(); ++events_) {
+        const End end = ends_.front();
+        ends_.pop_front();
+        const auto handler = end_handler_;
+        if (handler.function == nullptr || closed_) continue;
+        if (end.status != FERRY_CLOSED) log_.drain();
+        gate_.call_out([&] { handler.function(handler.user, end.peer, end.status, end.why); });
+    }
+    return std::exchange(events_, 0);
+}
+
+void Dispatcher::drop(const ferry_message& message) noexcept {
+    if (closed_ || reported_tags_[message.tag]) return;
+    reported_tags_[message.tag] = true;
+    log_.say(help::render("no-handler",
+                          {{"tag", message.tag}, {"rank", ferry_endpoint_rank(message.source)}}));
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,79 @@
+// Runs the user's handlers and completions, and holds them while nobody may. On the data path.
+#pragma once
+
+#include <bitset>
+#include <deque>
+
+#include "framework/core/gate.hpp"
+#include "framework/core/log.hpp"
+#include "framework/core/operation.hpp"
+
+namespace ferry::core {
+
+class Dispatcher {
+public:
+    Dispatcher(Gate& gate, Log& log) : gate_(gate), log_(log) {}
+
+    void set_handler(Tag tag, ferry_handler* handler, void* user) noexcept {
+        handlers_[tag] = {handler, user};
+    }
+    void set_end_handler(ferry_end_handler* handler, void* user) noexcept {
+        end_handler_ = {handler, user};
+    }
+    /// From now on messages are dropped and ends go unannounced. Completions still run.
+    void close() noexcept { closed_ = true; }
+
+    /// Whether the present holder of the data path may run the user's code.
+    void allow(bool allowed) noexcept { allowed_ = allowed; }
+    [[nodiscard]] bool is_allowed() const noexcept { return allowed_; }
+
+    void deliver(const ferry_message& message) noexcept {
+        ++events_;
+        const auto handler = handlers_[message.tag];
+        if (handler.function == nullptr || closed_) [[unlikely]]
+            return drop(message);
+        gate_.call_out([&] { handler.function(handler.user, &message); });
+    }
+    void complete(Operation& operation, Status status) noexcept {
+        operation.status = status;
+        completed_.push(operation);
+    }
+    void announce_end(ferry_endpoint* peer, Status status, const char* why) {
+        ends_.push_back({peer, status, why});
+    }
+    /// Something that a waiting caller should wake for, though no callback comes of it.
+    void note_event() noexcept { ++events_; }
+
+    [[nodiscard]] bool has_work() const noexcept {
+        return events_ > 0 || !completed_.empty() || !ends_.empty();
+    }
+    /// Runs what has been held. Returns the number of events since the last call.
+    unsigned run() noexcept;
+
+private:
+    template <typename Function>
+    struct Callback {
+        Function* function = nullptr;
+        void* user = nullptr;
+    };
+    struct End {
+        ferry_endpoint* peer;
+        Status status;
+        const char* why;
+    };
+
+    void drop(const ferry_message& message) noexcept;
+
+    Gate& gate_;
+    Log& log_;
+    bool allowed_ = false;
+    bool closed_ = false;
+    unsigned events_ = 0;
+    OperationQueue completed_;
+    std::deque<End> ends_;
+    Callback<ferry_end_handler> end_handler_;
+    std::bitset<256> reported_tags_;
+    std::array<Callback<ferry_handler>, 256> handlers_{};
+};
+
+}  // namespace ferry::core

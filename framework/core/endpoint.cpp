@@ -1,0 +1,194 @@
+#include "framework/core/endpoint.hpp"
+
+namespace ferry::core {
+
+using wireup::Switchboard;
+using wireup::Time;
+
+// An end is told of only after the last message, so that a receiver can wait for either.
+Status Endpoint::connect() {
+    return state_ == State::draining ? FERRY_DONE : seek_connection();
+}
+
+Status Endpoint::seek_connection() {
+    wanted_ = true;
+    if (status_ != FERRY_DONE) {
+        explain();
+        hub_.log.drain();
+        return status_;
+    }
+    if (hub_.closing) return FERRY_CLOSED;
+    if (state_ == State::idle) {
+        hub_.errands.post(
+            [name = name_](Switchboard& board, Time now) { board.connect(name, now); });
+        enter(State::connecting);
+    }
+    return state_ == State::connecting ? FERRY_AGAIN : FERRY_DONE;
+}
+
+// A send cannot go now: FERRY_AGAIN, or why it never will.
+Status Endpoint::hold_up() {
+    if (const Status status = seek_connection(); status < 0) return status;
+    refused_a_send_ = true;
+    if (channel_) hub_.poller.heat(*this);
+    return FERRY_AGAIN;
+}
+
+void Endpoint::close() {
+    if (state_ == State::connecting && queue_.empty()) return end(FERRY_CLOSED, {});
+    if (state_ != State::open) return;
+    enter(State::closing);
+    hub_.poller.heat(*this);
+}
+
+void Endpoint::hear(wireup::News::Linked linked) {
+    if (std::visit([](const auto& link) { return link == nullptr; }, linked.link)) {
+        return end(FERRY_NO_RESOURCES, help::render("out-of-memory"));
+    }
+    auto* stream = std::get_if<std::unique_ptr<Stream>>(&linked.link);
+    if (status_ != FERRY_DONE) {
+        if (stream == nullptr) std::get<std::unique_ptr<Channel>>(linked.link)->close();
+        return;
+    }
+    hub_.poller.unwatch(*this);
+    if (stream == nullptr) {
+        channel_ = std::move(std::get<std::unique_ptr<Channel>>(linked.link));
+    } else if (has_session()) {
+        ++counters_.resumes;
+    } else {
+        auto session = std::make_unique<session::Session>();
+        session_ = session.get();
+        channel_ = std::move(session);
+    }
+    if (stream != nullptr) session_->attach(std::move(*stream));
+    generation_ = linked.generation;
+    counters_.component = linked.component;
+    description_ = std::move(linked.peer);
+    enter(hub_.closing ? State::closing : State::open);
+    hub_.poller.heat(*this);
+    hub_.dispatcher.note_event();
+}
+
+void Endpoint::flush(bool stranded) noexcept {
+    if (stranded && has_session()) session_->batch_was_stranded();
+    if (channel_) channel_->flush();
+}
+
+Awaits Endpoint::arm() noexcept {
+    if (takes_messages() && has_messages()) return Awaits::nothing;
+    if (!channel_ || state_ == State::draining) return Awaits::readable;
+    // A send that has no room makes the channel wake for some.
+    if (send_queued()) return Awaits::nothing;
+    return channel_->arm(*this);
+}
+
+void Endpoint::notice() noexcept {
+    if (channel_) channel_->notice();
+}
+
+int Endpoint::descriptor() const noexcept {
+    return channel_ && state_ != State::draining ? channel_->descriptor() : -1;
+}
+
+void Endpoint::deliver(Tag tag, Bytes message) noexcept {
+    ++counters_.messages_received;
+    counters_.bytes_received += message.size();
+    hub_.dispatcher.deliver({this, message.data(), message.size(), tag});
+}
+
+void Endpoint::ended(std::error_code error) noexcept {
+    if (state_ == State::draining) return;
+    channel_error_ = error;
+    enter(State::ending);
+}
+
+// All that a poll can lead to, besides deliveries.
+bool Endpoint::follow_up(bool moved) {
+    if (state_ == State::draining) {
+        finish_draining();
+        return moved;
+    }
+    if (state_ == State::ending) {
+        if (!channel_error_) {
+            end(FERRY_CLOSED, {});
+        } else {
+            const bool hung_up = !has_session() && channel_error_ == std::errc::connection_reset;
+            end(FERRY_PEER_LOST, help::render(hung_up ? "peer-died" : "channel-failed",
+                                              {{"peer", description_},
+                                               {"component", counters_.component},
+                                               {"error", channel_error_.message()}}));
+        }
+        return true;
+    }
+    if (has_session() && session_->broken()) report_break();
+    moved |= send_queued();
+    if (moved && std::exchange(refused_a_send_, false)) hub_.dispatcher.note_event();
+    if (state_ == State::closing && queue_.empty()) channel_->close();
+    return moved;
+}
+
+bool Endpoint::send_queued() noexcept {
+    bool sent = false;
+    while (!queue_.empty() &&
+           emit(queue_.front().tag, queue_.front().header, queue_.front().payload)) {
+        hub_.dispatcher.complete(queue_.pop(), FERRY_DONE);
+        sent = true;
+    }
+    return sent;
+}
+
+void Endpoint::report_break() {
+    const Switchboard::Break broke{generation_, session_->broken()->error,
+                                   session_->broken()->worked};
+    hub_.errands.post([name = name_, broke](Switchboard& board, Time now) {
+        board.link_broke(name, broke, now);
+    });
+    hub_.log.detail(
+        help::render("link-broke", {{"peer", description_}, {"error", broke.error.message()}}));
+    hub_.poller.unwatch(*this);
+    session_->detach();
+}
+
+void Endpoint::end(Status status, help::Text why) {
+    if (status_ != FERRY_DONE) return;
+    const bool undelivered = !queue_.empty() || (has_session() && session_->has_undelivered());
+    // Once this end is closing and the peer has everything, its fate no longer matters.
+    status_ = hub_.closing && !undelivered ? FERRY_CLOSED : status;
+    if (status_ != FERRY_CLOSED) why_ = std::move(why);
+    if (hub_.closing && status_ != FERRY_CLOSED) hub_.close_status = status_;
+    // A peer that only ever connected may go in silence, unless the application turns to it later.
+    if (wanted_ || counters_.messages_sent + counters_.messages_received > 0 || has_messages())
+        explain();
+
+    while (!queue_.empty()) hub_.dispatcher.complete(queue_.pop(), status_);
+    hub_.poller.unwatch(*this);
+    if (has_session()) session_->detach();
+    enter(State::draining);
+    hub_.poller.heat(*this);
+    hub_.errands.post([name = name_, clean = status_ == FERRY_CLOSED](
+                          Switchboard& board, Time now) { board.session_ended(name, clean, now); });
+    finish_draining();
+}
+
+void Endpoint::finish_draining() {
+    if (has_messages()) return;
+    channel_.reset();
+    session_ = nullptr;
+    enter(State::ended);
+    hub_.dispatcher.note_event();
+    if (explained_) hub_.dispatcher.announce_end(this, status_, why_.str().c_str());
+}
+
+void Endpoint::explain() {
+    if (!std::exchange(explained_, true) && !why_.empty()) hub_.log.say(why_);
+}
+
+// The one place where the state changes.
+void Endpoint::enter(State state) noexcept {
+    const auto is_live = [](State each) { return each != State::idle && each != State::ended; };
+    if (is_live(state_)) --hub_.live_endpoints;
+    if (is_live(state)) ++hub_.live_endpoints;
+    state_ = state;
+}
+
+}  // namespace ferry::core

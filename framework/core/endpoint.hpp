@@ -1,0 +1,151 @@
+// One peer, as the data path sees it: its channel, the sends that wait for it, and how it ends.
+// Every method runs with the gate held.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+
+#include "framework/core/dispatcher.hpp"
+#include "framework/core/errands.hpp"
+#include "framework/core/poller.hpp"
+#include "framework/session/session.hpp"
+#include "framework/wireup/news.hpp"
+
+struct ferry_endpoint {};
+
+namespace ferry::core {
+
+/// What the endpoints of one context share.
+struct Hub {
+    Gate& gate;
+    Dispatcher& dispatcher;
+    Poller& poller;
+    Errands& errands;
+    Log& log;
+    bool closing = false;
+    std::size_t live_endpoints = 0;  ///< Those that a close must wait for.
+    Status close_status = FERRY_DONE;
+};
+
+class Endpoint final : public ferry_endpoint, Receiver {
+public:
+    Endpoint(Hub& hub, wireup::Name name) : hub_(hub), name_(std::move(name)) {}
+
+    [[nodiscard]] Gate& gate() const noexcept { return hub_.gate; }
+    [[nodiscard]] const wireup::Name& name() const noexcept { return name_; }
+    [[nodiscard]] const ferry_counters& counters() const noexcept { return counters_; }
+
+    // For the application.
+    Status connect();
+    Status send(Tag tag, Bytes header, Bytes payload, ferry_request* request) {
+        if (is_clear() && emit(tag, header, payload)) [[likely]]
+            return FERRY_DONE;
+        if (const Status status = hold_up(); status != FERRY_AGAIN || request == nullptr)
+            return status;
+        Operation& operation = Operation::begin(*request);
+        operation.tag = tag;
+        operation.header = header;
+        operation.payload = payload;
+        queue_.push(operation);
+        return FERRY_POSTED;
+    }
+    /// `fill(std::byte*)` writes up to `size` bytes, and returns how many.
+    template <typename Fill>
+    Status send_packed(Tag tag, std::size_t size, Fill fill) {
+        return is_clear() && emit(tag, size, fill) ? FERRY_DONE : hold_up();
+    }
+    void close();
+
+    // From wire-up.
+    void hear(wireup::News::Linked linked);
+    void hear(wireup::News::Ended ended) { end(ended.status, std::move(ended.why)); }
+    void hear(wireup::News::Retried /*news*/) noexcept { ++counters_.retries; }
+    void hear(wireup::News::TurnedAway /*news*/) noexcept { ++counters_.refused; }
+
+    // For the poller.
+    bool poll() {
+        if (!channel_) return false;
+        const bool moved = channel_->poll(*this);
+        if (moved || !is_clear() || (has_session() && session_->broken())) return follow_up(moved);
+        return false;
+    }
+    void flush(bool stranded) noexcept;
+    Awaits arm() noexcept;
+    void notice() noexcept;
+    bool audit() noexcept { return has_session() && session_->audit(); }
+    [[nodiscard]] bool has_session() const noexcept { return session_ != nullptr; }
+    [[nodiscard]] bool has_messages() const noexcept {
+        return channel_ && channel_->has_messages();
+    }
+    [[nodiscard]] int descriptor() const noexcept;
+
+    Poller::Seat seat;
+
+private:
+    enum class State {
+        idle,
+        connecting,
+        open,      // Also while a session is between links.
+        closing,   // Sends that were queued go out, and then the channel closes.
+        ending,    // The channel has reported its end, within the poll that is under way.
+        draining,  // It has ended, and messages that came before are still to be delivered.
+        ended,
+    };
+
+    [[nodiscard]] bool is_clear() const noexcept { return state_ == State::open && queue_.empty(); }
+
+    template <typename Fill>
+    bool emit(Tag tag, std::size_t size, Fill fill) noexcept {
+        std::byte* room = channel_->reserve(size);
+        if (room == nullptr) return false;
+        size = fill(room);
+        if (channel_->commit(tag, size)) hub_.poller.note_batch();
+        ++counters_.messages_sent;
+        counters_.bytes_sent += size;
+        seat.idle_ticks = 0;
+        if (!seat.hot) hub_.poller.heat(*this);
+        return true;
+    }
+    bool emit(Tag tag, Bytes header, Bytes payload) noexcept {
+        return emit(tag, header.size() + payload.size(), [&](std::byte* room) {
+            std::copy(payload.begin(), payload.end(),
+                      std::copy(header.begin(), header.end(), room));
+            return header.size() + payload.size();
+        });
+    }
+
+    [[nodiscard]] bool takes_messages() const noexcept override {
+        return hub_.dispatcher.is_allowed();
+    }
+    void deliver(Tag tag, Bytes message) noexcept override;
+    void ended(std::error_code error) noexcept override;
+
+    Status seek_connection();
+    Status hold_up();
+    bool follow_up(bool moved);
+    bool send_queued() noexcept;
+    void report_break();
+    void end(Status status, help::Text why);
+    void finish_draining();
+    void explain();
+    void enter(State state) noexcept;
+
+    Hub& hub_;
+    State state_ = State::idle;
+    OperationQueue queue_;
+    std::unique_ptr<Channel> channel_;
+    session::Session* session_ = nullptr;  // The channel, if it is one.
+    ferry_counters counters_{.component = ""};
+    bool refused_a_send_ = false;
+    bool wanted_ = false;  // The application has asked for a connection.
+
+    wireup::Name name_;
+    help::Text description_;
+    wireup::Generation generation_ = 0;
+    std::error_code channel_error_;
+    Status status_ = FERRY_DONE;
+    help::Text why_;
+    bool explained_ = false;
+};
+
+}  // namespace ferry::core

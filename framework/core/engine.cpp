@@ -1,0 +1,142 @@
+#include "framework/core/engine.hpp"
+
+namespace ferry::core {
+namespace {
+
+// Marks a turn as under way, until it ends by return or by exception.
+class Turning {
+public:
+    explicit Turning(std::thread::id& turning) noexcept : turning_(turning) {
+        turning_ = std::this_thread::get_id();
+    }
+    Turning(const Turning&) = delete;
+    Turning& operator=(const Turning&) = delete;
+    ~Turning() { turning_ = {}; }
+
+private:
+    std::thread::id& turning_;
+};
+
+}  // namespace
+
+Engine::Engine(Surroundings surroundings, bool shared)
+    : around_(std::move(surroundings)), gate_(shared, around_.errands.bell) {}
+
+Engine::Turn Engine::progress() {
+    const Gate::Entry entry(gate_);
+    if (is_turning()) return {};
+    polls_.store(polls() + 1, std::memory_order_relaxed);
+    if (!gate_.is_shared()) wakeup_.disarm();  // The only thread that could sleep is here.
+    const bool signalled = signals_.load(std::memory_order_relaxed) != 0;
+    return turn(signalled ? signals_.exchange(0, std::memory_order_relaxed) : 0, true);
+}
+
+bool Engine::arm() {
+    const Gate::Entry entry(gate_);
+    if (is_turning()) return false;
+    dispatcher_.allow(true);
+    if (!poller_.arm() || dispatcher_.has_work()) return false;
+    wakeup_.arm();
+    return true;
+}
+
+bool Engine::stand_in() {
+    if (poller_.has_batch()) flush_stranded();
+    const bool moved = turn(stirred, false).moved;
+    poller_.audit(wireup::Clock::now());
+    const bool armed = !moved && poller_.arm();
+    if (dispatcher_.has_work() || poller_.has_messages()) wakeup_.wake();
+    return armed;
+}
+
+Engine::Turn Engine::turn(unsigned signals, bool run_callbacks) {
+    const Turning turning(turning_);
+    dispatcher_.allow(run_callbacks);
+    if (((signals & stirred) != 0 || poller_.should_collect()) && poller_.collect()) read_news();
+    if ((signals & ticked) != 0) {
+        poller_.tick();
+        poller_.audit(wireup::Clock::now());
+    }
+    Turn turn{.moved = poller_.poll()};
+    if (run_callbacks && dispatcher_.has_work()) {
+        turn.events = dispatcher_.run();
+        if (poller_.has_batch()) poller_.flush(false);
+        wakeup_.count_events();
+    }
+    return turn;
+}
+
+void Engine::tell(wireup::News news) {
+    if (news_.post(std::move(news))) news_bell_.ring();
+}
+
+void Engine::read_news() {
+    news_bell_.clear();
+    news_.collect([this](wireup::News& news) {
+        Endpoint& endpoint = endpoint_named(news.peer);
+        std::visit([&](auto& what) { endpoint.hear(std::move(what)); }, news.what);
+    });
+}
+
+void Engine::add_job(const std::string& job, std::uint32_t size) {
+    const Gate::Entry entry(gate_);
+    job_sizes_[job] = size;
+    around_.errands.post([job, size](wireup::Switchboard& board, wireup::Time now) {
+        board.add_job(job, size, now);
+    });
+}
+
+Endpoint* Engine::endpoint(const wireup::Name& name) {
+    const Gate::Entry entry(gate_);
+    const auto job = job_sizes_.find(name.job);
+    return job != job_sizes_.end() && name.rank < job->second ? &endpoint_named(name) : nullptr;
+}
+
+Endpoint& Engine::endpoint_named(const wireup::Name& name) {
+    poller_.make_room(endpoints_.size() + 1);
+    const auto [place, is_new] = endpoints_.try_emplace(name, hub_, name);
+    if (is_new && name == around_.self) link_to_self(place->second);
+    return place->second;
+}
+
+void Engine::link_to_self(Endpoint& endpoint) {
+    if (around_.loopback == nullptr) {
+        return endpoint.hear(wireup::News::Ended{
+            FERRY_UNREACHABLE,
+            help::render("self-unreachable", {{"selection", around_.selection}})});
+    }
+    const auto joint = around_.loopback->component->join(true);
+    endpoint.hear(wireup::News::Linked{joint ? joint->finish({}) : Link(), 1,
+                                       around_.loopback->name().c_str(),
+                                       help::render("rank", {{"rank", around_.self.rank}})});
+}
+
+void Engine::set_handler(Tag tag, ferry_handler* handler, void* user) noexcept {
+    const Gate::Entry entry(gate_);
+    dispatcher_.set_handler(tag, handler, user);
+}
+
+void Engine::set_end_handler(ferry_end_handler* handler, void* user) noexcept {
+    const Gate::Entry entry(gate_);
+    dispatcher_.set_end_handler(handler, user);
+}
+
+bool Engine::is_in_callback() noexcept {
+    const Gate::Entry entry(gate_);
+    return turning_ == std::this_thread::get_id();
+}
+
+void Engine::begin_close() {
+    const Gate::Entry entry(gate_);
+    hub_.closing = true;
+    dispatcher_.close();
+    for (auto& [name, endpoint] : endpoints_) endpoint.close();
+}
+
+Status Engine::close_status() noexcept {
+    const Gate::Entry entry(gate_);
+    const bool busy = hub_.live_endpoints > 0 || dispatcher_.has_work() || is_turning();
+    return busy ? FERRY_AGAIN : hub_.close_status;
+}
+
+}  // namespace ferry::core

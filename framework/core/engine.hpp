@@ -1,0 +1,84 @@
+// The data path of one context: its endpoints, and one turn of progress over them. The application
+// drives it, and the progress thread stands in while the application is away.
+#pragma once
+
+#include <map>
+#include <thread>
+
+#include "framework/core/endpoint.hpp"
+#include "framework/core/wakeup.hpp"
+#include "framework/mca/components.hpp"
+
+namespace ferry::core {
+
+class Engine {
+public:
+    struct Turn {
+        unsigned events = 0;
+        bool moved = false;  ///< Bytes moved, though perhaps no event came of it.
+    };
+    /// What the progress thread has seen on the application's behalf.
+    enum Signal : unsigned { stirred = 1, ticked = 2 };
+
+    struct Surroundings {
+        wireup::Name self;
+        const mca::Candidate* loopback;  ///< The component that reaches this rank itself, or null.
+        help::Text selection;
+        Errands& errands;
+        Log& log;
+    };
+
+    Engine(Surroundings surroundings, bool shared);
+
+    [[nodiscard]] Gate& gate() noexcept { return gate_; }
+    [[nodiscard]] const Wakeup& wakeup() const noexcept { return wakeup_; }
+
+    // For the application. Each of these takes the gate.
+    Turn progress();
+    /// False if there is work to do first.
+    bool arm();
+    void add_job(const std::string& job, std::uint32_t size);
+    /// Null if the name is not of an added job.
+    Endpoint* endpoint(const wireup::Name& name);
+    void set_handler(Tag tag, ferry_handler* handler, void* user) noexcept;
+    void set_end_handler(ferry_end_handler* handler, void* user) noexcept;
+    [[nodiscard]] bool is_in_callback() noexcept;
+    void begin_close();
+    /// FERRY_AGAIN until every endpoint has ended and every completion has run.
+    Status close_status() noexcept;
+
+    // For the progress thread, at any time.
+    void tell(wireup::News news);
+    void signal(Signal signal) noexcept { signals_.fetch_or(signal, std::memory_order_relaxed); }
+    [[nodiscard]] unsigned polls() const noexcept { return polls_.load(std::memory_order_relaxed); }
+    [[nodiscard]] const Poller& poller() const noexcept { return poller_; }
+
+    // For the progress thread, once it has claimed the gate.
+    /// Another thread is in the middle of a turn, running a callback.
+    [[nodiscard]] bool is_turning() const noexcept { return turning_ != std::thread::id(); }
+    void flush_stranded() noexcept { poller_.flush(true); }
+    /// One turn. True if all is then armed, so that nothing happens until the poller stirs.
+    bool stand_in();
+
+private:
+    Turn turn(unsigned signals, bool run_callbacks);
+    void read_news();
+    Endpoint& endpoint_named(const wireup::Name& name);
+    void link_to_self(Endpoint& endpoint);
+
+    Surroundings around_;
+    Gate gate_;
+    std::thread::id turning_;
+    std::atomic<unsigned> polls_{0};  // These two are hints, and order nothing.
+    std::atomic<unsigned> signals_{0};
+    Bell news_bell_;
+    progress::Mailbox<wireup::News> news_;
+    Poller poller_{news_bell_};
+    Wakeup wakeup_{poller_.descriptor()};
+    Dispatcher dispatcher_{gate_, around_.log};
+    Hub hub_{gate_, dispatcher_, poller_, around_.errands, around_.log};
+    std::map<std::string, std::uint32_t> job_sizes_;
+    std::map<wireup::Name, Endpoint> endpoints_;
+};
+
+}  // namespace ferry::core

@@ -1,0 +1,43 @@
+#include "framework/core/events.hpp"
+
+#include <sys/eventfd.h>
+
+#include "framework/wireup/socket.hpp"
+
+namespace ferry::core {
+
+Bell::Bell()
+    : descriptor_(wireup::open_descriptor([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {
+    if (!descriptor_) throw std::system_error(last_error(), "eventfd");
+}
+
+void Bell::ring() const noexcept {
+    eventfd_write(descriptor(), 1);
+}
+
+void Bell::clear() const noexcept {
+    eventfd_t rings = 0;
+    eventfd_read(descriptor(), &rings);
+}
+
+Epoll::Epoll() : descriptor_(wireup::open_descriptor([] { return epoll_create1(EPOLL_CLOEXEC); })) {
+    if (!descriptor_) throw std::system_error(last_error(), "epoll_create1");
+}
+
+void Epoll::add(int descriptor, std::uint32_t events, void* owner) {
+    epoll_event event{events, {.ptr = owner}};
+    if (epoll_ctl(descriptor_.get(), EPOLL_CTL_ADD, descriptor, &event) != 0) {
+        throw std::system_error(last_error(), "epoll_ctl");
+    }
+}
+
+void Epoll::remove(int descriptor) noexcept {
+    epoll_ctl(descriptor_.get(), EPOLL_CTL_DEL, descriptor, nullptr);
+}
+
+std::span<epoll_event> Epoll::ready(std::span<epoll_event> room) const noexcept {
+    const int count = epoll_wait(descriptor(), room.data(), static_cast<int>(room.size()), 0);
+    return room.first(count < 0 ? 0 : std::size_t(count));
+}
+
+}  // namespace ferry::core

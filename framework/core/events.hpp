@@ -1,0 +1,38 @@
+// Owners of the kernel's two means of waiting: an eventfd and an epoll set.
+#pragma once
+
+#include <ferry/component.hpp>
+
+#include <sys/epoll.h>
+
+namespace ferry::core {
+
+/// Readable from a ring until the next clear. Any thread.
+class Bell {
+public:
+    Bell();
+
+    void ring() const noexcept;
+    void clear() const noexcept;
+    [[nodiscard]] int descriptor() const noexcept { return descriptor_.get(); }
+
+private:
+    Descriptor descriptor_;
+};
+
+/// Readable while any of its members is ready.
+class Epoll {
+public:
+    Epoll();
+
+    void add(int descriptor, std::uint32_t events, void* owner);
+    void remove(int descriptor) noexcept;
+    /// Fills the start of `room` with members that are ready, and returns those. Does not wait.
+    [[nodiscard]] std::span<epoll_event> ready(std::span<epoll_event> room) const noexcept;
+    [[nodiscard]] int descriptor() const noexcept { return descriptor_.get(); }
+
+private:
+    Descriptor descriptor_;
+};
+
+}  // namespace ferry::core

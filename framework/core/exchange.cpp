@@ -1,0 +1,121 @@
+#include "framework/core/exchange.hpp"
+
+#include <algorithm>
+#include <future>
+
+#include "framework/wireup/handshake.hpp"
+
+struct ferry_lookup {
+    ferry::modex::Modex::Answer answer;
+};
+
+namespace ferry::core {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Only a rank with something to say waits, and past this it says it anyway.
+constexpr wireup::Duration patience_with_other_ranks = 10s;
+
+class HostModex final : public modex::Modex {
+public:
+    explicit HostModex(const ferry_modex& host)
+        : host_(host), membership_{host.job, host.rank, host.size, host.local_size} {}
+
+    [[nodiscard]] const modex::Membership& membership() const noexcept override {
+        return membership_;
+    }
+    void publish(Record record) override {
+        if (const int status = host_.publish(host_.user, record.data(), record.size())) {
+            throw modex::Failure("publish returned " + std::to_string(status));
+        }
+    }
+    void look_up(const std::string& job, std::uint32_t rank, Answer answer) override {
+        host_.lookup(host_.user, job.c_str(), rank, new ferry_lookup{std::move(answer)});
+    }
+
+private:
+    ferry_modex host_;
+    modex::Membership membership_;
+};
+
+[[noreturn]] void fail(const modex::Failure& failure, Log& log) {
+    log.say(help::render("modex-failed", {{"error", failure.what()}}));
+    throw Error(FERRY_BAD_LAUNCH);
+}
+
+std::unique_ptr<modex::Modex> join(const ferry_modex* own, Log& log) try {
+    if (own != nullptr) return std::make_unique<HostModex>(*own);
+    if (const auto launch = modex::foreign_launch()) {
+        const bool slurm = launch->launcher == modex::ForeignLaunch::Launcher::slurm;
+        const char* topic = slurm ? "srun-without-pmix" : "launcher-without-pmix";
+        if (launch->first) log.say(help::render(topic, {{"size", launch->size}}));
+        throw Error(FERRY_BAD_LAUNCH);
+    }
+    return modex::join_launcher();
+} catch (const modex::Failure& failure) {
+    fail(failure, log);
+}
+
+// A message's first line says what happened. The rest may have details of the host.
+std::uint64_t digest_of(const help::Text& notice) {
+    const auto digest = wireup::digest_of(notice.str().substr(0, notice.str().find('\n')));
+    return std::bit_cast<std::array<std::uint64_t, 2>>(digest)[0];
+}
+
+}  // namespace
+
+Exchange::Exchange(const ferry_modex* own, Log& log) : log_(log), modex_(join(own, log)) {}
+
+// A record lists the notices that are already out, so a rank need only ask rank 0, and then its
+// neighbour in case the fault is in one part of the job. No rank can exit, and so have the launcher
+// kill the others, before the reason has been printed.
+void Exchange::publish(wireup::Record record, const mca::Notices& notices) {
+    std::vector<help::Text> unsaid = notices.texts();
+    for (const help::Text& notice : unsaid) record.notices.push_back(digest_of(notice));
+
+    const std::uint32_t rank = membership().rank;
+    const wireup::Time deadline = wireup::Clock::now() + patience_with_other_ranks;
+    for (const std::uint32_t other : {0U, rank - 1}) {
+        if (rank == 0 || unsaid.empty()) break;
+        const std::vector<std::uint64_t> said = notices_of(other, deadline);
+        std::erase_if(unsaid, [&](const help::Text& notice) {
+            return std::find(said.begin(), said.end(), digest_of(notice)) != said.end();
+        });
+    }
+    for (const help::Text& notice : unsaid) log_.say(notice);
+    log_.drain();
+    try {
+        modex_->publish(record.encode());
+    } catch (const modex::Failure& failure) {
+        fail(failure, log_);
+    }
+}
+
+std::vector<std::uint64_t> Exchange::notices_of(std::uint32_t rank, wireup::Time deadline) {
+    for (; wireup::Clock::now() < deadline; std::this_thread::sleep_for(10ms)) {
+        const auto promise = std::make_shared<std::promise<std::optional<wireup::Record>>>();
+        auto future = promise->get_future();
+        look_up({membership().job, rank},
+                [promise](Bytes bytes) { promise->set_value(wireup::Record::decode(bytes)); });
+        if (future.wait_until(deadline) != std::future_status::ready) break;
+        if (const auto record = future.get()) return record->notices;
+    }
+    return {};
+}
+
+void Exchange::look_up(const wireup::Name& name, modex::Modex::Answer answer) {
+    asker_.run([this, name, answer = std::move(answer)]() noexcept {
+        try {
+            modex_->look_up(name.job, name.rank, answer);
+        } catch (const std::bad_alloc&) {
+            // As good as a lookup that is never answered, and wire-up repeats those.
+        }
+    });
+}
+
+void answer_lookup(ferry_lookup* lookup, Bytes record) {
+    std::unique_ptr<ferry_lookup>(lookup)->answer(record);
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,36 @@
+// The context's modex, PMIx's or the host's own, behind a thread that absorbs any blocking in it.
+#pragma once
+
+#include "framework/core/log.hpp"
+#include "framework/wireup/record.hpp"
+#include "pmix_glue/modex.hpp"
+
+namespace ferry::core {
+
+class Exchange {
+public:
+    /// Joins the job. Throws ferry::Error, having logged why.
+    Exchange(const ferry_modex* own, Log& log);
+
+    [[nodiscard]] const modex::Membership& membership() const noexcept {
+        return modex_->membership();
+    }
+    [[nodiscard]] wireup::Name self() const { return {membership().job, membership().rank}; }
+
+    /// Prints those of the notices that no other rank is known to have printed, and publishes.
+    void publish(wireup::Record record, const mca::Notices& notices);
+    /// Any thread; never blocks.
+    void look_up(const wireup::Name& name, modex::Modex::Answer answer);
+
+private:
+    std::vector<std::uint64_t> notices_of(std::uint32_t rank, wireup::Time deadline);
+
+    Log& log_;
+    std::unique_ptr<modex::Modex> modex_;
+    progress::Worker asker_{"ferry-modex"};
+};
+
+/// The body of ferry_lookup_answer.
+void answer_lookup(ferry_lookup* lookup, Bytes record);
+
+}  // namespace ferry::core

@@ -1,0 +1,104 @@
+// Decides who holds the data path: the application, or the progress thread standing in for it.
+//
+// The application passes millions of times a second and the progress thread rarely, so the cost is
+// all on the rare side. The application announces itself with a plain store; the progress thread
+// orders that store against its own claim with membarrier. A shared gate is a mutex instead.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "framework/core/events.hpp"
+
+namespace ferry::core {
+
+class Gate {
+public:
+    /// False where the kernel refuses membarrier, so that gates must be shared. The first call is
+    /// quick only while the process has a single thread.
+    static bool can_be_asymmetric() noexcept;
+
+    /// `wake_thread` is rung when the application returns to find the progress thread dormant.
+    Gate(bool shared, const Bell& wake_thread) : shared_(shared), wake_thread_(wake_thread) {}
+
+    /// The application's hold. It nests within a callback.
+    class Entry {
+    public:
+        explicit Entry(Gate& gate) noexcept : gate_(gate), outermost_(gate.enter()) {}
+        Entry(const Entry&) = delete;
+        Entry& operator=(const Entry&) = delete;
+        ~Entry() {
+            if (outermost_) gate_.leave();
+        }
+
+    private:
+        Gate& gate_;
+        bool outermost_;
+    };
+
+    /// The progress thread's try for a hold. It never waits.
+    class Claim {
+    public:
+        explicit Claim(Gate& gate) noexcept : gate_(gate), held_(gate.try_claim()) {}
+        Claim(const Claim&) = delete;
+        Claim& operator=(const Claim&) = delete;
+        ~Claim() {
+            if (held_) gate_.release();
+        }
+
+        explicit operator bool() const noexcept { return held_; }
+        /// The thread will not tick again until the application's return wakes it.
+        void go_dormant() noexcept { gate_.flags_.fetch_or(dormant, std::memory_order_relaxed); }
+
+    private:
+        Gate& gate_;
+        bool held_;
+    };
+
+    /// Runs the user's code. No lock is held across it, since it may take locks of its own.
+    template <typename Callback>
+    void call_out(Callback callback) noexcept {
+        if (!shared_) return callback();
+        mutex_.unlock();
+        callback();
+        mutex_.lock();
+    }
+
+    [[nodiscard]] bool is_shared() const noexcept { return shared_; }
+    [[nodiscard]] bool is_dormant() const noexcept {
+        return (flags_.load(std::memory_order_relaxed) & dormant) != 0;
+    }
+
+private:
+    static constexpr std::uint32_t claimed = 1;
+    static constexpr std::uint32_t dormant = 2;
+
+    bool enter() noexcept {
+        if (shared_) {
+            mutex_.lock();
+        } else {
+            if (inside_.load(std::memory_order_relaxed)) return false;
+            inside_.store(true, std::memory_order_relaxed);
+            std::atomic_signal_fence(std::memory_order_seq_cst);  // Pairs with membarrier.
+        }
+        // Acquire pairs with release().
+        if (flags_.load(std::memory_order_acquire) != 0) [[unlikely]]
+            take_back();
+        return true;
+    }
+    void leave() noexcept {
+        if (shared_) return mutex_.unlock();
+        inside_.store(false, std::memory_order_release);  // Pairs with try_claim().
+    }
+    void take_back() noexcept;
+    bool try_claim() noexcept;
+    void release() noexcept;
+
+    const bool shared_;
+    std::atomic<bool> inside_{false};
+    std::atomic<std::uint32_t> flags_{0};
+    std::mutex mutex_;
+    const Bell& wake_thread_;
+};
+
+}  // namespace ferry::core

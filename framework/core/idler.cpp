@@ -1,0 +1,68 @@
+#include "framework/core/idler.hpp"
+
+#include <fmt/format.h>
+#include <sched.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "framework/core/cpu_quota.hpp"
+
+namespace ferry::core {
+namespace {
+
+using namespace std::chrono_literals;
+constexpr auto relaxed = std::memory_order_relaxed;
+
+// A probe costs three system calls, so an uncrowded rank makes one only after this long a wait.
+constexpr wireup::Duration idle_before_probe = 20us;
+constexpr unsigned yields_per_probe = 16;
+// So many probes in a row must go untaken before a crowded rank spins again.
+constexpr int highest_score = 8;
+// Looks that are further apart than this have the application's own work in between.
+constexpr wireup::Duration longest_spin = 100us;
+constexpr wireup::Duration nap = 50us;
+
+long preemptions() noexcept {
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nivcsw;
+}
+
+}  // namespace
+
+Idler::Idler(std::uint32_t local_ranks, Log& log) : log_(log) {
+    const std::optional<double> quota = cpu_quota();
+    over_quota_ = quota && local_ranks > *quota;
+    if (!over_quota_) return;
+    log_.detail(help::render("over-quota",
+                             {{"ranks", local_ranks}, {"cores", fmt::format("{:g}", *quota)}}));
+}
+
+void Idler::give_way(unsigned polls) noexcept {
+    if (is_crowded()) {
+        const unsigned yields = yields_.load(relaxed) + 1;
+        yields_.store(yields, relaxed);
+        yields % yields_per_probe == 0 ? probe() : void(sched_yield());
+    }
+    if (polls % polls_per_look != 0) return;
+
+    const wireup::Time now = wireup::Clock::now();
+    if (polls > polls_per_look) {
+        const wireup::Duration waited = now - last_look_.load(relaxed);
+        if (waited < idle_before_probe) return;
+        over_quota_&& waited < longest_spin ? std::this_thread::sleep_for(nap) : probe();
+    }
+    last_look_.store(wireup::Clock::now(), relaxed);
+}
+
+void Idler::probe() noexcept {
+    const long before = preemptions();
+    sched_yield();
+    const int score = score_.load(relaxed) + (preemptions() > before ? 1 : -1);
+    score_.store(std::clamp(score, 0, highest_score), relaxed);
+    if (score == highest_score && !announced_.exchange(true, relaxed))
+        log_.detail(help::render("crowded"));
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,47 @@
+// Gives the core away when a poll finds nothing and somebody else needs it.
+//
+// No count of cores can tell a rank that is bound to a core of its own from one that shares it. So
+// the idler asks the scheduler: now and then it yields, and sees whether anybody took the turn.
+// A quota is different, since spinning uses it up though cores are free. Under one, it naps.
+#pragma once
+
+#include <atomic>
+
+#include "framework/core/log.hpp"
+#include "framework/wireup/name.hpp"
+
+namespace ferry::core {
+
+/// Any thread. Its atomics are estimates, and order nothing.
+class Idler {
+public:
+    Idler(std::uint32_t local_ranks, Log& log);
+
+    void after_poll(bool found_work) noexcept {
+        const unsigned polls = found_work ? 0 : idle_polls_.load(std::memory_order_relaxed) + 1;
+        idle_polls_.store(polls, std::memory_order_relaxed);
+        if (found_work) return;
+        if (polls % polls_per_look == 0 || is_crowded()) give_way(polls);
+    }
+
+private:
+    // Reading the clock costs about as much as three empty polls.
+    static constexpr unsigned polls_per_look = 64;
+    static constexpr int crowded_score = 2;
+
+    [[nodiscard]] bool is_crowded() const noexcept {
+        return score_.load(std::memory_order_relaxed) >= crowded_score;
+    }
+    void give_way(unsigned polls) noexcept;
+    void probe() noexcept;
+
+    Log& log_;
+    bool over_quota_ = false;
+    std::atomic<unsigned> idle_polls_{0};
+    std::atomic<unsigned> yields_{0};
+    std::atomic<int> score_{0};  // Up for a probe that another thread took, down for one not taken.
+    std::atomic<wireup::Time> last_look_{};
+    std::atomic<bool> announced_{false};
+};
+
+}  // namespace ferry::core

@@ -1,0 +1,38 @@
+// Where a context's messages go. Any thread may speak, and none of them waits for stderr.
+#pragma once
+
+#include <ferry/ferry.h>
+
+#include <atomic>
+
+#include "help_text/help.hpp"
+#include "progress/worker.hpp"
+
+namespace ferry::core {
+
+class Log {
+public:
+    explicit Log(const ferry_options& options) : sink_(options.log), sink_user_(options.log_user) {}
+    Log(const Log&) = delete;
+    Log& operator=(const Log&) = delete;
+    ~Log();
+
+    /// Before any other thread uses the log.
+    void introduce(help::Text speaker, bool verbose);
+
+    void say(const help::Text& text) noexcept;
+    /// Only under btl_base_verbose.
+    void detail(const help::Text& text) noexcept;
+    /// Waits briefly for what has been said to come out, since the caller may be about to exit.
+    void drain() noexcept;
+
+private:
+    void (*sink_)(void*, const char*);
+    void* sink_user_;
+    help::Text speaker_;
+    bool verbose_ = false;
+    std::atomic<bool> stuck_{false};  // Orders nothing.
+    progress::Worker writer_{"ferry-log"};
+};
+
+}  // namespace ferry::core

@@ -1,0 +1,42 @@
+// What ferry keeps inside a caller's request while its operation is pending. Nothing is allocated.
+#pragma once
+
+#include <ferry/ferry.hpp>
+
+#include <new>
+
+namespace ferry::core {
+
+struct Operation {
+    static Operation& begin(ferry_request& request) noexcept {
+        static_assert(sizeof(Operation) <= sizeof request.internal);
+        return *new (static_cast<void*>(request.internal)) Operation{&request};
+    }
+
+    ferry_request* request;
+    Operation* next = nullptr;
+    Status status = FERRY_POSTED;
+    Tag tag = 0;
+    Bytes header{};
+    Bytes payload{};
+};
+
+/// First in, first out. An operation is on at most one queue.
+class OperationQueue {
+public:
+    [[nodiscard]] bool empty() const noexcept { return first_ == nullptr; }
+    [[nodiscard]] Operation& front() const noexcept { return *first_; }
+
+    void push(Operation& operation) noexcept {
+        operation.next = nullptr;
+        (empty() ? first_ : last_->next) = &operation;
+        last_ = &operation;
+    }
+    Operation& pop() noexcept { return *std::exchange(first_, first_->next); }
+
+private:
+    Operation* first_ = nullptr;
+    Operation* last_ = nullptr;
+};
+
+}  // namespace ferry::core

@@ -1,0 +1,167 @@
+#include "framework/core/poller.hpp"
+
+#include <algorithm>
+
+#include "framework/core/endpoint.hpp"
+
+namespace ferry::core {
+namespace {
+
+// An idle stream costs a system call at each poll. Beyond this many, one epoll_wait is cheaper.
+constexpr std::size_t most_hot_streams = 4;
+// Cooling spares every poll a look at the endpoint, and costs its next message a few microseconds.
+constexpr std::uint8_t ticks_to_cool = 4;
+// More empty polls than fit into a round trip through shared memory, so that a ping-pong makes no
+// system call, yet few enough that a cold peer is seen within microseconds.
+constexpr unsigned idle_polls_per_collect = 128;
+constexpr std::chrono::seconds audit_interval{1};
+
+}  // namespace
+
+Poller::Poller(const Bell& news) {
+    epoll_.add(news.descriptor(), EPOLLIN, nullptr);
+}
+
+void Poller::make_room(std::size_t endpoints) {
+    hot_.reserve(std::bit_ceil(endpoints));
+    audited_.reserve(std::bit_ceil(endpoints));
+}
+
+void Poller::heat(Endpoint& endpoint) noexcept {
+    Seat& seat = endpoint.seat;
+    seat.idle_ticks = 0;
+    if (std::exchange(seat.hot, true)) return;
+    seat.hot_ticks = 0;
+    hot_.push_back(&endpoint);
+    if (endpoint.has_session() && !std::exchange(seat.audited, true)) audited_.push_back(&endpoint);
+}
+
+void Poller::unwatch(Endpoint& endpoint) noexcept {
+    Seat& seat = endpoint.seat;
+    if (seat.descriptor >= 0) epoll_.remove(std::exchange(seat.descriptor, -1));
+}
+
+bool Poller::should_collect() const noexcept {
+    return hot_.empty() || eager_ticks_ > 0 ||
+           idle_polls_ % idle_polls_per_collect == idle_polls_per_collect - 1;
+}
+
+bool Poller::collect() noexcept {
+    std::array<epoll_event, 64> room;  // NOLINT(*-member-init): only what is filled in is used.
+    bool news = false;
+    for (const epoll_event& event : epoll_.ready(room)) {
+        if (auto* endpoint = static_cast<Endpoint*>(event.data.ptr)) {
+            endpoint->notice();
+            heat(*endpoint);
+        } else {
+            news = true;
+        }
+    }
+    return news;
+}
+
+bool Poller::poll() {
+    bool moved = false;
+    // NOLINTNEXTLINE(modernize-loop-convert): a handler's send may lengthen the list.
+    for (std::size_t i = 0; i < hot_.size(); ++i) {
+        Endpoint& endpoint = *hot_[i];
+        endpoint.seat.active = endpoint.poll();
+        if (!endpoint.seat.active) continue;
+        endpoint.seat.idle_ticks = 0;
+        moved = true;
+    }
+    if (has_batch()) flush(false);
+    if (hot_.size() > most_hot_streams) limit_hot_streams();
+    idle_polls_ = moved ? 0 : idle_polls_ + 1;
+    return moved;
+}
+
+void Poller::flush(bool stranded) noexcept {
+    batch_waiting_.store(false, std::memory_order_relaxed);
+    for (Endpoint* endpoint : hot_) endpoint->flush(stranded);
+}
+
+void Poller::tick() {
+    if (eager_ticks_ > 0) --eager_ticks_;
+    cool_if([this](Endpoint& endpoint) {
+        Seat& seat = endpoint.seat;
+        seat.hot_ticks = std::min<std::uint8_t>(seat.hot_ticks + 1, 2);
+        // In the epoll set, a busy socket would cost each of its packets a wake-up. A channel's
+        // descriptor is quiet while it is polled, and tells of the peer's death.
+        if (!endpoint.has_session()) {
+            watch(endpoint, EPOLLIN);
+        } else if (seat.hot_ticks > 1) {
+            unwatch(endpoint);
+        }
+        seat.idle_ticks = std::min<std::uint8_t>(seat.idle_ticks + 1, ticks_to_cool);
+        return seat.idle_ticks == ticks_to_cool;
+    });
+}
+
+bool Poller::arm() {
+    return cool_if([](const Endpoint&) { return true; });
+}
+
+void Poller::audit(wireup::Time now) {
+    if (now < next_audit_) return;
+    next_audit_ = now + audit_interval;
+    std::erase_if(audited_, [this](Endpoint* endpoint) {
+        const bool again = endpoint->audit();
+        if (!endpoint->seat.hot && !arm(*endpoint)) heat(*endpoint);
+        endpoint->seat.audited = again || endpoint->seat.hot;
+        return !endpoint->seat.audited;
+    });
+}
+
+bool Poller::has_messages() const noexcept {
+    return std::any_of(hot_.begin(), hot_.end(),
+                       [](const Endpoint* endpoint) { return endpoint->has_messages(); });
+}
+
+bool Poller::arm(Endpoint& endpoint) {
+    const Awaits awaits = endpoint.arm();
+    if (awaits == Awaits::nothing) return false;
+    watch(endpoint, awaits == Awaits::readable ? EPOLLIN : EPOLLIN | EPOLLOUT);
+    return true;
+}
+
+void Poller::watch(Endpoint& endpoint, std::uint32_t events) {
+    Seat& seat = endpoint.seat;
+    if (seat.descriptor >= 0 && seat.events == events) return;
+    unwatch(endpoint);
+    if (endpoint.descriptor() < 0) return;
+    epoll_.add(endpoint.descriptor(), events, &endpoint);
+    seat.descriptor = endpoint.descriptor();
+    seat.events = events;
+}
+
+// True if all that were wanted could be armed. One whose messages wait for the application is
+// armed, but stays on the list so that the application finds it.
+template <typename Predicate>
+bool Poller::cool_if(Predicate wanted) {
+    bool all_armed = true;
+    for (std::size_t i = 0; i < hot_.size();) {
+        Endpoint& endpoint = *hot_[i];
+        const bool is_wanted = wanted(endpoint);
+        const bool armed = is_wanted && arm(endpoint);
+        all_armed &= armed == is_wanted;
+        if (armed && !endpoint.has_messages()) {
+            endpoint.seat.hot = false;
+            hot_[i] = hot_.back();
+            hot_.pop_back();
+        } else {
+            ++i;
+        }
+    }
+    return all_armed;
+}
+
+void Poller::limit_hot_streams() {
+    const auto is_stream = [](const Endpoint* endpoint) { return endpoint->has_session(); };
+    if (std::size_t(std::count_if(hot_.begin(), hot_.end(), is_stream)) <= most_hot_streams) return;
+    cool_if(
+        [](const Endpoint& endpoint) { return endpoint.has_session() && !endpoint.seat.active; });
+    eager_ticks_ = ticks_to_cool;
+}
+
+}  // namespace ferry::core

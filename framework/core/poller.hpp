@@ -1,0 +1,79 @@
+// Decides which endpoints are polled. Those in recent use are "hot", and are polled directly. The
+// rest are armed and left to an epoll set, so that idle peers cost nothing. On the data path.
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "framework/core/events.hpp"
+#include "framework/wireup/name.hpp"
+
+namespace ferry::core {
+
+class Endpoint;
+
+class Poller {
+public:
+    /// The poller's notes on one endpoint, which keeps them.
+    struct Seat {
+        bool hot = false;
+        bool audited = false;
+        bool active = false;  ///< In its last poll.
+        std::uint8_t idle_ticks = 0;
+        std::uint8_t hot_ticks = 0;
+        int descriptor = -1;  ///< What the epoll set holds for it.
+        std::uint32_t events = 0;
+    };
+
+    /// `news` shares the epoll set, so that one descriptor tells of all that can happen.
+    explicit Poller(const Bell& news);
+
+    /// Before each new endpoint is used, so that heat() never allocates.
+    void make_room(std::size_t endpoints);
+    void heat(Endpoint& endpoint) noexcept;
+    /// Before the endpoint's descriptor closes.
+    void unwatch(Endpoint& endpoint) noexcept;
+    void note_batch() noexcept { batch_waiting_.store(true, std::memory_order_relaxed); }
+
+    /// Whether it is worth a system call to look for cold endpoints that have stirred.
+    [[nodiscard]] bool should_collect() const noexcept;
+    /// Heats them. True if there is news.
+    bool collect() noexcept;
+    /// Polls the hot endpoints. True if anything moved.
+    bool poll();
+    void flush(bool stranded) noexcept;
+
+    /// Cools the endpoints that have been idle for a while.
+    void tick();
+    /// Arms them all. False if one has work to do first.
+    bool arm();
+    /// Once a second, for the endpoints that have been used.
+    void audit(wireup::Time now);
+    [[nodiscard]] wireup::Time next_audit() const noexcept {
+        return audited_.empty() ? wireup::never : next_audit_;
+    }
+    [[nodiscard]] bool has_messages() const noexcept;
+
+    // Any thread.
+    [[nodiscard]] bool has_batch() const noexcept {
+        return batch_waiting_.load(std::memory_order_relaxed);
+    }
+    [[nodiscard]] int descriptor() const noexcept { return epoll_.descriptor(); }
+
+private:
+    bool arm(Endpoint& endpoint);
+    void watch(Endpoint& endpoint, std::uint32_t events);
+    template <typename Predicate>
+    bool cool_if(Predicate wanted);
+    void limit_hot_streams();
+
+    Epoll epoll_;
+    std::vector<Endpoint*> hot_;
+    std::vector<Endpoint*> audited_;
+    unsigned idle_polls_ = 0;
+    unsigned eager_ticks_ = 0;  // For so many more ticks, every poll collects.
+    wireup::Time next_audit_{};
+    std::atomic<bool> batch_waiting_{false};  // A hint for the progress thread; orders nothing.
+};
+
+}  // namespace ferry::core

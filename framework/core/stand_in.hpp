@@ -1,0 +1,33 @@
+// The progress thread's watch over the data path. While the application polls, it only ticks. After
+// a tick with no poll it takes over, and then sleeps until a link stirs or the application returns.
+#pragma once
+
+#include "framework/core/engine.hpp"
+#include "progress/loop.hpp"
+
+namespace ferry::core {
+
+class StandIn {
+public:
+    StandIn(progress::Loop& loop, Engine& engine);
+
+    /// The errand bell has rung, perhaps for the application's return.
+    void check_for_return();
+
+private:
+    enum class State { ticking, serving, dormant };
+
+    void on_timer();
+    void on_stirred();
+    void serve();
+    void enter(State state, wireup::Duration until_timer);
+
+    Engine& engine_;
+    progress::Event timer_;
+    progress::Event stirred_;
+    State state_ = State::ticking;
+    bool watching_ = false;
+    unsigned polls_seen_ = 0;
+};
+
+}  // namespace ferry::core

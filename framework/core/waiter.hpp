@@ -1,0 +1,34 @@
+// Progress as the application asks for it: one poll, or polls and sleeps until a condition holds.
+#pragma once
+
+#include <condition_variable>
+
+#include "framework/core/engine.hpp"
+#include "framework/core/idler.hpp"
+
+namespace ferry::core {
+
+class Waiter {
+public:
+    Waiter(Engine& engine, std::uint32_t local_ranks, Log& log)
+        : engine_(engine), idler_(local_ranks, log) {}
+
+    Engine::Turn progress() {
+        const Engine::Turn turn = engine_.progress();
+        idler_.after_poll(turn.moved || turn.events > 0);
+        return turn;
+    }
+    Status wait(ferry_condition* ready, void* user, std::chrono::milliseconds timeout);
+
+private:
+    void sleep(unsigned epoch, wireup::Time deadline);
+
+    Engine& engine_;
+    Idler idler_;
+    // One thread sleeps on the descriptor, and the others until it wakes.
+    std::mutex mutex_;
+    std::condition_variable leader_left_;
+    bool has_leader_ = false;
+};
+
+}  // namespace ferry::core

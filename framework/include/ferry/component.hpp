@@ -1,0 +1,192 @@
+// What a component implements. The framework finds peers, makes and checks connections, retries
+// and replays; a component turns a checked socket into a way of moving bytes.
+//
+// A Joint runs on the progress thread. A Channel or Stream runs on whichever thread holds the data
+// path, one at a time. None of them may block or throw.
+#pragma once
+
+#include <ferry/ferry.hpp>
+
+#include <sys/uio.h>
+
+#include <array>
+#include <functional>
+#include <new>
+#include <system_error>
+#include <variant>
+
+namespace ferry {
+
+/// Changes whenever anything in this header does. A plugin built with another value is skipped.
+inline constexpr std::uint32_t component_abi = 1;
+
+/// Owns a file descriptor, and closes it in the child of a fork.
+class FERRY_API Descriptor {
+public:
+    /// Owns what `create` returns, with no fork in between. On -1 it is empty, and errno is kept.
+    static Descriptor open(const std::function<int()>& create) noexcept;
+
+    Descriptor() = default;
+    Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+    Descriptor& operator=(Descriptor other) noexcept {
+        std::swap(number_, other.number_);
+        return *this;
+    }
+    ~Descriptor();
+
+    [[nodiscard]] int get() const noexcept { return number_; }
+    explicit operator bool() const noexcept { return number_ >= 0; }
+
+private:
+    int number_ = -1;
+};
+
+inline std::error_code last_error() noexcept {
+    return {errno, std::generic_category()};
+}
+
+/// std::make_unique that gives null when memory runs out.
+template <typename T, typename... Arguments>
+std::unique_ptr<T> try_make(Arguments&&... arguments) noexcept {
+    return std::unique_ptr<T>(new (std::nothrow) T(std::forward<Arguments>(arguments)...));
+}
+
+/// Base of the interfaces below: they are used through pointers, and never copied.
+class Interface {
+public:
+    Interface() = default;
+    Interface(const Interface&) = delete;
+    Interface& operator=(const Interface&) = delete;
+    virtual ~Interface() = default;
+};
+
+// ---- Links --------------------------------------------------------------------------------------
+
+/// Where a channel hands what has arrived.
+class Receiver : public Interface {
+public:
+    /// Whether handlers can run now. While they cannot, messages stay in the channel.
+    [[nodiscard]] virtual bool takes_messages() const noexcept = 0;
+    /// `message` is 8-byte aligned. The receiver may reserve and commit before it returns.
+    virtual void deliver(Tag tag, Bytes message) noexcept = 0;
+    /// Nothing more will arrive. No error means that one side closed and the other has it all.
+    virtual void ended(std::error_code error) noexcept = 0;
+};
+
+/// What a channel needs before it is worth polling again.
+enum class Awaits { nothing, readable, readable_or_writable };
+
+/// Carries whole messages in order, and cannot break while the peer lives.
+class Channel : public Interface {
+public:
+    /// Room for a message of up to max_message bytes, 8-byte aligned, or null if there is none now.
+    virtual std::byte* reserve(std::size_t size) noexcept = 0;
+    /// Sends the first `size` reserved bytes. True if they are held back until the next flush.
+    virtual bool commit(Tag tag, std::size_t size) noexcept = 0;
+    virtual void flush() noexcept {}
+
+    /// Delivers a bounded batch. True if anything arrived, or room appeared after a refusal.
+    virtual bool poll(Receiver& receiver) noexcept = 0;
+    [[nodiscard]] virtual bool has_messages() const noexcept = 0;
+
+    /// Polling is about to stop until the descriptor is ready: see to it that it will be.
+    virtual Awaits arm(const Receiver& receiver) noexcept = 0;
+    /// The descriptor was ready. A poll follows.
+    virtual void notice() noexcept {}
+    /// -1 if nothing happens on this channel unless this process acts.
+    [[nodiscard]] virtual int descriptor() const noexcept = 0;
+
+    /// No more sends will come. A later poll reports the end, once the peer cannot miss anything.
+    virtual void close() noexcept = 0;
+};
+
+/// Carries bytes in order, and may break at any byte. The framework adds frames, credit and replay.
+class Stream : public Interface {
+public:
+    struct Moved {
+        std::size_t bytes = 0;    ///< Zero with no error: not now.
+        std::error_code error{};  ///< The stream is broken. Its end counts as an error.
+    };
+
+    virtual Moved write(std::span<const iovec> pieces) noexcept = 0;
+    virtual Moved read(std::span<const iovec> pieces) noexcept = 0;
+    [[nodiscard]] virtual int descriptor() const noexcept = 0;
+
+    enum class Health { idle, delivering, stalled };
+    /// Asked about once a second after a write, until the answer is `idle`.
+    virtual Health health() noexcept = 0;
+};
+
+/// A component of Reach::network makes streams; the others make channels. Null: out of memory.
+using Link = std::variant<std::unique_ptr<Channel>, std::unique_ptr<Stream>>;
+
+/// What one end tells the other while a link is made. A descriptor travels only within a host.
+struct Greeting {
+    std::array<std::byte, 64> bytes{};
+    Descriptor descriptor{};
+};
+
+/// One end of a link in the making. The peer's identity is proven before any of these is called.
+class Joint : public Interface {
+public:
+    virtual std::error_code greet(Greeting& /*mine*/) noexcept { return {}; }
+    virtual std::error_code meet(Greeting /*theirs*/) noexcept { return {}; }
+    virtual Link finish(Descriptor socket) noexcept = 0;
+};
+
+// ---- Components ---------------------------------------------------------------------------------
+
+/// Which peers a component can reach, and so which socket its links begin as.
+enum class Reach {
+    process,  ///< The context itself; no socket.
+    host,     ///< Those in this network namespace; a Unix socket.
+    network,  ///< Any other rank; a TCP socket.
+};
+
+struct Parameter {
+    enum class Type { boolean, integer, seconds, choice, text };
+
+    std::string_view name;
+    Type type;
+    std::string_view default_value;
+    std::string_view help;
+    std::int64_t least = 0;  ///< With `most`, the range of an integer.
+    std::int64_t most = 0;
+    std::string_view choices{};  ///< Separated by commas.
+};
+
+/// The values of declared parameters, already checked against their types.
+class Values : public Interface {
+public:
+    [[nodiscard]] virtual bool boolean(std::string_view name) const = 0;
+    [[nodiscard]] virtual std::int64_t integer(std::string_view name) const = 0;
+    [[nodiscard]] virtual std::chrono::duration<double> seconds(std::string_view name) const = 0;
+    [[nodiscard]] virtual std::string_view text(std::string_view name) const = 0;
+};
+
+/// One per context.
+class Component : public Interface {
+public:
+    /// Null if the component can work here, and otherwise why it cannot.
+    virtual const char* open(const Values& /*values*/) noexcept { return nullptr; }
+    /// Exactly one end of a link `leads`.
+    virtual std::unique_ptr<Joint> join(bool leads) noexcept = 0;
+};
+
+/// The file `ferry_btl_<name>.so` exports one of these as `ferry_plugin`.
+struct Plugin {
+    std::uint32_t abi = component_abi;  ///< First in every version.
+    Reach reach;
+    int priority;  ///< The default of `btl_<name>_priority`.
+    std::span<const Parameter> parameters{};
+    std::unique_ptr<Component> (*make)() noexcept;
+};
+
+template <typename T>
+std::unique_ptr<Component> make_component() noexcept {
+    return try_make<T>();
+}
+
+}  // namespace ferry
+
+extern "C" FERRY_API const ferry::Plugin ferry_plugin;

@@ -1,0 +1,239 @@
+/* Ferry's C API, which is its stable ABI: ordered messages between the ranks of a job.
+ *
+ * One thread at a time may call into a context, unless it was opened with FERRY_THREAD_SAFE.
+ * Handlers and completions run inside ferry_progress, ferry_wait and ferry_close.
+ */
+#ifndef FERRY_FERRY_H
+#define FERRY_FERRY_H
+
+/* NOLINTBEGIN(modernize-*): this header is C. */
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FERRY_API __attribute__((visibility("default")))
+
+/* The largest message, header included: 64 KiB of payload and 1 KiB for a header. */
+#define FERRY_MAX_MESSAGE 66560
+
+typedef struct ferry_context ferry_context;
+typedef struct ferry_endpoint ferry_endpoint;
+
+/* Errors are negative. */
+typedef enum ferry_status {
+    FERRY_DONE = 0,          /* Finished. The caller's buffers are free. */
+    FERRY_POSTED = 1,        /* Under way. The request's completion will run exactly once. */
+    FERRY_AGAIN = 2,         /* Nothing happened. Make progress and try again. */
+    FERRY_TIMEOUT = 3,       /* ferry_wait ran out of time. */
+    FERRY_INVALID = -1,      /* An argument makes no sense, or the call is not allowed here. */
+    FERRY_TOO_LARGE = -2,    /* The message exceeds FERRY_MAX_MESSAGE. */
+    FERRY_BAD_SETTING = -3,  /* A parameter is wrong. */
+    FERRY_BAD_LAUNCH = -4,   /* The launcher or the modex cannot be used. */
+    FERRY_NO_RESOURCES = -5, /* The system refused memory, a descriptor or a port. */
+    FERRY_UNREACHABLE = -6,  /* No connection to the peer could be made. */
+    FERRY_PEER_LOST = -7,    /* The peer died, or no path to it works any more. */
+    FERRY_CLOSED = -8        /* The peer's context, or this one, has closed. */
+} ferry_status;
+
+FERRY_API const char* ferry_status_text(ferry_status status);
+FERRY_API const char* ferry_version(void);
+
+/* ---- A host's own modex, in place of PMIx ---------------------------------------------------- */
+
+typedef struct ferry_lookup ferry_lookup;
+
+typedef struct ferry_modex {
+    const char* job; /* This process is `rank` of the `size` ranks of the namespace `job`. */
+    uint32_t rank;
+    uint32_t size;
+    uint32_t local_size; /* How many of them run on this host; 0 if not known. */
+    void* user;
+    /* Makes the record available to the job, and to nobody else: it holds this rank's key.
+     * Called once, from ferry_open. Returns 0 on success. */
+    int (*publish)(void* user, const void* record, size_t size);
+    /* Starts fetching a rank's record, on a thread of ferry's. Other lookups wait until it returns.
+     */
+    void (*lookup)(void* user, const char* job, uint32_t rank, ferry_lookup* lookup);
+} ferry_modex;
+
+/* Answers a lookup and frees it: from any thread, at any time, even after ferry_close. A null
+ * record means "not there yet", and ferry will ask again. */
+FERRY_API void ferry_lookup_answer(ferry_lookup* lookup, const void* record, size_t size);
+
+/* ---- Contexts -------------------------------------------------------------------------------- */
+
+typedef struct ferry_setting {
+    const char* name;
+    const char* value;
+} ferry_setting;
+
+enum {
+    FERRY_THREAD_SAFE = 1 /* Any number of threads may call at once. Every call takes a lock. */
+};
+
+/* Zero it, set `struct_size` to its size, and fill in what you need. */
+typedef struct ferry_options {
+    size_t struct_size;
+    uint32_t flags;
+    const ferry_setting* settings; /* These override every other source of parameters. */
+    size_t setting_count;
+    const ferry_modex* modex; /* Null for PMIx. */
+    /* Takes ferry's messages in place of stderr. It runs on a thread of its own and may block. */
+    void (*log)(void* user, const char* text);
+    void* log_user;
+} ferry_options;
+
+/* Joins the job. `options` may be null. On failure, the reason has been logged. */
+FERRY_API ferry_status ferry_open(const ferry_options* options, ferry_context** context);
+
+/* Waits until each peer holds all that was sent to it or is lost, then frees the context. Pending
+ * completions run; messages that arrive meanwhile are dropped. Returns an error if a peer was lost
+ * during the wait with messages undelivered. */
+FERRY_API ferry_status ferry_close(ferry_context* context);
+
+FERRY_API const char* ferry_job(const ferry_context* context);
+FERRY_API uint32_t ferry_rank(const ferry_context* context);
+FERRY_API uint32_t ferry_size(const ferry_context* context);
+
+/* Lets the ranks of another namespace, such as a spawned job, be reached and connect. */
+FERRY_API ferry_status ferry_add_job(ferry_context* context, const char* job, uint32_t size);
+
+/* How many inbound connections were dropped because they did not come from the job. */
+FERRY_API uint64_t ferry_strangers(const ferry_context* context);
+
+/* ---- Endpoints ------------------------------------------------------------------------------- */
+
+/* Finds or makes the endpoint of a peer; a null `job` is the context's own. Nothing is looked up
+ * or connected before its first use. It lasts as long as the context. */
+FERRY_API ferry_status ferry_get_endpoint(ferry_context* context, const char* job, uint32_t rank,
+                                          ferry_endpoint** endpoint);
+
+/* Connects ahead of the first send, and tells the endpoint's state: FERRY_DONE once connected,
+ * FERRY_AGAIN until then, or, after its last message, the error that ended it. */
+FERRY_API ferry_status ferry_connect(ferry_endpoint* endpoint);
+
+FERRY_API const char* ferry_endpoint_job(const ferry_endpoint* endpoint);
+FERRY_API uint32_t ferry_endpoint_rank(const ferry_endpoint* endpoint);
+
+typedef struct ferry_counters {
+    const char* component; /* What carries, or last carried, the traffic; "" before connecting. */
+    uint64_t messages_sent;
+    uint64_t messages_received;
+    uint64_t bytes_sent;
+    uint64_t bytes_received;
+    uint64_t retries; /* Connection attempts that failed. */
+    uint64_t resumes; /* Times the session moved to a new link. */
+    uint64_t refused; /* Inbound connections in this peer's name that were turned away. */
+} ferry_counters;
+
+FERRY_API void ferry_endpoint_counters(ferry_endpoint* endpoint, ferry_counters* counters);
+
+/* Runs once for each endpoint that ends, after its last message. `status` is FERRY_CLOSED for a
+ * clean close. Otherwise `why` is the explanation that ferry has logged. */
+typedef void ferry_end_handler(void* user, ferry_endpoint* peer, ferry_status status,
+                               const char* why);
+FERRY_API void ferry_set_end_handler(ferry_context* context, ferry_end_handler* handler,
+                                     void* user);
+
+/* ---- Messages -------------------------------------------------------------------------------- */
+
+typedef struct ferry_message {
+    ferry_endpoint* source;
+    const void* data; /* Header then payload, 8-byte aligned, valid until the handler returns. */
+    size_t size;
+    uint8_t tag;
+} ferry_message;
+
+/* A handler may send. It may not wait or close. Set handlers before first making progress: a
+ * message for a tag that has none is reported and dropped. */
+typedef void ferry_handler(void* user, const ferry_message* message);
+FERRY_API void ferry_set_handler(ferry_context* context, uint8_t tag, ferry_handler* handler,
+                                 void* user);
+
+/* The caller's descriptor for one operation. After FERRY_POSTED, it and the operation's buffers
+ * belong to ferry until `completion` runs. */
+typedef struct ferry_request {
+    void (*completion)(struct ferry_request* request, ferry_status status);
+    void* user;
+    uint64_t internal[16];
+} ferry_request;
+
+/* Sends header and payload as one message. With no request the result is FERRY_DONE, FERRY_AGAIN
+ * or an error. With one it is FERRY_DONE, FERRY_POSTED or an error. */
+FERRY_API ferry_status ferry_send(ferry_endpoint* endpoint, uint8_t tag, const void* header,
+                                  size_t header_size, const void* payload, size_t payload_size,
+                                  ferry_request* request);
+
+/* Has `pack` write a message of up to `size` bytes straight into the transport's buffer. It
+ * returns the size that it wrote, and must not call ferry. It runs only if the result is
+ * FERRY_DONE. */
+typedef size_t ferry_packer(void* user, void* buffer, size_t size);
+FERRY_API ferry_status ferry_send_packed(ferry_endpoint* endpoint, uint8_t tag, size_t size,
+                                         ferry_packer* pack, void* user);
+
+/* ---- Progress -------------------------------------------------------------------------------- */
+
+/* Sends waiting batches and runs handlers and completions. Returns the number of events: those
+ * callbacks, and endpoints that have connected, ended or gained room. */
+FERRY_API unsigned ferry_progress(ferry_context* context);
+
+/* Makes progress until `ready` returns non-zero or, if it is null, until there has been an event.
+ * Spins briefly, then sleeps. `ready` is asked again after every event, on whichever thread that
+ * ran, and may send. A negative timeout is for ever. Returns FERRY_DONE or FERRY_TIMEOUT. */
+typedef int ferry_condition(void* user);
+FERRY_API ferry_status ferry_wait(ferry_context* context, ferry_condition* ready, void* user,
+                                  int timeout_ms);
+
+/* For a host's own event loop. After ferry_arm has returned FERRY_DONE, the descriptor becomes
+ * readable when ferry_progress has work. FERRY_AGAIN means that it has some already. */
+FERRY_API int ferry_wait_descriptor(const ferry_context* context);
+FERRY_API ferry_status ferry_arm(ferry_context* context);
+
+/* ---- Inspection ------------------------------------------------------------------------------ */
+
+typedef struct ferry_component_info {
+    const char* name;
+    const char* file;
+    int priority;
+    const char* unused_because; /* Null if it would be used. */
+} ferry_component_info;
+
+typedef struct ferry_interface_info {
+    const char* name;
+    const char* address; /* With its prefix length. */
+    const char* kind;    /* "loopback", "link-local", "bridge" or "network". */
+    int selected;
+} ferry_interface_info;
+
+typedef struct ferry_parameter_info {
+    const char* name;
+    const char* value;
+    const char* origin;
+    const char* default_value;
+    const char* allowed;
+    const char* help;
+} ferry_parameter_info;
+
+/* Any callback may be null. The strings last until it returns. */
+typedef struct ferry_inspector {
+    void* user;
+    void (*component)(void* user, const ferry_component_info* info);
+    void (*interface)(void* user, const ferry_interface_info* info);
+    void (*parameter)(void* user, const ferry_parameter_info* info);
+    void (*parameter_file)(void* user, const char* path);
+} ferry_inspector;
+
+/* Describes what ferry_open would find and use, without joining a job. With a wrong setting it
+ * still describes all that it can, logs the fault and returns FERRY_BAD_SETTING. */
+FERRY_API ferry_status ferry_inspect(const ferry_options* options,
+                                     const ferry_inspector* inspector);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*) */
+
+#endif

@@ -1,0 +1,216 @@
+// C++ owners over the C API. Set-up throws ferry::Error; the data path returns statuses.
+// ferry.h has the contract of each call, and the rules on threads.
+#pragma once
+
+#include <ferry/ferry.h>
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace ferry {
+
+using Status = ferry_status;
+using Tag = std::uint8_t;
+using Bytes = std::span<const std::byte>;
+
+inline constexpr std::size_t max_message = FERRY_MAX_MESSAGE;
+inline constexpr std::chrono::milliseconds forever{-1};
+
+/// The bytes of one trivially copyable object, such as a message header.
+template <typename T>
+Bytes bytes_of(const T& object) noexcept {
+    static_assert(std::is_trivially_copyable_v<T>);
+    return std::as_bytes(std::span(&object, 1));
+}
+
+class Error : public std::runtime_error {
+public:
+    explicit Error(Status status) : runtime_error(ferry_status_text(status)), status_(status) {}
+    [[nodiscard]] Status status() const noexcept { return status_; }
+
+private:
+    Status status_;
+};
+
+/// Throws if the status is an error, and otherwise hands it back.
+inline Status check(Status status) {
+    if (status < 0) throw Error(status);
+    return status;
+}
+
+/// A request that remembers how its operation ended. It must outlive the operation.
+class Request {
+public:
+    Request() = default;
+    Request(const Request&) = delete;
+    Request& operator=(const Request&) = delete;
+    ~Request() = default;
+
+    /// FERRY_POSTED while the operation is under way, and then its result.
+    [[nodiscard]] Status status() const noexcept { return status_.load(std::memory_order_acquire); }
+    [[nodiscard]] bool finished() const noexcept { return status() != FERRY_POSTED; }
+
+private:
+    friend class Endpoint;
+
+    template <typename Start>
+    Status start(Start operation) noexcept {
+        status_.store(FERRY_POSTED, std::memory_order_relaxed);
+        const Status status = operation(&request_);
+        if (status != FERRY_POSTED) finish(&request_, status);
+        return status;
+    }
+    static void finish(ferry_request* request, Status status) noexcept {
+        static_cast<Request*>(request->user)->status_.store(status, std::memory_order_release);
+    }
+
+    ferry_request request_{finish, this, {}};
+    std::atomic<Status> status_{FERRY_DONE};  // The release in finish() pairs with status().
+};
+
+/// A handle to a peer, valid as long as its context.
+class Endpoint {
+public:
+    explicit Endpoint(ferry_endpoint* handle) noexcept : handle_(handle) {}
+
+    Status send(Tag tag, Bytes header, Bytes payload = {}) noexcept {
+        return send(tag, header, payload, nullptr);
+    }
+    Status send(Tag tag, Bytes header, Bytes payload, Request& request) noexcept {
+        return request.start([&](ferry_request* raw) { return send(tag, header, payload, raw); });
+    }
+    /// `pack(std::span<std::byte>)` fills the transport's buffer and returns the size that it used.
+    template <typename Pack>
+    Status send_packed(Tag tag, std::size_t size, Pack pack) noexcept {
+        const auto call = [](void* user, void* buffer, std::size_t room) noexcept -> std::size_t {
+            return (*static_cast<Pack*>(user))(std::span(static_cast<std::byte*>(buffer), room));
+        };
+        return ferry_send_packed(handle_, tag, size, call, &pack);
+    }
+    Status connect() noexcept { return ferry_connect(handle_); }
+
+    [[nodiscard]] std::string_view job() const noexcept { return ferry_endpoint_job(handle_); }
+    [[nodiscard]] std::uint32_t rank() const noexcept { return ferry_endpoint_rank(handle_); }
+    [[nodiscard]] ferry_counters counters() const noexcept {
+        ferry_counters counters;
+        ferry_endpoint_counters(handle_, &counters);
+        return counters;
+    }
+    [[nodiscard]] ferry_endpoint* handle() const noexcept { return handle_; }
+    bool operator==(const Endpoint&) const = default;
+
+private:
+    Status send(Tag tag, Bytes header, Bytes payload, ferry_request* request) noexcept {
+        return ferry_send(handle_, tag, header.data(), header.size(), payload.data(),
+                          payload.size(), request);
+    }
+
+    ferry_endpoint* handle_;
+};
+
+struct Options {
+    std::vector<std::pair<std::string, std::string>> settings{};
+    bool thread_safe = false;
+    const ferry_modex* modex = nullptr;
+    void (*log)(void* user, const char* text) = nullptr;
+    void* log_user = nullptr;
+
+    /// Calls `use` with the C form of these options.
+    template <typename Use>
+    Status lend(Use use) const {
+        std::vector<ferry_setting> raw;
+        raw.reserve(settings.size());
+        for (const auto& [name, value] : settings) raw.push_back({name.c_str(), value.c_str()});
+        const std::uint32_t flags = thread_safe ? FERRY_THREAD_SAFE : 0;
+        return use(ferry_options{sizeof(ferry_options), flags, raw.data(), raw.size(), modex, log,
+                                 log_user});
+    }
+};
+
+/// Owns a context and the handlers set on it. Handlers must not throw.
+class Context {
+public:
+    explicit Context(const Options& options = {}) {
+        ferry_context* opened = nullptr;
+        check(options.lend([&](const ferry_options& raw) { return ferry_open(&raw, &opened); }));
+        handle_.reset(opened);
+    }
+
+    /// Closes now, to learn the result. The destructor closes otherwise.
+    Status close() noexcept { return ferry_close(handle_.release()); }
+
+    [[nodiscard]] std::string_view job() const noexcept { return ferry_job(handle()); }
+    [[nodiscard]] std::uint32_t rank() const noexcept { return ferry_rank(handle()); }
+    [[nodiscard]] std::uint32_t size() const noexcept { return ferry_size(handle()); }
+    [[nodiscard]] ferry_context* handle() const noexcept { return handle_.get(); }
+
+    void add_job(const std::string& job, std::uint32_t size) {
+        check(ferry_add_job(handle(), job.c_str(), size));
+    }
+    Endpoint endpoint(std::uint32_t rank, const char* job = nullptr) {
+        ferry_endpoint* found = nullptr;
+        check(ferry_get_endpoint(handle(), job, rank, &found));
+        return Endpoint(found);
+    }
+
+    /// `handler(Endpoint source, Bytes message)` runs for each message with this tag.
+    template <typename Handler>
+    void on_message(Tag tag, Handler handler) {
+        const auto call = [](void* user, const ferry_message* message) noexcept {
+            const Bytes bytes(static_cast<const std::byte*>(message->data), message->size);
+            (*static_cast<Handler*>(user))(Endpoint(message->source), bytes);
+        };
+        ferry_set_handler(handle(), tag, call, keep(std::move(handler)));
+    }
+    /// `handler(Endpoint peer, Status, std::string_view why)` runs for each endpoint that ends.
+    template <typename Handler>
+    void on_end(Handler handler) {
+        const auto call = [](void* user, ferry_endpoint* peer, Status status,
+                             const char* why) noexcept {
+            (*static_cast<Handler*>(user))(Endpoint(peer), status, std::string_view(why));
+        };
+        ferry_set_end_handler(handle(), call, keep(std::move(handler)));
+    }
+
+    unsigned progress() noexcept { return ferry_progress(handle()); }
+    Status wait(std::chrono::milliseconds timeout = forever) noexcept {
+        return ferry_wait(handle(), nullptr, nullptr, static_cast<int>(timeout.count()));
+    }
+    template <typename Ready>
+    Status wait_until(Ready ready, std::chrono::milliseconds timeout = forever) noexcept {
+        const auto ask = [](void* user) noexcept -> int { return (*static_cast<Ready*>(user))(); };
+        return ferry_wait(handle(), ask, &ready, static_cast<int>(timeout.count()));
+    }
+    /// Sends, making progress for as long as the answer is FERRY_AGAIN. Not for use in a handler.
+    Status send(Endpoint to, Tag tag, Bytes header, Bytes payload = {}) noexcept {
+        Status status = FERRY_AGAIN;
+        const auto sent = [&] { return (status = to.send(tag, header, payload)) != FERRY_AGAIN; };
+        if (!sent()) wait_until(sent);
+        return status;
+    }
+
+private:
+    struct Close {
+        void operator()(ferry_context* context) const noexcept { ferry_close(context); }
+    };
+
+    // A replaced handler is kept too, since it may be the one that is running.
+    template <typename Handler>
+    void* keep(Handler handler) {
+        return handlers_.emplace_back(std::make_shared<Handler>(std::move(handler))).get();
+    }
+
+    std::vector<std::shared_ptr<void>> handlers_;
+    std::unique_ptr<ferry_context, Close> handle_;
+};
+
+}  // namespace ferry

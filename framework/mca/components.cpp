@@ -1,0 +1,147 @@
+#include "framework/mca/components.hpp"
+
+#include <algorithm>
+
+#include "framework/mca/words.hpp"
+
+namespace ferry::mca {
+namespace {
+
+constexpr Parameter selection_parameter{
+    "btl", Parameter::Type::text, "",
+    "The components to use, such as tcp,self, or to leave out, such as ^sm. Empty for all."};
+
+/// The meaning of `btl`.
+struct Selection {
+    explicit Selection(std::string_view value) : excludes(value.starts_with('^')) {
+        for (std::string& name : split_list(lower_case(value))) {
+            if (excludes && name.starts_with('^')) name.erase(0, 1);
+            if (name == "vader") name = "sm";
+            if (!name.empty()) names.push_back(std::move(name));
+        }
+    }
+
+    [[nodiscard]] bool demands(std::string_view name) const {
+        return !excludes && contains(names, name);
+    }
+    [[nodiscard]] bool allows(std::string_view name) const {
+        return names.empty() || contains(names, name) != excludes;
+    }
+
+    bool excludes;
+    std::vector<std::string> names;
+};
+
+int declare_priority(const PluginFile& file, Parameters& parameters, Notices& notices) {
+    const std::string name = "btl_" + file.name + "_priority";
+    const std::string usual = std::to_string(file.plugin->priority);
+    parameters.declare(
+        {name, Parameter::Type::integer, usual,
+         "Of the components that can reach a peer, the highest is tried first.", 0, 100},
+        notices);
+    return static_cast<int>(parameters.integer(name));
+}
+
+void open(Candidate& candidate, const Parameters& parameters) {
+    auto component = candidate.file.plugin->make();
+    if (!component) throw std::bad_alloc();
+    if (const char* reason = component->open(parameters)) {
+        candidate.unused_because = help::render("component-declined", {{"reason", reason}});
+    } else {
+        candidate.component = std::move(component);
+    }
+}
+
+void check_names(const Selection& selection, const std::vector<Candidate>& candidates,
+                 const help::Text& setting, Notices& notices) {
+    // Launch scripts exclude these to steer Open MPI. They get what they ask for.
+    const std::vector<std::string> foreign{"openib", "uct",      "ofi", "usnic",
+                                           "smcuda", "portals4", "ugni"};
+    std::vector<std::string> found;
+    found.reserve(candidates.size());
+    for (const Candidate& candidate : candidates) found.push_back(candidate.name());
+
+    for (const std::string& name : selection.names) {
+        if (name.starts_with('^')) {
+            notices.refuse(help::render("mixed-selection", {{"setting", setting}}));
+        } else if (!contains(found, name) && !(selection.excludes && contains(foreign, name))) {
+            help::Text text =
+                help::render("unknown-component", {{"name", name},
+                                                   {"setting", setting},
+                                                   {"found", listing(found)},
+                                                   {"suggestion", suggestion(name, found)}});
+            selection.excludes ? notices.warn(std::move(text)) : notices.refuse(std::move(text));
+        }
+    }
+}
+
+}  // namespace
+
+Components::Components(Parameters& parameters, Notices& notices) {
+    const std::string installed = installed_plugin_folder();
+    parameters.declare(selection_parameter, notices);
+    parameters.declare({"mca_base_component_path", Parameter::Type::text, installed,
+                        "The folders to search for plugins, separated by colons."},
+                       notices);
+    const Selection selection(parameters.text("btl"));
+    const help::Text setting = parameters.describe("btl");
+
+    for (PluginFile& file : load_plugins(parameters.text("mca_base_component_path"))) {
+        Candidate& candidate = candidates_.emplace_back(Candidate{std::move(file)});
+        if (candidate.file.plugin == nullptr) {
+            candidate.unused_because = candidate.file.fault;
+            continue;
+        }
+        candidate.priority = declare_priority(candidate.file, parameters, notices);
+        for (const Parameter& parameter : candidate.file.plugin->parameters) {
+            parameters.declare(parameter, notices);
+        }
+        if (selection.allows(candidate.name())) {
+            open(candidate, parameters);
+        } else {
+            candidate.unused_because = help::render("component-deselected", {{"setting", setting}});
+        }
+    }
+    std::stable_sort(
+        candidates_.begin(), candidates_.end(),
+        [](const Candidate& a, const Candidate& b) { return a.priority > b.priority; });
+
+    std::vector<std::string> used;
+    for (const Candidate* candidate : in_use()) used.push_back(candidate->name());
+    for (const Candidate& candidate : candidates_) {
+        if (candidate.component || !selection.allows(candidate.name())) continue;
+        if (selection.demands(candidate.name()) && !contains(used, candidate.name())) {
+            notices.refuse(help::render("demanded-component-unusable",
+                                        {{"name", candidate.name()},
+                                         {"setting", setting},
+                                         {"path", candidate.file.path.native()},
+                                         {"reason", candidate.unused_because}}));
+        } else if (candidate.file.plugin == nullptr) {
+            notices.warn(help::render("plugin-skipped", {{"path", candidate.file.path.native()},
+                                                         {"reason", candidate.unused_because}}));
+        }
+    }
+    if (!candidates_.empty()) check_names(selection, candidates_, setting, notices);
+    if (used.empty() && notices.status() == FERRY_DONE) {
+        notices.refuse(help::render(
+            "no-components",
+            {{"selection", setting}, {"path", parameters.describe("mca_base_component_path")}}));
+    }
+}
+
+std::vector<const Candidate*> Components::in_use() const {
+    std::vector<const Candidate*> used;
+    for (const Candidate& candidate : candidates_) {
+        if (candidate.component) used.push_back(&candidate);
+    }
+    return used;
+}
+
+const Candidate* Components::best(Reach reach) const noexcept {
+    for (const Candidate& candidate : candidates_) {
+        if (candidate.component && candidate.reach() == reach) return &candidate;
+    }
+    return nullptr;
+}
+
+}  // namespace ferry::mca

@@ -1,0 +1,35 @@
+// Loads the plugins, applies the `btl` selection and opens the components that it leaves.
+// Built on the opening thread, and only read after that.
+#pragma once
+
+#include "framework/mca/parameters.hpp"
+#include "framework/mca/plugins.hpp"
+
+namespace ferry::mca {
+
+struct Candidate {
+    PluginFile file;
+    int priority = 0;
+    std::unique_ptr<Component> component{};  ///< Null if it is not in use,
+    help::Text unused_because{};             ///< for this reason.
+
+    [[nodiscard]] const std::string& name() const noexcept { return file.name; }
+    [[nodiscard]] Reach reach() const noexcept { return file.plugin->reach; }
+};
+
+class Components {
+public:
+    /// Declares `btl`, the component path, and every plugin's parameters.
+    Components(Parameters& parameters, Notices& notices);
+
+    /// Highest priority first.
+    [[nodiscard]] const std::vector<Candidate>& candidates() const noexcept { return candidates_; }
+    [[nodiscard]] std::vector<const Candidate*> in_use() const;
+    /// The best component in use that has this reach, or null.
+    [[nodiscard]] const Candidate* best(Reach reach) const noexcept;
+
+private:
+    std::vector<Candidate> candidates_;
+};
+
+}  // namespace ferry::mca

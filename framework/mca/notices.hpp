@@ -1,0 +1,31 @@
+// What start-up has to say. It is gathered, not printed, so that a job can say each thing once.
+#pragma once
+
+#include <ferry/ferry.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "help_text/help.hpp"
+
+namespace ferry::mca {
+
+class Notices {
+public:
+    /// Something to know; the context still opens.
+    void warn(help::Text text) { texts_.push_back(std::move(text)); }
+    /// A reason why the context cannot open.
+    void refuse(help::Text text, ferry_status status = FERRY_BAD_SETTING) {
+        warn(std::move(text));
+        if (status_ == FERRY_DONE) status_ = status;
+    }
+
+    [[nodiscard]] const std::vector<help::Text>& texts() const noexcept { return texts_; }
+    [[nodiscard]] ferry_status status() const noexcept { return status_; }
+
+private:
+    std::vector<help::Text> texts_;
+    ferry_status status_ = FERRY_DONE;
+};
+
+}  // namespace ferry::mca

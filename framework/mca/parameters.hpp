@@ -1,0 +1,46 @@
+// Joins declared parameters with what has been set, and checks each value against its type.
+// Filled on the opening thread, and only read after that.
+#pragma once
+
+#include <ferry/component.hpp>
+
+#include <map>
+
+#include "framework/mca/settings.hpp"
+
+namespace ferry::mca {
+
+class Parameters final : public Values {
+public:
+    struct Entry {
+        std::string default_value;
+        std::string help;
+        help::Text allowed;
+        std::string value;  ///< The default, if what was set is not allowed.
+        double number = 0;  ///< The value of a boolean, an integer or a time.
+        help::Text origin;
+    };
+
+    explicit Parameters(std::vector<Setting> settings) : undeclared_(std::move(settings)) {}
+
+    void declare(const Parameter& parameter, Notices& notices);
+    /// Once all are declared: reports each setting that named none of them.
+    void report_undeclared(Notices& notices) const;
+
+    [[nodiscard]] bool boolean(std::string_view name) const override;
+    [[nodiscard]] std::int64_t integer(std::string_view name) const override;
+    [[nodiscard]] std::chrono::duration<double> seconds(std::string_view name) const override;
+    [[nodiscard]] std::string_view text(std::string_view name) const override;
+    /// "name = value (where it was set)", for messages.
+    [[nodiscard]] help::Text describe(std::string_view name) const;
+
+    [[nodiscard]] const std::map<std::string, Entry>& entries() const noexcept { return entries_; }
+
+private:
+    [[nodiscard]] const Entry& entry(std::string_view name) const;
+
+    std::vector<Setting> undeclared_;
+    std::map<std::string, Entry> entries_;
+};
+
+}  // namespace ferry::mca

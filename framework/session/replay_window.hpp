@@ -1,0 +1,43 @@
+// The bytes that the peer has not yet acknowledged. It is also where small frames gather into one
+// write. It does no I/O.
+#pragma once
+
+#include <sys/uio.h>
+
+#include "framework/session/byte_queue.hpp"
+#include "framework/session/frames.hpp"
+
+namespace ferry::session {
+
+/// acknowledged() <= written <= end(), always.
+class ReplayWindow {
+public:
+    std::byte* reserve(std::size_t size) noexcept { return kept_.reserve(size); }
+    void commit(std::size_t size) noexcept {
+        kept_.commit(size);
+        end_ += size;
+    }
+
+    [[nodiscard]] Offset acknowledged() const noexcept { return acknowledged_; }
+    [[nodiscard]] Offset end() const noexcept { return end_; }
+    [[nodiscard]] std::size_t unwritten() const noexcept { return end_ - written_; }
+
+    /// Points the first of `pieces` at what is to be written next, and returns those.
+    std::span<iovec> gather(std::span<iovec> pieces) const noexcept;
+    void wrote(std::size_t size) noexcept { written_ += size; }
+
+    /// False if the peer claims bytes that were never written, or disowns some that it had.
+    [[nodiscard]] bool acknowledge(Offset received) noexcept;
+    /// For a new link: writing goes on from what the peer has.
+    [[nodiscard]] bool resume(Offset received) noexcept;
+
+    void trim() noexcept { kept_.trim(); }
+
+private:
+    ByteQueue kept_;
+    Offset acknowledged_ = 0;
+    Offset written_ = 0;
+    Offset end_ = 0;
+};
+
+}  // namespace ferry::session

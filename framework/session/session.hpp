@@ -1,0 +1,106 @@
+// A channel made of streams that come and go: frames, credit, batching, and replay after a break.
+// It makes no system call of its own and reads no clock. Runs on the data path.
+//
+// Sending touches only the window and the stream's writing half. All else happens in poll(), which
+// is never re-entered. That is why a handler may send.
+#pragma once
+
+#include <ferry/component.hpp>
+
+#include <optional>
+
+#include "framework/session/replay_window.hpp"
+
+namespace ferry::session {
+
+class Session final : public Channel {
+public:
+    struct Break {
+        std::error_code error;
+        bool worked;  ///< False if nothing came over the link, or it stalled.
+    };
+
+    /// Closes the old stream before it states the count on the new one, so no late byte can land.
+    void attach(std::unique_ptr<Stream> stream) noexcept;
+    /// Set once the stream has failed. The owner then detaches it and finds another.
+    [[nodiscard]] const std::optional<Break>& broken() const noexcept { return broken_; }
+    void detach() noexcept;
+
+    /// About once a second: sends an overdue ack, notices a stall, and frees idle buffers. False
+    /// once there is no more of that to do until the session is next used.
+    bool audit() noexcept;
+    /// The batch that is about to be flushed was left behind by the application.
+    void batch_was_stranded() noexcept;
+    /// Whether the peer may lack a message.
+    [[nodiscard]] bool has_undelivered() const noexcept {
+        return window_.acknowledged() < messages_end_;
+    }
+
+    std::byte* reserve(std::size_t size) noexcept override;
+    bool commit(Tag tag, std::size_t size) noexcept override;
+    void flush() noexcept override;
+    bool poll(Receiver& receiver) noexcept override;
+    [[nodiscard]] bool has_messages() const noexcept override { return !backlog_.empty(); }
+    Awaits arm(const Receiver& receiver) noexcept override;
+    [[nodiscard]] int descriptor() const noexcept override {
+        return stream_ ? stream_->descriptor() : -1;
+    }
+    void close() noexcept override;
+
+private:
+    enum class Phase { open, closing, said_goodbye };
+    static constexpr std::size_t least_read = 512;
+
+    // session_send.cpp
+    void seal(std::byte* frame, Frame::Kind kind, Tag tag, std::size_t size) noexcept;
+    bool append(Frame::Kind kind, Bytes body) noexcept;
+    void acknowledge() noexcept;
+    void write() noexcept;
+    void say_goodbye() noexcept;
+    [[nodiscard]] bool has_output() const noexcept;
+
+    // session_receive.cpp
+    bool read_count() noexcept;
+    bool read_frames(Receiver& receiver) noexcept;
+    std::size_t read(std::span<const iovec> pieces) noexcept;
+    bool take(const Frame& frame, Bytes whole, Receiver& receiver) noexcept;
+    bool take_message(Bytes whole, Receiver& receiver) noexcept;
+    bool deliver_backlog(Receiver& receiver) noexcept;
+    void deliver(Bytes whole, Receiver& receiver) noexcept;
+    [[nodiscard]] bool is_ack_due() const noexcept;
+    [[nodiscard]] bool is_resumed() const noexcept { return count_read_ == sizeof(Offset); }
+
+    // The link.
+    std::unique_ptr<Stream> stream_;
+    std::optional<Break> broken_;
+    Offset our_count_ = 0;
+    Offset their_count_ = 0;
+    std::size_t count_written_ = 0;
+    std::size_t count_read_ = 0;
+
+    // Sending.
+    ReplayWindow window_;
+    std::byte* reserved_ = nullptr;
+    std::uint64_t spent_ = 0;  // The span of all messages sent.
+    std::uint64_t peer_handled_ = 0;
+    Offset messages_end_ = 0;
+    Offset goodbye_end_ = 0;
+    unsigned burst_ = 0;  // Sends since the last poll.
+    unsigned strandings_ = 0;
+    bool congested_ = false;  // The stream took less than it was offered.
+    Phase phase_ = Phase::open;
+
+    // Receiving.
+    ByteQueue inbox_;    // Read, and not yet a whole frame.
+    ByteQueue backlog_;  // Messages that came while handlers could not run.
+    std::size_t read_ahead_ = least_read;
+    Ack state_{};
+    Ack told_{};
+    bool owes_ack_ = false;  // For more than the peer's own acks.
+    bool heard_goodbye_ = false;
+    std::error_code fault_;  // No new link can mend this.
+
+    Offset audited_traffic_ = 0;
+};
+
+}  // namespace ferry::session

@@ -1,0 +1,18 @@
+// Puts into words why a peer could not be reached.
+#pragma once
+
+#include "framework/wireup/switchboard.hpp"
+
+namespace ferry::wireup {
+
+/// "rank 3 on node7", with the job only if it is not the speaker's.
+help::Text describe(const Name& name, std::string_view host_name, const Name& speaker);
+help::Text describe(const Peer& peer, const Name& speaker);
+help::Text describe(const Outcome& outcome);
+help::Text describe(std::error_code error);
+
+/// The whole message for a peer that has been given up. `selection` describes the `btl` setting.
+help::Text diagnose(const Peer& peer, const Switchboard::Settings& settings,
+                    const help::Text& selection, Time now);
+
+}  // namespace ferry::wireup

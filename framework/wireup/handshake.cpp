@@ -1,0 +1,146 @@
+#include "framework/wireup/handshake.hpp"
+
+#include <sodium.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace ferry::wireup {
+namespace {
+
+WireName wire_name(const Name& name) {
+    return {digest_of(name.job), name.rank};
+}
+
+}  // namespace
+
+JobDigest digest_of(const std::string& job) {
+    JobDigest digest{};
+    crypto_generichash(digest.data(), digest.size(),
+                       reinterpret_cast<const unsigned char*>(job.data()), job.size(), nullptr, 0);
+    return digest;
+}
+
+Handshake::Handshake(const Record& self, State state)
+    : state_(state), own_name_(wire_name(self.name)), own_key_(self.key) {}
+
+Handshake Handshake::dialing(const Record& self, const Record& peer, const std::string& component) {
+    Handshake handshake(self, State::connecting);
+    handshake.peer_key_ = peer.key;
+    Hello& hello = handshake.hello_;
+    hello.from = handshake.own_name_;
+    hello.to = wire_name(peer.name);
+    component.copy(hello.component.data(), hello.component.size());
+    randombytes_buf(hello.nonce.data(), hello.nonce.size());
+    return handshake;
+}
+
+Handshake Handshake::accepting(const Record& self) {
+    return {self, State::awaiting_hello};
+}
+
+Handshake::Event Handshake::receive(Bytes bytes) {
+    std::copy(bytes.begin(), bytes.end(), reinterpret_cast<std::byte*>(&received_) + filled_);
+    filled_ += bytes.size();
+    if (received_.magic != protocol_magic) return Event::impostor;
+    if (wanted() > 0) return Event::incomplete;
+    filled_ = 0;
+    return advance();
+}
+
+Handshake::Event Handshake::advance() {
+    const Step step = received_.step;
+    if (state_ == State::awaiting_hello) {
+        std::memcpy(&hello_, received_.body.data(), sizeof hello_);
+        if (step != Step::hello || hello_.to != own_name_ || !is_signed_with(own_key_)) {
+            return Event::impostor;
+        }
+        state_ = State::parked;
+        return Event::hello;
+    }
+    // A parked dialer has nothing to say, and there is no key yet with which to check it.
+    if (state_ == State::parked || !is_signed_with(peer_key_)) return Event::impostor;
+
+    if (step == Step::refuse) return Event::refused;
+    if (state_ == State::awaiting_challenge && step == Step::wait) return Event::wait;
+    if (state_ == State::awaiting_challenge && step == Step::challenge) {
+        std::memcpy(challenge_.data(), received_.body.data(), challenge_.size());
+        state_ = State::awaiting_grant;
+        return Event::proven;
+    }
+    if (state_ == State::awaiting_proof && step == Step::proof) {
+        state_ = State::awaiting_grant;
+        return Event::proven;
+    }
+    if (state_ == State::awaiting_grant && step == Step::grant) return Event::granted;
+    if (state_ == State::awaiting_confirm && step == Step::confirm) return Event::confirmed;
+    return Event::impostor;
+}
+
+std::string Handshake::component() const {
+    return {hello_.component.data(), strnlen(hello_.component.data(), hello_.component.size())};
+}
+
+GreetingBytes Handshake::greeting() const noexcept {
+    GreetingBytes greeting;
+    std::copy_n(received_.body.begin(), greeting.size(), greeting.begin());
+    return greeting;
+}
+
+Packet Handshake::say_hello() {
+    state_ = State::awaiting_challenge;
+    return sign({.step = Step::hello}, peer_key_, bytes_of(hello_));
+}
+
+Packet Handshake::say_wait() {
+    return sign({.step = Step::wait}, own_key_);
+}
+
+Packet Handshake::say_challenge(const Key& dialer_key, Generation dead) {
+    Nonce nonce{};
+    randombytes_buf(nonce.data(), nonce.size());
+    const Packet packet =
+        sign({.step = Step::challenge, .generation = dead}, own_key_, bytes_of(nonce));
+    challenge_ = nonce;
+    peer_key_ = dialer_key;
+    state_ = State::awaiting_proof;
+    return packet;
+}
+
+Packet Handshake::say_proof(Generation dead) {
+    return sign({.step = Step::proof, .generation = dead}, own_key_);
+}
+
+Packet Handshake::say_grant(Generation generation, const GreetingBytes& greeting) {
+    state_ = State::awaiting_confirm;
+    return sign({.step = Step::grant, .generation = generation}, own_key_, greeting);
+}
+
+Packet Handshake::say_confirm(const GreetingBytes& greeting) {
+    return sign({.step = Step::confirm}, own_key_, greeting);
+}
+
+Packet Handshake::say_refuse(Refusal refusal) {
+    return sign({.step = Step::refuse, .refusal = refusal}, own_key_);
+}
+
+Packet Handshake::sign(Packet packet, const Key& key, Bytes body) const {
+    std::copy(body.begin(), body.end(), packet.body.begin());
+    packet.signature = {};
+    struct Transcript {
+        Hello hello;
+        Nonce challenge;
+        Packet packet;
+    };
+    static_assert(std::has_unique_object_representations_v<Transcript>);
+    const Transcript transcript{hello_, challenge_, packet};
+    crypto_auth(packet.signature.data(), reinterpret_cast<const unsigned char*>(&transcript),
+                sizeof transcript, key.data());
+    return packet;
+}
+
+bool Handshake::is_signed_with(const Key& key) const {
+    return crypto_verify_32(sign(received_, key).signature.data(), received_.signature.data()) == 0;
+}
+
+}  // namespace ferry::wireup

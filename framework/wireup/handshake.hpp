@@ -1,0 +1,137 @@
+// One connection's handshake. Bytes go in and packets come out; there is no I/O and no clock.
+//
+//     dialer                         acceptor
+//       hello (names, nonce)  --->
+//                             <---   wait        (while the dialer's record is unknown)
+//                             <---   challenge (nonce)
+//       proof                 --->
+//
+//     leader                         follower    (the peer with the lower name leads)
+//       grant (generation)    --->
+//                             <---   confirm
+//
+// Either end may refuse in place of its next packet. Every packet is signed over the hello, both
+// nonces and its own step. The hello is signed with the acceptor's key, so that a stranger is known
+// before any lookup; the others with their sender's.
+#pragma once
+
+#include <bit>
+
+#include "framework/wireup/record.hpp"
+
+namespace ferry::wireup {
+
+static_assert(std::endian::native == std::endian::little, "the wire formats are little-endian");
+
+/// Opens every packet and record. The last byte is the version of all wire formats.
+using Magic = std::array<char, 6>;
+inline constexpr Magic protocol_magic{'f', 'e', 'r', 'r', 'y', 1};
+
+/// A namespace's name, hashed, so that no length is ever read from a stranger.
+using JobDigest = std::array<std::uint8_t, 16>;
+JobDigest digest_of(const std::string& job);
+
+using Nonce = std::array<std::uint8_t, 32>;
+using GreetingBytes = decltype(Greeting::bytes);
+
+struct WireName {
+    bool operator==(const WireName&) const = default;
+
+    JobDigest job;
+    std::uint32_t rank;
+};
+
+struct Hello {
+    WireName from;
+    WireName to;
+    std::array<char, 16> component;
+    Nonce nonce;
+};
+
+enum class Step : std::uint8_t { hello = 1, wait, challenge, proof, grant, confirm, refuse };
+
+enum class Refusal : std::uint8_t {
+    none,
+    component,    ///< This end does not use that component, or not with this peer.
+    source,       ///< The source address is not in the dialer's record, and checking is strict.
+    superfluous,  ///< Another connection has won.
+    given_up,     ///< This end has declared the other lost.
+    closed,       ///< The session has ended with a clean close.
+};
+
+struct Packet {
+    Magic magic = protocol_magic;
+    Step step{};
+    Refusal refusal{};
+    /// In a grant, the new link's. In a challenge or proof, the newest that the sender knows is
+    /// dead.
+    Generation generation = 0;
+    std::array<std::byte, sizeof(Hello)> body{};
+    std::array<std::uint8_t, 32> signature{};
+};
+static_assert(std::has_unique_object_representations_v<Packet> && sizeof(Packet) == 132);
+
+class Handshake {
+public:
+    enum class State {
+        connecting,
+        awaiting_hello,
+        parked,
+        awaiting_challenge,
+        awaiting_proof,
+        awaiting_grant,
+        awaiting_confirm,
+    };
+    enum class Event {
+        incomplete,
+        impostor,  ///< Junk, a packet out of turn, or a wrong signature. The connection is useless.
+        hello,
+        wait,
+        refused,
+        proven,  ///< The other end holds the key of the name that it claims.
+        granted,
+        confirmed,
+    };
+
+    static Handshake dialing(const Record& self, const Record& peer, const std::string& component);
+    static Handshake accepting(const Record& self);
+
+    [[nodiscard]] State state() const noexcept { return state_; }
+    /// Reading more than this would eat into what follows the handshake.
+    [[nodiscard]] std::size_t wanted() const noexcept { return sizeof received_ - filled_; }
+    Event receive(Bytes bytes);
+
+    // What the other end has said.
+    [[nodiscard]] const Hello& hello() const noexcept { return hello_; }
+    [[nodiscard]] std::string component() const;
+    [[nodiscard]] Refusal refusal() const noexcept { return received_.refusal; }
+    [[nodiscard]] Generation generation() const noexcept { return received_.generation; }
+    [[nodiscard]] GreetingBytes greeting() const noexcept;
+
+    // What to say next.
+    Packet say_hello();
+    Packet say_wait();
+    Packet say_challenge(const Key& dialer_key, Generation dead);
+    Packet say_proof(Generation dead);
+    Packet say_grant(Generation generation, const GreetingBytes& greeting);
+    Packet say_confirm(const GreetingBytes& greeting);
+    Packet say_refuse(Refusal refusal);
+
+private:
+    Handshake(const Record& self, State state);
+
+    Event advance();
+    Packet sign(Packet packet, const Key& key, Bytes body = {}) const;
+    [[nodiscard]] bool is_signed_with(const Key& key) const;
+
+    State state_;
+    WireName own_name_;
+    Key own_key_;
+    Key peer_key_{};
+    Hello hello_{};
+    Nonce challenge_{};
+    Packet received_{};
+    std::size_t filled_ = 0;
+};
+
+}  // namespace ferry::wireup

@@ -1,0 +1,110 @@
+#include "framework/wireup/interfaces.hpp"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "framework/mca/words.hpp"
+
+namespace ferry::wireup {
+namespace {
+
+// An address can carry a label, such as eth0:1.
+std::string device_of(const std::string& label) {
+    return label.substr(0, label.find(':'));
+}
+
+Nic::Kind kind_of(const std::string& device, const Address& address) {
+    if (address.is_loopback()) return Nic::Kind::loopback;
+    if (address.is_link_local()) return Nic::Kind::link_local;
+    std::error_code unknown;
+    const bool bridge = std::filesystem::exists("/sys/class/net/" + device + "/bridge", unknown);
+    return bridge ? Nic::Kind::bridge : Nic::Kind::network;
+}
+
+unsigned prefix_of(const Address& mask) {
+    unsigned prefix = 0;
+    for (const std::uint8_t byte : mask.bytes) prefix += static_cast<unsigned>(std::popcount(byte));
+    return prefix;
+}
+
+bool matches(const std::string& pattern, const Nic& nic) {
+    if (const auto subnet = Subnet::parse(pattern)) return subnet->contains(nic.subnet.address);
+    return pattern == nic.name || pattern == device_of(nic.name);
+}
+
+help::Text list_nics(const std::vector<Nic>& nics) {
+    std::vector<help::Text> lines;
+    lines.reserve(nics.size());
+    for (const Nic& nic : nics) {
+        lines.push_back(help::render("nic", {{"name", nic.name}, {"address", nic.subnet.text()}}));
+    }
+    return help::Text::join(lines, "\n");
+}
+
+}  // namespace
+
+const char* kind_name(Nic::Kind kind) noexcept {
+    constexpr std::array names{"network", "bridge", "link-local", "loopback"};
+    return names[static_cast<std::size_t>(kind)];
+}
+
+std::vector<Nic> find_nics() {
+    ifaddrs* first = nullptr;
+    if (getifaddrs(&first) != 0) throw std::system_error(last_error(), "getifaddrs");
+    const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
+
+    std::vector<Nic> nics;
+    for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
+        const auto address = Address::of(each->ifa_addr);
+        const auto mask = Address::of(each->ifa_netmask);
+        if (!address || !mask || (each->ifa_flags & IFF_UP) == 0) continue;
+        const std::string device = device_of(each->ifa_name);
+        nics.push_back({each->ifa_name, if_nametoindex(device.c_str()),
+                        Subnet{*address, prefix_of(*mask)}, kind_of(device, *address)});
+    }
+    std::stable_sort(nics.begin(), nics.end(),
+                     [](const Nic& a, const Nic& b) { return a.kind < b.kind; });
+    return nics;
+}
+
+void select_nics(std::vector<Nic>& nics, const mca::Parameters& parameters, mca::Notices& notices) {
+    const auto included = mca::split_list(parameters.text("btl_tcp_if_include"));
+    const auto excluded = mca::split_list(parameters.text("btl_tcp_if_exclude"));
+    if (!included.empty() && !excluded.empty()) {
+        notices.refuse(help::render("include-and-exclude",
+                                    {{"include", parameters.describe("btl_tcp_if_include")},
+                                     {"exclude", parameters.describe("btl_tcp_if_exclude")}}));
+        return;
+    }
+    const bool including = !included.empty();
+    const auto& patterns = including ? included : excluded;
+    if (patterns.empty()) return;
+
+    std::vector<std::string> unmatched;
+    for (Nic& nic : nics) nic.selected = !including;
+    for (const std::string& pattern : patterns) {
+        bool matched = false;
+        for (Nic& nic : nics) {
+            if (!matches(pattern, nic)) continue;
+            nic.selected = including;
+            matched = true;
+        }
+        if (!matched) unmatched.push_back(pattern);
+    }
+
+    const auto setting =
+        parameters.describe(including ? "btl_tcp_if_include" : "btl_tcp_if_exclude");
+    if (std::none_of(nics.begin(), nics.end(), [](const Nic& nic) { return nic.selected; })) {
+        notices.refuse(
+            help::render("no-nic-selected", {{"setting", setting}, {"nics", list_nics(nics)}}));
+    } else if (!unmatched.empty()) {
+        notices.warn(help::render("filter-matches-nothing", {{"patterns", mca::listing(unmatched)},
+                                                             {"setting", setting},
+                                                             {"nics", list_nics(nics)}}));
+    }
+}
+
+}  // namespace ferry::wireup

@@ -1,0 +1,31 @@
+// This host's addresses, and which of them the user's filters select. Read once, at start-up.
+#pragma once
+
+#include <vector>
+
+#include "framework/mca/parameters.hpp"
+#include "framework/wireup/address.hpp"
+
+namespace ferry::wireup {
+
+/// One address of an interface that is up.
+struct Nic {
+    /// In the order in which they are worth dialing from another host.
+    enum class Kind : std::uint8_t { network, bridge, link_local, loopback };
+
+    std::string name;
+    unsigned index = 0;
+    Subnet subnet;
+    Kind kind = Kind::network;
+    bool selected = true;
+};
+
+const char* kind_name(Nic::Kind kind) noexcept;
+
+/// Ordered by kind. Host names are never resolved.
+std::vector<Nic> find_nics();
+
+/// Applies btl_tcp_if_include or btl_tcp_if_exclude.
+void select_nics(std::vector<Nic>& nics, const mca::Parameters& parameters, mca::Notices& notices);
+
+}  // namespace ferry::wireup

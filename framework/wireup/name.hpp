@@ -1,0 +1,30 @@
+// What every part of wire-up shares: the name of a peer, and the clock.
+#pragma once
+
+#include <chrono>
+#include <compare>
+#include <cstdint>
+#include <string>
+
+namespace ferry::wireup {
+
+/// As in PMIx.
+inline constexpr std::size_t longest_job_name = 255;
+
+struct Name {
+    std::string job;
+    std::uint32_t rank = 0;
+
+    auto operator<=>(const Name&) const = default;
+};
+
+using Clock = std::chrono::steady_clock;
+using Time = Clock::time_point;
+using Duration = Clock::duration;
+
+inline constexpr Time never = Time::max();
+
+/// Counts the links between two peers, from 1. Both ends know a link by the same number.
+using Generation = std::uint32_t;
+
+}  // namespace ferry::wireup

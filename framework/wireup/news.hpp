@@ -1,0 +1,29 @@
+// What wire-up tells the data path.
+#pragma once
+
+#include <ferry/component.hpp>
+
+#include "framework/wireup/name.hpp"
+#include "help_text/help.hpp"
+
+namespace ferry::wireup {
+
+struct News {
+    struct Linked {
+        Link link;
+        Generation generation;
+        const char* component;
+        help::Text peer;  ///< How to speak of it.
+    };
+    struct Ended {
+        Status status;
+        help::Text why;
+    };
+    struct Retried {};
+    struct TurnedAway {};
+
+    Name peer;
+    std::variant<Linked, Ended, Retried, TurnedAway> what;
+};
+
+}  // namespace ferry::wireup

@@ -1,0 +1,65 @@
+// What wire-up knows about one peer, and the actions through which it affects the world.
+#pragma once
+
+#include "framework/wireup/race.hpp"
+
+namespace ferry::wireup {
+
+using ConnectionId = std::uint64_t;
+
+struct Peer {
+    enum class State {
+        idle,      ///< Nobody here has asked for it.
+        fetching,  ///< A link is wanted, and the record has not come.
+        dialing,
+        linked,
+        ended,
+    };
+    enum class Ending { no_record, bad_record, no_route, no_link, given_up, closed };
+
+    Name name;
+    State state = State::idle;
+    Ending ending = Ending::closed;  ///< Once it has ended.
+
+    std::optional<Record> record{};
+    unsigned lookups = 0;
+    Time next_lookup = never;
+
+    /// The newest link that was granted. Unless it is `granting` or linked, it is dead.
+    Generation generation = 0;
+    ConnectionId granting = 0;
+    /// A session that has had a stream holds bytes that only another stream can carry on.
+    bool needs_stream = false;
+    Time linked_at{};
+    std::error_code broke_with{};
+
+    Race::History history{};
+    std::optional<Race> race{};
+    std::vector<ConnectionId> connections{};
+};
+
+/// None of these may call back into the switchboard before it returns.
+class Wires : public Interface {
+public:
+    virtual void look_up(const Name& name) = 0;
+    virtual std::error_code dial(ConnectionId id, const Route& route) = 0;
+    virtual std::error_code send(ConnectionId id, const Packet& packet) = 0;
+    virtual void hang_up(ConnectionId id) = 0;
+
+    // The component's part. A descriptor in the greeting goes with the next packet.
+    virtual std::error_code greet(ConnectionId id, const Carrier& carrier, bool leads,
+                                  GreetingBytes& mine) = 0;
+    virtual std::error_code meet(ConnectionId id, const GreetingBytes& theirs) = 0;
+    /// The connection is the peer's link now, and no longer the switchboard's.
+    virtual void establish(ConnectionId id, const Peer& peer) = 0;
+    virtual void give_up(const Peer& peer) = 0;
+
+    // For counters and verbose output.
+    virtual void note_retry(const Peer& peer, const Route& route, const Outcome& outcome) = 0;
+    /// `peer` is null for a connection that never showed itself to be from the job.
+    virtual void note_turned_away(const Peer* peer, const std::optional<Address>& source,
+                                  const Outcome& outcome) = 0;
+    virtual void note_foreign_source(const Peer& peer, const Address& source) = 0;
+};
+
+}  // namespace ferry::wireup

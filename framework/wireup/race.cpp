@@ -1,0 +1,159 @@
+#include "framework/wireup/race.hpp"
+
+#include <algorithm>
+
+namespace ferry::wireup {
+namespace {
+
+using namespace std::chrono_literals;
+using Cause = Outcome::Cause;
+
+// Longer than a connect takes on a working cluster network, so that most peers cost one socket.
+constexpr Duration stagger = 100ms;
+// A connected socket is given this long to finish before rivals start, since the peer may be busy.
+constexpr Duration head_start = 1s;
+constexpr Duration first_backoff = 10ms;
+constexpr Duration longest_backoff = 1s;
+// A firewall refuses just as a dead process does. This outlasts the reload of one.
+constexpr Duration refusals_that_mean_death = 5s;
+
+bool is_vacant(const Outcome& outcome) {
+    return outcome.error == std::errc::connection_refused || outcome.cause == Cause::impostor;
+}
+
+// Trying again cannot help.
+bool is_final(const Outcome& outcome) {
+    return outcome.cause == Cause::refused && outcome.refusal != Refusal::superfluous;
+}
+
+// The peer is there, so a worse route would do no better.
+bool reached_peer(const Outcome& outcome) {
+    return outcome.cause == Cause::parked || outcome.refusal == Refusal::superfluous;
+}
+
+// Not worth waiting for, when another component could try.
+bool is_firm(const Outcome& outcome) {
+    return is_vacant(outcome) || is_final(outcome) ||
+           outcome.error == std::errc::host_unreachable ||
+           outcome.error == std::errc::network_unreachable;
+}
+
+}  // namespace
+
+Race::Race(const std::vector<Route>& routes, Patience patience, History history, Time now,
+           std::uint32_t seed)
+    : patience_(patience),
+      history_(history),
+      deadline_(history.since + patience.deadline),
+      jitter_(seed) {
+    for (const Route& route : routes) runners_.push_back({route});
+    // A route that connects and then carries nothing must not always win.
+    const auto first = static_cast<std::ptrdiff_t>(history.futile_links % runners_.size());
+    std::rotate(runners_.begin(), runners_.begin() + first, runners_.end());
+
+    Time start = now + backoff(history.futile_links);
+    Time turn = start;
+    for (std::size_t i = 0; i < runners_.size(); ++i) {
+        if (i > 0 && runners_[i].route.carrier.name != runners_[i - 1].route.carrier.name) {
+            start = turn += patience.attempt();
+        }
+        runners_[i].start = start;
+        start += stagger;
+    }
+}
+
+std::optional<std::size_t> Race::start_next(Time now) {
+    for (std::size_t i = 0; i < runners_.size(); ++i) {
+        Runner& runner = runners_[i];
+        if (runner.start > now) continue;
+        runner.start = never;
+        if (runner.outcome.cause == Cause::untried) runner.outcome = {Cause::no_answer};
+        return i;
+    }
+    return std::nullopt;
+}
+
+void Race::connected(std::size_t runner, Time now) {
+    if (runners_[runner].failures > 0) return;
+    runners_[runner].outcome = {Cause::silent};
+    hold_untried(now + std::min(head_start, patience_.attempt()));
+}
+
+void Race::told_to_wait(std::size_t runner, Time now) {
+    runners_[runner].outcome = {Cause::parked};
+    vacant_since_ = never;
+    deadline_ = std::min(now + patience_.deadline, history_.since + patience_.slow_modex());
+    hold_untried(now + 2 * patience_.attempt());
+}
+
+void Race::failed(std::size_t runner, Outcome outcome, Time now) {
+    Runner& failed = runners_[runner];
+    failed.outcome = outcome;
+    // A parked attempt is renewed at once: each answer to it shows that the peer still lives.
+    const Duration pause = outcome.cause == Cause::parked ? 0s : backoff(failed.failures);
+    failed.start = is_final(outcome) ? never : now + pause;
+    ++failed.failures;
+    if (!reached_peer(outcome)) bring_on_untried(runner, now);
+
+    const auto all = [&](bool (*holds)(const Outcome&)) {
+        return std::all_of(runners_.begin(), runners_.end(),
+                           [&](const Runner& each) { return holds(each.outcome); });
+    };
+    vacant_since_ = all(is_vacant) ? std::min(vacant_since_, now) : never;
+    const bool dead = vacant_since_ <= now - refusals_that_mean_death && refusals_prove_death();
+    if (dead || all(is_final)) deadline_ = now;
+}
+
+Time Race::next_event() const noexcept {
+    Time next = deadline_;
+    for (const Runner& runner : runners_) next = std::min(next, runner.start);
+    return next;
+}
+
+// Only where no firewall is likely: on this host, or on a path that has already worked.
+bool Race::refusals_prove_death() const noexcept {
+    const auto is_local = [](const Runner& each) {
+        return each.route.carrier.reach == Reach::host;
+    };
+    return history_.was_linked || std::any_of(runners_.begin(), runners_.end(), is_local);
+}
+
+// None at first. Then it doubles, with jitter so that a crowd that failed together spreads out.
+Duration Race::backoff(unsigned failures) {
+    if (failures == 0) return 0s;
+    const Duration ceiling = std::min(
+        {first_backoff * (1 << std::min(failures - 1, 10U)), longest_backoff, patience_.attempt()});
+    std::uniform_int_distribution<Duration::rep> spread(ceiling.count() / 2, ceiling.count());
+    return Duration(spread(jitter_));
+}
+
+// Moves the untried runners back together, keeping their stagger.
+void Race::hold_untried(Time until) {
+    std::optional<Duration> delay;
+    for (Runner& runner : runners_) {
+        if (runner.outcome.cause != Cause::untried) continue;
+        if (!delay) delay = std::max(until - runner.start, Duration::zero());
+        runner.start += *delay;
+    }
+}
+
+// The next address starts at once. The next component does too, if all before it are hopeless.
+void Race::bring_on_untried(std::size_t failed, Time now) {
+    const auto next = std::find_if(runners_.begin(), runners_.end(), [](const Runner& runner) {
+        return runner.outcome.cause == Cause::untried;
+    });
+    if (next == runners_.end()) return;
+    const std::string& carrier = next->route.carrier.name;
+    const auto is_hopeless = [](const Runner& runner) { return is_firm(runner.outcome); };
+    if (carrier != runners_[failed].route.carrier.name &&
+        !std::all_of(runners_.begin(), next, is_hopeless)) {
+        return;
+    }
+    Time start = now;
+    for (auto each = next; each != runners_.end() && each->route.carrier.name == carrier; ++each) {
+        each->start = std::min(each->start, start);
+        start += stagger;
+    }
+}
+
+}  // namespace ferry::wireup

@@ -1,0 +1,87 @@
+// When to dial which route to one peer, and when to give up. It does no I/O and reads no clock.
+#pragma once
+
+#include <random>
+
+#include "framework/wireup/handshake.hpp"
+#include "framework/wireup/routes.hpp"
+
+namespace ferry::wireup {
+
+/// The times that follow from btl_base_connect_timeout.
+struct Patience {
+    /// For one attempt, or one step of a handshake: three fit into the deadline.
+    [[nodiscard]] Duration attempt() const noexcept { return deadline / 3; }
+    /// For a peer that is alive, but waiting for its modex.
+    [[nodiscard]] Duration slow_modex() const noexcept { return deadline * 10; }
+
+    Duration deadline;
+};
+
+/// How the last attempt on a route ended, or how far the present one has come.
+struct Outcome {
+    enum class Cause {
+        untried,
+        no_answer,  ///< To the connect.
+        silent,     ///< It connected, and then the handshake stalled.
+        hung_up,
+        impostor,
+        parked,  ///< The peer was waiting for this rank's record.
+        refused,
+        system,
+    };
+
+    static Outcome of(std::error_code error) { return {Cause::system, error}; }
+    static Outcome of(Refusal refusal) { return {Cause::refused, {}, refusal}; }
+
+    Cause cause = Cause::untried;
+    std::error_code error{};
+    Refusal refusal = Refusal::none;
+};
+
+class Race {
+public:
+    struct Runner {
+        Route route;
+        Outcome outcome{};
+        unsigned failures = 0;
+        Time start = never;  ///< Never, while an attempt is under way.
+    };
+
+    /// What is known of the peer before the race.
+    struct History {
+        Time since;  ///< The deadline counts from here.
+        bool was_linked = false;
+        unsigned futile_links = 0;  ///< Links in a row that were made and then did not work.
+    };
+
+    Race(const std::vector<Route>& routes, Patience patience, History history, Time now,
+         std::uint32_t seed);
+
+    /// A runner whose attempt is due, which is then under way.
+    std::optional<std::size_t> start_next(Time now);
+    void connected(std::size_t runner, Time now);
+    /// The peer itself has asked for time.
+    void told_to_wait(std::size_t runner, Time now);
+    void failed(std::size_t runner, Outcome outcome, Time now);
+
+    /// When start_next() or is_lost() may next change.
+    [[nodiscard]] Time next_event() const noexcept;
+    [[nodiscard]] bool is_lost(Time now) const noexcept { return now >= deadline_; }
+    [[nodiscard]] const std::vector<Runner>& runners() const noexcept { return runners_; }
+
+private:
+    [[nodiscard]] bool refusals_prove_death() const noexcept;
+    Duration backoff(unsigned failures);
+    void hold_untried(Time until);
+    void bring_on_untried(std::size_t failed, Time now);
+
+    std::vector<Runner> runners_;
+    Patience patience_;
+    History history_;
+    Time deadline_;
+    Time vacant_since_ = never;  // Since when nobody has been listening on any route.
+    std::minstd_rand jitter_;
+};
+
+}  // namespace ferry::wireup

@@ -1,0 +1,138 @@
+#include "framework/wireup/record.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+
+#include "framework/wireup/handshake.hpp"
+
+namespace ferry::wireup {
+namespace {
+
+// A string or a list is a one-byte count and then its elements.
+class Writer {
+public:
+    template <typename T>
+    void field(const T& value) {
+        const Bytes raw = bytes_of(value);
+        bytes.insert(bytes.end(), raw.begin(), raw.end());
+    }
+    void field(const std::string& text) { list(text, UINT8_MAX); }
+    void field(const PublishedAddress& entry) {
+        field(std::uint8_t{entry.address.v6});
+        field(entry.address.bytes);
+        field(entry.kind);
+    }
+    template <typename List>
+    void list(const List& entries, std::size_t limit) {
+        const std::size_t count = std::min(entries.size(), limit);
+        field(static_cast<std::uint8_t>(count));
+        for (std::size_t i = 0; i < count; ++i) field(entries[i]);
+    }
+
+    std::vector<std::byte> bytes;
+};
+
+class Reader {
+public:
+    explicit Reader(Bytes bytes) : rest_(bytes) {}
+
+    template <typename T>
+    void field(T& value) {
+        sound_ = sound_ && rest_.size() >= sizeof value;
+        if (!sound_) return;
+        std::memcpy(&value, rest_.data(), sizeof value);
+        rest_ = rest_.subspan(sizeof value);
+    }
+    void field(std::string& text) { list(text, UINT8_MAX); }
+    void field(PublishedAddress& entry) {
+        std::uint8_t v6 = 0;
+        field(v6);
+        field(entry.address.bytes);
+        field(entry.kind);
+        entry.address.v6 = v6 != 0;
+        sound_ = sound_ && entry.kind <= Nic::Kind::loopback;
+    }
+    template <typename List>
+    void list(List& entries, std::size_t limit) {
+        std::uint8_t count = 0;
+        field(count);
+        sound_ = sound_ && count <= std::min(limit, rest_.size());
+        if (!sound_) return;
+        entries.resize(count);
+        for (auto& entry : entries) field(entry);
+    }
+
+    [[nodiscard]] bool read_exactly() const noexcept { return sound_ && rest_.empty(); }
+
+private:
+    Bytes rest_;
+    bool sound_ = true;
+};
+
+// The one statement of the layout, for both directions.
+template <typename Codec, typename SomeRecord>
+void visit(Codec& codec, SomeRecord& record) {
+    codec.field(record.name.job);
+    codec.field(record.name.rank);
+    codec.field(record.host_name);
+    codec.field(record.host.boot_id);
+    codec.field(record.host.network_namespace);
+    codec.field(record.key);
+    codec.list(record.components, Record::most_entries);
+    codec.field(record.socket_name);
+    codec.field(record.port);
+    codec.list(record.addresses, Record::most_entries);
+    codec.list(record.notices, Record::most_entries);
+}
+
+}  // namespace
+
+HostIdentity HostIdentity::here() {
+    constexpr const char* boot_id = "/proc/sys/kernel/random/boot_id";
+    constexpr const char* network = "/proc/thread-self/ns/net";
+    HostIdentity identity;
+    if (!(std::ifstream(boot_id) >> identity.boot_id))
+        throw std::system_error(last_error(), boot_id);
+    struct stat status {};
+    if (stat(network, &status) != 0) throw std::system_error(last_error(), network);
+    identity.network_namespace = status.st_ino;
+    return identity;
+}
+
+std::vector<PublishedAddress> addresses_to_publish(const std::vector<Nic>& nics) {
+    std::vector<PublishedAddress> addresses;
+    for (const Nic& nic : nics) {
+        const PublishedAddress entry{nic.subnet.address, nic.kind};
+        if (!nic.selected || std::count(addresses.begin(), addresses.end(), entry) > 0) continue;
+        // Loopback comes last in the list of NICs, and must not be crowded out by containers.
+        addresses.insert(nic.kind == Nic::Kind::loopback && addresses.size() >= Record::most_entries
+                             ? addresses.begin()
+                             : addresses.end(),
+                         entry);
+    }
+    addresses.resize(std::min(addresses.size(), Record::most_entries));
+    return addresses;
+}
+
+std::optional<Record> Record::decode(Bytes bytes) {
+    Reader reader(bytes);
+    Magic magic{};
+    reader.field(magic);
+    if (magic != protocol_magic) return std::nullopt;
+    Record record;
+    visit(reader, record);
+    if (!reader.read_exactly()) return std::nullopt;
+    return record;
+}
+
+std::vector<std::byte> Record::encode() const {
+    Writer writer;
+    writer.field(protocol_magic);
+    visit(writer, *this);
+    return std::move(writer.bytes);
+}
+
+}  // namespace ferry::wireup

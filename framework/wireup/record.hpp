@@ -1,0 +1,54 @@
+// What a process publishes through the modex, once: who and where it is, and how to reach it.
+#pragma once
+
+#include <ferry/ferry.hpp>
+
+#include <array>
+#include <optional>
+
+#include "framework/wireup/interfaces.hpp"
+#include "framework/wireup/name.hpp"
+
+namespace ferry::wireup {
+
+using Key = std::array<std::uint8_t, 32>;
+
+/// Equal for two processes exactly when they share loopback and abstract sockets.
+struct HostIdentity {
+    static HostIdentity here();
+    bool operator==(const HostIdentity&) const = default;
+
+    std::string boot_id;
+    std::uint64_t network_namespace = 0;
+};
+
+struct PublishedAddress {
+    bool operator==(const PublishedAddress&) const = default;
+
+    Address address;
+    Nic::Kind kind = Nic::Kind::network;
+};
+
+/// The selected addresses, each once, and no more than a record holds.
+std::vector<PublishedAddress> addresses_to_publish(const std::vector<Nic>& nics);
+
+struct Record {
+    /// The limit on each list below. Encoding keeps the first so many.
+    static constexpr std::size_t most_entries = 64;
+
+    /// Nothing if the bytes are not a whole record of this version of ferry.
+    static std::optional<Record> decode(Bytes bytes);
+    [[nodiscard]] std::vector<std::byte> encode() const;
+
+    Name name;
+    std::string host_name{};  ///< For messages only.
+    HostIdentity host{};
+    Key key{};
+    std::vector<std::string> components{};  ///< None if the process failed to open.
+    std::string socket_name{};              ///< Of its Unix socket, if it has one.
+    std::uint16_t port = 0;
+    std::vector<PublishedAddress> addresses{};
+    std::vector<std::uint64_t> notices{};  ///< Digests of start-up messages that have been printed.
+};
+
+}  // namespace ferry::wireup

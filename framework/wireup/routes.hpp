@@ -1,0 +1,30 @@
+// Ranks the ways of reaching a peer, from its record and this host's addresses. No I/O.
+#pragma once
+
+#include "framework/wireup/record.hpp"
+
+namespace ferry::wireup {
+
+/// A component that this process uses to reach others.
+struct Carrier {
+    std::string name;
+    Reach reach;
+};
+
+/// One place to dial, for one component.
+struct Route {
+    [[nodiscard]] std::string text() const;
+
+    Carrier carrier;
+    std::string socket_name{};  ///< For Reach::host. The rest is for Reach::network.
+    Address address{};
+    std::uint16_t port = 0;
+    unsigned scope = 0;
+    std::optional<Address> source{};  ///< Set when filters leave the choice to us, not the kernel.
+};
+
+/// Best first: by carrier, in the order given, and then by address.
+std::vector<Route> rank_routes(const std::vector<Carrier>& carriers, const std::vector<Nic>& nics,
+                               const Record& self, const Record& peer);
+
+}  // namespace ferry::wireup

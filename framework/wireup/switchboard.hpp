@@ -1,0 +1,113 @@
+// The link state machine. It decides, for every peer, what to look up and dial, which connections
+// to admit, and which of them becomes the link. Events and the time go in, and actions come out
+// through Wires; it does no I/O and reads no clock. The progress thread runs it.
+//
+// switchboard_peers.cpp has the life of a peer, and switchboard_calls.cpp that of a connection.
+#pragma once
+
+#include "framework/wireup/agenda.hpp"
+#include "framework/wireup/peer.hpp"
+
+namespace ferry::wireup {
+
+class Switchboard {
+public:
+    struct Settings {
+        Record self;
+        std::vector<Carrier> carriers;  ///< Highest priority first.
+        std::vector<Nic> nics;
+        Patience patience;
+        bool strict_source = false;
+        std::uint32_t seed = 1;
+    };
+    /// Why a link stopped.
+    struct Break {
+        Generation generation;
+        std::error_code error;
+        bool worked;  ///< False if nothing came over it, or it stalled.
+    };
+
+    /// Connections that have not yet said hello. Beyond this many, the oldest goes: a real peer
+    /// speaks at once, and would retry anyway.
+    static constexpr std::size_t most_strangers = 256;
+
+    Switchboard(Settings settings, Wires& wires);
+
+    // From the host and the data path.
+    void add_job(const std::string& job, std::uint32_t size, Time now);
+    void connect(const Name& name, Time now);
+    void link_broke(const Name& name, const Break& broke, Time now);
+    void session_ended(const Name& name, bool cleanly, Time now);
+
+    // From the modex. An empty record means "not there yet".
+    void on_record(const Name& name, Bytes record, Time now);
+
+    // From sockets. A Unix socket has no source address.
+    ConnectionId on_accepted(const std::optional<Address>& source, Time now);
+    void on_connected(ConnectionId id, Time now);
+    /// How much to read from the connection at most; 0 if it is no longer the switchboard's.
+    [[nodiscard]] std::size_t wanted(ConnectionId id) const;
+    void on_bytes(ConnectionId id, Bytes bytes, Time now);
+    /// No error: the other end hung up.
+    void on_closed(ConnectionId id, std::error_code error, Time now);
+    /// Frees a descriptor, if a stranger holds one.
+    bool evict_stranger(Time now);
+
+    // From the clock.
+    [[nodiscard]] Time next_event() const noexcept;
+    void on_time(Time now);
+
+    [[nodiscard]] const Settings& settings() const noexcept { return settings_; }
+
+private:
+    struct Call {
+        ConnectionId id;
+        Handshake handshake;
+        Peer* peer = nullptr;
+        const Carrier* carrier = nullptr;
+        std::optional<std::size_t> runner{};  // If this end dialed.
+        std::optional<Address> source{};
+        bool told_to_wait = false;
+    };
+    struct Job {
+        std::string name;
+        std::uint32_t size;
+    };
+
+    Peer& peer_named(const Name& name);
+    void seek_link(Peer& peer, Time now);
+    void enter(Peer& peer, Peer::State state, Time now);
+    void end(Peer& peer, Peer::Ending ending, Time now);
+    void attend(Peer& peer, Time now);
+    [[nodiscard]] bool leads(const Peer& peer) const { return settings_.self.name < peer.name; }
+
+    void dial(Peer& peer, std::size_t runner, Time now);
+    void place(Call& call, Time now);
+    void admit(Call& call, Time now);
+    void on_proven(Call& call, Time now);
+    void on_refused(Call& call, Time now);
+    void grant(Call& call, Time now);
+    void confirm(Call& call, Time now);
+    void establish(Call& call, Time now);
+    void expire(Call& call, Time now);
+    bool say(Call& call, const Packet& packet, Time now);
+    void refuse(Call& call, Refusal refusal, Time now);
+    void fail(Call& call, const Outcome& outcome, Time now);
+    void forget(Call& call);
+    [[nodiscard]] const Carrier* carrier_named(const std::string& name) const;
+
+    Settings settings_;
+    Wires& wires_;
+    std::minstd_rand seeds_;
+
+    std::map<JobDigest, Job> jobs_;
+    std::map<Name, Peer> peers_;
+    std::map<ConnectionId, Call> calls_;
+    ConnectionId last_id_ = 0;
+    std::set<ConnectionId> strangers_;
+    std::set<ConnectionId> unplaced_;  // Parked under a name that no added job has.
+    Agenda<Peer*> peer_agenda_;
+    Agenda<ConnectionId> call_agenda_;
+};
+
+}  // namespace ferry::wireup

@@ -1,0 +1,252 @@
+// The life of a connection, from its dial or accept until it becomes a link or is hung up.
+#include <algorithm>
+
+#include "framework/wireup/switchboard.hpp"
+
+namespace ferry::wireup {
+namespace {
+
+using Cause = Outcome::Cause;
+using Event = Handshake::Event;
+
+// What an end tells the other, so that the leader knows whether a new link is called for.
+Generation newest_dead(const Peer& peer) {
+    const bool alive = peer.state == Peer::State::linked || peer.granting != 0;
+    return peer.generation - (alive ? 1 : 0);
+}
+
+Refusal objection(const Peer& peer, const Carrier& carrier) {
+    if (peer.state == Peer::State::ended) {
+        return peer.ending == Peer::Ending::closed ? Refusal::closed : Refusal::given_up;
+    }
+    const bool fits = !peer.needs_stream || carrier.reach == Reach::network;
+    return fits ? Refusal::none : Refusal::component;
+}
+
+bool publishes(const Record& record, const Address& address) {
+    return std::any_of(record.addresses.begin(), record.addresses.end(),
+                       [&](const PublishedAddress& each) { return each.address == address; });
+}
+
+}  // namespace
+
+void Switchboard::dial(Peer& peer, std::size_t runner, Time now) {
+    const Route& route = peer.race->runners()[runner].route;
+    const ConnectionId id = ++last_id_;
+    const auto handshake = Handshake::dialing(settings_.self, *peer.record, route.carrier.name);
+    const Call fresh{id, handshake, &peer, carrier_named(route.carrier.name), runner};
+    Call& call = calls_.emplace(id, fresh).first->second;
+    peer.connections.push_back(id);
+    call_agenda_.set(id, now + settings_.patience.attempt());
+    if (const auto error = wires_.dial(id, route)) fail(call, Outcome::of(error), now);
+}
+
+ConnectionId Switchboard::on_accepted(const std::optional<Address>& source, Time now) {
+    if (strangers_.size() >= most_strangers) evict_stranger(now);
+    const ConnectionId id = ++last_id_;
+    calls_.emplace(
+        id, Call{.id = id, .handshake = Handshake::accepting(settings_.self), .source = source});
+    strangers_.insert(id);
+    call_agenda_.set(id, now + settings_.patience.attempt());
+    return id;
+}
+
+bool Switchboard::evict_stranger(Time now) {
+    if (strangers_.empty()) return false;
+    fail(calls_.at(*strangers_.begin()), {Cause::silent}, now);
+    return true;
+}
+
+void Switchboard::on_connected(ConnectionId id, Time now) {
+    Call& call = calls_.at(id);
+    call.peer->race->connected(*call.runner, now);
+    say(call, call.handshake.say_hello(), now);
+}
+
+std::size_t Switchboard::wanted(ConnectionId id) const {
+    const auto found = calls_.find(id);
+    return found == calls_.end() ? 0 : found->second.handshake.wanted();
+}
+
+void Switchboard::on_bytes(ConnectionId id, Bytes bytes, Time now) {
+    Call& call = calls_.at(id);
+    switch (call.handshake.receive(bytes)) {
+        case Event::incomplete: return;
+        case Event::impostor:
+            // A blank packet tells a ferry that has dialed the wrong process so, and nothing more.
+            if (!call.runner && call.handshake.wanted() == sizeof(Packet)) wires_.send(id, {});
+            return fail(call, {Cause::impostor}, now);
+        case Event::hello: strangers_.erase(id); return place(call, now);
+        case Event::wait:
+            call.told_to_wait = true;
+            return call.peer->race->told_to_wait(*call.runner, now);
+        case Event::refused: return on_refused(call, now);
+        case Event::proven: return on_proven(call, now);
+        case Event::granted: return confirm(call, now);
+        case Event::confirmed:
+            if (const auto error = wires_.meet(id, call.handshake.greeting())) {
+                return fail(call, Outcome::of(error), now);
+            }
+            return establish(call, now);
+    }
+}
+
+void Switchboard::on_closed(ConnectionId id, std::error_code error, Time now) {
+    fail(calls_.at(id), error ? Outcome::of(error) : Outcome{Cause::hung_up}, now);
+}
+
+// Finds whom a hello is from. A name that is not known to be the job's is never looked up.
+void Switchboard::place(Call& call, Time now) {
+    call.carrier = carrier_named(call.handshake.component());
+    if (call.carrier == nullptr || (call.carrier->reach == Reach::network) != bool(call.source)) {
+        return refuse(call, Refusal::component, now);
+    }
+    const WireName& from = call.handshake.hello().from;
+    if (const auto job = jobs_.find(from.job); job != jobs_.end() && from.rank < job->second.size) {
+        const Name name{job->second.name, from.rank};
+        if (name == settings_.self.name) return fail(call, {Cause::impostor}, now);
+        call.peer = &peer_named(name);
+        call.peer->connections.push_back(call.id);
+        if (call.peer->record || call.peer->state == Peer::State::ended) return admit(call, now);
+        peer_agenda_.set(call.peer, now);
+    } else {
+        unplaced_.insert(call.id);
+    }
+    if (std::exchange(call.told_to_wait, true)) return;
+    if (say(call, call.handshake.say_wait(), now)) {
+        call_agenda_.set(call.id, now + settings_.patience.slow_modex());
+    }
+}
+
+// Checks a hello against the record of the peer that it names, and challenges it.
+void Switchboard::admit(Call& call, Time now) {
+    const Peer& peer = *call.peer;
+    if (const Refusal refusal = objection(peer, *call.carrier); refusal != Refusal::none) {
+        return refuse(call, refusal, now);
+    }
+    if (call.source && !publishes(*peer.record, *call.source)) {
+        if (settings_.strict_source) return refuse(call, Refusal::source, now);
+        wires_.note_foreign_source(peer, *call.source);
+    }
+    say(call, call.handshake.say_challenge(peer.record->key, newest_dead(peer)), now);
+}
+
+// The leader alone picks among the connections, so crossed and repeated dials leave just one.
+void Switchboard::on_proven(Call& call, Time now) {
+    Peer& peer = *call.peer;
+    call.told_to_wait = false;
+    if (const Refusal refusal = objection(peer, *call.carrier); refusal != Refusal::none) {
+        return refuse(call, refusal, now);
+    }
+    const bool peer_lost_it = call.handshake.generation() >= peer.generation;
+    if (leads(peer) && newest_dead(peer) != peer.generation && !peer_lost_it) {
+        return refuse(call, Refusal::superfluous, now);
+    }
+    if (call.runner && !say(call, call.handshake.say_proof(newest_dead(peer)), now)) return;
+    if (leads(peer)) grant(call, now);
+}
+
+void Switchboard::on_refused(Call& call, Time now) {
+    const Refusal refusal = call.handshake.refusal();
+    if (refusal == Refusal::closed) return end(*call.peer, Peer::Ending::closed, now);
+    if (refusal == Refusal::given_up) return end(*call.peer, Peer::Ending::given_up, now);
+    fail(call, Outcome::of(refusal), now);
+}
+
+void Switchboard::grant(Call& call, Time now) {
+    Peer& peer = *call.peer;
+    if (peer.granting != 0) fail(calls_.at(peer.granting), Outcome::of(Refusal::superfluous), now);
+    // The peer has lost the link, though this end has not noticed. Should this connection fail
+    // too, the search goes on.
+    link_broke(peer.name, {peer.generation, make_error_code(std::errc::connection_reset), true},
+               now);
+
+    GreetingBytes greeting{};
+    if (const auto error = wires_.greet(call.id, *call.carrier, true, greeting)) {
+        return fail(call, Outcome::of(error), now);
+    }
+    peer.granting = call.id;
+    peer.needs_stream = call.carrier->reach == Reach::network;
+    if (!say(call, call.handshake.say_grant(++peer.generation, greeting), now)) return;
+    // The follower writes into a channel as soon as it has confirmed, and a channel has no replay.
+    // So only the follower may abandon this connection now.
+    if (!peer.needs_stream) call_agenda_.set(call.id, never);
+}
+
+void Switchboard::confirm(Call& call, Time now) {
+    Peer& peer = *call.peer;
+    if (leads(peer)) return fail(call, {Cause::impostor}, now);
+    if (call.handshake.generation() <= peer.generation) {
+        return refuse(call, Refusal::superfluous, now);
+    }
+    GreetingBytes greeting{};
+    std::error_code error = wires_.greet(call.id, *call.carrier, false, greeting);
+    if (!error) error = wires_.meet(call.id, call.handshake.greeting());
+    if (error) return fail(call, Outcome::of(error), now);
+    if (!say(call, call.handshake.say_confirm(greeting), now)) return;
+    peer.generation = call.handshake.generation();
+    peer.needs_stream = call.carrier->reach == Reach::network;
+    establish(call, now);
+}
+
+void Switchboard::establish(Call& call, Time now) {
+    Peer& peer = *call.peer;
+    wires_.establish(call.id, peer);
+    forget(call);
+    enter(peer, Peer::State::linked, now);
+}
+
+void Switchboard::expire(Call& call, Time now) {
+    if (call.handshake.state() == Handshake::State::connecting) {
+        return fail(call, {Cause::no_answer}, now);
+    }
+    fail(call, {call.told_to_wait ? Cause::parked : Cause::silent}, now);
+}
+
+// False if the call has failed, and is gone.
+bool Switchboard::say(Call& call, const Packet& packet, Time now) {
+    if (const auto error = wires_.send(call.id, packet)) {
+        fail(call, Outcome::of(error), now);
+        return false;
+    }
+    call_agenda_.set(call.id, now + settings_.patience.attempt());
+    return true;
+}
+
+void Switchboard::refuse(Call& call, Refusal refusal, Time now) {
+    wires_.send(call.id, call.handshake.say_refuse(refusal));
+    fail(call, Outcome::of(refusal), now);
+}
+
+void Switchboard::fail(Call& call, const Outcome& outcome, Time now) {
+    if (call.runner) {
+        Race& race = *call.peer->race;
+        wires_.note_retry(*call.peer, race.runners()[*call.runner].route, outcome);
+        race.failed(*call.runner, outcome, now);
+        peer_agenda_.set(call.peer, now);
+    } else {
+        wires_.note_turned_away(call.peer, call.source, outcome);
+    }
+    wires_.hang_up(call.id);
+    forget(call);
+}
+
+void Switchboard::forget(Call& call) {
+    const ConnectionId id = call.id;
+    if (call.peer != nullptr) {
+        std::erase(call.peer->connections, id);
+        if (call.peer->granting == id) call.peer->granting = 0;
+    }
+    strangers_.erase(id);
+    unplaced_.erase(id);
+    call_agenda_.set(id, never);
+    calls_.erase(id);
+}
+
+const Carrier* Switchboard::carrier_named(const std::string& name) const {
+    const auto found = std::find_if(settings_.carriers.begin(), settings_.carriers.end(),
+                                    [&](const Carrier& carrier) { return carrier.name == name; });
+    return found == settings_.carriers.end() ? nullptr : &*found;
+}
+
+}  // namespace ferry::wireup

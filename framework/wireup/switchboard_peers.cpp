@@ -1,0 +1,146 @@
+// The life of a peer: fetching its record, racing its routes, and giving up.
+#include <algorithm>
+
+#include "framework/wireup/switchboard.hpp"
+
+namespace ferry::wireup {
+namespace {
+
+using namespace std::chrono_literals;
+using State = Peer::State;
+using Ending = Peer::Ending;
+
+// "Not there yet" is asked about again soon. A lookup that is not answered at all is repeated
+// rarely, since the modex may be holding every one of them.
+constexpr Duration first_lookup_pause = 2ms;
+constexpr Duration longest_lookup_pause = 500ms;
+constexpr Duration unanswered_lookup_pause = 5s;
+
+}  // namespace
+
+Switchboard::Switchboard(Settings settings, Wires& wires)
+    : settings_(std::move(settings)), wires_(wires), seeds_(settings_.seed) {}
+
+void Switchboard::add_job(const std::string& job, std::uint32_t size, Time now) {
+    jobs_.insert_or_assign(digest_of(job), Job{job, size});
+    for (const ConnectionId id : std::exchange(unplaced_, {})) place(calls_.at(id), now);
+}
+
+void Switchboard::connect(const Name& name, Time now) {
+    Peer& peer = peer_named(name);
+    if (peer.state != State::idle) return;
+    peer.history = {.since = now};
+    seek_link(peer, now);
+}
+
+void Switchboard::link_broke(const Name& name, const Break& broke, Time now) {
+    Peer& peer = peer_named(name);
+    if (peer.state != State::linked || broke.generation != peer.generation) return;
+    // Links that are made and carry nothing do not put the deadline off.
+    if (broke.worked || now - peer.linked_at > settings_.patience.deadline) {
+        peer.history = {.since = now};
+    } else if (peer.history.futile_links++ == 0) {
+        peer.history.since = now;
+    }
+    peer.history.was_linked = true;
+    peer.broke_with = broke.error;
+    seek_link(peer, now);
+}
+
+void Switchboard::session_ended(const Name& name, bool cleanly, Time now) {
+    Peer& peer = peer_named(name);
+    peer.ending = cleanly ? Ending::closed : Ending::given_up;
+    enter(peer, State::ended, now);
+}
+
+void Switchboard::on_record(const Name& name, Bytes record, Time now) {
+    Peer& peer = peer_named(name);
+    if (peer.record || peer.state == State::ended) return;
+    if (record.empty()) {
+        const Duration pause = first_lookup_pause * (1 << std::min(peer.lookups, 10U));
+        peer.next_lookup = std::min(peer.next_lookup, now + std::min(pause, longest_lookup_pause));
+        return attend(peer, now);
+    }
+    peer.record = Record::decode(record);
+    if (!peer.record || peer.record->name != name) {
+        peer.record.reset();
+        return end(peer, Ending::bad_record, now);
+    }
+    peer.next_lookup = never;
+    for (const ConnectionId id : std::vector(peer.connections)) admit(calls_.at(id), now);
+    if (peer.state == State::fetching) seek_link(peer, now);
+}
+
+Time Switchboard::next_event() const noexcept {
+    return std::min(peer_agenda_.next(), call_agenda_.next());
+}
+
+void Switchboard::on_time(Time now) {
+    while (const auto id = call_agenda_.take_due(now)) expire(calls_.at(*id), now);
+    while (const auto peer = peer_agenda_.take_due(now)) attend(**peer, now);
+}
+
+Peer& Switchboard::peer_named(const Name& name) {
+    return peers_.try_emplace(name, Peer{name}).first->second;
+}
+
+void Switchboard::seek_link(Peer& peer, Time now) {
+    if (!peer.record) return enter(peer, State::fetching, now);
+    std::vector<Route> routes =
+        rank_routes(settings_.carriers, settings_.nics, settings_.self, *peer.record);
+    std::erase_if(routes, [&](const Route& route) {
+        return peer.needs_stream && route.carrier.reach != Reach::network;
+    });
+    if (routes.empty()) return end(peer, Ending::no_route, now);
+    peer.race.emplace(routes, settings_.patience, peer.history, now, seeds_());
+    enter(peer, State::dialing, now);
+}
+
+// The one place where a peer's state changes.
+void Switchboard::enter(Peer& peer, State state, Time now) {
+    peer.state = state;
+    if (state == State::linked) peer.linked_at = now;
+    if (state == State::linked || state == State::ended) {
+        peer.race.reset();
+        // Inbound calls may stay: one could be the peer's answer to a break that is news here.
+        for (const ConnectionId id : std::vector(peer.connections)) {
+            Call& call = calls_.at(id);
+            if (!call.runner && state == State::linked) continue;
+            wires_.hang_up(id);
+            forget(call);
+        }
+    }
+    peer_agenda_.set(&peer, now);
+}
+
+void Switchboard::end(Peer& peer, Ending ending, Time now) {
+    peer.ending = ending;
+    wires_.give_up(peer);
+    enter(peer, State::ended, now);
+}
+
+// Does what is due for the peer, and works out when to come back.
+void Switchboard::attend(Peer& peer, Time now) {
+    Time next = never;
+    if (peer.state == State::fetching) {
+        next = peer.history.since + settings_.patience.deadline;
+        if (now >= next) return end(peer, Ending::no_record, now);
+    }
+    if (!peer.record && (peer.state == State::fetching || !peer.connections.empty())) {
+        if (peer.next_lookup == never || now >= peer.next_lookup) {
+            ++peer.lookups;
+            peer.next_lookup =
+                now + std::min(unanswered_lookup_pause, settings_.patience.attempt());
+            wires_.look_up(peer.name);
+        }
+        next = std::min(next, peer.next_lookup);
+    }
+    if (peer.state == State::dialing) {
+        if (peer.race->is_lost(now)) return end(peer, Ending::no_link, now);
+        while (const auto runner = peer.race->start_next(now)) dial(peer, *runner, now);
+        next = peer.race->next_event();
+    }
+    peer_agenda_.set(&peer, next);
+}
+
+}  // namespace ferry::wireup

@@ -1,0 +1,194 @@
+#include "framework/wireup/wireup.hpp"
+
+#include "framework/wireup/diagnosis.hpp"
+#include "framework/wireup/socket.hpp"
+
+namespace ferry::wireup {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Enough to drain a backlog in a few turns, while the tick and other sockets still get theirs.
+constexpr int accepts_per_turn = 64;
+// A listener that cannot accept stays readable. It rests this long, so as not to spin.
+constexpr Duration rest_without_descriptors = 100ms;
+
+bool is_shortage(int error) {
+    return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM;
+}
+
+}  // namespace
+
+Wireup::Wireup(Surroundings surroundings, Switchboard::Settings settings,
+               std::vector<Descriptor> listeners)
+    : around_(std::move(surroundings)),
+      switchboard_(std::move(settings), *this),
+      timer_(around_.loop, [this] { settle(); }) {
+    for (Descriptor& socket : listeners) {
+        const int number = socket.get();
+        const auto on_ready = [this, number] { accept_from(listeners_.at(number)); };
+        listeners_.try_emplace(number, std::move(socket), around_.loop, on_ready)
+            .first->second.ready.when_readable(number);
+    }
+}
+
+void Wireup::accept_from(Socket& listener) {
+    listener.ready.when_readable(listener.descriptor.get());
+    for (int turn = 0; turn < accepts_per_turn; ++turn) {
+        SocketAddress source;
+        Descriptor socket = open_descriptor([&] {
+            return accept4(listener.descriptor.get(), source.get(), &source.size,
+                           SOCK_NONBLOCK | SOCK_CLOEXEC);
+        });
+        const std::error_code error = socket ? std::error_code() : last_error();
+        if (socket) {
+            const ConnectionId id =
+                switchboard_.on_accepted(Address::of(source.get()), Clock::now());
+            track(id, std::move(socket));
+            serve(id);
+        } else if (!is_shortage(error.value()) || turn > 0) {
+            break;  // A shortage is reported even when nobody is waiting. The next turn will tell.
+        } else if (!switchboard_.evict_stranger(Clock::now())) {
+            if (!std::exchange(reported_shortage_, true)) {
+                around_.log.say(help::render("cannot-accept", {{"error", describe(error)}}));
+            }
+            listener.ready.after(rest_without_descriptors);
+            break;
+        }
+    }
+    settle();
+}
+
+Wireup::Connection& Wireup::track(ConnectionId id, Descriptor socket) {
+    const auto on_ready = [this, id] {
+        serve(id);
+        settle();
+    };
+    return connections_.try_emplace(id, std::move(socket), around_.loop, on_ready).first->second;
+}
+
+void Wireup::serve(ConnectionId id) {
+    if (Connection& connection = connections_.at(id); std::exchange(connection.connecting, false)) {
+        if (const auto error = connect_result(connection.descriptor)) {
+            return switchboard_.on_closed(id, error, Clock::now());
+        }
+        switchboard_.on_connected(id, Clock::now());
+    }
+    while (const std::size_t wanted = switchboard_.wanted(id)) {
+        Connection& connection = connections_.at(id);
+        std::array<std::byte, sizeof(Packet)> buffer{};
+        Received received = receive_some(connection.descriptor, std::span(buffer).first(wanted));
+        if (received.error == std::errc::resource_unavailable_try_again) {
+            return connection.ready.when_readable(connection.descriptor.get());
+        }
+        if (received.error || received.size == 0) {
+            return switchboard_.on_closed(id, received.error, Clock::now());
+        }
+        if (received.passed) connection.passed = std::move(received.passed);
+        switchboard_.on_bytes(id, std::span(buffer).first(received.size), Clock::now());
+    }
+}
+
+void Wireup::settle() {
+    const Time now = Clock::now();
+    switchboard_.on_time(now);
+    if (const Time next = switchboard_.next_event(); next != never) {
+        timer_.after(next - now);
+    } else {
+        timer_.cancel();
+    }
+}
+
+std::error_code Wireup::dial(ConnectionId id, const Route& route) {
+    Descriptor socket;
+    if (const auto error = start_connect(route, socket)) return error;
+    Connection& connection = track(id, std::move(socket));
+    connection.connecting = true;
+    connection.ready.when_writable(connection.descriptor.get());
+    return {};
+}
+
+std::error_code Wireup::send(ConnectionId id, const Packet& packet) {
+    Connection& connection = connections_.at(id);
+    return send_whole(connection.descriptor, bytes_of(packet),
+                      std::exchange(connection.to_pass, {}));
+}
+
+std::error_code Wireup::greet(ConnectionId id, const Carrier& carrier, bool leads,
+                              GreetingBytes& mine) {
+    Connection& connection = connections_.at(id);
+    for (const mca::Candidate* candidate : around_.components.in_use()) {
+        if (candidate->name() == carrier.name) connection.candidate = candidate;
+    }
+    Greeting greeting;
+    std::error_code error;
+    do {
+        connection.joint = connection.candidate->component->join(leads);
+        error = connection.joint ? connection.joint->greet(greeting)
+                                 : make_error_code(std::errc::not_enough_memory);
+    } while (error == std::errc::too_many_files_open && raise_descriptor_limit());
+    mine = greeting.bytes;
+    connection.to_pass = std::move(greeting.descriptor);
+    return error;
+}
+
+std::error_code Wireup::meet(ConnectionId id, const GreetingBytes& theirs) {
+    Connection& connection = connections_.at(id);
+    return connection.joint->meet({theirs, std::move(connection.passed)});
+}
+
+void Wireup::establish(ConnectionId id, const Peer& peer) {
+    Connection& connection = connections_.at(id);
+    const std::string& component = connection.candidate->name();
+    around_.log.detail(help::render(
+        "linked", {{"peer", who(peer)}, {"component", component}, {"number", peer.generation}}));
+    connection.ready.cancel();
+    Link link = connection.joint->finish(std::move(connection.descriptor));
+    around_.tell(
+        {peer.name, News::Linked{std::move(link), peer.generation, component.c_str(), who(peer)}});
+    connections_.erase(id);
+}
+
+void Wireup::give_up(const Peer& peer) {
+    const Status status = peer.ending == Peer::Ending::closed ? FERRY_CLOSED
+                          : peer.history.was_linked           ? FERRY_PEER_LOST
+                                                              : FERRY_UNREACHABLE;
+    help::Text why = diagnose(peer, switchboard_.settings(), around_.selection, Clock::now());
+    around_.tell({peer.name, News::Ended{status, std::move(why)}});
+}
+
+void Wireup::note_retry(const Peer& peer, const Route& route, const Outcome& outcome) {
+    if (outcome.refusal == Refusal::superfluous) return;
+    around_.log.detail(help::render("attempt-failed", {{"peer", who(peer)},
+                                                       {"component", route.carrier.name},
+                                                       {"route", route.text()},
+                                                       {"outcome", describe(outcome)}}));
+    around_.tell({peer.name, News::Retried{}});
+}
+
+void Wireup::note_turned_away(const Peer* peer, const std::optional<Address>& source,
+                              const Outcome& outcome) {
+    const bool refused =
+        outcome.cause == Outcome::Cause::impostor ||
+        (outcome.cause == Outcome::Cause::refused && outcome.refusal != Refusal::superfluous);
+    if (peer != nullptr && !refused) return;  // The peer has dropped a dial that it did not need.
+    const help::Text from = source ? help::Text::escape(source->text()) : help::render("this-host");
+    around_.log.detail(
+        help::render("turned-away", {{"source", from}, {"outcome", describe(outcome)}}));
+    if (peer == nullptr) {
+        strangers_.fetch_add(1, std::memory_order_relaxed);
+    } else {
+        around_.tell({peer->name, News::TurnedAway{}});
+    }
+}
+
+void Wireup::note_foreign_source(const Peer& peer, const Address& source) {
+    around_.log.detail(
+        help::render("foreign-source", {{"peer", who(peer)}, {"source", source.text()}}));
+}
+
+help::Text Wireup::who(const Peer& peer) const {
+    return describe(peer, switchboard_.settings().self.name);
+}
+
+}  // namespace ferry::wireup

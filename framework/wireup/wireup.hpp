@@ -1,0 +1,87 @@
+// Joins the switchboard to real sockets, timers and components. Runs on the progress thread.
+#pragma once
+
+#include <atomic>
+
+#include "framework/core/log.hpp"
+#include "framework/mca/components.hpp"
+#include "framework/wireup/news.hpp"
+#include "framework/wireup/switchboard.hpp"
+#include "progress/loop.hpp"
+
+namespace ferry::wireup {
+
+class Wireup final : Wires {
+public:
+    struct Surroundings {
+        progress::Loop& loop;
+        const mca::Components& components;
+        help::Text selection;
+        core::Log& log;
+        std::function<void(const Name&)> look_up;
+        std::function<void(News)> tell;
+    };
+
+    Wireup(Surroundings surroundings, Switchboard::Settings settings,
+           std::vector<Descriptor> listeners);
+
+    /// Gives the switchboard an event: `event(switchboard, now)`.
+    template <typename Event>
+    void feed(Event event) {
+        event(switchboard_, Clock::now());
+        settle();
+    }
+
+    /// Any thread.
+    [[nodiscard]] std::uint64_t strangers() const noexcept {
+        return strangers_.load(std::memory_order_relaxed);
+    }
+
+private:
+    struct Socket {
+        Socket(Descriptor opened, progress::Loop& loop, std::function<void()> on_ready)
+            : descriptor(std::move(opened)), ready(loop, std::move(on_ready)) {}
+
+        Descriptor descriptor;
+        progress::Event ready;
+    };
+    struct Connection : Socket {
+        using Socket::Socket;
+
+        bool connecting = false;
+        const mca::Candidate* candidate = nullptr;
+        std::unique_ptr<Joint> joint;
+        Descriptor to_pass;
+        Descriptor passed;
+    };
+
+    void look_up(const Name& name) override { around_.look_up(name); }
+    std::error_code dial(ConnectionId id, const Route& route) override;
+    std::error_code send(ConnectionId id, const Packet& packet) override;
+    void hang_up(ConnectionId id) override { connections_.erase(id); }
+    std::error_code greet(ConnectionId id, const Carrier& carrier, bool leads,
+                          GreetingBytes& mine) override;
+    std::error_code meet(ConnectionId id, const GreetingBytes& theirs) override;
+    void establish(ConnectionId id, const Peer& peer) override;
+    void give_up(const Peer& peer) override;
+    void note_retry(const Peer& peer, const Route& route, const Outcome& outcome) override;
+    void note_turned_away(const Peer* peer, const std::optional<Address>& source,
+                          const Outcome& outcome) override;
+    void note_foreign_source(const Peer& peer, const Address& source) override;
+
+    void accept_from(Socket& listener);
+    Connection& track(ConnectionId id, Descriptor socket);
+    void serve(ConnectionId id);
+    void settle();
+    [[nodiscard]] help::Text who(const Peer& peer) const;
+
+    Surroundings around_;
+    Switchboard switchboard_;
+    std::map<int, Socket> listeners_;
+    std::map<ConnectionId, Connection> connections_;
+    progress::Event timer_;
+    std::atomic<std::uint64_t> strangers_{0};
+    bool reported_shortage_ = false;
+};
+
+}  // namespace ferry::wireup

@@ -1,0 +1,77 @@
+project(
+  'ferry',
+  'c',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>= 1.0',
+  default_options: ['cpp_std=c++20', 'c_std=c11', 'buildtype=release', 'warning_level=3'],
+)
+
+compiler = meson.get_compiler('cpp')
+add_project_arguments(
+  compiler.get_supported_arguments(
+    '-Wconversion',
+    '-Wshadow=local',
+    '-Wno-missing-field-initializers',
+    # ThreadSanitizer does not model fences. Ferry's only ones guard against a missed wake-up.
+    '-Wno-tsan',
+    '-fno-plt',
+  ),
+  language: 'cpp',
+)
+
+fmt_dep = dependency('fmt', include_type: 'system')
+threads_dep = dependency('threads')
+library_deps = [
+  dependency('libevent_core', include_type: 'system'),
+  dependency('libsodium', include_type: 'system'),
+  dependency('pmix', version: '>= 4.2', include_type: 'system'),
+  dependency('dl'),
+  fmt_dep,
+  threads_dep,
+]
+public_headers = include_directories('framework/include')
+all_headers = [include_directories('.'), public_headers]
+
+subdir('help_text')
+subdir('pmix_glue')
+subdir('progress')
+subdir('framework')
+
+# The tests of inner parts link this. Everything else uses the shared library.
+internals = static_library(
+  'ferry_internals',
+  help_text_sources + pmix_glue_sources + progress_sources + framework_sources,
+  include_directories: all_headers,
+  dependencies: library_deps,
+  gnu_symbol_visibility: 'inlineshidden',
+)
+exports = meson.current_source_dir() / 'framework/exports.map'
+libferry = shared_library(
+  'ferry',
+  link_whole: internals,
+  dependencies: library_deps,
+  # Never unloaded: PMIx may answer a lookup, and fork runs a handler, long after a context closes.
+  link_args: ['-Wl,--version-script=' + exports, '-Wl,-z,nodelete'],
+  link_depends: exports,
+  version: meson.project_version(),
+  install: true,
+)
+ferry_dep = declare_dependency(link_with: libferry, include_directories: public_headers)
+import('pkgconfig').generate(
+  name: 'ferry',
+  description: 'A byte transfer layer for MPI runtimes',
+  libraries: ['-L${libdir}', '-lferry'],
+)
+
+subdir('components')
+# The library looks for plugins in the folder `ferry` beside itself, in a build tree too.
+plugin_folder = custom_target(
+  'plugin-folder',
+  output: 'ferry',
+  command: ['ln', '-sfn', 'components', '@OUTPUT@'],
+  build_by_default: true,
+)
+
+subdir('tools')
+subdir('tests')

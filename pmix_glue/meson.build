@@ -1,0 +1,1 @@
+pmix_glue_sources = files('launcher.cpp', 'pmix_modex.cpp')

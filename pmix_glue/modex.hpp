@@ -1,0 +1,59 @@
+// The job's out-of-band exchange: each rank publishes one record, and fetches others' on demand.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+
+namespace ferry::modex {
+
+struct Membership {
+    std::string job;
+    std::uint32_t rank = 0;
+    std::uint32_t size = 1;
+    std::uint32_t local_size = 1;
+};
+
+class Failure : public std::runtime_error {
+public:
+    using runtime_error::runtime_error;
+};
+
+class Modex {
+public:
+    using Record = std::span<const std::byte>;
+    /// Takes the record, or an empty one for "not there yet". It runs at most once, on any thread,
+    /// perhaps after the modex is gone.
+    using Answer = std::function<void(Record)>;
+
+    Modex() = default;
+    Modex(const Modex&) = delete;
+    Modex& operator=(const Modex&) = delete;
+    virtual ~Modex() = default;
+
+    [[nodiscard]] virtual const Membership& membership() const noexcept = 0;
+    /// Once, on the opening thread. Throws Failure.
+    virtual void publish(Record record) = 0;
+    /// Does not wait for the record, but may wait for a lock that the launcher holds.
+    virtual void look_up(const std::string& job, std::uint32_t rank, Answer answer) = 0;
+};
+
+/// One of several processes started by a launcher that offers no PMIx.
+struct ForeignLaunch {
+    enum class Launcher { slurm, other };
+
+    Launcher launcher;
+    std::uint32_t size;
+    bool first;  ///< Whether this is the launcher's process 0.
+};
+std::optional<ForeignLaunch> foreign_launch();
+
+/// The launcher's PMIx or, with no launcher, a job of one. Throws Failure.
+std::unique_ptr<Modex> join_launcher();
+
+}  // namespace ferry::modex

@@ -1,0 +1,112 @@
+#include "pmix_glue/pmix_modex.hpp"
+
+#include <pmix.h>
+
+#include <atomic>
+#include <cstdlib>
+
+namespace ferry::modex {
+namespace {
+
+void require(pmix_status_t status, const char* call) {
+    if (status != PMIX_SUCCESS) throw Failure(std::string(call) + ": " + PMIx_Error_string(status));
+}
+
+pmix_proc_t process(const std::string& job, pmix_rank_t rank) {
+    pmix_proc_t named{};
+    job.copy(named.nspace, PMIX_MAX_NSLEN);
+    named.rank = rank;
+    return named;
+}
+
+std::uint32_t job_number(const std::string& job, const char* key) {
+    const pmix_proc_t whole_job = process(job, PMIX_RANK_WILDCARD);
+    pmix_value_t* value = nullptr;
+    require(PMIx_Get(&whole_job, key, nullptr, 0, &value), key);
+    const std::unique_ptr<pmix_value_t, void (*)(void*)> owner(value, std::free);
+    if (value == nullptr || value->type != PMIX_UINT32) require(PMIX_ERR_TYPE_MISMATCH, key);
+    return value->data.uint32;
+}
+
+// A key is written once, since readers cache it. So the n-th context that a process opens has a
+// key of its own, and meets the n-th context of each other rank.
+std::string next_key() {
+    static std::atomic<unsigned> opened{0};
+    return "ferry.record." + std::to_string(opened.fetch_add(1, std::memory_order_relaxed));
+}
+
+// PMIx counts references, so this is safe inside a runtime that uses PMIx itself.
+class Client {
+public:
+    Client() {
+        const pmix_status_t status = PMIx_Init(&self, nullptr, 0);
+        if (status == PMIX_ERR_UNREACH) PMIx_Finalize(nullptr, 0);  // It went on as a job of one.
+        require(status, "PMIx_Init");
+    }
+    Client(const Client&) = delete;
+    Client& operator=(const Client&) = delete;
+    ~Client() { PMIx_Finalize(nullptr, 0); }
+
+    pmix_proc_t self{};
+};
+
+// PMIx keeps pointers to all of this until it calls back, which may be never.
+struct Lookup {
+    pmix_proc_t peer;
+    std::string key;
+    pmix_info_t patience;
+    Modex::Answer answer;
+};
+
+void answer_lookup(pmix_status_t status, pmix_value_t* value, void* data) noexcept {
+    const std::unique_ptr<Lookup> lookup(static_cast<Lookup*>(data));
+    if (status != PMIX_SUCCESS || value == nullptr || value->type != PMIX_BYTE_OBJECT) {
+        lookup->answer({});
+    } else {
+        lookup->answer(std::as_bytes(std::span(value->data.bo.bytes, value->data.bo.size)));
+    }
+}
+
+class PmixModex final : public Modex {
+public:
+    PmixModex() {
+        membership_.job = client_.self.nspace;
+        membership_.rank = client_.self.rank;
+        membership_.size = job_number(membership_.job, PMIX_JOB_SIZE);
+        membership_.local_size = job_number(membership_.job, PMIX_LOCAL_SIZE);
+    }
+
+    [[nodiscard]] const Membership& membership() const noexcept override { return membership_; }
+
+    void publish(Record record) override {
+        std::string copy(reinterpret_cast<const char*>(record.data()), record.size());
+        pmix_value_t value{};
+        value.type = PMIX_BYTE_OBJECT;
+        value.data.bo = {copy.data(), copy.size()};
+        require(PMIx_Put(PMIX_GLOBAL, key_.c_str(), &value), "PMIx_Put");
+        require(PMIx_Commit(), "PMIx_Commit");
+    }
+
+    void look_up(const std::string& job, std::uint32_t rank, Answer answer) override {
+        // Left to itself, the server gives up on a rank that has not committed within 2 s.
+        const int seconds = 60;
+        auto* lookup = new Lookup{process(job, rank), key_, {}, std::move(answer)};
+        PMIx_Info_load(&lookup->patience, PMIX_TIMEOUT, &seconds, PMIX_INT);
+        const pmix_status_t status = PMIx_Get_nb(&lookup->peer, lookup->key.c_str(),
+                                                 &lookup->patience, 1, answer_lookup, lookup);
+        if (status != PMIX_SUCCESS) answer_lookup(status, nullptr, lookup);
+    }
+
+private:
+    Client client_;
+    Membership membership_;
+    std::string key_ = next_key();
+};
+
+}  // namespace
+
+std::unique_ptr<Modex> join_pmix() {
+    return std::make_unique<PmixModex>();
+}
+
+}  // namespace ferry::modex

@@ -1,0 +1,95 @@
+#include "progress/loop.hpp"
+
+#include <event2/event.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+
+#include "progress/thread.hpp"
+
+namespace ferry::progress {
+namespace {
+
+event_base* make_base() {
+    const std::unique_ptr<event_config, void (*)(event_config*)> config(event_config_new(),
+                                                                        event_config_free);
+    if (!config) throw std::bad_alloc();
+    // The default clock advances in steps of up to 10 ms, too coarse for a 1 ms tick.
+    event_config_set_flag(config.get(), EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV |
+                                            EVENT_BASE_FLAG_PRECISE_TIMER |
+                                            EVENT_BASE_FLAG_NO_CACHE_TIME);
+    event_base* base = event_base_new_with_config(config.get());
+    if (base == nullptr) throw std::system_error(errno, std::generic_category(), "event loop");
+    return base;
+}
+
+}  // namespace
+
+Loop::Loop(std::function<void(const char*)> on_exception)
+    : on_exception_(std::move(on_exception)), base_(make_base(), event_base_free) {}
+
+Loop::~Loop() = default;
+
+void Loop::start() {
+    thread_ = start_thread("ferry-progress", [this] {
+        ask_for_prompt_wakeups();
+        event_base_loop(base_.get(), EVLOOP_NO_EXIT_ON_EMPTY);
+    });
+}
+
+void Loop::stop() noexcept {
+    event_base_loopbreak(base_.get());
+}
+
+void Loop::join() {
+    if (thread_.joinable()) thread_.join();
+}
+
+Event::Event(Loop& loop, std::function<void()> callback)
+    : loop_(loop),
+      callback_(std::move(callback)),
+      event_(event_new(loop.base_.get(), -1, 0, fire, this), event_free) {
+    if (!event_) throw std::bad_alloc();
+}
+
+Event::~Event() = default;
+
+void Event::when_readable(int descriptor) noexcept {
+    aim(descriptor, EV_READ);
+    event_add(event_.get(), nullptr);
+}
+
+void Event::when_writable(int descriptor) noexcept {
+    aim(descriptor, EV_WRITE);
+    event_add(event_.get(), nullptr);
+}
+
+void Event::after(std::chrono::nanoseconds delay) noexcept {
+    const auto micros =
+        std::max<std::int64_t>(std::chrono::ceil<std::chrono::microseconds>(delay).count(), 0);
+    const timeval timeout{micros / 1'000'000, micros % 1'000'000};
+    aim(-1, 0);
+    event_add(event_.get(), &timeout);
+}
+
+void Event::cancel() noexcept {
+    event_del(event_.get());
+}
+
+void Event::aim(int descriptor, short what) noexcept {
+    cancel();
+    event_assign(event_.get(), loop_.base_.get(), descriptor, what, fire, this);
+}
+
+void Event::fire(int /*descriptor*/, short /*what*/, void* self) noexcept {
+    Loop& loop = static_cast<Event*>(self)->loop_;
+    try {
+        const auto callback = static_cast<Event*>(self)->callback_;  // Outlives the event.
+        callback();
+    } catch (const std::exception& error) {
+        loop.on_exception_(error.what());
+    }
+}
+
+}  // namespace ferry::progress

@@ -1,0 +1,60 @@
+// The libevent loop behind the progress thread, and the events that it watches. Before start() and
+// after stop() they belong to their maker; in between, to the loop's thread alone.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <thread>
+
+struct event;
+struct event_base;
+
+namespace ferry::progress {
+
+class Loop {
+public:
+    /// `on_exception` hears of anything that a callback throws. The loop carries on.
+    explicit Loop(std::function<void(const char* what)> on_exception);
+    Loop(const Loop&) = delete;
+    Loop& operator=(const Loop&) = delete;
+    ~Loop();
+
+    void start();
+    /// From a callback: makes the thread end.
+    void stop() noexcept;
+    /// From another thread: waits for it to end.
+    void join();
+
+private:
+    friend class Event;
+
+    std::function<void(const char*)> on_exception_;
+    std::unique_ptr<event_base, void (*)(event_base*)> base_;
+    std::thread thread_;
+};
+
+/// A callback that runs once each time it is scheduled. It may destroy its own event.
+class Event {
+public:
+    Event(Loop& loop, std::function<void()> callback);
+    Event(const Event&) = delete;
+    Event& operator=(const Event&) = delete;
+    ~Event();
+
+    // Each of these replaces whatever was scheduled before.
+    void when_readable(int descriptor) noexcept;
+    void when_writable(int descriptor) noexcept;
+    void after(std::chrono::nanoseconds delay) noexcept;
+    void cancel() noexcept;
+
+private:
+    static void fire(int descriptor, short what, void* self) noexcept;
+    void aim(int descriptor, short what) noexcept;
+
+    Loop& loop_;
+    std::function<void()> callback_;
+    std::unique_ptr<event, void (*)(event*)> event_;
+};
+
+}  // namespace ferry::progress

@@ -1,0 +1,1 @@
+progress_sources = files('loop.cpp', 'thread.cpp', 'worker.cpp')

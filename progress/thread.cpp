@@ -1,0 +1,61 @@
+#include "progress/thread.hpp"
+
+#include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdint>
+
+namespace ferry::progress {
+namespace {
+
+class SignalsBlocked {
+public:
+    SignalsBlocked() noexcept {
+        sigset_t all;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before_);
+    }
+    SignalsBlocked(const SignalsBlocked&) = delete;
+    SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+private:
+    sigset_t before_{};
+};
+
+// The kernel's struct sched_attr, which glibc does not declare.
+struct Scheduling {
+    std::uint32_t size;
+    std::uint32_t policy;
+    std::uint64_t flags;
+    std::int32_t nice;
+    std::uint32_t priority;
+    std::uint64_t runtime_ns;
+    std::uint64_t deadline_ns;
+    std::uint64_t period_ns;
+};
+
+}  // namespace
+
+std::thread start_thread(const char* name, std::function<void()> body) {
+    const SignalsBlocked inherited;
+    return std::thread([name, body = std::move(body)] {
+        pthread_setname_np(pthread_self(), name);
+        body();
+    });
+}
+
+// Since Linux 6.12 a waking thread preempts one that has a longer slice; 100 us is the shortest.
+// Older kernels ignore the request.
+void ask_for_prompt_wakeups() noexcept {
+    Scheduling scheduling{};
+    if (syscall(SYS_sched_getattr, 0, &scheduling, sizeof scheduling, 0) != 0) return;
+    if (scheduling.policy != SCHED_OTHER) return;
+    scheduling.runtime_ns = 100'000;
+    syscall(SYS_sched_setattr, 0, &scheduling, 0);
+}
+
+}  // namespace ferry::progress

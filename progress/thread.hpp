@@ -1,0 +1,15 @@
+// Threads that stay out of the application's way.
+#pragma once
+
+#include <functional>
+#include <thread>
+
+namespace ferry::progress {
+
+/// Starts a thread with every signal blocked, so that the application's handlers never run on it.
+std::thread start_thread(const char* name, std::function<void()> body);
+
+/// Lets the calling thread, which runs in short bursts, preempt a computing thread on its core.
+void ask_for_prompt_wakeups() noexcept;
+
+}  // namespace ferry::progress

@@ -1,0 +1,64 @@
+#include "progress/worker.hpp"
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+
+#include "progress/thread.hpp"
+
+namespace ferry::progress {
+
+struct Worker::Queue {
+    void serve() {
+        std::unique_lock lock(mutex);
+        while (true) {
+            changed.wait(lock, [this] { return ending || !tasks.empty(); });
+            if (ending) return;
+            const auto task = std::move(tasks.front());
+            lock.unlock();
+            task();
+            lock.lock();
+            tasks.pop_front();
+            changed.notify_all();
+        }
+    }
+
+    std::mutex mutex;  // Never held while a task runs.
+    std::condition_variable changed;
+    std::deque<std::function<void()>> tasks;  // The running task keeps its place at the front.
+    bool ending = false;
+};
+
+Worker::Worker(const char* name) : name_(name), queue_(std::make_shared<Queue>()) {}
+
+Worker::~Worker() {
+    {
+        const std::lock_guard lock(queue_->mutex);
+        queue_->ending = true;
+        queue_->changed.notify_all();
+    }
+    if (thread_.joinable()) thread_.join();
+}
+
+void Worker::run(std::function<void()> task) {
+    const std::lock_guard lock(queue_->mutex);
+    if (!thread_.joinable()) thread_ = start_thread(name_, [queue = queue_] { queue->serve(); });
+    queue_->tasks.push_back(std::move(task));
+    queue_->changed.notify_all();
+}
+
+std::size_t Worker::backlog() const {
+    const std::lock_guard lock(queue_->mutex);
+    return queue_->tasks.size();
+}
+
+bool Worker::finish_within(std::chrono::milliseconds patience) {
+    std::unique_lock lock(queue_->mutex);
+    return queue_->changed.wait_for(lock, patience, [this] { return queue_->tasks.empty(); });
+}
+
+void Worker::abandon() {
+    if (thread_.joinable()) thread_.detach();
+}
+
+}  // namespace ferry::progress

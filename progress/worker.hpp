@@ -1,0 +1,37 @@
+// A thread for calls that may block, so that the progress thread never makes them.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <thread>
+
+namespace ferry::progress {
+
+/// Runs tasks in order. Its thread starts with the first one. Any thread may call.
+class Worker {
+public:
+    explicit Worker(const char* name);
+    Worker(const Worker&) = delete;
+    Worker& operator=(const Worker&) = delete;
+    /// Drops the tasks that have not begun, and waits for the one that has.
+    ~Worker();
+
+    /// The task must not throw.
+    void run(std::function<void()> task);
+    [[nodiscard]] std::size_t backlog() const;
+    /// False if tasks remain when the time is up.
+    bool finish_within(std::chrono::milliseconds patience);
+    /// Before destruction: leaves a task that is stuck to end by itself.
+    void abandon();
+
+private:
+    struct Queue;
+
+    const char* name_;
+    std::shared_ptr<Queue> queue_;
+    std::thread thread_;
+};
+
+}  // namespace ferry::progress

@@ -1,0 +1,32 @@
+// What the programs' command lines share: --help, --version, and --mca NAME VALUE.
+#pragma once
+
+#include <ferry/ferry.hpp>
+
+#include <functional>
+
+namespace ferry::tools {
+
+class CommandLine {
+public:
+    CommandLine(const std::string& program, const std::string& description);
+    CommandLine(const CommandLine&) = delete;
+    CommandLine& operator=(const CommandLine&) = delete;
+    ~CommandLine();
+
+    void flag(const std::string& name, bool& value, const std::string& help);
+    /// A whole number from 1 up.
+    void count(const std::string& name, int& value, const std::string& help);
+    /// One or more words from `allowed`.
+    void words(const std::string& name, std::vector<std::string>& values,
+               const std::vector<std::string>& allowed, const std::string& help);
+
+    /// Parses the arguments and runs `program`. Returns the exit status.
+    int run(int argc, char** argv, const std::function<int(const Options&)>& program);
+
+private:
+    struct Parser;
+    std::unique_ptr<Parser> parser_;
+};
+
+}  // namespace ferry::tools

@@ -1,0 +1,27 @@
+# The programs use the public API alone, and find the library wherever the prefix is moved.
+up_to_prefix = '$ORIGIN'
+foreach folder : get_option('bindir').split('/')
+  up_to_prefix = up_to_prefix / '..'
+endforeach
+
+command_line = static_library(
+  'command_line',
+  'command_line.cpp',
+  dependencies: [ferry_dep, dependency('CLI11', include_type: 'system')],
+)
+programs = {
+  'bench': [files('bench/bench.cpp', 'bench/p2p.cpp', 'bench/pair.cpp'), [fmt_dep]],
+  'info': [files('info/info.cpp'), [fmt_dep, dependency('nlohmann_json', include_type: 'system')]],
+  'ring': [files('ring/main.cpp', 'ring/ring.cpp'), []],
+}
+tools = []
+foreach name, parts : programs
+  tools += executable(
+    'ferry-' + name,
+    parts[0],
+    dependencies: [ferry_dep] + parts[1],
+    link_with: command_line,
+    install: true,
+    install_rpath: up_to_prefix / get_option('libdir'),
+  )
+endforeach
