@@ -4,7 +4,7 @@ project(
   'cpp',
   version: '0.1.0',
   meson_version: '>= 1.0',
-  default_options: ['cpp_std=c++20', 'c_std=c11', 'buildtype=release', 'warning_level=3'],
+  default_options: ['cpp_std=c++20', 'c_std=c11', 'buildtype=release', 'b_lto=true', 'warning_level=3'],
 )
 
 compiler = meson.get_compiler('cpp')
@@ -16,6 +16,7 @@ add_project_arguments(
     # ThreadSanitizer does not model fences. Ferry's only ones guard against a missed wake-up.
     '-Wno-tsan',
     '-fno-plt',
+    '-mprfchw',
   ),
   language: 'cpp',
 )

@@ -2,11 +2,16 @@
 
 #include <sys/socket.h>
 
+#include <cstring>
+
 namespace ferry::sm {
 namespace {
 
 // One poll takes at most so many messages, so that a flood cannot starve the other peers.
 constexpr unsigned longest_batch = Ring::cell_count / 4;
+// About the time that a line takes from one core to another. To look away for longer would delay
+// an answer that is ready.
+constexpr std::chrono::nanoseconds line_crossing{60};
 // More than a reply takes to come, so that a ping-pong never pays for a fence.
 constexpr unsigned idle_polls_before_fence = 64;
 
@@ -28,7 +33,7 @@ SmChannel::SmChannel(Descriptor socket, SharedInbox ours, SharedInbox theirs, bo
 
 std::byte* SmChannel::reserve(std::size_t size) noexcept {
     reserved_express_ = size <= ExpressSlot::capacity && peer_took_lap_ == sent_lap_;
-    return reserved_express_ ? express_out_.bytes.data() : writer_.reserve(size);
+    return reserved_express_ ? staged_.data() : writer_.reserve(size);
 }
 
 bool SmChannel::commit(Tag tag, std::size_t size) noexcept {
@@ -36,7 +41,12 @@ bool SmChannel::commit(Tag tag, std::size_t size) noexcept {
     if (reserved_express_) {
         sent_lap_ = !sent_lap_;
         if (sent_lap_) flags |= Mark::lap;
+        // Back to back, so that the peer's polling cannot take the line between the stores. Word by
+        // word, since a wider load would stall on the narrower stores that filled `staged_`.
+        for (std::size_t at = 0; at < size; at += 8)
+            std::memcpy(&express_out_.bytes[at], &staged_[at], 8);
         express_out_.store({std::uint32_t(size), writer_.cells_written(), tag, flags});
+        look_away_until_ = Clock::now() + line_crossing;
     } else {
         writer_.commit(tag, size, flags);
     }
@@ -46,7 +56,8 @@ bool SmChannel::commit(Tag tag, std::size_t size) noexcept {
 
 bool SmChannel::poll(Receiver& receiver) noexcept {
     if (std::exchange(armed_, false)) ours_->asleep.store(0, std::memory_order_relaxed);
-    bool moved = has_messages() && receiver.takes_messages() && deliver_batch(receiver);
+    bool moved = !is_looking_away() && has_messages() && receiver.takes_messages() &&
+                 deliver_batch(receiver);
     moved |= writer_.regained_room();
     idle_polls_ = moved ? 0 : idle_polls_ + 1;
     if (idle_polls_ == idle_polls_before_fence) ring_again_if_missed();
@@ -57,6 +68,15 @@ bool SmChannel::poll(Receiver& receiver) noexcept {
         receiver.ended(clean ? std::error_code() : make_error_code(std::errc::connection_reset));
     }
     return moved;
+}
+
+// To poll the express line just after sending on it would fetch it back before the peer has written
+// its answer, and the line would then cross twice more.
+bool SmChannel::is_looking_away() noexcept {
+    if (look_away_until_ == Clock::time_point()) return false;
+    if (Clock::now() < look_away_until_) return true;
+    look_away_until_ = {};
+    return false;
 }
 
 bool SmChannel::deliver_batch(Receiver& receiver) noexcept {

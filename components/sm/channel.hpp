@@ -21,8 +21,10 @@ public:
     void close() noexcept override;
 
 private:
+    using Clock = std::chrono::steady_clock;
     enum class State { open, closed, hung_up };
 
+    bool is_looking_away() noexcept;
     bool deliver_batch(Receiver& receiver) noexcept;
     [[nodiscard]] bool is_next_express(Mark mark) const noexcept;
     void ring_if_asleep(std::uint32_t reason) noexcept;
@@ -37,6 +39,8 @@ private:
     const ExpressSlot& express_in_;
 
     bool reserved_express_ = false;
+    alignas(8) decltype(ExpressSlot::bytes) staged_{};
+    Clock::time_point look_away_until_{};
     // Laps of the express slots. Ours is free when the peer has taken the lap that we sent.
     bool sent_lap_ = false;
     bool peer_took_lap_ = false;

@@ -29,6 +29,11 @@ public:
         }
         cell().store({std::uint32_t(size), std::uint16_t(written_.cells + 1), tag, flags});
         ++written_.cells;
+        // Stores reach other cores in order, each waiting for its line. Lines that are claimed
+        // ahead of time cross together.
+        if (written_.cells + claim_ahead - taken_.cells < Ring::cell_count) {
+            __builtin_prefetch(&ring_.cells[(written_.cells + claim_ahead) % Ring::cell_count], 1);
+        }
     }
 
     [[nodiscard]] std::uint16_t cells_written() const noexcept {
@@ -47,6 +52,8 @@ public:
     }
 
 private:
+    static constexpr std::uint32_t claim_ahead = 8;
+
     Cell& cell() noexcept { return ring_.cells[written_.cells % Ring::cell_count]; }
     [[nodiscard]] bool fits(std::uint32_t annex_end) const noexcept {
         return written_.cells - taken_.cells < Ring::cell_count &&

@@ -3,7 +3,7 @@
 namespace ferry::core {
 
 // A runtime may abort at the first sign of a failure, so the explanation is let out before it.
-unsigned Dispatcher::run() noexcept {
+void Dispatcher::run_completions() noexcept {
     // What completes meanwhile waits for the next call, so that this one ends.
     for (OperationQueue batch = std::exchange(completed_, {}); !batch.empty(); ++events_) {
         const Operation operation = batch.pop();
@@ -11,6 +11,9 @@ unsigned Dispatcher::run() noexcept {
         if (operation.request->completion == nullptr) continue;
         gate_.call_out([&] { operation.request->completion(operation.request, operation.status); });
     }
+}
+
+void Dispatcher::run_end_handlers() noexcept {
     for (; !ends_.empty(); ++events_) {
         const End end = ends_.front();
         ends_.pop_front();
@@ -19,7 +22,6 @@ unsigned Dispatcher::run() noexcept {
         if (end.status != FERRY_CLOSED) log_.drain();
         gate_.call_out([&] { handler.function(handler.user, end.peer, end.status, end.why); });
     }
-    return std::exchange(events_, 0);
 }
 
 void Dispatcher::drop(const ferry_message& message) noexcept {

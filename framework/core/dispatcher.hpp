@@ -25,7 +25,7 @@ public:
 
     /// Whether the present holder of the data path may run the user's code.
     void allow(bool allowed) noexcept { allowed_ = allowed; }
-    [[nodiscard]] bool is_allowed() const noexcept { return allowed_; }
+    [[nodiscard]] const bool& allowed() const noexcept { return allowed_; }
 
     void deliver(const ferry_message& message) noexcept {
         ++events_;
@@ -48,7 +48,11 @@ public:
         return events_ > 0 || !completed_.empty() || !ends_.empty();
     }
     /// Runs what has been held. Returns the number of events since the last call.
-    unsigned run() noexcept;
+    unsigned run() noexcept {
+        if (!completed_.empty()) run_completions();
+        if (!ends_.empty()) run_end_handlers();
+        return std::exchange(events_, 0);
+    }
 
 private:
     template <typename Function>
@@ -62,6 +66,8 @@ private:
         const char* why;
     };
 
+    void run_completions() noexcept;
+    void run_end_handlers() noexcept;
     void drop(const ferry_message& message) noexcept;
 
     Gate& gate_;

@@ -2,9 +2,7 @@
 // Every method runs with the gate held.
 #pragma once
 
-#include <algorithm>
-#include <cstring>
-
+#include "framework/core/copy.hpp"
 #include "framework/core/dispatcher.hpp"
 #include "framework/core/errands.hpp"
 #include "framework/core/poller.hpp"
@@ -29,7 +27,8 @@ struct Hub {
 
 class Endpoint final : public ferry_endpoint, Receiver {
 public:
-    Endpoint(Hub& hub, wireup::Name name) : hub_(hub), name_(std::move(name)) {}
+    Endpoint(Hub& hub, wireup::Name name)
+        : Receiver(hub.dispatcher.allowed()), hub_(hub), name_(std::move(name)) {}
 
     [[nodiscard]] Gate& gate() const noexcept { return hub_.gate; }
     [[nodiscard]] const wireup::Name& name() const noexcept { return name_; }
@@ -66,8 +65,9 @@ public:
     bool poll() {
         if (!channel_) return false;
         const bool moved = channel_->poll(*this);
-        if (moved || !is_clear() || (has_session() && session_->broken())) return follow_up(moved);
-        return false;
+        const bool routine =
+            is_clear() && !refused_a_send_ && !(has_session() && session_->broken());
+        return routine ? moved : follow_up(moved);
     }
     void flush(bool stranded) noexcept;
     Awaits arm() noexcept;
@@ -108,15 +108,12 @@ private:
     }
     bool emit(Tag tag, Bytes header, Bytes payload) noexcept {
         return emit(tag, header.size() + payload.size(), [&](std::byte* room) {
-            std::copy(payload.begin(), payload.end(),
-                      std::copy(header.begin(), header.end(), room));
+            copy_bytes(header, room);
+            copy_bytes(payload, room + header.size());
             return header.size() + payload.size();
         });
     }
 
-    [[nodiscard]] bool takes_messages() const noexcept override {
-        return hub_.dispatcher.is_allowed();
-    }
     void deliver(Tag tag, Bytes message) noexcept override;
     void ended(std::error_code error) noexcept override;
 

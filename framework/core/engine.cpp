@@ -6,15 +6,13 @@ namespace {
 // Marks a turn as under way, until it ends by return or by exception.
 class Turning {
 public:
-    explicit Turning(std::thread::id& turning) noexcept : turning_(turning) {
-        turning_ = std::this_thread::get_id();
-    }
+    explicit Turning(bool& turning) noexcept : turning_(turning) { turning_ = true; }
     Turning(const Turning&) = delete;
     Turning& operator=(const Turning&) = delete;
-    ~Turning() { turning_ = {}; }
+    ~Turning() { turning_ = false; }
 
 private:
-    std::thread::id& turning_;
+    bool& turning_;
 };
 
 }  // namespace
@@ -51,6 +49,7 @@ bool Engine::stand_in() {
 
 Engine::Turn Engine::turn(unsigned signals, bool run_callbacks) {
     const Turning turning(turning_);
+    if (gate_.is_shared()) turner_ = std::this_thread::get_id();
     dispatcher_.allow(run_callbacks);
     if (((signals & stirred) != 0 || poller_.should_collect()) && poller_.collect()) read_news();
     if ((signals & ticked) != 0) {
@@ -123,7 +122,7 @@ void Engine::set_end_handler(ferry_end_handler* handler, void* user) noexcept {
 
 bool Engine::is_in_callback() noexcept {
     const Gate::Entry entry(gate_);
-    return turning_ == std::this_thread::get_id();
+    return turning_ && (!gate_.is_shared() || turner_ == std::this_thread::get_id());
 }
 
 void Engine::begin_close() {

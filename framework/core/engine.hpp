@@ -55,7 +55,7 @@ public:
 
     // For the progress thread, once it has claimed the gate.
     /// Another thread is in the middle of a turn, running a callback.
-    [[nodiscard]] bool is_turning() const noexcept { return turning_ != std::thread::id(); }
+    [[nodiscard]] bool is_turning() const noexcept { return turning_; }
     void flush_stranded() noexcept { poller_.flush(true); }
     /// One turn. True if all is then armed, so that nothing happens until the poller stirs.
     bool stand_in();
@@ -68,7 +68,8 @@ private:
 
     Surroundings around_;
     Gate gate_;
-    std::thread::id turning_;
+    bool turning_ = false;
+    std::thread::id turner_;          // Kept only where the gate is shared.
     std::atomic<unsigned> polls_{0};  // These two are hints, and order nothing.
     std::atomic<unsigned> signals_{0};
     Bell news_bell_;

@@ -65,12 +65,17 @@ public:
 /// Where a channel hands what has arrived.
 class Receiver : public Interface {
 public:
+    explicit Receiver(const bool& takes_messages) noexcept : takes_messages_(takes_messages) {}
+
     /// Whether handlers can run now. While they cannot, messages stay in the channel.
-    [[nodiscard]] virtual bool takes_messages() const noexcept = 0;
+    [[nodiscard]] bool takes_messages() const noexcept { return takes_messages_; }
     /// `message` is 8-byte aligned. The receiver may reserve and commit before it returns.
     virtual void deliver(Tag tag, Bytes message) noexcept = 0;
     /// Nothing more will arrive. No error means that one side closed and the other has it all.
     virtual void ended(std::error_code error) noexcept = 0;
+
+private:
+    const bool& takes_messages_;
 };
 
 /// What a channel needs before it is worth polling again.
