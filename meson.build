@@ -75,4 +75,5 @@ plugin_folder = custom_target(
 )
 
 subdir('tools')
+alias_target('product', tools, plugins, plugin_folder)
 subdir('tests')

@@ -38,11 +38,8 @@ std::string next_key() {
 // PMIx counts references, so this is safe inside a runtime that uses PMIx itself.
 class Client {
 public:
-    Client() {
-        const pmix_status_t status = PMIx_Init(&self, nullptr, 0);
-        if (status == PMIX_ERR_UNREACH) PMIx_Finalize(nullptr, 0);  // It went on as a job of one.
-        require(status, "PMIx_Init");
-    }
+    // No PMIx_Finalize follows a failure: in PMIx 4.2 that crashes.
+    Client() { require(PMIx_Init(&self, nullptr, 0), "PMIx_Init"); }
     Client(const Client&) = delete;
     Client& operator=(const Client&) = delete;
     ~Client() { PMIx_Finalize(nullptr, 0); }

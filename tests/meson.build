@@ -1,0 +1,68 @@
+catch_dep = dependency('catch2', include_type: 'system', required: get_option('tests'))
+if not catch_dep.found()
+  subdir_done()
+endif
+
+# Tests spend their time in ferry, so optimising them would only slow the build.
+quick = {'cpp_args': ['-O0', '-fno-lto'], 'include_directories': all_headers}
+support = static_library(
+  'support',
+  'support/job.cpp',
+  'support/main.cpp',
+  dependencies: [catch_dep, threads_dep],
+  kwargs: quick,
+)
+
+suites = {
+  'conformance': {
+    'sources': files(
+      'conformance/fixture.cpp',
+      'conformance/lifetime_test.cpp',
+      'conformance/messages_test.cpp',
+      'conformance/waiting_test.cpp',
+    ),
+    'inner': [],
+  },
+  'faults': {
+    'sources': files(
+      'faults/handshake_test.cpp',
+      'faults/modex_test.cpp',
+      'faults/relay.cpp',
+      'faults/resets_test.cpp',
+      'faults/strangers_test.cpp',
+    ),
+    'inner': [internals],
+  },
+  'unit': {
+    'sources': files(
+      'unit/cpu_quota_test.cpp',
+      'unit/routes_test.cpp',
+      'unit/settings_test.cpp',
+      'unit/simulation.cpp',
+      'unit/simulation_test.cpp',
+    ),
+    'inner': [internals],
+  },
+}
+echo_peer = executable('echo_peer', 'faults/echo_peer.cpp', dependencies: ferry_dep, kwargs: quick)
+foreach name, suite : suites
+  program = executable(
+    name + '_test',
+    suite['sources'],
+    link_with: [support, libferry] + suite['inner'],
+    dependencies: [catch_dep, threads_dep],
+    kwargs: quick,
+  )
+  test(name, program, depends: [plugins, plugin_folder, echo_peer], timeout: 900)
+endforeach
+
+foreach name, flags : {'odd': [], 'future': ['-DOTHER_VERSION'], 'hollow': ['-DWITHOUT_ENTRY']}
+  shared_module(
+    'ferry_btl_' + name,
+    'launcher/odd_plugin.cpp',
+    name_prefix: '',
+    cpp_args: flags,
+    dependencies: ferry_dep,
+  )
+endforeach
+executable('spoiler', 'launcher/spoiler.cpp', dependencies: ferry_dep, kwargs: quick)

@@ -63,6 +63,8 @@ public:
     void connected(std::size_t runner, Time now);
     /// The peer itself has asked for time.
     void told_to_wait(std::size_t runner, Time now);
+    /// The peer has proven itself. Should the deadline come now, it is for silence.
+    void answered(std::size_t runner) { runners_[runner].outcome = {Outcome::Cause::silent}; }
     void failed(std::size_t runner, Outcome outcome, Time now);
 
     /// When start_next() or is_lost() may next change.

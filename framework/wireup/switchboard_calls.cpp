@@ -135,6 +135,7 @@ void Switchboard::admit(Call& call, Time now) {
 void Switchboard::on_proven(Call& call, Time now) {
     Peer& peer = *call.peer;
     call.told_to_wait = false;
+    if (call.runner) peer.race->answered(*call.runner);
     if (const Refusal refusal = objection(peer, *call.carrier); refusal != Refusal::none) {
         return refuse(call, refusal, now);
     }

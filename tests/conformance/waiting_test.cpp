@@ -1,0 +1,124 @@
+#include <poll.h>
+
+#include <future>
+
+#include "tests/conformance/fixture.hpp"
+
+namespace ferry::test {
+namespace {
+
+bool becomes_readable(Context& context, std::chrono::milliseconds patience) {
+    pollfd readable{ferry_wait_descriptor(context.handle()), POLLIN, 0};
+    return poll(&readable, 1, int(patience.count())) == 1;
+}
+
+void arm(Context& context) {
+    while (ferry_arm(context.handle()) == FERRY_AGAIN) context.progress();
+}
+
+// Around the spin before a sleep, and around the tick after which the progress thread stands in.
+void dawdle(std::minstd_rand& random) {
+    const std::chrono::microseconds pause(random() % 8 == 0 ? random() % 2500 : random() % 400);
+    const auto until = std::chrono::steady_clock::now() + pause;
+    while (std::chrono::steady_clock::now() < until) {
+    }
+}
+
+}  // namespace
+
+TEST_CASE("a wait with nothing to do times out") {
+    Pair pair(EACH_COMPONENT());
+    pair.connect();
+    CHECK(pair.sender.wait_until([] { return false; }, 0ms) == FERRY_TIMEOUT);
+    CHECK(pair.sender.wait_until([] { return false; }, 20ms) == FERRY_TIMEOUT);
+    CHECK(pair.sender.wait(20ms) == FERRY_TIMEOUT);
+}
+
+TEST_CASE("the last message of a burst arrives though its sender never calls again") {
+    Pair pair(EACH_REMOTE_COMPONENT());
+    pair.connect();
+    Series series(pair.receiver, [](std::uint64_t) { return 8; });
+    for (std::uint64_t total = 10; total <= 100; total += 10) {
+        REQUIRE(series.send(pair.to_receiver, total) == FERRY_DONE);
+        REQUIRE(pair.job.run_until(1, [&] { return series.received() == total; }));
+    }
+    CHECK(series.wrong() == 0);
+}
+
+TEST_CASE("a first send connects and arrives though its sender never calls again") {
+    Pair pair(EACH_REMOTE_COMPONENT());
+    Series series(pair.receiver, [](std::uint64_t) { return 0; });
+    Request request;
+    REQUIRE(pair.to_receiver.send(Series::tag, {}, {}, request) == FERRY_POSTED);
+    CHECK(pair.job.run_until(1, [&] { return series.received() == 1; }));
+    CHECK_FALSE(request.finished());  // Completions wait for the application.
+    pair.sender.progress();
+    CHECK(request.status() == FERRY_DONE);
+}
+
+TEST_CASE("no wake-up is lost whenever the message comes") {
+    Pair pair(EACH_REMOTE_COMPONENT());
+    const bool own_loop = GENERATE(false, true);
+    Series there(pair.receiver);
+    Series back(pair.sender);
+    const auto play = [own_loop](Context& context, Endpoint peer, Series& out, Series& in) {
+        std::minstd_rand random(context.rank() + 1);
+        for (std::uint64_t round = 1; round <= 600; ++round) {
+            const auto has = [&](std::uint64_t count) { return in.received() >= count; };
+            const std::uint64_t wanted = round - 1 + context.rank();
+            while (own_loop && !has(wanted)) {
+                if (ferry_arm(context.handle()) == FERRY_DONE && !becomes_readable(context, 60s))
+                    return false;
+                context.progress();
+            }
+            if (context.wait_until([&] { return has(wanted); }, 60s) != FERRY_DONE) return false;
+            dawdle(random);
+            context.wait_until([&] { return out.send(peer, round) != FERRY_AGAIN; });
+        }
+        return true;
+    };
+    auto other = std::async(std::launch::async,
+                            [&] { return play(pair.receiver, pair.to_sender, back, there); });
+    CHECK(play(pair.sender, pair.to_receiver, there, back));
+    CHECK(other.get());
+    CHECK(there.wrong() + back.wrong() == 0);
+}
+
+TEST_CASE("the wait descriptor is quiet until there is work and stays readable until it is done") {
+    Pair pair(EACH_REMOTE_COMPONENT());
+    pair.connect();
+    Series series(pair.receiver);
+    REQUIRE(eventually([&] {  // Acks for the first message may still be on their way.
+        pair.receiver.progress();
+        arm(pair.receiver);
+        return !becomes_readable(pair.receiver, 30ms);
+    }));
+    REQUIRE(series.send(pair.to_receiver, 1) == FERRY_DONE);
+    REQUIRE(eventually([&] { return becomes_readable(pair.receiver, 0ms); }));
+    pair.sender.wait_until([] { return false; }, 30ms);  // The progress thread takes the bytes in.
+    CHECK(becomes_readable(pair.receiver, 60s));
+    CHECK(ferry_arm(pair.receiver.handle()) == FERRY_AGAIN);
+    CHECK(pair.receiver.progress() == 1);
+    CHECK(series.received() == 1);
+}
+
+TEST_CASE("a sender that sleeps for room is woken") {
+    Pair pair(EACH_REMOTE_COMPONENT());
+    pair.connect();
+    Series series(pair.receiver, [](std::uint64_t) { return 50'000; });
+    auto sent = std::async(std::launch::async, [&] {
+        while (series.send(pair.to_receiver, 1000) == FERRY_AGAIN) {
+            if (pair.sender.wait(60s) != FERRY_DONE) return false;
+        }
+        return true;
+    });
+    std::minstd_rand random(1);
+    CHECK(pair.job.run_until(1, [&] {
+        dawdle(random);
+        return series.received() == 1000;
+    }));
+    CHECK(sent.get());
+    CHECK(series.wrong() == 0);
+}
+
+}  // namespace ferry::test

@@ -1,0 +1,97 @@
+"""Runs every test through pytest: the launcher tests, and each Catch2 case in its own process."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+TESTS = Path(__file__).parent
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--build", action="append", type=Path, default=[],
+        help="a build folder; the first is also used for the launcher tests",
+    )
+    parser.addoption("--long", action="store_true", help="add the slow tests")
+
+
+def pytest_collect_file(parent, file_path):
+    if file_path == TESTS / "meson.build":
+        return CatchSuites.from_parent(parent, path=file_path)
+    return None
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("long"):
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
+
+
+def pytest_configure(config):
+    for name in list(os.environ):
+        if name.startswith(("FERRY_MCA_", "OMPI_MCA_", "PMIX_", "PMI_", "SLURM_")):
+            del os.environ[name]
+    os.environ.update(
+        HOME="/nonexistent",
+        OMPI_ALLOW_RUN_AS_ROOT="1",
+        OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1",
+        UBSAN_OPTIONS="halt_on_error=1:print_stacktrace=1",
+        LSAN_OPTIONS=f"suppressions={TESTS / 'support/leaks.supp'}:print_suppressions=0",
+    )
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped, which CI does not allow: {report.longrepr[-1]}"
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and not hasattr(config, "workerinput"):
+        passed, failed, errors, skipped = (
+            len(reporter.stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped")
+        )
+        rest = f", {skipped} skipped" if skipped else ""
+        print(f"{passed} passed, {failed + errors} failed{rest}")
+
+
+@pytest.fixture(scope="session")
+def build(pytestconfig):
+    return pytestconfig.getoption("build")[0].resolve()
+
+
+class CatchSuites(pytest.File):
+    def collect(self):
+        which = ["*", "[long]"] if self.config.getoption("long") else ["~[.]"]
+        for folder in self.config.getoption("build"):
+            programs = sorted(folder.glob("tests/*_test"))
+            assert programs, f"no test programs in {folder}"
+            for program in programs:
+                listing = [program, "--list-test-names-only", ",".join(which)]
+                names = subprocess.run(listing, capture_output=True, text=True).stdout
+                assert names, f"{program} lists no tests"
+                for case in names.splitlines():
+                    label = f"{folder.name}/{program.name}: {case}"
+                    yield CatchCase.from_parent(self, name=label, command=[program, case])
+            which = ["~[.]"]  # The slow cases are too slow under a sanitizer.
+
+
+class CatchCase(pytest.Item):
+    def __init__(self, *, command, **arguments):
+        super().__init__(**arguments)
+        self.command = [*command, "--warn", "NoAssertions"]
+
+    def runtest(self):
+        seconds = 3000 if self.config.getoption("long") else 300
+        done = subprocess.run(
+            self.command, capture_output=True, text=True, errors="replace", timeout=seconds
+        )
+        if done.returncode != 0:
+            pytest.fail(f"status {done.returncode}\n{done.stdout}{done.stderr}", pytrace=False)
+
+    def reportinfo(self):
+        return self.path, None, self.name

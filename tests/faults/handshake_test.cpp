@@ -1,0 +1,188 @@
+// A peer that fails at each step of the handshake, and afterwards.
+#include <cstring>
+
+#include "framework/wireup/handshake.hpp"
+#include "tests/faults/echo_process.hpp"
+#include "tests/faults/relay.hpp"
+
+namespace ferry::test {
+namespace {
+
+using Verdict = Relay::Verdict;
+using wireup::Step;
+
+bool is_step(const Relay::Piece& piece, Step step) {
+    wireup::Packet packet;
+    if (piece.bytes.size() != sizeof packet) return false;
+    std::memcpy(&packet, piece.bytes.data(), sizeof packet);
+    return packet.magic == wireup::protocol_magic && packet.step == step;
+}
+
+// Each step, with either end leading, on each component.
+struct Case {
+    std::string component = GENERATE("sm", "tcp");
+    std::uint32_t dialer = GENERATE(0U, 1U);
+    Step step =
+        GENERATE(Step::hello, Step::wait, Step::challenge, Step::proof, Step::grant, Step::confirm);
+    std::uint32_t acceptor = 1 - dialer;
+};
+
+}  // namespace
+
+TEST_CASE("a retry gets through a handshake that is closed or silenced at any step") {
+    const Case given;
+    const Verdict verdict = GENERATE(Verdict::close, Verdict::silence);
+    // Nothing sits between the ends of a Unix socket, so a confirm that was sent does arrive.
+    if (given.component == "sm" && given.step == Step::confirm) return;
+    CAPTURE(given.component, given.dialer, given.step, verdict);
+    Job job(2);
+    job.open_all({{"btl", given.component}, {"btl_base_connect_timeout", "1.5"}});
+    const Relay relay(job.record(given.acceptor), [&](const Relay::Piece& piece) {
+        return piece.connection == 0 && is_step(piece, given.step) ? verdict : Verdict::pass;
+    });
+    job.show(given.dialer, given.acceptor, relay.record());
+
+    CHECK(deliver(job, given.dialer, given.acceptor) == FERRY_DONE);
+    CHECK(relay.faults() == 1);
+    CHECK(job.close(0) == FERRY_DONE);
+    CHECK(job.close(1) == FERRY_DONE);
+    CHECK(job.log(0) + job.log(1) == "");
+}
+
+TEST_CASE("the deadline reports a handshake that is always closed or silenced") {
+    const std::string component = GENERATE("sm", "tcp");
+    const Step step = GENERATE(Step::hello, Step::challenge, Step::proof, Step::grant);
+    const Verdict verdict = GENERATE(Verdict::close, Verdict::silence);
+    CAPTURE(component, step, verdict);
+    Job job(2);
+    job.open(0);
+    job.open(1, {{"btl", component}, {"btl_base_connect_timeout", "0.4"}});
+    auto record = wireup::Record::decode(job.record(0)).value();
+    if (component == "tcp") record.socket_name.clear();
+    const Relay relay(record.encode(), [&](const Relay::Piece& piece) {
+        return is_step(piece, step) ? verdict : Verdict::pass;
+    });
+    job.show(1, 0, relay.record());
+
+    const auto start = std::chrono::steady_clock::now();
+    CHECK(deliver(job, 1, 0) == FERRY_UNREACHABLE);
+    CHECK(std::chrono::steady_clock::now() - start >= 400ms);
+    CHECK(relay.faults() > 0);
+    CHECK_THAT(job.log(1), Contains("rank 0 on " + record.host_name + ", is unreachable") &&
+                               Contains(component + " " + route_to(relay.record()).text() + ": "));
+}
+
+TEST_CASE("a peer that is killed at any step is reported") {
+    const Case given;
+    CAPTURE(given.component, given.dialer, given.step);
+    Job job(2);
+    job.open(given.dialer, {{"btl", given.component}, {"btl_base_connect_timeout", "0.4"}});
+    const EchoProcess peer(job, given.dialer, given.component, "30");
+    std::atomic<bool> killed = false;
+    const Relay relay(peer.record, [&](const Relay::Piece& piece) {
+        if (is_step(piece, given.step) && !killed.exchange(true)) peer.signal(SIGKILL);
+        return Verdict::pass;
+    });
+    job.show(given.dialer, given.acceptor, relay.record());
+
+    const Status status = echo(job, given.dialer);
+    CHECK((status == FERRY_UNREACHABLE || status == FERRY_PEER_LOST));
+    CHECK(killed);
+    CHECK_THAT(job.log(given.dialer), Contains("The peer, rank " + std::to_string(given.acceptor)));
+}
+
+TEST_CASE("a peer that is stopped at any step is reached when it goes on or else reported") {
+    const Case given;
+    const bool goes_on = GENERATE(true, false);
+    CAPTURE(given.component, given.dialer, given.step, goes_on);
+    Job job(2);
+    job.open(given.dialer,
+             {{"btl", given.component}, {"btl_base_connect_timeout", goes_on ? "3" : "0.4"}});
+    const EchoProcess peer(job, given.dialer, given.component, "30");
+    std::atomic<bool> stopped = false;
+    const Relay relay(peer.record, [&](const Relay::Piece& piece) {
+        if (!is_step(piece, given.step) || stopped) return Verdict::pass;
+        peer.signal(SIGSTOP);
+        stopped = true;
+        return Verdict::pass;
+    });
+    job.show(given.dialer, given.acceptor, relay.record());
+
+    // The handshake ends without the peer's help if all that it had to say was already said.
+    Endpoint endpoint = job[given.dialer].endpoint(given.acceptor);
+    endpoint.connect();
+    REQUIRE(eventually([&] { return stopped.load(); }));
+    // One that goes on has been stopped for longer than an attempt may take.
+    job[given.dialer].wait_until([&] { return endpoint.connect() != FERRY_AGAIN; },
+                                 goes_on ? 1100ms : 60s);
+    if (!goes_on && endpoint.connect() != FERRY_DONE) {
+        CHECK(endpoint.connect() == FERRY_UNREACHABLE);
+        CHECK_THAT(job.log(given.dialer), Contains("the handshake was not answered"));
+    } else {
+        peer.signal(SIGCONT);
+        CHECK(echo(job, given.dialer) == FERRY_DONE);
+        CHECK(job.close(given.dialer) == FERRY_DONE);
+        CHECK(job.log(given.dialer).empty());
+    }
+    peer.signal(SIGKILL);
+}
+
+TEST_CASE("a connected peer that is stopped is not dead") {
+    const std::string component = GENERATE("sm", "tcp");
+    Job job(2);
+    job.open(0, {{"btl", component}, {"btl_base_connect_timeout", "1"}});
+    const EchoProcess peer(job, 0, component, "1");
+    REQUIRE(echo(job, 0) == FERRY_DONE);
+    peer.signal(SIGSTOP);
+    Endpoint endpoint = job[0].endpoint(1);
+    const std::vector<std::byte> filler(60'000);
+    while (endpoint.send(2, filler) == FERRY_DONE) {
+    }
+    CHECK(job[0].wait_until([&] { return endpoint.connect() < 0; }, 3500ms) == FERRY_TIMEOUT);
+    peer.signal(SIGCONT);
+    CHECK(echo(job, 0) == FERRY_DONE);
+    CHECK(endpoint.counters().resumes == 0);
+    CHECK(job.close(0) == FERRY_DONE);
+}
+
+TEST_CASE("a connected peer that is killed is reported though nothing is sent") {
+    const std::string component = GENERATE("sm", "tcp");
+    Job job(2);
+    job.open(0, {{"btl", component}, {"btl_base_connect_timeout", "1000"}});
+    const EchoProcess peer(job, 0, component, "30");
+    REQUIRE(echo(job, 0) == FERRY_DONE);
+    Status ended = FERRY_DONE;
+    job[0].on_end([&](Endpoint, Status status, std::string_view) { ended = status; });
+    peer.signal(SIGKILL);
+    job[0].wait_until([&] { return ended != FERRY_DONE; }, 60s);
+    CHECK(ended == FERRY_PEER_LOST);
+    CHECK_THAT(job.log(0),
+               Contains("is lost") &&
+                   Contains(component == "sm" ? "its process ended" : "Connection refused"));
+}
+
+TEST_CASE("a close with messages for a dead peer says so") {
+    Job job(2);
+    job.open(0, {{"btl", "tcp"}, {"btl_base_connect_timeout", "0.5"}});
+    const EchoProcess peer(job, 0, "tcp", "30");
+    REQUIRE(echo(job, 0) == FERRY_DONE);
+    peer.signal(SIGSTOP);
+    const bool undelivered = GENERATE(false, true);
+    if (undelivered) REQUIRE(job[0].endpoint(1).send(1, {}) == FERRY_DONE);
+    peer.signal(SIGKILL);
+    CHECK(job.close(0) == (undelivered ? FERRY_PEER_LOST : FERRY_DONE));
+    CHECK(job.log(0).empty() == !undelivered);
+}
+
+TEST_CASE("tcp takes over at once when sm cannot reach the peer") {
+    Job job(2);
+    job.open_all({{"btl_base_connect_timeout", "1000"}});
+    auto record = wireup::Record::decode(job.record(1)).value();
+    record.socket_name += "-gone";
+    job.show(0, 1, record.encode());
+    CHECK(deliver(job, 0, 1) == FERRY_DONE);
+    CHECK(job[0].endpoint(1).counters().component == std::string("tcp"));
+    CHECK(job[0].endpoint(1).counters().retries > 0);
+}
+
+}  // namespace ferry::test

@@ -1,0 +1,111 @@
+#include "tests/faults/relay.hpp"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+
+#include <list>
+
+#include "framework/wireup/handshake.hpp"
+#include "framework/wireup/listener.hpp"
+
+namespace ferry::test {
+
+using namespace wireup;
+
+Route route_to(const RecordBytes& record) {
+    const Record decoded = Record::decode(record).value();
+    const Reach reach = decoded.socket_name.empty() ? Reach::network : Reach::host;
+    return {{"", reach}, decoded.socket_name, Address::parse("127.0.0.1").value(), decoded.port};
+}
+
+Descriptor connect_to(const Route& route) {
+    Descriptor socket;
+    if (start_connect(route, socket)) return {};
+    pollfd writable{socket.get(), POLLOUT, 0};
+    if (poll(&writable, 1, -1) != 1 || connect_result(socket)) return {};
+    fcntl(socket.get(), F_SETFL, 0);
+    return socket;
+}
+
+Relay::Relay(const RecordBytes& record, Judge judge, const char* source)
+    : judge_(std::move(judge)), target_(route_to(record)) {
+    if (source != nullptr) target_.source = Address::parse(source);
+    Record shown = Record::decode(record).value();
+    if (target_.carrier.reach == Reach::host) {
+        Listeners listeners;
+        listeners.listen_on_host();
+        listener_ = std::move(listeners.sockets.front());
+        shown.socket_name = listeners.socket_name;
+    } else {
+        SocketAddress address = target_.address.with_port(0);
+        listener_ = open_socket(AF_INET);
+        turn_on(listener_, IPPROTO_TCP, TCP_NODELAY);
+        if (bind(listener_.get(), address.get(), address.size) != 0 ||
+            listen(listener_.get(), 64) != 0 ||
+            getsockname(listener_.get(), address.get(), &address.size) != 0) {
+            throw std::system_error(last_error());
+        }
+        shown.port = address.port();
+    }
+    record_ = shown.encode();
+    thread_ = std::thread([this] { run(); });
+}
+
+Relay::~Relay() {
+    stopping_ = true;
+    thread_.join();
+}
+
+void Relay::run() {
+    std::list<Connection> connections;
+    for (std::size_t accepted = 0; !stopping_;) {
+        std::vector<pollfd> ready{{listener_.get(), POLLIN, 0}};
+        for (const Connection& each : connections) {
+            for (const Descriptor& end : each.ends) ready.push_back({end.get(), POLLIN, 0});
+        }
+        if (poll(ready.data(), ready.size(), 5) <= 0) continue;
+        std::size_t at = 1;
+        connections.remove_if([&](Connection& each) {
+            const bool dialer = ready[at++].revents != 0;
+            const bool listener = ready[at++].revents != 0;
+            return (dialer && !forward(each, 0)) || (listener && !forward(each, 1));
+        });
+        if (ready[0].revents == 0) continue;
+        auto dialer = Descriptor::open(
+            [&] { return accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC); });
+        Descriptor listener = connect_to(target_);
+        if (dialer && listener)
+            connections.push_back({accepted++, {std::move(dialer), std::move(listener)}});
+    }
+}
+
+// False when the connection is over.
+bool Relay::forward(Connection& connection, std::size_t from) {
+    std::array<std::byte, 16384> buffer{};
+    const bool handshaking = connection.carried < 6 * sizeof(Packet);
+    const Received received =
+        receive_some(connection.ends[from],
+                     std::span(buffer).first(handshaking ? sizeof(Packet) : buffer.size()));
+    if (received.size == 0 || received.error) return false;
+    if (connection.silenced) return true;
+
+    const Bytes bytes(buffer.data(), received.size);
+    const Verdict verdict = judge_({connection.number, connection.carried, from == 0, bytes});
+    connection.carried += bytes.size();
+    if (verdict == Verdict::pass)
+        return !send_whole(connection.ends[1 - from], bytes, received.passed);
+
+    ++faults_;
+    if (verdict == Verdict::reset) {
+        const linger abort{1, 0};
+        for (const Descriptor& end : connection.ends) {
+            setsockopt(end.get(), SOL_SOCKET, SO_LINGER, &abort, sizeof abort);
+        }
+    }
+    connection.silenced = verdict == Verdict::silence;
+    return connection.silenced;
+}
+
+}  // namespace ferry::test

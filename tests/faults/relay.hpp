@@ -1,0 +1,59 @@
+// Sits between a dialer and a real listener, on a thread of its own, and spoils what passes.
+#pragma once
+
+#include <thread>
+
+#include "framework/wireup/socket.hpp"
+#include "tests/support/job.hpp"
+
+namespace ferry::test {
+
+class Relay {
+public:
+    enum class Verdict { pass, close, reset, silence };
+    /// A piece that is about to be passed on. Within a handshake, that is one packet.
+    struct Piece {
+        std::size_t connection;  ///< Counted from 0.
+        std::size_t before;      ///< Bytes that the connection has carried, both ways.
+        bool from_dialer;
+        Bytes bytes;
+    };
+    using Judge = std::function<Verdict(const Piece&)>;
+
+    /// Relays to the process that published `record`: its Unix socket if it has one, or its port.
+    Relay(const RecordBytes& record, Judge judge, const char* source = nullptr);
+    Relay(const Relay&) = delete;
+    Relay& operator=(const Relay&) = delete;
+    ~Relay();
+
+    /// The same record, leading here.
+    [[nodiscard]] const RecordBytes& record() const { return record_; }
+    /// How many verdicts were not `pass`.
+    [[nodiscard]] std::size_t faults() const { return faults_; }
+
+private:
+    struct Connection {
+        std::size_t number;
+        std::array<Descriptor, 2> ends;  // The dialer's, and the listener's.
+        std::size_t carried = 0;
+        bool silenced = false;
+    };
+
+    void run();
+    bool forward(Connection& connection, std::size_t from);
+
+    Judge judge_;
+    wireup::Route target_;
+    RecordBytes record_;
+    Descriptor listener_;
+    std::atomic<std::size_t> faults_ = 0;
+    std::atomic<bool> stopping_ = false;
+    std::thread thread_;
+};
+
+/// Where the process that published `record` listens.
+wireup::Route route_to(const RecordBytes& record);
+/// A connected socket on which calls block, or an empty one.
+Descriptor connect_to(const wireup::Route& route);
+
+}  // namespace ferry::test

@@ -1,0 +1,151 @@
+// Connections that are not from the job, made by the test to its own listeners.
+#include "framework/wireup/switchboard.hpp"
+#include "tests/faults/relay.hpp"
+#include "tests/support/catch.hpp"
+
+namespace ferry::test {
+namespace {
+
+using namespace wireup;
+
+// Reads until the other end hangs up, and returns the steps of the packets that came.
+std::vector<Step> steps_until_hang_up(const Descriptor& socket) {
+    std::vector<Step> steps;
+    for (Packet packet; recv(socket.get(), &packet, sizeof packet, MSG_WAITALL) == sizeof packet;) {
+        if (packet.step != Step::wait) steps.push_back(packet.step);
+    }
+    return steps;
+}
+
+void say(const Descriptor& socket, Bytes bytes) {
+    REQUIRE_FALSE(send_whole(socket, bytes, {}));
+}
+
+}  // namespace
+
+TEST_CASE("a client with the right names and the wrong key is refused") {
+    const std::string component = GENERATE("sm", "tcp");
+    Job job(2);
+    job.open_all({{"btl", component}});
+    Record acceptor = Record::decode(job.record(0)).value();
+    Record dialer = Record::decode(job.record(1)).value();
+    const Descriptor socket = connect_to(route_to(job.record(0)));
+
+    SECTION("for the acceptor") {
+        acceptor.key[0] ^= 1;
+        say(socket, bytes_of(Handshake::dialing(dialer, acceptor, component).say_hello()));
+        CHECK(steps_until_hang_up(socket) == std::vector{Step{}});
+        CHECK(ferry_strangers(job[0].handle()) == 1);
+        CHECK(job.lookups(0, 1) == 0);
+    }
+    SECTION("for itself") {
+        dialer.key[0] ^= 1;
+        Handshake handshake = Handshake::dialing(dialer, acceptor, component);
+        say(socket, bytes_of(handshake.say_hello()));
+        Packet packet;
+        do {
+            REQUIRE(recv(socket.get(), &packet, sizeof packet, MSG_WAITALL) == sizeof packet);
+        } while (handshake.receive(bytes_of(packet)) != Handshake::Event::proven);
+        say(socket, bytes_of(handshake.say_proof(0)));
+        CHECK(steps_until_hang_up(socket) == std::vector{Step{}});
+        CHECK(job.run_until([&] { return job[0].endpoint(1).counters().refused == 1; }));
+    }
+    CHECK(job[0].endpoint(1).counters().component == std::string());
+    CHECK(deliver(job, 1, 0) == FERRY_DONE);
+    CHECK(job.log(0).empty());
+}
+
+TEST_CASE("a recorded handshake cannot be played again") {
+    Job job(2);
+    job.open_all({{"btl", "tcp"}});
+    std::mutex mutex;
+    std::vector<std::byte> recording;
+    const Relay relay(job.record(0), [&](const Relay::Piece& piece) {
+        const std::lock_guard lock(mutex);
+        if (piece.from_dialer)
+            recording.insert(recording.end(), piece.bytes.begin(), piece.bytes.end());
+        return Relay::Verdict::pass;
+    });
+    job.show(1, 0, relay.record());
+    REQUIRE(deliver(job, 1, 0) == FERRY_DONE);
+
+    const Descriptor socket = connect_to(route_to(job.record(0)));
+    {
+        const std::lock_guard lock(mutex);
+        REQUIRE(recording.size() > 3 * sizeof(Packet));
+        for (const std::uint32_t rank : {0U, 1U}) {
+            const Key key = Record::decode(job.record(rank)).value().key;
+            const Bytes secret = bytes_of(key);
+            CHECK(std::search(recording.begin(), recording.end(), secret.begin(), secret.end()) ==
+                  recording.end());
+        }
+        say(socket, recording);
+    }
+    const std::vector<Step> steps = steps_until_hang_up(socket);
+    CHECK(steps.at(0) == Step::challenge);
+    CHECK(std::count(steps.begin(), steps.end(), Step::grant) == 0);
+    CHECK(job.run_until([&] { return job[0].endpoint(1).counters().refused == 1; }));
+    CHECK(job[0].endpoint(1).counters().messages_received == 1);
+    CHECK(job[0].endpoint(1).counters().resumes == 0);
+    CHECK(deliver(job, 1, 0) == FERRY_DONE);
+    CHECK(job.close(1) == FERRY_DONE);
+}
+
+TEST_CASE("a listener that lacks the peer's key is not believed") {
+    Job earlier(2);
+    Job job(2);
+    earlier.open(0, {{"btl", "tcp"}});
+    job.open_all({{"btl", "tcp"}, {"btl_base_connect_timeout", "0.5"}});
+    Record record = Record::decode(job.record(0)).value();
+    record.port = Record::decode(earlier.record(0)).value().port;
+    job.show(1, 0, record.encode());
+    CHECK(deliver(job, 1, 0) == FERRY_UNREACHABLE);
+    CHECK_THAT(job.log(1), Contains("not that rank, or not of this job"));
+    CHECK(ferry_strangers(earlier[0].handle()) > 0);
+    CHECK(earlier.log(0).empty());
+}
+
+TEST_CASE("junk and silence are counted and dropped") {
+    Job job(2);
+    job.open_all({{"btl", GENERATE("sm", "tcp")}, {"btl_base_connect_timeout", "1.5"}});
+    std::vector<Descriptor> clients;
+    for (const std::string_view text : {"", "f", "ferry", "GET / HTTP/1.1\r\n"}) {
+        clients.push_back(connect_to(route_to(job.record(0))));
+        if (!text.empty()) say(clients.back(), std::as_bytes(std::span(text)));
+    }
+    connect_to(route_to(job.record(0)));
+    CHECK(deliver(job, 1, 0) == FERRY_DONE);
+    for (const Descriptor& client : clients) CHECK(steps_until_hang_up(client).empty());
+    CHECK(eventually([&] { return ferry_strangers(job[0].handle()) == 5; }));
+    CHECK(job.log(0).empty());
+}
+
+TEST_CASE("idle strangers cannot crowd out a real peer") {
+    Job job(2);
+    job.open_all({{"btl", "tcp"}, {"btl_base_connect_timeout", "1000"}});
+    std::vector<Descriptor> clients(Switchboard::most_strangers + 50);
+    for (Descriptor& client : clients) client = connect_to(route_to(job.record(0)));
+    REQUIRE(eventually([&] { return ferry_strangers(job[0].handle()) == 50; }));
+    CHECK(deliver(job, 1, 0) == FERRY_DONE);
+}
+
+TEST_CASE("a rewritten source address is refused only when checking is strict") {
+    const std::string check = GENERATE("relaxed", "strict");
+    const bool rewritten = GENERATE(false, true);
+    Job job(2);
+    job.open(0, {{"btl", "tcp"}, {"btl_tcp_source_check", check}, {"btl_base_verbose", "1"}});
+    job.open(1, {{"btl", "tcp"}, {"btl_base_connect_timeout", "1000"}});
+    const Relay nat(
+        job.record(0), [](const Relay::Piece&) { return Relay::Verdict::pass; },
+        rewritten ? "127.0.0.9" : "127.0.0.1");
+    job.show(1, 0, nat.record());
+
+    const bool refused = rewritten && check == "strict";
+    CHECK(deliver(job, 1, 0) == (refused ? FERRY_UNREACHABLE : FERRY_DONE));
+    job.close(1);
+    job.close(0);
+    CHECK(Contains("127.0.0.9").match(job.log(0)) == rewritten);
+    CHECK(Contains("btl_tcp_source_check is strict").match(job.log(1)) == refused);
+}
+
+}  // namespace ferry::test

@@ -1,0 +1,68 @@
+"""Starts real jobs, kept off the machine's own network."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).resolve().parents[2]
+MPIRUN = shutil.which("mpirun.openmpi") or "mpirun"
+ISOLATED = os.environ.get("FERRY_TEST_ISOLATED") == "1"
+REAL_ROOT = os.geteuid() == 0 and "4294967295" in Path("/proc/self/uid_map").read_text()
+ON_LOOPBACK = {} if ISOLATED else {
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "FERRY_MCA_btl_tcp_if_include": "lo",
+}
+
+needs_namespace = pytest.mark.skipif(not ISOLATED, reason="needs a network namespace of its own")
+
+
+def run(*command, env=None, seconds=120):
+    """Runs a command to its end. `timeout` ends a launcher gently enough to take its ranks too."""
+    done = subprocess.run(
+        ["timeout", "--kill-after=5", str(seconds), *map(str, command)],
+        env={**os.environ, **ON_LOOPBACK, **(env or {})},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    assert done.returncode not in (124, 137), f"hung:\n{done.stdout}{done.stderr}"
+    return done
+
+
+def mpirun(*arguments, **options):
+    return run(MPIRUN, "--oversubscribe", *arguments, **options)
+
+
+def mca(**settings):
+    return [word for name, value in settings.items() for word in ("--mca", name, value)]
+
+
+def info(program, *arguments, env=None):
+    done = run(program, "--json", *arguments, env=env)
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout)
+
+
+def by_name(entries):
+    return {entry["name"]: entry for entry in entries}
+
+
+def hops(done, ranks):
+    """The component of each hop of a ring that must have passed in silence."""
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+    lines = done.stdout.splitlines()
+    assert sum(line.startswith("ring ok") for line in lines) == 1
+    found = sorted((int(w[1]), int(w[4]), w[6]) for w in map(str.split, lines) if w[0] == "rank")
+    assert [hop[:2] for hop in found] == [(rank, (rank + 1) % ranks) for rank in range(ranks)]
+    return [hop[2] for hop in found]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]

@@ -1,0 +1,29 @@
+import pytest
+from launch import SOURCE, by_name, hops, info, mpirun, run
+
+
+@pytest.fixture(scope="module")
+def prefix(build, tmp_path_factory):
+    """An installation that has been moved away from where it was meant to be."""
+    stage = tmp_path_factory.mktemp("stage")
+    done = run("meson", "install", "-C", build, "--no-rebuild", "--destdir", stage)
+    assert done.returncode == 0, done.stdout
+    return next(stage.rglob("bin")).parent.rename(tmp_path_factory.mktemp("moved") / "any prefix")
+
+
+def test_installed_programs_find_their_plugins_with_no_variable_set(prefix):
+    assert hops(mpirun("-np", 2, prefix / "bin/ferry-ring"), 2) == ["sm"] * 2
+    components = by_name(info(prefix / "bin/ferry-info")["components"])
+    assert {"self", "sm", "tcp"} <= set(components)
+    assert all(entry["file"].startswith(str(prefix)) for entry in components.values())
+
+
+def test_a_c_program_builds_against_the_installation_and_runs(prefix, tmp_path):
+    libdir = next(prefix.rglob("libferry.so")).parent
+    done = run("cc", "-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{prefix}/include",
+               SOURCE / "docs/examples/hello.c", f"-L{libdir}", f"-Wl,-rpath,{libdir}", "-lferry",
+               "-o", tmp_path / "hello")
+    assert (done.returncode, done.stderr) == (0, "")
+    done = mpirun("-np", 3, tmp_path / "hello")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert sorted(done.stdout.splitlines()) == [f"rank {rank} says hello" for rank in range(3)]

@@ -1,0 +1,107 @@
+import os
+import re
+
+import pytest
+from launch import hops, mca, mpirun, needs_namespace, run
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 32])
+@pytest.mark.parametrize(
+    "btl, carrier", [("", "sm"), ("tcp,self", "tcp"), ("sm,self", "sm"), ("^sm", "tcp")]
+)
+def test_the_ring_passes_over_the_selected_component(ring, ranks, btl, carrier):
+    done = mpirun("-np", ranks, *(mca(btl=btl) if btl else []), ring)
+    assert hops(done, ranks) == [carrier if ranks > 1 else "self"] * ranks
+
+
+def test_the_ring_passes_with_no_launcher(ring):
+    assert hops(run(ring), 1) == ["self"]
+
+
+def test_a_launch_line_written_for_open_mpi_works_in_silence(ring):
+    done = mpirun("-np", 4, *mca(btl="vader,tcp,self", btl_tcp_progress_thread=1), ring)
+    assert hops(done, 4) == ["sm"] * 4
+
+
+def test_priority_decides_between_components(ring):
+    assert hops(mpirun("-np", 2, *mca(btl_tcp_priority=99), ring), 2) == ["tcp"] * 2
+
+
+def test_self_alone_fails_without_waiting_and_says_why(ring):
+    done = mpirun("-np", 2, *mca(btl="self", btl_base_connect_timeout=10000), ring)
+    assert done.returncode != 0
+    assert re.search(r"The peer, rank \d on \S+, is unreachable: no component", done.stderr)
+    assert 'btl = "self" (set by mpirun --mca' in done.stderr
+
+
+def test_a_rank_without_self_is_told_to_add_it(ring):
+    done = run(ring, *mca(btl="tcp"))
+    assert done.returncode == 1
+    assert "Add self to btl" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "first, second, shared", [("sm,tcp", "tcp,self", "tcp"), ("^tcp", "sm,tcp,self", "sm")]
+)
+def test_ranks_with_different_selections_meet_on_what_they_share(ring, first, second, shared):
+    done = mpirun("-np", 1, ring, *mca(btl=first), ":", "-np", 1, ring, *mca(btl=second))
+    assert hops(done, 2) == [shared] * 2
+
+
+def test_a_rank_that_starts_late_is_waited_for_with_no_fence(ring):
+    done = mpirun("-np", 2, ring, ":", "-np", 1, "sh", "-c", f"sleep 3; exec '{ring}'")
+    assert hops(done, 3) == ["sm"] * 3
+
+
+def test_a_rank_that_never_opens_is_reported_at_the_deadline(ring):
+    done = mpirun("-np", 1, ring, *mca(btl_base_connect_timeout=1), ":", "-np", 1, "sleep", 1000)
+    assert done.returncode != 0
+    assert "rank 1, is unreachable: it has published no addresses in 1." in done.stderr
+
+
+def test_a_wrong_byte_fails_the_ring(build, ring):
+    done = mpirun("-np", 1, ring, ":", "-np", 1, build / "tests/spoiler")
+    assert done.returncode != 0
+    assert "rank 0 got a wrong byte" in done.stderr
+    assert "ring ok" not in done.stdout
+
+
+@needs_namespace
+@pytest.mark.parametrize("subnet, dialed", [("127.0.0.0/8", "127.0.0.1"), ("::1/128", "::1")])
+def test_each_address_family_works_alone(ring, ferry_info, subnet, dialed):
+    settings = mca(btl="tcp,self", btl_tcp_if_include=subnet, btl_tcp_source_check="strict")
+    assert hops(mpirun("-np", 3, *settings, ring), 3) == ["tcp"] * 3
+    used = re.findall(r"lo +(\S+)/\d+ +loopback$", run(ferry_info, *settings).stdout, re.M)
+    assert used == [dialed]
+
+
+def test_ranks_that_share_a_core_yield_unasked(ring):
+    core = min(os.sched_getaffinity(0))
+    options = ["--host", "localhost:4", "--bind-to", "none", *mca(btl_base_verbose=1)]
+    done = mpirun("-np", 4, *options, "taskset", "-c", core, ring, "--laps", 200)
+    assert done.returncode == 0
+    assert done.stderr.count("so polling yields") == 4
+
+
+@needs_namespace
+def test_ranks_over_their_quota_nap_unasked(ring):
+    quota = (
+        "mount -t tmpfs none /sys/fs/cgroup; echo 150000 100000 >/sys/fs/cgroup/cpu.max;"
+        'echo 0::/ >/sys/fs/cgroup/own; mount --bind /sys/fs/cgroup/own /proc/$$/cgroup; exec "$@"'
+    )
+    done = mpirun("-np", 2, *mca(btl_base_verbose=1), "unshare", "-m", "sh", "-ec", quota, "-", ring)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("2 ranks on this host have a quota of 1.5 cores") == 2
+
+
+@pytest.mark.parametrize("component", ["sm", "tcp"])
+def test_the_benchmark_prints_its_rows(build, component):
+    done = mpirun("-np", 2, *mca(btl=component), build / "tools/ferry-bench", "p2p", seconds=280)
+    assert (done.returncode, done.stderr) == (0, "")
+    rows = [line.split() for line in done.stdout.splitlines()]
+    assert [(name, unit) for name, _, unit in rows] == [
+        *((f"latency_{size}", "us") for size in (8, 1024, 16384, 1048576)),
+        ("rate_8", "Mmsg/s"),
+        *((f"bandwidth_{size}", "GB/s") for size in (4096, 65536, 1048576, 4194304)),
+    ]
+    assert all(float(value) > 0 for _, value, _ in rows)

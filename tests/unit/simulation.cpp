@@ -1,0 +1,289 @@
+#include "tests/unit/simulation.hpp"
+
+#include <list>
+
+#include "tests/support/pattern.hpp"
+
+namespace ferry::test {
+namespace {
+
+using namespace std::chrono_literals;
+using wireup::ConnectionId;
+
+const std::error_code reset = make_error_code(std::errc::connection_reset);
+
+struct End {
+    enum class Owner { nobody_yet, switchboard, session, ghost, closed };
+
+    Owner owner = Owner::nobody_yet;
+    ConnectionId id = 0;
+    std::deque<std::byte> incoming{};
+    bool knows_of_cut = false;
+    bool wrote_since_cut = false;
+};
+using Owner = End::Owner;
+
+struct Connection {
+    std::size_t dialer;
+    std::array<End, 2> ends{};  // By rank.
+    bool cut = false;
+};
+
+struct Network {
+    // Takes up to `most` bytes that have arrived. A cut loses what is on its way, and one end may
+    // not learn of it until it writes.
+    Stream::Moved read(Connection& connection, std::size_t rank, std::byte* into,
+                       std::size_t most) {
+        End& end = connection.ends[rank];
+        if (connection.cut)
+            return {0, end.knows_of_cut || end.wrote_since_cut ? reset : std::error_code()};
+        if (end.incoming.empty()) {
+            return {0,
+                    connection.ends[1 - rank].owner == Owner::closed ? reset : std::error_code()};
+        }
+        std::size_t size = std::min({most, end.incoming.size(), piece()});
+        const bool cut_is_next = outcome.cuts < scenario.cuts.size();
+        if (cut_is_next) size = std::min(size, scenario.cuts[outcome.cuts] - outcome.carried);
+        std::copy_n(end.incoming.begin(), size, into);
+        end.incoming.erase(end.incoming.begin(), end.incoming.begin() + std::ptrdiff_t(size));
+        outcome.carried += size;
+        if (cut_is_next && size == 0) {
+            ++outcome.cuts;
+            connection.cut = true;
+            const auto who = random() % 3;
+            connection.ends[0].knows_of_cut = who != 0;
+            connection.ends[1].knows_of_cut = who != 1;
+        }
+        ++activity;
+        return {size};
+    }
+
+    void write(Connection& connection, std::size_t rank, Bytes bytes) {
+        connection.ends[rank].wrote_since_cut = connection.cut;
+        auto& incoming = connection.ends[1 - rank].incoming;
+        incoming.insert(incoming.end(), bytes.begin(), bytes.end());
+        ++activity;
+    }
+
+    std::size_t piece() { return random() % 3 == 0 ? 1 + random() % 20 : 100'000; }
+
+    const Scenario& scenario;
+    std::mt19937 random{scenario.seed};
+    Outcome outcome{};
+    std::list<Connection> connections{};
+    wireup::Time now{};
+    std::size_t activity = 0;
+};
+
+class SimulatedStream final : public Stream {
+public:
+    SimulatedStream(Network& network, Connection& connection, std::size_t rank)
+        : network_(network), connection_(connection), rank_(rank) {
+        connection.ends[rank].owner = Owner::session;
+    }
+    SimulatedStream(const SimulatedStream&) = delete;
+    SimulatedStream& operator=(const SimulatedStream&) = delete;
+    ~SimulatedStream() override { connection_.ends[rank_].owner = Owner::closed; }
+
+    Moved write(std::span<const iovec> pieces) noexcept override {
+        const std::size_t size = std::min(pieces[0].iov_len, network_.piece());
+        network_.write(connection_, rank_, {static_cast<std::byte*>(pieces[0].iov_base), size});
+        return {size};
+    }
+    Moved read(std::span<const iovec> pieces) noexcept override {
+        return network_.read(connection_, rank_, static_cast<std::byte*>(pieces[0].iov_base),
+                             pieces[0].iov_len);
+    }
+    [[nodiscard]] int descriptor() const noexcept override { return -1; }
+    Health health() noexcept override { return Health::idle; }
+
+private:
+    Network& network_;
+    Connection& connection_;
+    std::size_t rank_;
+};
+
+wireup::Switchboard::Settings settings_of(std::uint32_t rank, const Scenario& scenario) {
+    std::vector<wireup::Nic> nics;
+    for (std::size_t net = 1; net <= scenario.addresses; ++net) {
+        const std::string subnet =
+            "10." + std::to_string(net) + ".0." + std::to_string(rank + 1) + "/24";
+        nics.push_back({"eth", 1, wireup::Subnet::parse(subnet).value()});
+    }
+    const wireup::Record record{.name = {"job", rank},
+                                .host = {"boot", rank},
+                                .key = {std::uint8_t(rank + 1)},
+                                .components = {"tcp"},
+                                .addresses = addresses_to_publish(nics)};
+    return {record, {{"tcp", Reach::network}}, nics, {30s}, false, scenario.seed + rank};
+}
+
+class Rank final : wireup::Wires, Receiver {
+public:
+    Rank(Network& network, std::uint32_t rank)
+        : Receiver(listening_),
+          network_(network),
+          rank_(rank),
+          peer_{"job", 1 - rank},
+          board_(settings_of(rank, network.scenario), *this) {
+        board_.add_job("job", 2, network.now);
+        if (network.scenario.messages[rank] > 0) board_.connect(peer_, network.now);
+    }
+
+    [[nodiscard]] wireup::Time next_event() const { return board_.next_event(); }
+
+    // Does one of the things that could happen next, or tries each of them.
+    void step(bool everything) {
+        const auto picks = [&] { return everything || network_.random() % 3 == 0; };
+        if (asked_ && picks()) answer_lookup();
+        for (Connection& connection : network_.connections) {
+            if (picks()) serve(connection);
+        }
+        if (!links_.empty() && picks()) adopt_link();
+        listening_ = picks();
+        if (generation_ > 0 && picks()) use_session();
+        board_.on_time(network_.now);
+    }
+
+private:
+    void answer_lookup() {
+        asked_ = false;
+        ++network_.activity;
+        const auto record = settings_of(peer_.rank, network_.scenario).self.encode();
+        board_.on_record(peer_, network_.random() % 3 == 0 ? Bytes() : record, network_.now);
+    }
+
+    void serve(Connection& connection) {
+        End& end = connection.ends[rank_];
+        if (end.owner == Owner::nobody_yet &&
+            network_.scenario.firewalled != int(1 - connection.dialer)) {
+            const bool dialed = connection.dialer == rank_;
+            end.owner = Owner::switchboard;
+            ++network_.activity;
+            if (dialed) return board_.on_connected(end.id, network_.now);
+            const auto source = settings_of(peer_.rank, network_.scenario).nics[0].subnet.address;
+            end.id = board_.on_accepted(source, network_.now);
+            by_id_[end.id] = &connection;
+        }
+        if (end.owner != Owner::switchboard) return;
+        std::array<std::byte, sizeof(wireup::Packet)> buffer{};
+        const auto moved = network_.read(connection, rank_, buffer.data(), board_.wanted(end.id));
+        if (moved.error) board_.on_closed(end.id, moved.error, network_.now);
+        if (moved.bytes > 0) board_.on_bytes(end.id, {buffer.data(), moved.bytes}, network_.now);
+    }
+
+    void adopt_link() {
+        generation_ = links_.front().first;
+        session_.attach(std::move(links_.front().second));
+        links_.pop_front();
+        network_.outcome.links = std::max(network_.outcome.links, ++adopted_);
+    }
+
+    void use_session() {
+        const std::uint64_t until =
+            std::min(sent_ + 1 + network_.random() % 3, network_.scenario.messages[rank_]);
+        for (; sent_ < until; ++sent_) {
+            const auto message = pattern(mixed_size(sent_, network_.scenario.largest), sent_);
+            std::byte* room = session_.reserve(message.size());
+            if (room == nullptr) break;
+            std::copy(message.begin(), message.end(), room);
+            session_.commit(Tag(sent_), message.size());
+        }
+        if (session_.poll(*this)) ++network_.activity;
+        if (network_.random() % 8 == 0) session_.audit();
+        if (const auto broke = session_.broken()) {
+            session_.detach();
+            ++network_.activity;
+            board_.link_broke(peer_, {generation_, broke->error, broke->worked}, network_.now);
+        }
+    }
+
+    void deliver(Tag tag, Bytes message) noexcept override {
+        const std::uint64_t number = network_.outcome.received[rank_]++;
+        const bool right = tag == Tag(number) &&
+                           matches(message, mixed_size(number, network_.scenario.largest), number);
+        if (!right) ++network_.outcome.wrong;
+    }
+    void ended(std::error_code /*error*/) noexcept override { network_.outcome.gave_up = true; }
+
+    void look_up(const wireup::Name& /*name*/) override { asked_ = true; }
+    std::error_code dial(ConnectionId id, const wireup::Route& /*route*/) override {
+        by_id_[id] = &network_.connections.emplace_back(Connection{rank_});
+        by_id_[id]->ends[rank_].id = id;
+        ++network_.activity;
+        return {};
+    }
+    std::error_code send(ConnectionId id, const wireup::Packet& packet) override {
+        network_.write(*by_id_.at(id), rank_, bytes_of(packet));
+        if (packet.refusal == wireup::Refusal::superfluous) ++network_.outcome.superfluous;
+        if (packet.step == wireup::Step::hello && network_.scenario.repeat_hellos) {
+            Connection& repeat = network_.connections.emplace_back(Connection{rank_});
+            repeat.ends[rank_].owner = Owner::ghost;
+            network_.write(repeat, rank_, bytes_of(packet));
+            ++network_.outcome.repeated_hellos;
+        }
+        return {};
+    }
+    void hang_up(ConnectionId id) override { by_id_.at(id)->ends[rank_].owner = Owner::closed; }
+    std::error_code greet(ConnectionId, const wireup::Carrier&, bool,
+                          wireup::GreetingBytes&) override {
+        return {};
+    }
+    std::error_code meet(ConnectionId, const wireup::GreetingBytes&) override { return {}; }
+    void establish(ConnectionId id, const wireup::Peer& peer) override {
+        links_.emplace_back(peer.generation,
+                            std::make_unique<SimulatedStream>(network_, *by_id_.at(id), rank_));
+    }
+    void give_up(const wireup::Peer& /*peer*/) override { network_.outcome.gave_up = true; }
+    void note_retry(const wireup::Peer&, const wireup::Route&, const wireup::Outcome&) override {}
+    void note_turned_away(const wireup::Peer*, const std::optional<wireup::Address>&,
+                          const wireup::Outcome&) override {}
+    void note_foreign_source(const wireup::Peer&, const wireup::Address&) override {}
+
+    bool listening_ = true;
+    Network& network_;
+    std::uint32_t rank_;
+    wireup::Name peer_;
+    wireup::Switchboard board_;
+    std::map<ConnectionId, Connection*> by_id_;
+    bool asked_ = false;
+    std::deque<std::pair<wireup::Generation, std::unique_ptr<Stream>>> links_;
+    std::size_t adopted_ = 0;
+    wireup::Generation generation_ = 0;
+    session::Session session_;
+    std::uint64_t sent_ = 0;
+};
+
+}  // namespace
+
+Outcome simulate(const Scenario& scenario) {
+    Network network{scenario};
+    Rank first(network, 0);
+    Rank second(network, 1);
+    while (!network.outcome.gave_up) {
+        const std::size_t before = network.activity;
+        for (const bool everything : {false, true}) {
+            if (network.activity != before) break;
+            first.step(everything);
+            second.step(everything);
+        }
+        network.now += std::chrono::microseconds(network.random() % 3000);
+        if (network.activity != before) continue;
+
+        // All is quiet. Keepalives find a cut that nothing else has, or else time passes.
+        bool found = false;
+        for (Connection& connection : network.connections) {
+            for (End& end : connection.ends) {
+                if (connection.cut && end.owner == Owner::session)
+                    found |= !std::exchange(end.knows_of_cut, true);
+            }
+            if (found) break;
+        }
+        const wireup::Time next = std::min(first.next_event(), second.next_event());
+        if (next == wireup::never && !found) break;
+        network.now = std::max(network.now, found ? std::min(next, network.now + 8s) : next);
+    }
+    return network.outcome;
+}
+
+}  // namespace ferry::test

@@ -1,0 +1,93 @@
+#include "tests/unit/simulation.hpp"
+
+#include "tests/support/catch.hpp"
+
+namespace ferry::test {
+namespace {
+
+Outcome expect_delivery(const Scenario& scenario) {
+    CAPTURE(scenario.seed, scenario.cuts, scenario.messages[0], scenario.messages[1],
+            scenario.firewalled, scenario.addresses, scenario.repeat_hellos);
+    const Outcome outcome = simulate(scenario);
+    REQUIRE_FALSE(outcome.gave_up);
+    REQUIRE(outcome.wrong == 0);
+    REQUIRE(outcome.received == std::array{scenario.messages[1], scenario.messages[0]});
+    return outcome;
+}
+
+void expect_random_faults_to_be_survived(std::uint32_t first_seed, std::uint32_t seeds) {
+    std::size_t cuts = 0;
+    for (std::uint32_t seed = first_seed; seed < first_seed + seeds; ++seed) {
+        std::mt19937 random(seed);
+        Scenario scenario{.seed = seed,
+                          .messages = {1 + random() % 100, 1 + random() % 100},
+                          .largest = seed % 10 == 0 ? max_message : 200,
+                          .repeat_hellos = random() % 2 == 0,
+                          .firewalled = int(random() % 4) - 1,
+                          .addresses = 1 + random() % 3};
+        for (std::size_t at = 0; scenario.cuts.size() < 2;)
+            scenario.cuts.push_back(at += random() % 1500);
+        for (std::size_t at = 3000; scenario.cuts.size() < 8;)
+            scenario.cuts.push_back(at += 1500 + random() % 3000);
+        cuts += expect_delivery(scenario).cuts;
+    }
+    CHECK(cuts > std::size_t{2} * seeds);
+}
+
+}  // namespace
+
+TEST_CASE("a cut at any byte of the handshake or a short stream loses nothing") {
+    using Counts = std::array<std::uint64_t, 2>;
+    Scenario scenario{.messages = GENERATE(Counts{6, 0}, Counts{0, 6}, Counts{4, 4})};
+    scenario.seed = GENERATE(1U, 2U);
+    const std::size_t whole = expect_delivery(scenario).carried;
+    REQUIRE(whole > 5 * sizeof(wireup::Packet));
+    // The same seed runs the same way up to the cut, so every byte is cut once.
+    for (std::size_t at = 0; at < whole; ++at) {
+        scenario.cuts = {at};
+        REQUIRE(expect_delivery(scenario).cuts == 1);
+    }
+}
+
+TEST_CASE("crossed dials leave exactly one link") {
+    std::size_t crossed = 0;
+    for (std::uint32_t seed = 1; seed <= 1000; ++seed) {
+        const Outcome outcome =
+            expect_delivery({.seed = seed, .messages = {5, 5}, .addresses = 1 + seed % 3});
+        REQUIRE(outcome.links == 1);
+        crossed += outcome.superfluous > 0 ? 1 : 0;
+    }
+    CHECK(crossed > 100);
+}
+
+TEST_CASE("both ranks sending first meet when only one direction can connect") {
+    const int firewalled = GENERATE(0, 1);
+    for (std::uint32_t seed = 1; seed <= 100; ++seed) {
+        REQUIRE(
+            expect_delivery({.seed = seed, .messages = {5, 5}, .firewalled = firewalled}).links ==
+            1);
+    }
+}
+
+TEST_CASE("a repeated hello is harmless") {
+    for (std::uint32_t seed = 1; seed <= 300; ++seed) {
+        const Outcome outcome =
+            expect_delivery({.seed = seed, .messages = {5, seed % 2}, .repeat_hellos = true});
+        REQUIRE(outcome.repeated_hellos > 0);
+        REQUIRE(outcome.links == 1);
+    }
+}
+
+TEST_CASE("a rank whose every dial is dropped gives up") {
+    CHECK(simulate({.messages = {1, 0}, .firewalled = 1}).gave_up);
+}
+
+TEST_CASE("cuts and crossed dials and repeated hellos together lose nothing") {
+    expect_random_faults_to_be_survived(1, 500);
+}
+
+TEST_CASE("a hundred thousand more seeds lose nothing", "[.long]") {
+    expect_random_faults_to_be_survived(1000, 100'000);
+}
+
+}  // namespace ferry::test
