@@ -1,7 +1,13 @@
 # A component sees the public headers and nothing else of ferry.
 components = {
   'self': files('self/self.cpp'),
-  'sm': files('sm/channel.cpp', 'sm/shared_inbox.cpp', 'sm/sm.cpp'),
+  'sm': files(
+    'sm/channel.cpp',
+    'sm/doorbell.cpp',
+    'sm/note_lane.cpp',
+    'sm/peer_memory.cpp',
+    'sm/sm.cpp',
+  ),
   'tcp': files('tcp/tcp.cpp'),
 }
 

@@ -17,6 +17,7 @@ struct Membership {
     std::uint32_t rank = 0;
     std::uint32_t size = 1;
     std::uint32_t local_size = 1;
+    std::string topology{};  ///< This host in hwloc's XML, if the launcher offers it.
 };
 
 class Failure : public std::runtime_error {

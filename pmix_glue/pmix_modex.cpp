@@ -12,6 +12,14 @@ void require(pmix_status_t status, const char* call) {
     if (status != PMIX_SUCCESS) throw Failure(std::string(call) + ": " + PMIx_Error_string(status));
 }
 
+struct FreeValue {
+    void operator()(pmix_value_t* value) const noexcept {
+        PMIx_Value_destruct(value);
+        std::free(value);
+    }
+};
+using OwnedValue = std::unique_ptr<pmix_value_t, FreeValue>;
+
 pmix_proc_t process(const std::string& job, pmix_rank_t rank) {
     pmix_proc_t named{};
     job.copy(named.nspace, PMIX_MAX_NSLEN);
@@ -23,9 +31,20 @@ std::uint32_t job_number(const std::string& job, const char* key) {
     const pmix_proc_t whole_job = process(job, PMIX_RANK_WILDCARD);
     pmix_value_t* value = nullptr;
     require(PMIx_Get(&whole_job, key, nullptr, 0, &value), key);
-    const std::unique_ptr<pmix_value_t, void (*)(void*)> owner(value, std::free);
+    const OwnedValue owner(value);
     if (value == nullptr || value->type != PMIX_UINT32) require(PMIX_ERR_TYPE_MISMATCH, key);
     return value->data.uint32;
+}
+
+std::string offered_topology(const std::string& job) {
+    const pmix_proc_t whole_job = process(job, PMIX_RANK_WILDCARD);
+    pmix_info_t without_asking_server{};
+    PMIx_Info_load(&without_asking_server, PMIX_OPTIONAL, nullptr, PMIX_BOOL);
+    pmix_value_t* value = nullptr;
+    if (PMIx_Get(&whole_job, PMIX_HWLOC_XML_V2, &without_asking_server, 1, &value) != PMIX_SUCCESS)
+        return {};
+    const OwnedValue owner(value);
+    return value != nullptr && value->type == PMIX_STRING ? value->data.string : "";
 }
 
 // A key is written once, since readers cache it. So the n-th context that a process opens has a
@@ -71,6 +90,7 @@ public:
         membership_.rank = client_.self.rank;
         membership_.size = job_number(membership_.job, PMIX_JOB_SIZE);
         membership_.local_size = job_number(membership_.job, PMIX_LOCAL_SIZE);
+        membership_.topology = offered_topology(membership_.job);
     }
 
     [[nodiscard]] const Membership& membership() const noexcept override { return membership_; }

@@ -31,8 +31,9 @@ Loop::Loop(std::function<void(const char*)> on_exception)
 
 Loop::~Loop() = default;
 
-void Loop::start() {
-    thread_ = start_thread("ferry-progress", [this] {
+void Loop::start(std::function<void()> prepare) {
+    thread_ = start_thread("ferry-progress", [this, prepare = std::move(prepare)] {
+        prepare();
         ask_for_prompt_wakeups();
         event_base_loop(base_.get(), EVLOOP_NO_EXIT_ON_EMPTY);
     });

@@ -20,7 +20,8 @@ public:
     Loop& operator=(const Loop&) = delete;
     ~Loop();
 
-    void start();
+    /// `prepare` runs first on the new thread.
+    void start(std::function<void()> prepare);
     /// From a callback: makes the thread end.
     void stop() noexcept;
     /// From another thread: waits for it to end.

@@ -1,7 +1,5 @@
 #include "channel.hpp"
 
-#include <sys/socket.h>
-
 #include <cstring>
 
 namespace ferry::sm {
@@ -15,21 +13,16 @@ constexpr std::chrono::nanoseconds line_crossing{60};
 // More than a reply takes to come, so that a ping-pong never pays for a fence.
 constexpr unsigned idle_polls_before_fence = 64;
 
-// Orders an earlier store before a later load.
-void full_fence() noexcept {
-    std::atomic_thread_fence(std::memory_order_seq_cst);
-}
-
 }  // namespace
 
-SmChannel::SmChannel(Descriptor socket, SharedInbox ours, SharedInbox theirs, bool leads) noexcept
-    : socket_(std::move(socket)),
-      ours_(std::move(ours)),
-      theirs_(std::move(theirs)),
-      writer_(theirs_->ring),
-      reader_(ours_->ring),
-      express_out_(leads ? ours_->express[0] : theirs_->express[1]),
-      express_in_(leads ? ours_->express[1] : theirs_->express[0]) {}
+SmChannel::SmChannel(Descriptor socket, SharedMemory ours, SharedMemory theirs, PeerMemory peer,
+                     bool leads) noexcept
+    : our_memory_(std::move(ours)),
+      their_memory_(std::move(theirs)),
+      doorbell_(std::move(socket), ours_, theirs_),
+      express_out_(leads ? ours_.express[0] : theirs_.express[1]),
+      express_in_(leads ? ours_.express[1] : theirs_.express[0]),
+      notes_(ours_, theirs_, doorbell_, peer) {}
 
 std::byte* SmChannel::reserve(std::size_t size) noexcept {
     reserved_express_ = size <= ExpressSlot::capacity && peer_took_lap_ == sent_lap_;
@@ -50,24 +43,34 @@ bool SmChannel::commit(Tag tag, std::size_t size) noexcept {
     } else {
         writer_.commit(tag, size, flags);
     }
-    ring_if_asleep(Inbox::for_message);
+    doorbell_.ring_if_asleep(Inbox::for_message);
     return false;
 }
 
 bool SmChannel::poll(Receiver& receiver) noexcept {
-    if (std::exchange(armed_, false)) ours_->asleep.store(0, std::memory_order_relaxed);
-    bool moved = !is_looking_away() && has_messages() && receiver.takes_messages() &&
-                 deliver_batch(receiver);
+    doorbell_.wake();
+    bool moved = !is_looking_away() && has_messages() && receiver.takes_messages();
+    if (moved) deliver_batch(receiver);
     moved |= writer_.regained_room();
+    moved |= notes_.poll(receiver);
     idle_polls_ = moved ? 0 : idle_polls_ + 1;
-    if (idle_polls_ == idle_polls_before_fence) ring_again_if_missed();
+    if (idle_polls_ == idle_polls_before_fence) doorbell_.ring_if_missed();
+    if (closing_ || doorbell_.has_hung_up()) [[unlikely]]
+        report_end(receiver);
+    return moved;
+}
 
-    if (state_ != State::open) [[unlikely]] {
-        const bool clean =
-            state_ == State::closed || theirs_->closed.load(std::memory_order_acquire);
+void SmChannel::report_end(Receiver& receiver) noexcept {
+    if (closing_) {
+        // The peer keeps its own mapping, so what was sent is safe. But it must be out of our
+        // memory.
+        if (!notes_.recall_all()) return;
+        ours_.closed.store(true, std::memory_order_release);  // Pairs with the load below.
+        receiver.ended({});
+    } else if (!notes_.has_work()) {  // A reply that is still in the ring completes an operation.
+        const bool clean = theirs_.closed.load(std::memory_order_acquire);
         receiver.ended(clean ? std::error_code() : make_error_code(std::errc::connection_reset));
     }
-    return moved;
 }
 
 // To poll the express line just after sending on it would fetch it back before the peer has written
@@ -79,7 +82,7 @@ bool SmChannel::is_looking_away() noexcept {
     return false;
 }
 
-bool SmChannel::deliver_batch(Receiver& receiver) noexcept {
+void SmChannel::deliver_batch(Receiver& receiver) noexcept {
     const std::uint16_t cells_before = reader_.cells_taken();
     for (unsigned count = 0; count < longest_batch; ++count) {
         // The cell first: an express message that was sent before it is then visible too.
@@ -95,7 +98,8 @@ bool SmChannel::deliver_batch(Receiver& receiver) noexcept {
             if (!reader_.is_next(cell)) break;
         } else if (reader_.is_next(cell)) {
             peer_took_lap_ = (cell.flags & Mark::took_lap) != 0;
-            receiver.deliver(cell.tag, reader_.take(cell));
+            receiver.deliver(cell.tag, reader_.bytes(cell));
+            reader_.take(cell);
             if ((cell.flags & Mark::in_annex) != 0) reader_.publish();
         } else {
             break;
@@ -103,9 +107,8 @@ bool SmChannel::deliver_batch(Receiver& receiver) noexcept {
     }
     if (reader_.cells_taken() != cells_before) {
         reader_.publish();
-        ring_if_asleep(Inbox::for_room);
+        doorbell_.ring_if_asleep(Inbox::for_room);
     }
-    return true;
 }
 
 bool SmChannel::has_messages() const noexcept {
@@ -117,48 +120,13 @@ bool SmChannel::is_next_express(Mark mark) const noexcept {
 }
 
 Awaits SmChannel::arm(const Receiver& receiver) noexcept {
-    if (state_ != State::open) return Awaits::nothing;
-    ring_again_if_missed();
+    if (closing_ || doorbell_.has_hung_up()) return Awaits::nothing;
     // A message that is waiting already keeps this channel in view, so more need no bell.
-    const std::uint32_t reasons =
-        (has_messages() ? 0 : Inbox::for_message) | (writer_.is_starved() ? Inbox::for_room : 0);
-    armed_ = true;
-    ours_->asleep.store(reasons, std::memory_order_relaxed);
-    full_fence();  // Pairs with the one in the peer's ring_again_if_missed().
-    const bool has_work =
-        (receiver.takes_messages() && has_messages()) || writer_.has_regained_room();
+    doorbell_.sleep(Inbox::for_note | (has_messages() ? 0 : Inbox::for_message) |
+                    (writer_.is_starved() || notes_.is_starved() ? Inbox::for_room : 0));
+    const bool has_work = (receiver.takes_messages() && has_messages()) ||
+                          writer_.has_regained_room() || notes_.has_work();
     return has_work ? Awaits::nothing : Awaits::readable;
-}
-
-void SmChannel::notice() noexcept {
-    std::array<char, 64> bells{};
-    const ssize_t size = recv(socket_.get(), bells.data(), bells.size(), 0);
-    const bool ended = size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR);
-    if (ended && state_ == State::open) state_ = State::hung_up;
-}
-
-// The peer keeps its own mapping, so all that was sent is safe already.
-void SmChannel::close() noexcept {
-    ours_->closed.store(true, std::memory_order_release);  // Pairs with the peer's poll().
-    state_ = State::closed;
-}
-
-// A fence before this load would stall every send until its store had reached the other core.
-// Without one, a peer that falls asleep at this very moment can be missed...
-void SmChannel::ring_if_asleep(std::uint32_t reason) noexcept {
-    if ((theirs_->asleep.load(std::memory_order_relaxed) & reason) == 0) [[likely]] {
-        unfenced_ |= reason;
-    } else if (theirs_->asleep.exchange(0, std::memory_order_acq_rel) != 0) {
-        send(socket_.get(), "", 1, MSG_NOSIGNAL);
-    }
-}
-
-// ...so the check is repeated, behind a fence, once this side is idle or stops polling.
-void SmChannel::ring_again_if_missed() noexcept {
-    if (unfenced_ == 0) return;
-    full_fence();
-    ring_if_asleep(unfenced_);
-    unfenced_ = 0;
 }
 
 }  // namespace ferry::sm

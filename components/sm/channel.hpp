@@ -1,40 +1,40 @@
-// Messages between two ranks of one host. The Unix socket from wire-up stays open: a byte on it is
-// the bell that wakes a rank that has stopped polling, and its end is the peer's. On the data path.
+// The link between two ranks of one host, and the messages on it. On the data path.
 #pragma once
 
-#include "ring.hpp"
-#include "shared_inbox.hpp"
+#include "note_lane.hpp"
 
 namespace ferry::sm {
 
 class SmChannel final : public Channel {
 public:
-    SmChannel(Descriptor socket, SharedInbox ours, SharedInbox theirs, bool leads) noexcept;
+    SmChannel(Descriptor socket, SharedMemory ours, SharedMemory theirs, PeerMemory peer,
+              bool leads) noexcept;
 
     std::byte* reserve(std::size_t size) noexcept override;
     bool commit(Tag tag, std::size_t size) noexcept override;
+    Transfers* transfers() noexcept override { return &notes_; }
     bool poll(Receiver& receiver) noexcept override;
     [[nodiscard]] bool has_messages() const noexcept override;
     Awaits arm(const Receiver& receiver) noexcept override;
-    void notice() noexcept override;
-    [[nodiscard]] int descriptor() const noexcept override { return socket_.get(); }
-    void close() noexcept override;
+    void notice() noexcept override { doorbell_.listen(); }
+    [[nodiscard]] int descriptor() const noexcept override { return doorbell_.socket().get(); }
+    void close() noexcept override { closing_ = true; }
 
 private:
     using Clock = std::chrono::steady_clock;
-    enum class State { open, closed, hung_up };
 
     bool is_looking_away() noexcept;
-    bool deliver_batch(Receiver& receiver) noexcept;
+    void deliver_batch(Receiver& receiver) noexcept;
     [[nodiscard]] bool is_next_express(Mark mark) const noexcept;
-    void ring_if_asleep(std::uint32_t reason) noexcept;
-    void ring_again_if_missed() noexcept;
+    void report_end(Receiver& receiver) noexcept;
 
-    Descriptor socket_;
-    SharedInbox ours_;
-    SharedInbox theirs_;
-    RingWriter writer_;
-    RingReader reader_;
+    SharedMemory our_memory_;
+    SharedMemory their_memory_;
+    Inbox& ours_ = inbox_in(our_memory_);
+    Inbox& theirs_ = inbox_in(their_memory_);
+    Doorbell doorbell_;
+    RingWriter writer_{theirs_.messages};
+    RingReader reader_{ours_.messages};
     ExpressSlot& express_out_;
     const ExpressSlot& express_in_;
 
@@ -46,10 +46,9 @@ private:
     bool peer_took_lap_ = false;
     bool took_lap_ = false;
 
-    State state_ = State::open;
-    bool armed_ = false;
-    std::uint32_t unfenced_ = 0;  // Reasons to ring that were checked without a fence.
+    bool closing_ = false;
     unsigned idle_polls_ = 0;
+    NoteLane notes_;
 };
 
 }  // namespace ferry::sm

@@ -22,6 +22,7 @@ inline constexpr std::size_t apart = 2 * line;
 struct Mark {
     static constexpr std::uint8_t in_annex = 1;  ///< The bytes are in the annex, not in the cell.
     static constexpr std::uint8_t lap = 2;       ///< In the express slot: flips with each message.
+    static constexpr std::uint8_t lent = 8;      ///< A note's payload is in the cell's Loan.
     static constexpr std::uint8_t took_lap = 4;  ///< The lap of the last express message taken.
 
     std::uint32_t size;
@@ -76,18 +77,50 @@ struct Ring {
     alignas(apart) std::array<std::byte, annex_size + max_message> annex;
 };
 
+/// A payload that is copied straight from the sender's memory to the receiver's, in pieces. The
+/// receiver claims them from the front and the sender, if it is polling, from the back.
+struct alignas(apart) Loan {
+    struct Unclaimed {
+        std::uint16_t front;
+        std::uint16_t back;
+    };
+
+    std::uint64_t source;
+    std::uint32_t size;
+    std::uint32_t piece;
+    /// Zero until the receiver has a place. Release pairs with the sender's acquire.
+    std::atomic<std::uint64_t> destination;
+    std::atomic<Unclaimed> unclaimed;
+    /// Counts down to zero. Release pairs with the acquire of whoever waits for that.
+    std::atomic<std::uint32_t> unfinished;
+    std::atomic<bool> spoilt;  ///< Ordered by `unfinished`.
+};
+
 struct Inbox {
     /// What the owner wants its bell rung for, while it does not poll.
     static constexpr std::uint32_t for_message = 1;
     static constexpr std::uint32_t for_room = 2;
+    static constexpr std::uint32_t for_note = 4;
 
     /// Only the leader's are used: the first by the leader, the second by the follower.
     alignas(apart) std::array<ExpressSlot, 2> express;
     alignas(apart) std::atomic<std::uint32_t> asleep;
     /// Set by the owner before it hangs up in good order.
     std::atomic<bool> closed;
-    Ring ring;
+    /// The owner can read the peer's memory, and takes payloads of this size or more as loans. Zero
+    /// if it cannot. Whatever is sent on a stale value is spoilt and repeated, so it orders
+    /// nothing.
+    std::atomic<std::uint32_t> least_loan;
+    /// A random number, by which the peer proves a pid to be the owner's.
+    std::uint64_t token;
+    Ring messages;
+    Ring notes;
+    std::array<Loan, Ring::cell_count> loans;  ///< One for each cell of `notes`.
 };
+
+inline Inbox& inbox_in(const SharedMemory& memory) noexcept {
+    return *reinterpret_cast<Inbox*>(memory.bytes().data());
+}
 
 static_assert(std::atomic<Position>::is_always_lock_free);
 static_assert(3 * Ring::span(max_message) <= Ring::annex_size);

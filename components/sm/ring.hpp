@@ -78,15 +78,17 @@ public:
     }
     [[nodiscard]] std::uint16_t cells_taken() const noexcept { return std::uint16_t(taken_.cells); }
 
-    /// The bytes stay in place until publish(). A size that makes no sense is cut, not followed.
-    Bytes take(Mark mark) noexcept {
-        Bytes bytes = cell().bytes;
+    /// What the next mark announces. A size that makes no sense is cut, not followed.
+    [[nodiscard]] Bytes bytes(Mark mark) const noexcept {
+        const Bytes room = (mark.flags & Mark::in_annex) == 0
+                               ? Bytes(cell().bytes)
+                               : Bytes(&ring_.annex[taken_.annex % Ring::annex_size], max_message);
+        return room.first(std::min<std::size_t>(mark.size, room.size()));
+    }
+    /// Moves on. The bytes stay in place until publish().
+    void take(Mark mark) noexcept {
         ++taken_.cells;
-        if ((mark.flags & Mark::in_annex) != 0) {
-            bytes = {&ring_.annex[taken_.annex % Ring::annex_size], max_message};
-            taken_.annex += Ring::span(mark.size);
-        }
-        return bytes.first(std::min<std::size_t>(mark.size, bytes.size()));
+        if ((mark.flags & Mark::in_annex) != 0) taken_.annex += Ring::span(mark.size);
     }
     void publish() noexcept { ring_.taken.store(taken_, std::memory_order_release); }
 

@@ -1,41 +1,88 @@
 // The sm component: each end makes an inbox, and passes it over the socket that wire-up has
 // checked.
-#include <sys/mman.h>
+#include <sys/random.h>
+
+#include <algorithm>
+#include <cstring>
 
 #include "channel.hpp"
 
 namespace ferry::sm {
 namespace {
 
+constexpr std::array parameters{
+    Parameter{.name = "btl_sm_single_copy_mechanism",
+              .type = Parameter::Type::choice,
+              .default_value = "cma",
+              .help = "With cma, large transfers use cross-memory attach wherever it proves to "
+                      "work. With none, it is never tried.",
+              .choices = "cma,none"}};
+
 class SmJoint final : public Joint {
 public:
-    explicit SmJoint(bool leads) noexcept : leads_(leads) {}
+    SmJoint(const Machine& machine, bool may_attach, bool leads) noexcept
+        : machine_(machine), may_attach_(may_attach), leads_(leads) {}
 
+    // The greeting says where the token is in this process.
     std::error_code greet(Greeting& mine) noexcept override {
-        return create_inbox(ours_, mine.descriptor);
+        if (const auto error = ours_.create(sizeof(Inbox), mine.descriptor)) return error;
+        machine_.keep_near(ours_.bytes());
+        std::uint64_t* token = &inbox_in(ours_).token;
+        if (getentropy(token, sizeof *token) != 0) return last_error();
+        std::memcpy(mine.bytes.data(), &token, sizeof token);
+        return {};
     }
+
     std::error_code meet(Greeting theirs) noexcept override {
-        return map_inbox(theirs_, theirs.descriptor);
+        if (const auto error = theirs_.map(theirs.descriptor)) return error;
+        if (theirs_.bytes().size() != sizeof(Inbox))
+            return make_error_code(std::errc::protocol_error);
+        std::memcpy(&token_address_, theirs.bytes.data(), sizeof token_address_);
+        return {};
     }
+
     Link finish(Descriptor socket) noexcept override {
-        return try_make<SmChannel>(std::move(socket), std::move(ours_), std::move(theirs_), leads_);
+        const PeerMemory peer = may_attach_
+                                    ? PeerMemory(socket, token_address_, inbox_in(theirs_).token)
+                                    : PeerMemory();
+        if (peer.is_usable())
+            inbox_in(ours_).least_loan.store(least_loan(), std::memory_order_relaxed);
+        return try_make<SmChannel>(std::move(socket), std::move(ours_), std::move(theirs_), peer,
+                                   leads_);
     }
 
 private:
+    // Copying twice wins while the bytes stay in the cores' caches, since attaching pins each page.
+    [[nodiscard]] std::uint32_t least_loan() const noexcept {
+        return std::uint32_t(std::clamp(machine_.core_cache() / 16, 2 * NoteLane::copied_chunk,
+                                        8 * NoteLane::copied_chunk));
+    }
+
+    const Machine& machine_;
+    bool may_attach_;
     bool leads_;
-    SharedInbox ours_;
-    SharedInbox theirs_;
+    SharedMemory ours_;
+    SharedMemory theirs_;
+    std::uint64_t token_address_ = 0;
 };
 
 class SmComponent final : public Component {
 public:
-    const char* open(const Values& /*values*/) noexcept override {
-        const Descriptor trial =
-            Descriptor::open([] { return memfd_create("ferry-sm", MFD_CLOEXEC); });
-        const bool forbidden = !trial && (errno == ENOSYS || errno == EPERM || errno == EACCES);
+    const char* open(const Values& values, const Machine& machine) noexcept override {
+        machine_ = &machine;
+        may_attach_ = values.text("btl_sm_single_copy_mechanism") == "cma";
+        Descriptor trial;
+        const int error = SharedMemory().create(1, trial).value();
+        const bool forbidden = error == ENOSYS || error == EPERM || error == EACCES;
         return forbidden ? "this system does not allow memfd_create" : nullptr;
     }
-    std::unique_ptr<Joint> join(bool leads) noexcept override { return try_make<SmJoint>(leads); }
+    std::unique_ptr<Joint> join(bool leads) noexcept override {
+        return try_make<SmJoint>(*machine_, may_attach_, leads);
+    }
+
+private:
+    const Machine* machine_ = nullptr;
+    bool may_attach_ = false;
 };
 
 }  // namespace
@@ -44,5 +91,6 @@ public:
 const ferry::Plugin ferry_plugin{
     .reach = ferry::Reach::host,
     .priority = 60,
+    .parameters = ferry::sm::parameters,
     .make = ferry::make_component<ferry::sm::SmComponent>,
 };

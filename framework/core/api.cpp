@@ -1,45 +1,18 @@
-// The C entry points: arguments are checked here, and no exception goes further.
+// The C entry points for contexts, messages and progress.
+#include "framework/core/api.hpp"
+
 #include <cstring>
 
 #include "framework/config.hpp"
-#include "framework/core/context.hpp"
 
 namespace core = ferry::core;
-using ferry::Bytes;
+using core::bytes_at;
+using core::guarded;
+using core::inner;
+using core::on_endpoint;
 using ferry::Status;
 
 namespace {
-
-core::Context& inner(ferry_context* context) noexcept {
-    return *static_cast<core::Context*>(context);
-}
-const core::Context& inner(const ferry_context* context) noexcept {
-    return *static_cast<const core::Context*>(context);
-}
-core::Endpoint& inner(ferry_endpoint* endpoint) noexcept {
-    return *static_cast<core::Endpoint*>(endpoint);
-}
-const core::Endpoint& inner(const ferry_endpoint* endpoint) noexcept {
-    return *static_cast<const core::Endpoint*>(endpoint);
-}
-
-Bytes bytes_at(const void* data, std::size_t size) noexcept {
-    return {static_cast<const std::byte*>(data), size};
-}
-
-// Once a context is open, only a shortage in the system throws.
-template <typename Call>
-Status guarded(Call call) noexcept try {
-    return call();
-} catch (const std::exception&) {
-    return FERRY_NO_RESOURCES;
-}
-
-template <typename Call>
-Status on_endpoint(ferry_endpoint* endpoint, Call call) noexcept {
-    const core::Gate::Entry entry(inner(endpoint).gate());
-    return guarded([&] { return call(inner(endpoint)); });
-}
 
 bool is_job_name(const char* job) noexcept {
     return job != nullptr && *job != '\0' && std::strlen(job) <= ferry::wireup::longest_job_name;
@@ -92,6 +65,10 @@ const char* ferry_status_text(ferry_status status) {
         case FERRY_UNREACHABLE: return "peer unreachable";
         case FERRY_PEER_LOST: return "peer lost";
         case FERRY_CLOSED: return "closed";
+        case FERRY_BAD_KEY: return "no such region";
+        case FERRY_OUT_OF_RANGE: return "outside the region";
+        case FERRY_DENIED: return "access denied by the region";
+        case FERRY_MISALIGNED: return "misaligned atomic";
     }
     return "unknown status";
 }
@@ -117,7 +94,7 @@ ferry_status ferry_open(const ferry_options* options, ferry_context** context) {
 }
 
 ferry_status ferry_close(ferry_context* context) {
-    if (context == nullptr || inner(context).is_inherited()) return FERRY_DONE;
+    if (context == nullptr || inner(context).engine().is_inherited()) return FERRY_DONE;
     if (inner(context).engine().is_in_callback()) return FERRY_INVALID;
     const std::unique_ptr<core::Context> owner(&inner(context));
     return guarded([&] { return owner->close(); });
@@ -225,7 +202,7 @@ ferry_status ferry_arm(ferry_context* context) {
 ferry_status ferry_inspect(const ferry_options* options, const ferry_inspector* inspector) {
     if (inspector == nullptr) return FERRY_INVALID;
     return with_options(options, [&](const ferry_options& checked, const auto& log) {
-        const core::Configuration configuration(checked);
+        const core::Configuration configuration(checked, "");
         core::inspect(configuration, *inspector);
         for (const ferry::help::Text& notice : configuration.notices.texts()) log->say(notice);
         return configuration.notices.status();

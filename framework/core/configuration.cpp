@@ -7,8 +7,11 @@ using Type = Parameter::Type;
 
 // The listener is the framework's, so its parameters are declared here, under Open MPI's names.
 constexpr std::array framework_parameters{
+    Parameter{"btl_base_background_handlers", Type::boolean, "0",
+              "Let handlers and completions run on ferry's thread while the application is away."},
     Parameter{"btl_base_connect_timeout", Type::seconds, "30",
               "How long to keep trying to reach a peer, at first or after a break."},
+    Parameter{"btl_base_report", Type::boolean, "0", "Print each peer's counters at the close."},
     Parameter{"btl_base_verbose", Type::integer, "0",
               "Above 0, log each link, retry and refused connection.", 0, 100},
     Parameter{"btl_tcp_if_include", Type::text, "",
@@ -32,10 +35,11 @@ constexpr std::array framework_parameters{
 
 }  // namespace
 
-Configuration::Configuration(const ferry_options& options)
+Configuration::Configuration(const ferry_options& options, const std::string& topology)
     : sources(mca::usual_sources({options.settings, options.setting_count})),
       parameters(mca::gather_settings(sources, notices)),
-      components(parameters, notices),
+      placement(host_topology(topology)),
+      components(parameters, placement, notices),
       nics(wireup::find_nics()) {
     for (const Parameter& parameter : framework_parameters) parameters.declare(parameter, notices);
     parameters.report_undeclared(notices);

@@ -2,17 +2,20 @@
 // inspecting one both begin here.
 #pragma once
 
+#include "framework/core/placement.hpp"
 #include "framework/mca/components.hpp"
 #include "framework/wireup/interfaces.hpp"
 
 namespace ferry::core {
 
 struct Configuration {
-    explicit Configuration(const ferry_options& options);
+    /// `topology` is the launcher's description of this host, or empty.
+    Configuration(const ferry_options& options, const std::string& topology);
 
     mca::Notices notices;
     mca::Sources sources;
     mca::Parameters parameters;
+    Placement placement;
     mca::Components components;
     std::vector<wireup::Nic> nics;
 };

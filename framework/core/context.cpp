@@ -17,15 +17,15 @@ std::string host_name() {
 }  // namespace
 
 Context::Context(const ferry_options& options, std::shared_ptr<Log> log)
-    : shared_((options.flags & FERRY_THREAD_SAFE) != 0 || !Gate::can_be_asymmetric()),
-      log_(std::move(log)),
+    : log_(std::move(log)),
       exchange_(options.modex, *log_),
-      configuration_(options),
+      configuration_(options, membership().topology),
       record_(listen_and_publish()),
       errands_(std::make_shared<Errands>()),
       engine_({record_.name, configuration_.components.best(Reach::process),
-               configuration_.parameters.describe("btl"), *errands_, *log_},
-              shared_),
+               configuration_.parameters.describe("btl"), *errands_, *log_,
+               configuration_.parameters.boolean("btl_base_background_handlers")},
+              (options.flags & FERRY_THREAD_SAFE) != 0 || !has_membarrier_),
       waiter_(engine_, membership().local_size, *log_),
       loop_([this](const char* what) {
           log_->say(help::render("system-error", {{"error", what}}));
@@ -38,7 +38,7 @@ Context::Context(const ferry_options& options, std::shared_ptr<Log> log)
       errands_arrived_(loop_, [this] { run_errands(); }) {
     engine_.add_job(membership().job, membership().size);
     errands_arrived_.when_readable(errands_->bell.descriptor());
-    loop_.start();
+    loop_.start([this] { configuration_.placement.move_thread(); });
 }
 
 Context::~Context() {
@@ -53,8 +53,31 @@ Status Context::close() {
         return static_cast<Engine*>(engine)->close_status() != FERRY_AGAIN;
     };
     waiter_.wait(is_closed, &engine_, forever);
+    if (configuration_.parameters.boolean("btl_base_report")) report_counters();
     const Status status = engine_.close_status();
     return status == FERRY_AGAIN ? FERRY_DONE : status;  // A peer has connected since: too late.
+}
+
+void Context::report_counters() {
+    std::vector<help::Text> lines;
+    engine_.for_each_endpoint([&](const Endpoint& endpoint) {
+        const ferry_counters& counted = endpoint.counters();
+        if (*counted.component == '\0' && counted.retries + counted.refused == 0) return;
+        lines.push_back(help::render(
+            "report-peer", {{"peer", wireup::describe(endpoint.name(), "", record_.name)},
+                            {"component", *counted.component == '\0' ? "-" : counted.component},
+                            {"messages_sent", counted.messages_sent},
+                            {"bytes_sent", counted.bytes_sent},
+                            {"messages_received", counted.messages_received},
+                            {"bytes_received", counted.bytes_received},
+                            {"operations", counted.operations},
+                            {"operation_bytes", counted.operation_bytes},
+                            {"retries", counted.retries},
+                            {"resumes", counted.resumes},
+                            {"refused", counted.refused}}));
+    });
+    log_->say(help::render("report",
+                           {{"strangers", strangers()}, {"peers", help::Text::join(lines, "\n")}}));
 }
 
 // A rank that cannot open publishes too, with no components, so that its peers need not wait.

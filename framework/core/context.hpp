@@ -1,8 +1,6 @@
 // Puts a context together, and takes it apart. Runs on the opening and the closing thread.
 #pragma once
 
-#include <unistd.h>
-
 #include "framework/core/configuration.hpp"
 #include "framework/core/exchange.hpp"
 #include "framework/core/stand_in.hpp"
@@ -25,8 +23,6 @@ public:
     /// Waits until every endpoint has ended.
     Status close();
 
-    /// In the child of a fork, the threads and descriptors are gone, and nothing may be touched.
-    [[nodiscard]] bool is_inherited() const noexcept { return getpid() != owner_; }
     [[nodiscard]] const modex::Membership& membership() const noexcept {
         return exchange_.membership();
     }
@@ -40,9 +36,9 @@ private:
     [[nodiscard]] wireup::Switchboard::Settings switchboard_settings() const;
     void look_up(const wireup::Name& name);
     void run_errands();
+    void report_counters();
 
-    const pid_t owner_ = getpid();
-    const bool shared_;
+    const bool has_membarrier_ = Gate::can_be_asymmetric();  // Asked before PMIx starts a thread.
     std::shared_ptr<Log> log_;
     Exchange exchange_;
     Configuration configuration_;

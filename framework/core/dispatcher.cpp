@@ -2,12 +2,12 @@
 
 namespace ferry::core {
 
-// A runtime may abort at the first sign of a failure, so the explanation is let out before it.
 void Dispatcher::run_completions() noexcept {
     // What completes meanwhile waits for the next call, so that this one ends.
     for (OperationQueue batch = std::exchange(completed_, {}); !batch.empty(); ++events_) {
         const Operation operation = batch.pop();
-        if (operation.status < 0) log_.drain();
+        if (operation.status == FERRY_UNREACHABLE || operation.status == FERRY_PEER_LOST)
+            let_log_out();
         if (operation.request->completion == nullptr) continue;
         gate_.call_out([&] { operation.request->completion(operation.request, operation.status); });
     }
@@ -19,9 +19,14 @@ void Dispatcher::run_end_handlers() noexcept {
         ends_.pop_front();
         const auto handler = end_handler_;
         if (handler.function == nullptr || closed_) continue;
-        if (end.status != FERRY_CLOSED) log_.drain();
+        if (end.status != FERRY_CLOSED) let_log_out();
         gate_.call_out([&] { handler.function(handler.user, end.peer, end.status, end.why); });
     }
+}
+
+// A runtime may abort at the first sign of a failure, so the explanation goes before it.
+void Dispatcher::let_log_out() noexcept {
+    if (caller_ == Caller::application) log_.drain();
 }
 
 void Dispatcher::drop(const ferry_message& message) noexcept {

@@ -12,6 +12,9 @@ namespace ferry::core {
 
 class Dispatcher {
 public:
+    /// The progress thread is `background` where it may run callbacks, and `stand_in` otherwise.
+    enum class Caller { application, background, stand_in };
+
     Dispatcher(Gate& gate, Log& log) : gate_(gate), log_(log) {}
 
     void set_handler(Tag tag, ferry_handler* handler, void* user) noexcept {
@@ -23,8 +26,12 @@ public:
     /// From now on messages are dropped and ends go unannounced. Completions still run.
     void close() noexcept { closed_ = true; }
 
-    /// Whether the present holder of the data path may run the user's code.
-    void allow(bool allowed) noexcept { allowed_ = allowed; }
+    /// Says who holds the data path now.
+    void serve(Caller caller) noexcept {
+        caller_ = caller;
+        allowed_ = caller != Caller::stand_in;
+    }
+    /// Whether that one may run the user's code.
     [[nodiscard]] const bool& allowed() const noexcept { return allowed_; }
 
     void deliver(const ferry_message& message) noexcept {
@@ -68,10 +75,12 @@ private:
 
     void run_completions() noexcept;
     void run_end_handlers() noexcept;
+    void let_log_out() noexcept;
     void drop(const ferry_message& message) noexcept;
 
     Gate& gate_;
     Log& log_;
+    Caller caller_ = Caller::stand_in;
     bool allowed_ = false;
     bool closed_ = false;
     unsigned events_ = 0;

@@ -35,7 +35,7 @@ Status Endpoint::hold_up() {
 }
 
 void Endpoint::close() {
-    if (state_ == State::connecting && queue_.empty()) return end(FERRY_CLOSED, {});
+    if (state_ == State::connecting && !has_pending()) return end(FERRY_CLOSED, {});
     if (state_ != State::open) return;
     enter(State::closing);
     hub_.poller.heat(*this);
@@ -78,7 +78,7 @@ Awaits Endpoint::arm() noexcept {
     if (takes_messages() && has_messages()) return Awaits::nothing;
     if (!channel_ || state_ == State::draining) return Awaits::readable;
     // A send that has no room makes the channel wake for some.
-    if (send_queued()) return Awaits::nothing;
+    if (send_queued() || post_notes()) return Awaits::nothing;
     return channel_->arm(*this);
 }
 
@@ -97,7 +97,7 @@ void Endpoint::deliver(Tag tag, Bytes message) noexcept {
 }
 
 void Endpoint::ended(std::error_code error) noexcept {
-    if (state_ == State::draining) return;
+    if (state_ == State::ending || state_ == State::draining) return;
     channel_error_ = error;
     enter(State::ending);
 }
@@ -122,8 +122,9 @@ bool Endpoint::follow_up(bool moved) {
     }
     if (has_session() && session_->broken()) report_break();
     moved |= send_queued();
+    moved |= post_notes();
     if (moved && std::exchange(refused_a_send_, false)) hub_.dispatcher.note_event();
-    if (state_ == State::closing && queue_.empty()) channel_->close();
+    if (state_ == State::closing && !has_pending()) channel_->close();
     return moved;
 }
 
@@ -151,16 +152,18 @@ void Endpoint::report_break() {
 
 void Endpoint::end(Status status, help::Text why) {
     if (status_ != FERRY_DONE) return;
-    const bool undelivered = !queue_.empty() || (has_session() && session_->has_undelivered());
+    const bool undelivered = has_pending() || (has_session() && session_->has_undelivered());
     // Once this end is closing and the peer has everything, its fate no longer matters.
     status_ = hub_.closing && !undelivered ? FERRY_CLOSED : status;
     if (status_ != FERRY_CLOSED) why_ = std::move(why);
     if (hub_.closing && status_ != FERRY_CLOSED) hub_.close_status = status_;
     // A peer that only ever connected may go in silence, unless the application turns to it later.
-    if (wanted_ || counters_.messages_sent + counters_.messages_received > 0 || has_messages())
+    if (wanted_ || one_sided_ || counters_.messages_sent + counters_.messages_received > 0 ||
+        has_messages())
         explain();
 
     while (!queue_.empty()) hub_.dispatcher.complete(queue_.pop(), status_);
+    if (one_sided_) std::exchange(one_sided_, nullptr)->origin.fail_all(status_);
     hub_.poller.unwatch(*this);
     if (has_session()) session_->detach();
     enter(State::draining);

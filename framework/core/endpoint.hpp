@@ -6,6 +6,7 @@
 #include "framework/core/dispatcher.hpp"
 #include "framework/core/errands.hpp"
 #include "framework/core/poller.hpp"
+#include "framework/session/one_sided.hpp"
 #include "framework/session/session.hpp"
 #include "framework/wireup/news.hpp"
 
@@ -18,6 +19,7 @@ struct Hub {
     Gate& gate;
     Dispatcher& dispatcher;
     Poller& poller;
+    Regions& regions;
     Errands& errands;
     Log& log;
     bool closing = false;
@@ -53,6 +55,10 @@ public:
     Status send_packed(Tag tag, std::size_t size, Fill fill) {
         return is_clear() && emit(tag, size, fill) ? FERRY_DONE : hold_up();
     }
+    /// A put, get, atomic or flush.
+    Status start(const session::Order& order, std::byte* local, ferry_request& request);
+    /// Returns once the channel has let go of the memory.
+    void recall(Bytes memory) noexcept;
     void close();
 
     // From wire-up.
@@ -65,8 +71,9 @@ public:
     bool poll() {
         if (!channel_) return false;
         const bool moved = channel_->poll(*this);
-        const bool routine =
-            is_clear() && !refused_a_send_ && !(has_session() && session_->broken());
+        const bool routine = is_clear() && !refused_a_send_ &&
+                             !(one_sided_ && one_sided_->has_output()) &&
+                             !(has_session() && session_->broken());
         return routine ? moved : follow_up(moved);
     }
     void flush(bool stranded) noexcept;
@@ -115,12 +122,19 @@ private:
     }
 
     void deliver(Tag tag, Bytes message) noexcept override;
+    std::byte* place(Bytes note, std::size_t size) noexcept override;
+    void placed(Bytes note, bool intact) noexcept override;
     void ended(std::error_code error) noexcept override;
 
     Status seek_connection();
     Status hold_up();
     bool follow_up(bool moved);
     bool send_queued() noexcept;
+    bool post_notes() noexcept;
+    session::OneSided* one_sided() noexcept;
+    [[nodiscard]] bool has_pending() const noexcept {
+        return !queue_.empty() || (one_sided_ && !one_sided_->origin.is_idle());
+    }
     void report_break();
     void end(Status status, help::Text why);
     void finish_draining();
@@ -131,7 +145,8 @@ private:
     State state_ = State::idle;
     OperationQueue queue_;
     std::unique_ptr<Channel> channel_;
-    session::Session* session_ = nullptr;  // The channel, if it is one.
+    session::Session* session_ = nullptr;           // The channel, if it is one.
+    std::unique_ptr<session::OneSided> one_sided_;  // Made when it is first needed.
     ferry_counters counters_{.component = ""};
     bool refused_a_send_ = false;
     bool wanted_ = false;  // The application has asked for a connection.

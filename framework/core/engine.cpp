@@ -3,6 +3,8 @@
 namespace ferry::core {
 namespace {
 
+using Caller = Dispatcher::Caller;
+
 // Marks a turn as under way, until it ends by return or by exception.
 class Turning {
 public:
@@ -18,21 +20,24 @@ private:
 }  // namespace
 
 Engine::Engine(Surroundings surroundings, bool shared)
-    : around_(std::move(surroundings)), gate_(shared, around_.errands.bell) {}
+    : around_(std::move(surroundings)),
+      gate_(shared || around_.background_handlers, around_.errands.bell) {}
 
 Engine::Turn Engine::progress() {
     const Gate::Entry entry(gate_);
-    if (is_turning()) return {};
     polls_.store(polls() + 1, std::memory_order_relaxed);
+    if (is_turning()) return {};
+    has_polled_ = true;
     if (!gate_.is_shared()) wakeup_.disarm();  // The only thread that could sleep is here.
     const bool signalled = signals_.load(std::memory_order_relaxed) != 0;
-    return turn(signalled ? signals_.exchange(0, std::memory_order_relaxed) : 0, true);
+    return turn(signalled ? signals_.exchange(0, std::memory_order_relaxed) : 0,
+                Caller::application);
 }
 
 bool Engine::arm() {
     const Gate::Entry entry(gate_);
     if (is_turning()) return false;
-    dispatcher_.allow(true);
+    dispatcher_.serve(Caller::application);
     if (!poller_.arm() || dispatcher_.has_work()) return false;
     wakeup_.arm();
     return true;
@@ -40,24 +45,26 @@ bool Engine::arm() {
 
 bool Engine::stand_in() {
     if (poller_.has_batch()) flush_stranded();
-    const bool moved = turn(stirred, false).moved;
+    // Until its first poll, the application may still be setting handlers.
+    const bool handles = around_.background_handlers && has_polled_;
+    const bool moved = turn(stirred, handles ? Caller::background : Caller::stand_in).moved;
     poller_.audit(wireup::Clock::now());
-    const bool armed = !moved && poller_.arm();
+    const bool armed = !moved && poller_.arm() && !(handles && dispatcher_.has_work());
     if (dispatcher_.has_work() || poller_.has_messages()) wakeup_.wake();
     return armed;
 }
 
-Engine::Turn Engine::turn(unsigned signals, bool run_callbacks) {
+Engine::Turn Engine::turn(unsigned signals, Caller caller) {
     const Turning turning(turning_);
     if (gate_.is_shared()) turner_ = std::this_thread::get_id();
-    dispatcher_.allow(run_callbacks);
+    dispatcher_.serve(caller);
     if (((signals & stirred) != 0 || poller_.should_collect()) && poller_.collect()) read_news();
     if ((signals & ticked) != 0) {
         poller_.tick();
         poller_.audit(wireup::Clock::now());
     }
     Turn turn{.moved = poller_.poll()};
-    if (run_callbacks && dispatcher_.has_work()) {
+    if (dispatcher_.allowed() && dispatcher_.has_work()) {
         turn.events = dispatcher_.run();
         if (poller_.has_batch()) poller_.flush(false);
         wakeup_.count_events();
@@ -118,6 +125,22 @@ void Engine::set_handler(Tag tag, ferry_handler* handler, void* user) noexcept {
 void Engine::set_end_handler(ferry_end_handler* handler, void* user) noexcept {
     const Gate::Entry entry(gate_);
     dispatcher_.set_end_handler(handler, user);
+}
+
+Region& Engine::add_region(std::unique_ptr<Region> region) {
+    const Gate::Entry entry(gate_);
+    return regions_.add(std::move(region));
+}
+
+// The gate stays held, so that no transfer can begin between the recall and the removal.
+void Engine::release(Region& region) noexcept {
+    const Gate::Entry entry(gate_);
+    if (region.has_many_users) {
+        for (auto& [name, endpoint] : endpoints_) endpoint.recall(region.bytes());
+    } else if (region.user != nullptr) {
+        static_cast<Endpoint*>(region.user)->recall(region.bytes());
+    }
+    regions_.remove(region);
 }
 
 bool Engine::is_in_callback() noexcept {

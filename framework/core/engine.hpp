@@ -2,6 +2,8 @@
 // drives it, and the progress thread stands in while the application is away.
 #pragma once
 
+#include <unistd.h>
+
 #include <map>
 #include <thread>
 
@@ -26,10 +28,13 @@ public:
         help::Text selection;
         Errands& errands;
         Log& log;
+        bool background_handlers;
     };
 
     Engine(Surroundings surroundings, bool shared);
 
+    /// In the child of a fork, the threads and descriptors are gone, and nothing may be touched.
+    [[nodiscard]] bool is_inherited() const noexcept { return getpid() != owner_; }
     [[nodiscard]] Gate& gate() noexcept { return gate_; }
     [[nodiscard]] const Wakeup& wakeup() const noexcept { return wakeup_; }
 
@@ -42,6 +47,13 @@ public:
     Endpoint* endpoint(const wireup::Name& name);
     void set_handler(Tag tag, ferry_handler* handler, void* user) noexcept;
     void set_end_handler(ferry_end_handler* handler, void* user) noexcept;
+    Region& add_region(std::unique_ptr<Region> region);
+    void release(Region& region) noexcept;
+    template <typename Visit>
+    void for_each_endpoint(Visit visit) {
+        const Gate::Entry entry(gate_);
+        for (const auto& [name, endpoint] : endpoints_) visit(endpoint);
+    }
     [[nodiscard]] bool is_in_callback() noexcept;
     void begin_close();
     /// FERRY_AGAIN until every endpoint has ended and every completion has run.
@@ -61,13 +73,15 @@ public:
     bool stand_in();
 
 private:
-    Turn turn(unsigned signals, bool run_callbacks);
+    Turn turn(unsigned signals, Dispatcher::Caller caller);
     void read_news();
     Endpoint& endpoint_named(const wireup::Name& name);
     void link_to_self(Endpoint& endpoint);
 
+    const pid_t owner_ = getpid();
     Surroundings around_;
     Gate gate_;
+    bool has_polled_ = false;
     bool turning_ = false;
     std::thread::id turner_;          // Kept only where the gate is shared.
     std::atomic<unsigned> polls_{0};  // These two are hints, and order nothing.
@@ -77,7 +91,8 @@ private:
     Poller poller_{news_bell_};
     Wakeup wakeup_{poller_.descriptor()};
     Dispatcher dispatcher_{gate_, around_.log};
-    Hub hub_{gate_, dispatcher_, poller_, around_.errands, around_.log};
+    Regions regions_;
+    Hub hub_{gate_, dispatcher_, poller_, regions_, around_.errands, around_.log};
     std::map<std::string, std::uint32_t> job_sizes_;
     std::map<wireup::Name, Endpoint> endpoints_;
 };

@@ -5,6 +5,8 @@
 
 #include <new>
 
+#include "framework/session/notes.hpp"
+
 namespace ferry::core {
 
 struct Operation {
@@ -16,9 +18,18 @@ struct Operation {
     ferry_request* request;
     Operation* next = nullptr;
     Status status = FERRY_POSTED;
+
+    // A send.
     Tag tag = 0;
     Bytes header{};
     Bytes payload{};
+
+    // A one-sided operation.
+    session::Order order{};
+    std::byte* local = nullptr;  ///< The source of a put; where a get or an atomic's result goes.
+    std::uint64_t issued = 0;    ///< How many bytes have been ordered.
+    std::uint32_t unanswered = 0;
+    bool repeat = false;  ///< A payload was spoilt on the way, so it starts again.
 };
 
 /// First in, first out. An operation is on at most one queue.
@@ -31,6 +42,10 @@ public:
         operation.next = nullptr;
         (empty() ? first_ : last_->next) = &operation;
         last_ = &operation;
+    }
+    void push_front(Operation& operation) noexcept {
+        if (empty()) last_ = &operation;
+        operation.next = std::exchange(first_, &operation);
     }
     Operation& pop() noexcept { return *std::exchange(first_, first_->next); }
 

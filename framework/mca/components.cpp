@@ -42,10 +42,10 @@ int declare_priority(const PluginFile& file, Parameters& parameters, Notices& no
     return static_cast<int>(parameters.integer(name));
 }
 
-void open(Candidate& candidate, const Parameters& parameters) {
+void open(Candidate& candidate, const Parameters& parameters, const Machine& machine) {
     auto component = candidate.file.plugin->make();
     if (!component) throw std::bad_alloc();
-    if (const char* reason = component->open(parameters)) {
+    if (const char* reason = component->open(parameters, machine)) {
         candidate.unused_because = help::render("component-declined", {{"reason", reason}});
     } else {
         candidate.component = std::move(component);
@@ -77,7 +77,7 @@ void check_names(const Selection& selection, const std::vector<Candidate>& candi
 
 }  // namespace
 
-Components::Components(Parameters& parameters, Notices& notices) {
+Components::Components(Parameters& parameters, const Machine& machine, Notices& notices) {
     const std::string installed = installed_plugin_folder();
     parameters.declare(selection_parameter, notices);
     parameters.declare({"mca_base_component_path", Parameter::Type::text, installed,
@@ -97,7 +97,7 @@ Components::Components(Parameters& parameters, Notices& notices) {
             parameters.declare(parameter, notices);
         }
         if (selection.allows(candidate.name())) {
-            open(candidate, parameters);
+            open(candidate, parameters, machine);
         } else {
             candidate.unused_because = help::render("component-deselected", {{"setting", setting}});
         }

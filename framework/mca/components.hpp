@@ -20,7 +20,7 @@ struct Candidate {
 class Components {
 public:
     /// Declares `btl`, the component path, and every plugin's parameters.
-    Components(Parameters& parameters, Notices& notices);
+    Components(Parameters& parameters, const Machine& machine, Notices& notices);
 
     /// Highest priority first.
     [[nodiscard]] const std::vector<Candidate>& candidates() const noexcept { return candidates_; }

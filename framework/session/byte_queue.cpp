@@ -19,6 +19,14 @@ void ByteQueue::trim() noexcept {
     if (enough < capacity_) move_to(enough);
 }
 
+void ByteQueue::align() noexcept {
+    const std::size_t excess = head_ % alignment;
+    if (excess == 0) return;
+    std::memmove(&storage_[head_ - excess], &storage_[head_], size());
+    head_ -= excess;
+    tail_ -= excess;
+}
+
 bool ByteQueue::make_room(std::size_t size) noexcept {
     const std::size_t needed = std::max(this->size() * slack, this->size() + size + alignment);
     return move_to(std::max({capacity_, least_capacity, std::bit_ceil(needed)}));

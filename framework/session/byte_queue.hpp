@@ -19,6 +19,8 @@ public:
         return storage_.get() + tail_;
     }
     void commit(std::size_t size) noexcept { tail_ += size; }
+    /// Moves the contents, if need be, to begin at a multiple of 8.
+    void align() noexcept;
     /// The bytes stay readable until the next reserve.
     void consume(std::size_t size) noexcept {
         head_ += size;

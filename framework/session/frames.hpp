@@ -13,7 +13,7 @@ using Offset = std::uint64_t;
 
 /// Followed by `size` bytes, padded to a multiple of 8.
 struct Frame {
-    enum class Kind : std::uint8_t { message = 1, ack, goodbye };
+    enum class Kind : std::uint8_t { message = 1, ack, goodbye, note };
 
     /// The bytes that a frame takes up, for a body of this size.
     static constexpr std::size_t span(std::size_t size) noexcept {
@@ -22,7 +22,7 @@ struct Frame {
 
     std::uint32_t size;
     Kind kind;
-    Tag tag;
+    Tag tag;  ///< In a note, its length. The rest of the body is its payload.
     std::uint16_t unused;
 };
 
@@ -35,6 +35,9 @@ struct Ack {
 /// How far a sender may run ahead of `handled`. It is the most that a receiver must hold for a
 /// peer, and is about what a 100 Gb/s link carries in a round trip of 80 us.
 inline constexpr std::size_t credit = std::size_t{1} << 20;
+
+/// The most that one note carries. A message that is sent behind it waits for all of it.
+inline constexpr std::size_t largest_chunk = std::size_t{1} << 20;
 
 template <typename T>
 T read_as(Bytes bytes) noexcept {

@@ -1,8 +1,10 @@
-// The bytes that the peer has not yet acknowledged. It is also where small frames gather into one
-// write. It does no I/O.
+// The bytes that the peer has not yet acknowledged: small frames by copy, in a buffer where they
+// also gather into one write, and large payloads by reference. It does no I/O.
 #pragma once
 
 #include <sys/uio.h>
+
+#include <vector>
 
 #include "framework/session/byte_queue.hpp"
 #include "framework/session/frames.hpp"
@@ -13,17 +15,21 @@ namespace ferry::session {
 class ReplayWindow {
 public:
     std::byte* reserve(std::size_t size) noexcept { return kept_.reserve(size); }
+    /// Puts `bytes` after the first `ahead` of those reserved. False if memory has run out.
+    [[nodiscard]] bool lend(std::size_t ahead, Bytes bytes) noexcept;
     void commit(std::size_t size) noexcept {
         kept_.commit(size);
         end_ += size;
     }
+    /// Takes copies of the loans that lie in `memory`. False if memory has run out.
+    [[nodiscard]] bool recall(Bytes memory) noexcept;
 
     [[nodiscard]] Offset acknowledged() const noexcept { return acknowledged_; }
     [[nodiscard]] Offset end() const noexcept { return end_; }
     [[nodiscard]] std::size_t unwritten() const noexcept { return end_ - written_; }
 
     /// Points the first of `pieces` at what is to be written next, and returns those.
-    std::span<iovec> gather(std::span<iovec> pieces) const noexcept;
+    [[nodiscard]] std::span<iovec> gather(std::span<iovec> pieces) const noexcept;
     void wrote(std::size_t size) noexcept { written_ += size; }
 
     /// False if the peer claims bytes that were never written, or disowns some that it had.
@@ -34,7 +40,14 @@ public:
     void trim() noexcept { kept_.trim(); }
 
 private:
+    struct Loan {
+        Offset at;
+        Bytes bytes;
+        std::vector<std::byte> copy{};  // What `bytes` refers to, once it has been recalled.
+    };
+
     ByteQueue kept_;
+    std::vector<Loan> loans_;  // In order. The kept bytes fill the gaps between them.
     Offset acknowledged_ = 0;
     Offset written_ = 0;
     Offset end_ = 0;

@@ -13,7 +13,7 @@
 
 namespace ferry::session {
 
-class Session final : public Channel {
+class Session final : public Channel, Transfers {
 public:
     struct Break {
         std::error_code error;
@@ -39,6 +39,7 @@ public:
     std::byte* reserve(std::size_t size) noexcept override;
     bool commit(Tag tag, std::size_t size) noexcept override;
     void flush() noexcept override;
+    Transfers* transfers() noexcept override { return this; }
     bool poll(Receiver& receiver) noexcept override;
     [[nodiscard]] bool has_messages() const noexcept override { return !backlog_.empty(); }
     Awaits arm(const Receiver& receiver) noexcept override;
@@ -51,7 +52,22 @@ private:
     enum class Phase { open, closing, said_goodbye };
     static constexpr std::size_t least_read = 512;
 
+    /// The note whose payload is coming in.
+    struct Placing {
+        alignas(8) std::array<std::byte, longest_note> note;
+        std::size_t note_size;
+        std::size_t size;
+        std::size_t done;
+
+        [[nodiscard]] Bytes bytes() const noexcept { return {note.data(), note_size}; }
+    };
+
     // session_send.cpp
+    [[nodiscard]] std::size_t chunk(Direction direction,
+                                    std::size_t remaining) const noexcept override;
+    Posted post(Bytes note, Bytes payload) noexcept override;
+    bool recall(Bytes memory) noexcept override;
+    bool batch_or_flush() noexcept;
     void seal(std::byte* frame, Frame::Kind kind, Tag tag, std::size_t size) noexcept;
     bool append(Frame::Kind kind, Bytes body) noexcept;
     void acknowledge() noexcept;
@@ -62,6 +78,8 @@ private:
     // session_receive.cpp
     bool read_count() noexcept;
     bool read_frames(Receiver& receiver) noexcept;
+    void take_frames(Receiver& receiver) noexcept;
+    bool take_payload(Receiver& receiver) noexcept;
     std::size_t read(std::span<const iovec> pieces) noexcept;
     bool take(const Frame& frame, Bytes whole, Receiver& receiver) noexcept;
     bool take_message(Bytes whole, Receiver& receiver) noexcept;
@@ -85,13 +103,15 @@ private:
     std::uint64_t peer_handled_ = 0;
     Offset messages_end_ = 0;
     Offset goodbye_end_ = 0;
-    unsigned burst_ = 0;  // Sends since the last poll.
+    bool wrote_in_bulk_ = false;  // A congested stream has taken more, since the last poll.
+    unsigned burst_ = 0;          // Sends since the last poll.
     unsigned strandings_ = 0;
     bool congested_ = false;  // The stream took less than it was offered.
     Phase phase_ = Phase::open;
 
     // Receiving.
-    ByteQueue inbox_;    // Read, and not yet a whole frame.
+    ByteQueue inbox_;  // Read, and not yet a whole frame.
+    std::optional<Placing> placing_;
     ByteQueue backlog_;  // Messages that came while handlers could not run.
     std::size_t read_ahead_ = least_read;
     Ack state_{};

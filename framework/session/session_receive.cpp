@@ -9,6 +9,8 @@ namespace {
 // Reads grow to this while they keep coming back full. More would only push the first frames out
 // of the cache before their handlers saw them.
 constexpr std::size_t most_read = std::size_t{256} * 1024;
+// From this size, a second read costs less than the copy that it spares.
+constexpr std::size_t large_payload = std::size_t{16} * 1024;
 // An ack that cannot ride on data is sent for this much, so the sender never has to stop for one.
 constexpr std::size_t ack_interval = credit / 4;
 
@@ -17,6 +19,9 @@ bool is_sound(const Frame& frame) noexcept {
         case Frame::Kind::message: return frame.size <= max_message;
         case Frame::Kind::ack: return frame.size == sizeof(Ack);
         case Frame::Kind::goodbye: return frame.size == 0;
+        case Frame::Kind::note:
+            return frame.tag % 8 == 0 && frame.tag <= Transfers::longest_note &&
+                   frame.tag <= frame.size && frame.size - frame.tag <= largest_chunk;
     }
     return false;
 }
@@ -33,9 +38,10 @@ bool Session::poll(Receiver& receiver) noexcept {
         moved |= is_resumed() ? read_frames(receiver) : read_count();
 
     say_goodbye();
-    if (is_ack_due()) acknowledge();
+    if (!placing_ && is_ack_due()) acknowledge();
     flush();
     burst_ = 0;
+    moved |= std::exchange(wrote_in_bulk_, false);
 
     const bool goodbye_arrived =
         phase_ == Phase::said_goodbye && window_.acknowledged() >= goodbye_end_;
@@ -55,23 +61,55 @@ bool Session::read_count() noexcept {
 }
 
 bool Session::read_frames(Receiver& receiver) noexcept {
-    const iovec room{inbox_.reserve(read_ahead_), read_ahead_};
-    const std::size_t size = room.iov_base == nullptr ? 0 : read({&room, 1});
+    // The rest of a payload goes straight into place, and what follows it into the inbox.
+    std::byte* place = placing_ ? receiver.place(placing_->bytes(), placing_->size) : nullptr;
+    const std::size_t direct = place == nullptr ? 0 : placing_->size - placing_->done;
+    const std::array<iovec, 2> room{{{direct == 0 ? nullptr : place + placing_->done, direct},
+                                     {inbox_.reserve(read_ahead_), read_ahead_}}};
+    if (room[1].iov_base == nullptr) return false;
+    const std::size_t size = read(std::span(room).subspan(direct == 0 ? 1 : 0));
     if (size == 0) return false;
-    inbox_.commit(size);
-    state_.received += size;
-    if (size == read_ahead_) read_ahead_ = std::min(read_ahead_ * 4, most_read);
 
-    while (inbox_.size() >= sizeof(Frame) && !fault_) {
+    state_.received += size;
+    const std::size_t placed = std::min(size, direct);
+    if (placed > 0) placing_->done += placed;
+    inbox_.commit(size - placed);
+    if (size - placed == read_ahead_) read_ahead_ = std::min(read_ahead_ * 4, most_read);
+    take_frames(receiver);
+    return true;
+}
+
+void Session::take_frames(Receiver& receiver) noexcept {
+    while (!fault_ && take_payload(receiver) && inbox_.size() >= sizeof(Frame)) {
         const auto frame = read_as<Frame>(inbox_.contents());
-        const std::size_t span = Frame::span(frame.size);
-        if (is_sound(frame) && inbox_.size() < span) break;
+        const bool is_note = frame.kind == Frame::Kind::note;
+        const std::size_t span = Frame::span(is_note ? frame.tag : frame.size);
+        if (is_sound(frame) && inbox_.size() < span) return;
         if (!is_sound(frame) || !take(frame, inbox_.contents().first(span), receiver)) {
             if (!fault_) fault_ = make_error_code(std::errc::protocol_error);
-            break;
+            return;
         }
         inbox_.consume(span);
     }
+}
+
+// Moves into place what has been read ahead of a payload. False while more of it is to come.
+bool Session::take_payload(Receiver& receiver) noexcept {
+    if (!placing_) return true;
+    const std::size_t size = std::min(placing_->size - placing_->done, inbox_.size());
+    if (std::byte* place =
+            size == 0 ? nullptr : receiver.place(placing_->bytes(), placing_->size)) {
+        std::memcpy(place + placing_->done, inbox_.contents().data(), size);
+    }
+    inbox_.consume(size);
+    placing_->done += size;
+    const std::size_t padding = Frame::span(placing_->size) - sizeof(Frame) - placing_->size;
+    if (placing_->done < placing_->size || inbox_.size() < padding) return false;
+    inbox_.consume(padding);
+    inbox_.align();  // Bytes that went straight into place have left it out of step.
+    owes_ack_ = true;
+    receiver.placed(placing_->bytes(), true);
+    placing_.reset();
     return true;
 }
 
@@ -92,6 +130,12 @@ bool Session::take(const Frame& frame, Bytes whole, Receiver& receiver) noexcept
             return window_.acknowledge(ack.received);
         }
         case Frame::Kind::goodbye: heard_goodbye_ = owes_ack_ = true; return true;
+        case Frame::Kind::note:
+            placing_ = Placing{{}, frame.tag, frame.size - frame.tag, 0};
+            std::copy(whole.begin() + sizeof frame, whole.end(), placing_->note.begin());
+            // Whatever is read ahead of the next large payload has to be copied.
+            if (placing_->size >= large_payload) read_ahead_ = least_read;
+            return true;
     }
     return false;
 }

@@ -8,6 +8,8 @@ namespace {
 
 // Beyond this, the cost of a write is its bytes and not the call, and waiting only adds delay.
 constexpr std::size_t full_batch = std::size_t{64} * 1024;
+// A smaller payload is cheaper to copy than to keep track of, and can share a write.
+constexpr std::size_t least_loan = std::size_t{16} * 1024;
 // After so many batches in a row were left to the progress thread, sends go out one by one.
 constexpr unsigned strandings_that_stop_batching = 3;
 
@@ -29,15 +31,51 @@ void Session::detach() noexcept {
 
 std::byte* Session::reserve(std::size_t size) noexcept {
     if (spent_ - peer_handled_ + Frame::span(size) > credit) return nullptr;
+    // An ack that goes first frees what was lent before the message's handler asks for it back.
+    if (owes_ack_ && window_.unwritten() == 0) acknowledge();
     reserved_ = window_.reserve(Frame::span(size));
     return reserved_ == nullptr ? nullptr : reserved_ + sizeof(Frame);
 }
 
-// The first message after a poll leaves at once, for latency. Those that follow it share a write.
 bool Session::commit(Tag tag, std::size_t size) noexcept {
     seal(reserved_, Frame::Kind::message, tag, size);
     spent_ += Frame::span(size);
     messages_end_ = window_.end();
+    return batch_or_flush();
+}
+
+std::size_t Session::chunk(Direction /*direction*/, std::size_t remaining) const noexcept {
+    return std::min(remaining, largest_chunk);
+}
+
+// Notes enter the window only as the stream drains it, so that messages and acks get in between.
+Transfers::Posted Session::post(Bytes note, Bytes payload) noexcept {
+    if (window_.unwritten() >= largest_chunk) return Posted::no_room;
+    const std::size_t size = note.size() + payload.size();
+    const std::size_t lent = payload.size() < least_loan ? 0 : payload.size() / 8 * 8;
+    std::byte* frame = window_.reserve(Frame::span(size) - lent);
+    if (frame == nullptr) return Posted::no_room;
+    const std::size_t before_loan = sizeof(Frame) + note.size();
+    if (lent > 0 && !window_.lend(before_loan, payload.first(lent))) return Posted::no_room;
+
+    const Frame header{static_cast<std::uint32_t>(size), Frame::Kind::note, Tag(note.size()), 0};
+    std::memcpy(frame, &header, sizeof header);
+    std::copy(note.begin(), note.end(), frame + sizeof header);
+    std::byte* padding =
+        std::copy(payload.begin() + std::ptrdiff_t(lent), payload.end(), frame + before_loan);
+    std::fill(padding, frame + Frame::span(size) - lent, std::byte{});
+    window_.commit(Frame::span(size) - lent);
+    return batch_or_flush() ? Posted::batched : Posted::sent;
+}
+
+bool Session::recall(Bytes memory) noexcept {
+    if (window_.recall(memory)) return true;
+    fault_ = make_error_code(std::errc::not_enough_memory);
+    return true;
+}
+
+// The first frame after a poll leaves at once, for latency. Those that follow it share a write.
+bool Session::batch_or_flush() noexcept {
     if (congested_) return false;
     const bool batching = burst_++ > 0 && strandings_ < strandings_that_stop_batching;
     if (batching && window_.unwritten() < full_batch) return true;
@@ -69,7 +107,7 @@ void Session::say_goodbye() noexcept {
 
 Awaits Session::arm(const Receiver& /*receiver*/) noexcept {
     flush();
-    if (broken_) return Awaits::nothing;
+    if (broken_ || fault_ || wrote_in_bulk_) return Awaits::nothing;
     return has_output() ? Awaits::readable_or_writable : Awaits::readable;
 }
 
@@ -113,7 +151,7 @@ void Session::acknowledge() noexcept {
 }
 
 bool Session::has_output() const noexcept {
-    if (!stream_) return false;
+    if (!stream_ || fault_) return false;
     return count_written_ < sizeof our_count_ || (is_resumed() && window_.unwritten() > 0);
 }
 
@@ -134,6 +172,7 @@ void Session::write() noexcept {
         } else {
             window_.wrote(taken);
         }
+        wrote_in_bulk_ |= congested_ && taken > 0;
         congested_ = taken < offered;
         if (congested_) return;
     }

@@ -120,13 +120,10 @@ std::error_code Wireup::greet(ConnectionId id, const Carrier& carrier, bool lead
     for (const mca::Candidate* candidate : around_.components.in_use()) {
         if (candidate->name() == carrier.name) connection.candidate = candidate;
     }
+    connection.joint = connection.candidate->component->join(leads);
+    if (!connection.joint) return make_error_code(std::errc::not_enough_memory);
     Greeting greeting;
-    std::error_code error;
-    do {
-        connection.joint = connection.candidate->component->join(leads);
-        error = connection.joint ? connection.joint->greet(greeting)
-                                 : make_error_code(std::errc::not_enough_memory);
-    } while (error == std::errc::too_many_files_open && raise_descriptor_limit());
+    const std::error_code error = connection.joint->greet(greeting);
     mine = greeting.bytes;
     connection.to_pass = std::move(greeting.descriptor);
     return error;

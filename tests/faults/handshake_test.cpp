@@ -31,9 +31,10 @@ struct Case {
 
 TEST_CASE("a retry gets through a handshake that is closed or silenced at any step") {
     const Case given;
-    const Verdict verdict = GENERATE(Verdict::close, Verdict::silence);
     // Nothing sits between the ends of a Unix socket, so a confirm that was sent does arrive.
-    if (given.component == "sm" && given.step == Step::confirm) return;
+    const bool can_be_lost = given.component != "sm" || given.step != Step::confirm;
+    const Verdict spoilt = GENERATE(Verdict::close, Verdict::silence);
+    const Verdict verdict = can_be_lost ? spoilt : Verdict::pass;
     CAPTURE(given.component, given.dialer, given.step, verdict);
     Job job(2);
     job.open_all({{"btl", given.component}, {"btl_base_connect_timeout", "1.5"}});
@@ -43,7 +44,7 @@ TEST_CASE("a retry gets through a handshake that is closed or silenced at any st
     job.show(given.dialer, given.acceptor, relay.record());
 
     CHECK(deliver(job, given.dialer, given.acceptor) == FERRY_DONE);
-    CHECK(relay.faults() == 1);
+    CHECK(relay.faults() == (can_be_lost ? 1 : 0));
     CHECK(job.close(0) == FERRY_DONE);
     CHECK(job.close(1) == FERRY_DONE);
     CHECK(job.log(0) + job.log(1) == "");

@@ -6,7 +6,7 @@ namespace {
 
 class Declining final : public ferry::Component {
 public:
-    const char* open(const ferry::Values& values) noexcept override {
+    const char* open(const ferry::Values& values, const ferry::Machine&) noexcept override {
         return values.integer("btl_odd_devices") == 0 ? "this host has no odd device"
                                                       : "its devices are down";
     }

@@ -91,8 +91,15 @@ public:
         return {size};
     }
     Moved read(std::span<const iovec> pieces) noexcept override {
-        return network_.read(connection_, rank_, static_cast<std::byte*>(pieces[0].iov_base),
-                             pieces[0].iov_len);
+        Moved total;
+        for (const iovec& piece : pieces) {
+            const Moved moved = network_.read(
+                connection_, rank_, static_cast<std::byte*>(piece.iov_base), piece.iov_len);
+            if (total.bytes == 0) total.error = moved.error;
+            total.bytes += moved.bytes;
+            if (moved.bytes < piece.iov_len) break;
+        }
+        return total;
     }
     [[nodiscard]] int descriptor() const noexcept override { return -1; }
     Health health() noexcept override { return Health::idle; }
@@ -189,6 +196,7 @@ private:
             std::copy(message.begin(), message.end(), room);
             session_.commit(Tag(sent_), message.size());
         }
+        if (lent_.size() < network_.scenario.notes) post_note();
         if (session_.poll(*this)) ++network_.activity;
         if (network_.random() % 8 == 0) session_.audit();
         if (const auto broke = session_.broken()) {
@@ -198,11 +206,40 @@ private:
         }
     }
 
+    [[nodiscard]] std::size_t payload_size(std::uint64_t number) const {
+        return number % 2 == 0 ? number + 3 : network_.scenario.largest + number;
+    }
+
+    // Some payloads are recalled and overwritten at once, as when their region is released.
+    void post_note() {
+        const std::uint64_t number = lent_.size();
+        auto& payload = lent_.emplace_back(pattern(payload_size(number), number));
+        Transfers& lane = *session_.transfers();
+        if (lane.post(pattern(16, number), payload) == Transfers::Posted::no_room)
+            return lent_.pop_back();
+        ++network_.activity;
+        if (network_.random() % 2 == 0 && lane.recall(payload))
+            std::fill(payload.begin(), payload.end(), std::byte{});
+    }
+
     void deliver(Tag tag, Bytes message) noexcept override {
         const std::uint64_t number = network_.outcome.received[rank_]++;
         const bool right = tag == Tag(number) &&
+                           reinterpret_cast<std::uintptr_t>(message.data()) % 8 == 0 &&
                            matches(message, mixed_size(number, network_.scenario.largest), number);
         if (!right) ++network_.outcome.wrong;
+    }
+    std::byte* place(Bytes /*note*/, std::size_t size) noexcept override {
+        payload_.resize(size);
+        return payload_.data();
+    }
+    void placed(Bytes note, bool intact) noexcept override {
+        const std::uint64_t number = notes_received_++;
+        const bool right =
+            intact && matches(note, 16, number) &&
+            matches(Bytes(payload_).first(payload_size(number)), payload_size(number), number);
+        if (!right) ++network_.outcome.wrong;
+        ++network_.outcome.notes;
     }
     void ended(std::error_code /*error*/) noexcept override { network_.outcome.gave_up = true; }
 
@@ -252,6 +289,9 @@ private:
     wireup::Generation generation_ = 0;
     session::Session session_;
     std::uint64_t sent_ = 0;
+    std::deque<std::vector<std::byte>> lent_;
+    std::vector<std::byte> payload_;
+    std::uint64_t notes_received_ = 0;
 };
 
 }  // namespace

@@ -45,6 +45,42 @@ inline std::error_code last_error() noexcept {
     return {errno, std::generic_category()};
 }
 
+inline bool overlap(Bytes a, Bytes b) noexcept {
+    return std::less()(a.data(), b.data() + b.size()) && std::less()(b.data(), a.data() + a.size());
+}
+
+/// Sends a few bytes, and with them a descriptor unless `passed` is empty. All or an error.
+FERRY_API std::error_code send_whole(const Descriptor& socket, Bytes bytes,
+                                     const Descriptor& passed) noexcept;
+
+struct Received {
+    std::size_t size = 0;  ///< Zero with no error is the end of the stream.
+    std::error_code error{};
+    Descriptor passed{};
+};
+FERRY_API Received receive_some(const Descriptor& socket, std::span<std::byte> buffer) noexcept;
+
+/// Memory that other processes of this host can map. It has no name in the file system, so it
+/// cannot outgrow one or be left behind. The child of a fork does not inherit it.
+class FERRY_API SharedMemory {
+public:
+    /// Makes zeroed memory, and the descriptor by which others map it.
+    std::error_code create(std::size_t size, Descriptor& descriptor) noexcept;
+    std::error_code map(const Descriptor& descriptor) noexcept;
+
+    [[nodiscard]] std::span<std::byte> bytes() const noexcept {
+        return {mapping_.get(), mapping_.get_deleter().size};
+    }
+
+private:
+    struct Unmap {
+        void operator()(std::byte* address) const noexcept;
+        std::size_t size;
+    };
+
+    std::unique_ptr<std::byte, Unmap> mapping_{nullptr, Unmap{0}};
+};
+
 /// std::make_unique that gives null when memory runs out.
 template <typename T, typename... Arguments>
 std::unique_ptr<T> try_make(Arguments&&... arguments) noexcept {
@@ -71,11 +107,40 @@ public:
     [[nodiscard]] bool takes_messages() const noexcept { return takes_messages_; }
     /// `message` is 8-byte aligned. The receiver may reserve and commit before it returns.
     virtual void deliver(Tag tag, Bytes message) noexcept = 0;
+    /// Where the payload of a note goes, or null to drop it. The answer holds only for this poll,
+    /// unless the channel honours Transfers::recall for it.
+    virtual std::byte* place(Bytes note, std::size_t size) noexcept = 0;
+    /// A note has come, and its payload is in place. If that is not `intact`, it will be asked for
+    /// again. The receiver may post before it returns.
+    virtual void placed(Bytes note, bool intact) noexcept = 0;
     /// Nothing more will arrive. No error means that one side closed and the other has it all.
     virtual void ended(std::error_code error) noexcept = 0;
 
 private:
     const bool& takes_messages_;
+};
+
+/// A channel's lane for one-sided operations, which the framework turns into ordered notes. Notes
+/// are received even while messages cannot be.
+class Transfers : public Interface {
+public:
+    static constexpr std::size_t longest_note = 56;
+
+    enum class Direction { out, in };
+    enum class Posted { no_room, sent, batched };
+
+    /// How much of `remaining` one note should carry.
+    [[nodiscard]] virtual std::size_t chunk(Direction direction,
+                                            std::size_t remaining) const noexcept = 0;
+    /// The note's size is a multiple of 8. The payload may be borrowed until the peer has it.
+    virtual Posted post(Bytes note, Bytes payload) noexcept = 0;
+    /// Stops using `memory`, as payload or as place. False until a copy that is under way has
+    /// ended.
+    virtual bool recall(Bytes memory) noexcept = 0;
+
+    /// Within a host: passes a descriptor, which the peer can take once it has the next note.
+    virtual bool pass(const Descriptor& /*descriptor*/) noexcept { return false; }
+    virtual Descriptor take_passed() noexcept { return {}; }
 };
 
 /// What a channel needs before it is worth polling again.
@@ -89,6 +154,9 @@ public:
     /// Sends the first `size` reserved bytes. True if they are held back until the next flush.
     virtual bool commit(Tag tag, std::size_t size) noexcept = 0;
     virtual void flush() noexcept {}
+
+    /// Null for Reach::process, where operations are done on the spot.
+    virtual Transfers* transfers() noexcept { return nullptr; }
 
     /// Delivers a bounded batch. True if anything arrived, or room appeared after a refusal.
     virtual bool poll(Receiver& receiver) noexcept = 0;
@@ -169,11 +237,22 @@ public:
     [[nodiscard]] virtual std::string_view text(std::string_view name) const = 0;
 };
 
+/// Where this rank runs. It outlives the component.
+class Machine : public Interface {
+public:
+    /// Has untouched pages come from this rank's NUMA nodes, whoever touches them first.
+    virtual void keep_near(std::span<std::byte> memory) const noexcept = 0;
+    /// The largest cache that this rank's core has to itself, in bytes.
+    [[nodiscard]] virtual std::size_t core_cache() const noexcept = 0;
+};
+
 /// One per context.
 class Component : public Interface {
 public:
     /// Null if the component can work here, and otherwise why it cannot.
-    virtual const char* open(const Values& /*values*/) noexcept { return nullptr; }
+    virtual const char* open(const Values& /*values*/, const Machine& /*machine*/) noexcept {
+        return nullptr;
+    }
     /// Exactly one end of a link `leads`.
     virtual std::unique_ptr<Joint> join(bool leads) noexcept = 0;
 };

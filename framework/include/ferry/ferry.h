@@ -1,7 +1,8 @@
-/* Ferry's C API, which is its stable ABI: ordered messages between the ranks of a job.
+/* Ferry's C API, which is its stable ABI: ordered messages and one-sided operations between ranks.
  *
  * One thread at a time may call into a context, unless it was opened with FERRY_THREAD_SAFE.
- * Handlers and completions run inside ferry_progress, ferry_wait and ferry_close.
+ * Handlers and completions run inside ferry_progress, ferry_wait and ferry_close, one at a time.
+ * Under btl_base_background_handlers they also run on ferry's thread while no call is polling.
  */
 #ifndef FERRY_FERRY_H
 #define FERRY_FERRY_H
@@ -21,21 +22,26 @@ extern "C" {
 
 typedef struct ferry_context ferry_context;
 typedef struct ferry_endpoint ferry_endpoint;
+typedef struct ferry_region ferry_region;
 
 /* Errors are negative. */
 typedef enum ferry_status {
-    FERRY_DONE = 0,          /* Finished. The caller's buffers are free. */
-    FERRY_POSTED = 1,        /* Under way. The request's completion will run exactly once. */
-    FERRY_AGAIN = 2,         /* Nothing happened. Make progress and try again. */
-    FERRY_TIMEOUT = 3,       /* ferry_wait ran out of time. */
-    FERRY_INVALID = -1,      /* An argument makes no sense, or the call is not allowed here. */
-    FERRY_TOO_LARGE = -2,    /* The message exceeds FERRY_MAX_MESSAGE. */
-    FERRY_BAD_SETTING = -3,  /* A parameter is wrong. */
-    FERRY_BAD_LAUNCH = -4,   /* The launcher or the modex cannot be used. */
-    FERRY_NO_RESOURCES = -5, /* The system refused memory, a descriptor or a port. */
-    FERRY_UNREACHABLE = -6,  /* No connection to the peer could be made. */
-    FERRY_PEER_LOST = -7,    /* The peer died, or no path to it works any more. */
-    FERRY_CLOSED = -8        /* The peer's context, or this one, has closed. */
+    FERRY_DONE = 0,           /* Finished. The caller's buffers are free. */
+    FERRY_POSTED = 1,         /* Under way. The request's completion will run exactly once. */
+    FERRY_AGAIN = 2,          /* Nothing happened. Make progress and try again. */
+    FERRY_TIMEOUT = 3,        /* ferry_wait ran out of time. */
+    FERRY_INVALID = -1,       /* An argument makes no sense, or the call is not allowed here. */
+    FERRY_TOO_LARGE = -2,     /* The message exceeds FERRY_MAX_MESSAGE. */
+    FERRY_BAD_SETTING = -3,   /* A parameter is wrong. */
+    FERRY_BAD_LAUNCH = -4,    /* The launcher or the modex cannot be used. */
+    FERRY_NO_RESOURCES = -5,  /* The system refused memory, a descriptor or a port. */
+    FERRY_UNREACHABLE = -6,   /* No connection to the peer could be made. */
+    FERRY_PEER_LOST = -7,     /* The peer died, or no path to it works any more. */
+    FERRY_CLOSED = -8,        /* The peer's context, or this one, has closed. */
+    FERRY_BAD_KEY = -9,       /* The peer has no such region, or has released it. */
+    FERRY_OUT_OF_RANGE = -10, /* The bytes are not all within the region. */
+    FERRY_DENIED = -11,       /* The region does not allow that access. */
+    FERRY_MISALIGNED = -12    /* An atomic's address is not a multiple of its size. */
 } ferry_status;
 
 FERRY_API const char* ferry_status_text(ferry_status status);
@@ -89,9 +95,9 @@ typedef struct ferry_options {
 /* Joins the job. `options` may be null. On failure, the reason has been logged. */
 FERRY_API ferry_status ferry_open(const ferry_options* options, ferry_context** context);
 
-/* Waits until each peer holds all that was sent to it or is lost, then frees the context. Pending
- * completions run; messages that arrive meanwhile are dropped. Returns an error if a peer was lost
- * during the wait with messages undelivered. */
+/* Waits until each peer holds all that was sent to it or is lost, then frees the context and its
+ * regions. Pending completions run; messages that arrive meanwhile are dropped. Returns an error if
+ * a peer was lost during the wait with messages undelivered. */
 FERRY_API ferry_status ferry_close(ferry_context* context);
 
 FERRY_API const char* ferry_job(const ferry_context* context);
@@ -124,9 +130,11 @@ typedef struct ferry_counters {
     uint64_t messages_received;
     uint64_t bytes_sent;
     uint64_t bytes_received;
-    uint64_t retries; /* Connection attempts that failed. */
-    uint64_t resumes; /* Times the session moved to a new link. */
-    uint64_t refused; /* Inbound connections in this peer's name that were turned away. */
+    uint64_t operations;      /* Puts, gets and atomics begun on the peer, */
+    uint64_t operation_bytes; /* and their lengths. */
+    uint64_t retries;         /* Connection attempts that failed. */
+    uint64_t resumes;         /* Times the session moved to a new link. */
+    uint64_t refused;         /* Inbound connections in this peer's name that were turned away. */
 } ferry_counters;
 
 FERRY_API void ferry_endpoint_counters(ferry_endpoint* endpoint, ferry_counters* counters);
@@ -158,7 +166,7 @@ FERRY_API void ferry_set_handler(ferry_context* context, uint8_t tag, ferry_hand
 typedef struct ferry_request {
     void (*completion)(struct ferry_request* request, ferry_status status);
     void* user;
-    uint64_t internal[16];
+    uint64_t internal[22];
 } ferry_request;
 
 /* Sends header and payload as one message. With no request the result is FERRY_DONE, FERRY_AGAIN
@@ -173,6 +181,71 @@ FERRY_API ferry_status ferry_send(ferry_endpoint* endpoint, uint8_t tag, const v
 typedef size_t ferry_packer(void* user, void* buffer, size_t size);
 FERRY_API ferry_status ferry_send_packed(ferry_endpoint* endpoint, uint8_t tag, size_t size,
                                          ferry_packer* pack, void* user);
+
+/* ---- One-sided operations -------------------------------------------------------------------- */
+
+enum { FERRY_READ = 1, FERRY_WRITE = 2 }; /* What peers may do to a region. Atomics need both. */
+
+/* Names a region to any peer, which gets it in a message. Only its holders can use the region. */
+typedef struct ferry_key {
+    uint64_t opaque[8];
+} ferry_key;
+
+/* Opens the caller's memory to peers. It must stay valid until it is released. */
+FERRY_API ferry_status ferry_register(ferry_context* context, void* base, size_t size,
+                                      unsigned access, ferry_region** region);
+
+/* Makes a zeroed, page-aligned region for reading and writing. Peers on this host map it, after
+ * which their operations on it are plain loads and stores. */
+FERRY_API ferry_status ferry_allocate(ferry_context* context, size_t size, ferry_region** region);
+
+/* Once this has returned, no transfer touches the memory, and those that would fail with
+ * FERRY_BAD_KEY. It may wait for a local peer that is in the middle of a copy. An allocated
+ * region's memory is freed. */
+FERRY_API void ferry_release(ferry_region* region);
+
+FERRY_API void* ferry_region_base(const ferry_region* region);
+FERRY_API void ferry_region_key(const ferry_region* region, ferry_key* key);
+
+/* Each of these needs a request, and returns FERRY_DONE, FERRY_POSTED or an error. They proceed
+ * though the peer, or the caller, is not in ferry. Until one is complete, it is not ordered with
+ * others or with messages. One that the peer refuses leaves the peer's memory untouched. */
+
+/* Complete when the peer can see the bytes. */
+FERRY_API ferry_status ferry_put(ferry_endpoint* endpoint, const void* from, size_t size,
+                                 const ferry_key* key, uint64_t offset, ferry_request* request);
+FERRY_API ferry_status ferry_get(ferry_endpoint* endpoint, void* into, size_t size,
+                                 const ferry_key* key, uint64_t offset, ferry_request* request);
+
+typedef enum ferry_atomic_op {
+    FERRY_ADD,
+    FERRY_AND,
+    FERRY_OR,
+    FERRY_XOR,
+    FERRY_LOGICAL_AND, /* The logical forms store 0 or 1. */
+    FERRY_LOGICAL_OR,
+    FERRY_LOGICAL_XOR,
+    FERRY_SWAP,
+    FERRY_MIN, /* These two compare as signed. */
+    FERRY_MAX,
+    FERRY_COMPARE_SWAP /* Stores `operand` if the value equals `compare`. */
+} ferry_atomic_op;
+
+typedef struct ferry_update {
+    ferry_atomic_op op;
+    uint32_t size; /* 4 or 8. With 4, the upper halves below are ignored. */
+    uint64_t operand;
+    uint64_t compare;
+} ferry_update;
+
+/* Atomic with respect to all others on that address, and to the owner's own CPU atomics. Unless
+ * `before` is null, the earlier value is stored there, in `update->size` bytes. */
+FERRY_API ferry_status ferry_atomic(ferry_endpoint* endpoint, const ferry_update* update,
+                                    void* before, const ferry_key* key, uint64_t offset,
+                                    ferry_request* request);
+
+/* Sends any waiting batch, and completes after every operation begun earlier on the endpoint. */
+FERRY_API ferry_status ferry_flush(ferry_endpoint* endpoint, ferry_request* request);
 
 /* ---- Progress -------------------------------------------------------------------------------- */
 

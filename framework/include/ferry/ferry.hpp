@@ -19,6 +19,8 @@
 namespace ferry {
 
 using Status = ferry_status;
+using Key = ferry_key;
+using Update = ferry_update;
 using Tag = std::uint8_t;
 using Bytes = std::span<const std::byte>;
 
@@ -96,6 +98,28 @@ public:
         };
         return ferry_send_packed(handle_, tag, size, call, &pack);
     }
+
+    Status put(Bytes from, const Key& key, std::uint64_t offset, Request& request) noexcept {
+        return request.start([&](ferry_request* raw) {
+            return ferry_put(handle_, from.data(), from.size(), &key, offset, raw);
+        });
+    }
+    Status get(std::span<std::byte> into, const Key& key, std::uint64_t offset,
+               Request& request) noexcept {
+        return request.start([&](ferry_request* raw) {
+            return ferry_get(handle_, into.data(), into.size(), &key, offset, raw);
+        });
+    }
+    Status atomic(const Update& update, void* before, const Key& key, std::uint64_t offset,
+                  Request& request) noexcept {
+        return request.start([&](ferry_request* raw) {
+            return ferry_atomic(handle_, &update, before, &key, offset, raw);
+        });
+    }
+    Status flush(Request& request) noexcept {
+        return request.start([&](ferry_request* raw) { return ferry_flush(handle_, raw); });
+    }
+
     Status connect() noexcept { return ferry_connect(handle_); }
 
     [[nodiscard]] std::string_view job() const noexcept { return ferry_endpoint_job(handle_); }
@@ -115,6 +139,31 @@ private:
     }
 
     ferry_endpoint* handle_;
+};
+
+/// Owns a region, and must be gone before its context closes.
+class Region {
+public:
+    Region() = default;
+    Region(ferry_region* handle, std::size_t size) noexcept : handle_(handle), size_(size) {}
+
+    [[nodiscard]] std::span<std::byte> bytes() const noexcept {
+        return {static_cast<std::byte*>(ferry_region_base(handle_.get())), size_};
+    }
+    [[nodiscard]] Key key() const noexcept {
+        Key key;
+        ferry_region_key(handle_.get(), &key);
+        return key;
+    }
+    void release() noexcept { handle_.reset(); }
+
+private:
+    struct Release {
+        void operator()(ferry_region* region) const noexcept { ferry_release(region); }
+    };
+
+    std::unique_ptr<ferry_region, Release> handle_;
+    std::size_t size_ = 0;
 };
 
 struct Options {
@@ -162,6 +211,17 @@ public:
         return Endpoint(found);
     }
 
+    Region expose(std::span<std::byte> memory, unsigned access = FERRY_READ | FERRY_WRITE) {
+        ferry_region* region = nullptr;
+        check(ferry_register(handle(), memory.data(), memory.size(), access, &region));
+        return {region, memory.size()};
+    }
+    Region allocate(std::size_t size) {
+        ferry_region* region = nullptr;
+        check(ferry_allocate(handle(), size, &region));
+        return {region, size};
+    }
+
     /// `handler(Endpoint source, Bytes message)` runs for each message with this tag.
     template <typename Handler>
     void on_message(Tag tag, Handler handler) {
@@ -189,6 +249,11 @@ public:
     Status wait_until(Ready ready, std::chrono::milliseconds timeout = forever) noexcept {
         const auto ask = [](void* user) noexcept -> int { return (*static_cast<Ready*>(user))(); };
         return ferry_wait(handle(), ask, &ready, static_cast<int>(timeout.count()));
+    }
+    /// Waits for the request's operation, and returns its result.
+    Status finish(const Request& request) noexcept {
+        if (!request.finished()) wait_until([&] { return request.finished(); });
+        return request.status();
     }
     /// Sends, making progress for as long as the answer is FERRY_AGAIN. Not for use in a handler.
     Status send(Endpoint to, Tag tag, Bytes header, Bytes payload = {}) noexcept {

@@ -1,0 +1,70 @@
+#include "doorbell.hpp"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+
+namespace ferry::sm {
+namespace {
+
+constexpr char bell = 'b';
+// Counted even when the descriptor beside it is lost, so that the next is not taken for it.
+constexpr char parcel = 'p';
+
+}  // namespace
+
+void Doorbell::ring() noexcept {
+    if (theirs_.exchange(0, std::memory_order_relaxed) != 0)
+        send(socket_.get(), &bell, 1, MSG_NOSIGNAL);
+}
+
+void Doorbell::ring_if_missed() noexcept {
+    if (unfenced_ == 0) return;
+    std::atomic_thread_fence(
+        std::memory_order_seq_cst);  // Pairs with the one in the peer's sleep().
+    ring_if_asleep(unfenced_);
+    unfenced_ = 0;
+}
+
+void Doorbell::sleep(std::uint32_t reasons) noexcept {
+    ring_if_missed();
+    sleeping_ = true;
+    ours_.store(reasons, std::memory_order_relaxed);
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+}
+
+void Doorbell::listen() noexcept {
+    std::array<char, 64> heard{};
+    Received received = receive_some(socket_, std::as_writable_bytes(std::span(heard)));
+    if (received.error == std::errc::resource_unavailable_try_again) return;
+    if (received.error == std::errc::too_many_files_open) {
+        // A plain read drops the descriptor for which there is no room.
+        received.error = {};
+        recv(socket_.get(), heard.data(), received.size, 0);
+    }
+    hung_up_ |= received.error || received.size == 0;
+    // A read ends at the byte that carries a descriptor.
+    if (std::count(heard.begin(), heard.end(), parcel) == 0) return;
+    try {
+        passed_.push_back(std::move(received.passed));
+    } catch (const std::bad_alloc&) {
+        hung_up_ = true;
+    }
+}
+
+bool Doorbell::pass(const Descriptor& descriptor) noexcept {
+    return !send_whole(socket_, bytes_of(parcel), descriptor);
+}
+
+// It was sent before the note that tells of it, so it is in the socket by now.
+Descriptor Doorbell::take_passed() noexcept {
+    for (char waiting = 0;
+         passed_.empty() && !hung_up_ && recv(socket_.get(), &waiting, 1, MSG_PEEK) > 0;)
+        listen();
+    if (passed_.empty()) return {};
+    Descriptor oldest = std::move(passed_.front());
+    passed_.erase(passed_.begin());
+    return oldest;
+}
+
+}  // namespace ferry::sm

@@ -1,0 +1,53 @@
+// The Unix socket from wire-up, which stays open. A byte on it wakes a rank that has stopped
+// polling, a descriptor can come with the byte, and its end is the peer's. On the data path.
+#pragma once
+
+#include "layout.hpp"
+
+namespace ferry::sm {
+
+class Doorbell {
+public:
+    Doorbell(Descriptor socket, Inbox& ours, Inbox& theirs) noexcept
+        : socket_(std::move(socket)), ours_(ours.asleep), theirs_(theirs.asleep) {}
+
+    /// After a store that the peer may be waiting for. A fence here would stall every send until
+    /// its store had reached the other core. Without one, a peer that falls asleep at this very
+    /// moment can be missed...
+    void ring_if_asleep(std::uint32_t reason) noexcept {
+        if ((theirs_.load(std::memory_order_relaxed) & reason) == 0) [[likely]] {
+            unfenced_ |= reason;
+        } else {
+            ring();
+        }
+    }
+    /// ...so the check is repeated, behind a fence, once this side is idle or stops polling.
+    void ring_if_missed() noexcept;
+
+    /// Asks to be rung. The caller must then look for work once more.
+    void sleep(std::uint32_t reasons) noexcept;
+    void wake() noexcept {
+        if (std::exchange(sleeping_, false)) ours_.store(0, std::memory_order_relaxed);
+    }
+
+    /// Reads what has come on the socket.
+    void listen() noexcept;
+    [[nodiscard]] bool has_hung_up() const noexcept { return hung_up_; }
+    [[nodiscard]] const Descriptor& socket() const noexcept { return socket_; }
+
+    bool pass(const Descriptor& descriptor) noexcept;
+    Descriptor take_passed() noexcept;
+
+private:
+    void ring() noexcept;
+
+    Descriptor socket_;
+    std::atomic<std::uint32_t>& ours_;
+    std::atomic<std::uint32_t>& theirs_;
+    std::uint32_t unfenced_ = 0;
+    bool sleeping_ = false;
+    bool hung_up_ = false;
+    std::vector<Descriptor> passed_;  // Oldest first.
+};
+
+}  // namespace ferry::sm

@@ -1,0 +1,76 @@
+// An endpoint's part in one-sided operations: picking the shortest way, and feeding the lane.
+#include <sched.h>
+
+#include "framework/core/endpoint.hpp"
+#include "framework/session/access.hpp"
+
+namespace ferry::core {
+
+using Kind = session::Order::Kind;
+
+Status Endpoint::start(const session::Order& order, std::byte* local, ferry_request& request) {
+    if (const Status status = seek_connection(); status < 0) return status;
+    if (one_sided() == nullptr) return FERRY_NO_RESOURCES;
+    if (order.kind == Kind::flush) {
+        flush(false);
+        if (one_sided_->origin.is_idle()) return FERRY_DONE;
+    } else {
+        ++counters_.operations;
+        counters_.operation_bytes += order.length;
+    }
+    if (channel_ && channel_->transfers() == nullptr) {
+        const Region* region = hub_.regions.find(order.region);
+        if (region == nullptr) return FERRY_BAD_KEY;
+        const Status status = session::check_access(order, region->bytes(), region->rights());
+        if (status == FERRY_DONE) session::apply(order, region->bytes(), local);
+        return status;
+    }
+    if (order.wants_mapping != 0) {
+        if (const auto status = one_sided_->origin.mappings().apply(order, local)) return *status;
+    }
+
+    Operation& operation = Operation::begin(request);
+    operation.order = order;
+    operation.local = local;
+    one_sided_->origin.start(operation);
+    if (channel_) hub_.poller.heat(*this);
+    post_notes();
+    return FERRY_POSTED;
+}
+
+void Endpoint::recall(Bytes memory) noexcept {
+    if (!channel_ || channel_->transfers() == nullptr) return;
+    while (!channel_->transfers()->recall(memory)) sched_yield();
+    hub_.poller.heat(*this);  // There may be a spoilt transfer to answer for.
+}
+
+std::byte* Endpoint::place(Bytes note, std::size_t size) noexcept {
+    return one_sided() != nullptr ? one_sided_->place(note, size) : nullptr;
+}
+
+void Endpoint::placed(Bytes note, bool intact) noexcept {
+    if (state_ == State::ending || state_ == State::draining) return;
+    if (one_sided() == nullptr) return ended(make_error_code(std::errc::not_enough_memory));
+    if (!one_sided_->take(note, intact, *channel_->transfers())) {
+        return ended(make_error_code(std::errc::protocol_error));
+    }
+    post_notes();
+}
+
+bool Endpoint::post_notes() noexcept {
+    if (!channel_ || !one_sided_ || !one_sided_->has_output()) return false;
+    session::Outlet outlet{*channel_->transfers()};
+    one_sided_->send(outlet);
+    if (outlet.batched) hub_.poller.note_batch();
+    return outlet.posted;
+}
+
+// Null if memory has run out, or the endpoint has ended.
+session::OneSided* Endpoint::one_sided() noexcept {
+    if (!one_sided_ && status_ == FERRY_DONE) {
+        one_sided_ = try_make<session::OneSided>(hub_.dispatcher, hub_.regions, this);
+    }
+    return one_sided_.get();
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,40 @@
+#include "framework/core/mappings.hpp"
+
+#include "framework/core/regions.hpp"
+#include "framework/session/access.hpp"
+
+namespace ferry::core {
+namespace {
+
+bool is_live(const SharedMemory& memory) noexcept {
+    return RegionTrailer::of(memory).live.load(std::memory_order_acquire);
+}
+
+}  // namespace
+
+void Mappings::add(const session::RegionName& name, const Descriptor& descriptor) noexcept try {
+    std::erase_if(by_index_, [](const auto& entry) { return !is_live(entry.second.memory); });
+    SharedMemory memory;
+    if (memory.map(descriptor) || memory.bytes().size() < sizeof(RegionTrailer)) return;
+    const std::size_t size = std::min(RegionTrailer::of(memory).size, memory.bytes().size());
+    by_index_.insert_or_assign(name.index, Mapping{name.secret, std::move(memory), size});
+} catch (const std::bad_alloc&) {
+    // As for any other failure to map it.
+}
+
+std::optional<Status> Mappings::apply(const session::Order& order, std::byte* local) noexcept {
+    const auto found = by_index_.find(order.region.index);
+    if (found == by_index_.end() || found->second.secret != order.region.secret)
+        return std::nullopt;
+    const Mapping& mapping = found->second;
+    const std::span<std::byte> bytes = mapping.memory.bytes().first(mapping.size);
+    const Status status = session::check_access(order, bytes, FERRY_READ | FERRY_WRITE);
+    if (status == FERRY_DONE && is_live(mapping.memory)) session::apply(order, bytes, local);
+    // Asked again, since a release in the meantime turns the pages to zeros.
+    std::atomic_thread_fence(std::memory_order_acquire);
+    if (is_live(mapping.memory)) return status;
+    by_index_.erase(found);
+    return FERRY_BAD_KEY;
+}
+
+}  // namespace ferry::core

@@ -1,0 +1,81 @@
+#include "framework/core/placement.hpp"
+
+#include <hwloc.h>
+
+namespace ferry::core {
+namespace {
+
+// For a virtual machine that does not describe its caches.
+constexpr std::size_t typical_core_cache = std::size_t{1} << 20;
+
+Placement::Bitmap new_bitmap() {
+    Placement::Bitmap bitmap(hwloc_bitmap_alloc(), hwloc_bitmap_free);
+    if (!bitmap) throw std::bad_alloc();
+    return bitmap;
+}
+
+hwloc_topology* load(const std::string& xml) {
+    hwloc_topology* topology = nullptr;
+    if (hwloc_topology_init(&topology) != 0) throw std::system_error(last_error(), "hwloc");
+    if (!xml.empty() &&
+        hwloc_topology_set_xmlbuffer(topology, xml.c_str(), int(xml.size() + 1)) == 0) {
+        hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM);
+    }
+    if (hwloc_topology_load(topology) == 0) return topology;
+    const std::error_code error = last_error();
+    hwloc_topology_destroy(topology);
+    if (xml.empty()) throw std::system_error(error, "hwloc");
+    return load("");  // The launcher's hwloc may be newer than ours.
+}
+
+std::size_t core_cache_of(hwloc_topology* topology, const hwloc_bitmap_s* processors) {
+    hwloc_obj_t object =
+        hwloc_get_pu_obj_by_os_index(topology, unsigned(hwloc_bitmap_first(processors)));
+    hwloc_obj_t cache = object == nullptr
+                            ? nullptr
+                            : hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_L2CACHE, object);
+    if (cache == nullptr || cache->attr->cache.size == 0) return typical_core_cache;
+    const int cores =
+        hwloc_get_nbobjs_inside_cpuset_by_type(topology, cache->cpuset, HWLOC_OBJ_CORE);
+    return cache->attr->cache.size / std::size_t(std::max(cores, 1));
+}
+
+}  // namespace
+
+hwloc_topology* host_topology(const std::string& offered) {
+    static hwloc_topology* const topology = load(offered);
+    return topology;
+}
+
+Placement::Placement(hwloc_topology* topology, const hwloc_bitmap_s* processors)
+    : topology_(topology), cores_(new_bitmap()), nodes_(new_bitmap()) {
+    const Bitmap bound = new_bitmap();
+    if (processors != nullptr ||
+        hwloc_get_cpubind(topology, bound.get(), HWLOC_CPUBIND_THREAD) != 0) {
+        hwloc_bitmap_copy(bound.get(), processors != nullptr
+                                           ? processors
+                                           : hwloc_topology_get_allowed_cpuset(topology));
+    }
+    hwloc_bitmap_copy(cores_.get(), bound.get());
+    for (hwloc_obj_t core = nullptr;
+         (core = hwloc_get_next_obj_covering_cpuset_by_type(topology, bound.get(), HWLOC_OBJ_CORE,
+                                                            core)) != nullptr;) {
+        hwloc_bitmap_or(cores_.get(), cores_.get(), core->cpuset);
+    }
+    hwloc_cpuset_to_nodeset(topology, bound.get(), nodes_.get());
+    core_cache_ = core_cache_of(topology, bound.get());
+}
+
+// Not strict: when the nodes are full, other memory is better than none.
+void Placement::keep_near(std::span<std::byte> memory) const noexcept {
+    if (hwloc_bitmap_isincluded(hwloc_topology_get_topology_nodeset(topology_), nodes_.get()))
+        return;
+    hwloc_set_area_membind(topology_, memory.data(), memory.size(), nodes_.get(),
+                           HWLOC_MEMBIND_BIND, HWLOC_MEMBIND_BYNODESET);
+}
+
+void Placement::move_thread() const noexcept {
+    hwloc_set_cpubind(topology_, cores_.get(), HWLOC_CPUBIND_THREAD);
+}
+
+}  // namespace ferry::core

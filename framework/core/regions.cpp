@@ -1,0 +1,63 @@
+#include "framework/core/regions.hpp"
+
+#include <sodium.h>
+#include <sys/mman.h>
+
+#include <bit>
+
+namespace ferry::core {
+namespace {
+
+// Keeps the trailer off the cache lines of the data, which peers may be writing.
+constexpr std::size_t trailer_room = 256;
+
+}  // namespace
+
+Region::Region(Engine& owner, std::span<std::byte> bytes, unsigned rights) noexcept
+    : owner_(owner), bytes_(bytes), rights_(rights) {
+    randombytes_buf(name_.secret.data(), name_.secret.size());
+}
+
+Region::Region(Engine& owner, std::size_t size) : Region(owner, {}, FERRY_READ | FERRY_WRITE) {
+    if (size > PTRDIFF_MAX) throw std::bad_alloc();
+    const std::size_t whole = (size / trailer_room + 2) * trailer_room;
+    if (const auto error = memory_.create(whole, descriptor_)) throw std::system_error(error);
+    bytes_ = memory_.bytes().first(size);
+    new (&RegionTrailer::of(memory_)) RegionTrailer{size, true};
+}
+
+// Peers keep their mappings until they notice, so the pages are taken out from under them.
+Region::~Region() {
+    if (memory_.bytes().empty()) return;
+    RegionTrailer::of(memory_).live.store(false);
+    madvise(memory_.bytes().data(), memory_.bytes().size(), MADV_REMOVE);
+}
+
+Key Region::key() const noexcept {
+    return std::bit_cast<Key>(session::KeyFields{name_, descriptor_ ? 1U : 0U, {}});
+}
+
+Region& Regions::add(std::unique_ptr<Region> region) {
+    if (free_slots_.empty()) {
+        free_slots_.reserve(std::bit_ceil(slots_.size() + 1));  // So that remove() cannot fail.
+        slots_.emplace_back();
+        free_slots_.push_back(static_cast<std::uint32_t>(slots_.size() - 1));
+    }
+    const std::uint32_t index = region->name_.index = free_slots_.back();
+    free_slots_.pop_back();
+    return *(slots_[index] = std::move(region));
+}
+
+void Regions::remove(const Region& region) noexcept {
+    free_slots_.push_back(region.name_.index);
+    slots_[free_slots_.back()].reset();
+}
+
+Region* Regions::find(const session::RegionName& name) const noexcept {
+    Region* region = name.index < slots_.size() ? slots_[name.index].get() : nullptr;
+    const bool named =
+        region != nullptr && crypto_verify_16(region->name_.secret.data(), name.secret.data()) == 0;
+    return named ? region : nullptr;
+}
+
+}  // namespace ferry::core

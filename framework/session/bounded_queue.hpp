@@ -1,0 +1,25 @@
+// First in, first out, in a fixed array.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+namespace ferry::session {
+
+template <typename T, std::size_t Capacity>
+class BoundedQueue {
+public:
+    [[nodiscard]] bool empty() const noexcept { return pushed_ == popped_; }
+    [[nodiscard]] bool full() const noexcept { return pushed_ - popped_ == Capacity; }
+    [[nodiscard]] T& front() noexcept { return entries_[popped_ % Capacity]; }
+
+    void push(const T& entry) noexcept { entries_[pushed_++ % Capacity] = entry; }
+    T pop() noexcept { return entries_[popped_++ % Capacity]; }
+
+private:
+    std::size_t pushed_ = 0;
+    std::size_t popped_ = 0;
+    std::array<T, Capacity> entries_{};
+};
+
+}  // namespace ferry::session

@@ -1,0 +1,37 @@
+// Serves one peer's orders on this rank's regions. Each is checked here, against the region as it
+// is at that moment. Runs on the data path.
+#pragma once
+
+#include "framework/core/regions.hpp"
+#include "framework/session/origin.hpp"
+
+namespace ferry::session {
+
+class Target {
+public:
+    Target(core::Regions& regions, ferry_endpoint* peer) noexcept
+        : regions_(regions), peer_(peer) {}
+
+    [[nodiscard]] bool has_output() const noexcept { return !answers_.empty(); }
+
+    /// Null if the put is not allowed.
+    std::byte* place(const Order& order, std::size_t size) noexcept;
+    /// False if the order makes no sense, or there are too many.
+    bool take(const Order& order, bool intact) noexcept;
+    void send(Outlet& outlet) noexcept;
+
+private:
+    struct Answer {
+        Order order;
+        Reply reply;
+    };
+
+    /// Null if the order is refused, and then `status` says why.
+    core::Region* admit(const Order& order, Status& status) noexcept;
+
+    core::Regions& regions_;
+    ferry_endpoint* peer_;
+    BoundedQueue<Answer, most_unanswered> answers_;
+};
+
+}  // namespace ferry::session
