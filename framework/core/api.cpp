@@ -196,7 +196,10 @@ int ferry_wait_descriptor(const ferry_context* context) {
 }
 
 ferry_status ferry_arm(ferry_context* context) {
-    return guarded([&] { return inner(context).engine().arm() ? FERRY_DONE : FERRY_AGAIN; });
+    return guarded([&] {
+        const auto arming = inner(context).engine().arm(core::Wakeup::Sleeper::host);
+        return arming == core::Engine::Arming::done ? FERRY_DONE : FERRY_AGAIN;
+    });
 }
 
 ferry_status ferry_inspect(const ferry_options* options, const ferry_inspector* inspector) {

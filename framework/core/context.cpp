@@ -49,13 +49,14 @@ Context::~Context() {
 
 Status Context::close() {
     engine_.begin_close();
-    const auto is_closed = [](void* engine) -> int {
-        return static_cast<Engine*>(engine)->close_status() != FERRY_AGAIN;
+    Status status = FERRY_AGAIN;
+    auto is_closed = [&] { return (status = engine_.close_status()) != FERRY_AGAIN; };
+    const auto ask = [](void* condition) -> int {
+        return (*static_cast<decltype(is_closed)*>(condition))();
     };
-    waiter_.wait(is_closed, &engine_, forever);
+    waiter_.wait(ask, &is_closed, forever);
     if (configuration_.parameters.boolean("btl_base_report")) report_counters();
-    const Status status = engine_.close_status();
-    return status == FERRY_AGAIN ? FERRY_DONE : status;  // A peer has connected since: too late.
+    return status;
 }
 
 void Context::report_counters() {
@@ -139,7 +140,6 @@ void Context::run_errands() {
     errands_arrived_.when_readable(errands_->bell.descriptor());
     errands_->bell.clear();
     if (stopping_.load(std::memory_order_relaxed)) return loop_.stop();
-    stand_in_.check_for_return();
     wireup_.feed([this](wireup::Switchboard& board, wireup::Time now) {
         errands_->mailbox.collect([&](const Errands::Errand& errand) { errand(board, now); });
     });

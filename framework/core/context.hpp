@@ -27,7 +27,9 @@ public:
         return exchange_.membership();
     }
     [[nodiscard]] std::uint64_t strangers() const noexcept { return wireup_.strangers(); }
-    [[nodiscard]] int wait_descriptor() const noexcept { return engine_.wakeup().descriptor(); }
+    [[nodiscard]] int wait_descriptor() const noexcept {
+        return engine_.wakeup().descriptor(Wakeup::Sleeper::host);
+    }
     Engine& engine() noexcept { return engine_; }
     Waiter& waiter() noexcept { return waiter_; }
 

@@ -35,7 +35,6 @@ Status Endpoint::hold_up() {
 }
 
 void Endpoint::close() {
-    if (state_ == State::connecting && !has_pending()) return end(FERRY_CLOSED, {});
     if (state_ != State::open) return;
     enter(State::closing);
     hub_.poller.heat(*this);
@@ -46,10 +45,7 @@ void Endpoint::hear(wireup::News::Linked linked) {
         return end(FERRY_NO_RESOURCES, help::render("out-of-memory"));
     }
     auto* stream = std::get_if<std::unique_ptr<Stream>>(&linked.link);
-    if (status_ != FERRY_DONE) {
-        if (stream == nullptr) std::get<std::unique_ptr<Channel>>(linked.link)->close();
-        return;
-    }
+    if (status_ != FERRY_DONE) return;
     hub_.poller.unwatch(*this);
     if (stream == nullptr) {
         channel_ = std::move(std::get<std::unique_ptr<Channel>>(linked.link));
@@ -178,8 +174,7 @@ void Endpoint::finish_draining() {
     channel_.reset();
     session_ = nullptr;
     enter(State::ended);
-    hub_.dispatcher.note_event();
-    if (explained_) hub_.dispatcher.announce_end(this, status_, why_.str().c_str());
+    hub_.dispatcher.announce_end(this, status_, why_.str().c_str());
 }
 
 void Endpoint::explain() {

@@ -35,6 +35,9 @@ public:
     [[nodiscard]] Gate& gate() const noexcept { return hub_.gate; }
     [[nodiscard]] const wireup::Name& name() const noexcept { return name_; }
     [[nodiscard]] const ferry_counters& counters() const noexcept { return counters_; }
+    [[nodiscard]] bool has_pending() const noexcept {
+        return !queue_.empty() || (one_sided_ && !one_sided_->origin.is_idle());
+    }
 
     // For the application.
     Status connect();
@@ -110,7 +113,7 @@ private:
         ++counters_.messages_sent;
         counters_.bytes_sent += size;
         seat.idle_ticks = 0;
-        if (!seat.hot) hub_.poller.heat(*this);
+        if (seat.armed) hub_.poller.heat(*this);
         return true;
     }
     bool emit(Tag tag, Bytes header, Bytes payload) noexcept {
@@ -132,9 +135,6 @@ private:
     bool send_queued() noexcept;
     bool post_notes() noexcept;
     session::OneSided* one_sided() noexcept;
-    [[nodiscard]] bool has_pending() const noexcept {
-        return !queue_.empty() || (one_sided_ && !one_sided_->origin.is_idle());
-    }
     void report_break();
     void end(Status status, help::Text why);
     void finish_draining();

@@ -20,8 +20,7 @@ private:
 }  // namespace
 
 Engine::Engine(Surroundings surroundings, bool shared)
-    : around_(std::move(surroundings)),
-      gate_(shared || around_.background_handlers, around_.errands.bell) {}
+    : around_(std::move(surroundings)), gate_(shared || around_.background_handlers) {}
 
 Engine::Turn Engine::progress() {
     const Gate::Entry entry(gate_);
@@ -34,16 +33,17 @@ Engine::Turn Engine::progress() {
                 Caller::application);
 }
 
-bool Engine::arm() {
+Engine::Arming Engine::arm(Wakeup::Sleeper sleeper) {
     const Gate::Entry entry(gate_);
-    if (is_turning()) return false;
+    if (is_turning()) return Arming::callback_running;
     dispatcher_.serve(Caller::application);
-    if (!poller_.arm() || dispatcher_.has_work()) return false;
-    wakeup_.arm();
-    return true;
+    if (!poller_.arm() || dispatcher_.has_work()) return Arming::work_to_do;
+    wakeup_.arm(sleeper);
+    return Arming::done;
 }
 
 bool Engine::stand_in() {
+    poller_.stay_awake();
     if (poller_.has_batch()) flush_stranded();
     // Until its first poll, the application may still be setting handlers.
     const bool handles = around_.background_handlers && has_polled_;
@@ -51,6 +51,7 @@ bool Engine::stand_in() {
     poller_.audit(wireup::Clock::now());
     const bool armed = !moved && poller_.arm() && !(handles && dispatcher_.has_work());
     if (dispatcher_.has_work() || poller_.has_messages()) wakeup_.wake();
+    if (armed) poller_.go_dormant();
     return armed;
 }
 
@@ -58,7 +59,10 @@ Engine::Turn Engine::turn(unsigned signals, Caller caller) {
     const Turning turning(turning_);
     if (gate_.is_shared()) turner_ = std::this_thread::get_id();
     dispatcher_.serve(caller);
-    if (((signals & stirred) != 0 || poller_.should_collect()) && poller_.collect()) read_news();
+    // What has been held for the application is not kept waiting for a system call.
+    const bool collects =
+        (signals & stirred) != 0 || (poller_.should_collect() && !dispatcher_.has_work());
+    if (collects && poller_.collect()) read_news();
     if ((signals & ticked) != 0) {
         poller_.tick();
         poller_.audit(wireup::Clock::now());
@@ -79,8 +83,16 @@ void Engine::tell(wireup::News news) {
 void Engine::read_news() {
     news_bell_.clear();
     news_.collect([this](wireup::News& news) {
-        Endpoint& endpoint = endpoint_named(news.peer);
-        std::visit([&](auto& what) { endpoint.hear(std::move(what)); }, news.what);
+        std::visit(
+            [&]<typename What>(What& what) {
+                if constexpr (std::is_same_v<What, wireup::News::Settled>) {
+                    wireup_settled_ = true;
+                    dispatcher_.note_event();
+                } else {
+                    endpoint_named(news.peer).hear(std::move(what));
+                }
+            },
+            news.what);
     });
 }
 
@@ -152,12 +164,19 @@ void Engine::begin_close() {
     const Gate::Entry entry(gate_);
     hub_.closing = true;
     dispatcher_.close();
-    for (auto& [name, endpoint] : endpoints_) endpoint.close();
+    std::vector<wireup::Name> needed;
+    for (auto& [name, endpoint] : endpoints_) {
+        endpoint.close();
+        if (endpoint.has_pending()) needed.push_back(name);
+    }
+    around_.errands.post(
+        [needed](wireup::Switchboard& board, wireup::Time now) { board.close(needed, now); });
 }
 
 Status Engine::close_status() noexcept {
     const Gate::Entry entry(gate_);
-    const bool busy = hub_.live_endpoints > 0 || dispatcher_.has_work() || is_turning();
+    const bool busy =
+        !wireup_settled_ || hub_.live_endpoints > 0 || dispatcher_.has_work() || is_turning();
     return busy ? FERRY_AGAIN : hub_.close_status;
 }
 

@@ -22,6 +22,8 @@ public:
     /// What the progress thread has seen on the application's behalf.
     enum Signal : unsigned { stirred = 1, ticked = 2 };
 
+    enum class Arming { done, work_to_do, callback_running };
+
     struct Surroundings {
         wireup::Name self;
         const mca::Candidate* loopback;  ///< The component that reaches this rank itself, or null.
@@ -40,8 +42,7 @@ public:
 
     // For the application. Each of these takes the gate.
     Turn progress();
-    /// False if there is work to do first.
-    bool arm();
+    Arming arm(Wakeup::Sleeper sleeper);
     void add_job(const std::string& job, std::uint32_t size);
     /// Null if the name is not of an added job.
     Endpoint* endpoint(const wireup::Name& name);
@@ -82,6 +83,7 @@ private:
     Surroundings around_;
     Gate gate_;
     bool has_polled_ = false;
+    bool wireup_settled_ = false;
     bool turning_ = false;
     std::thread::id turner_;          // Kept only where the gate is shared.
     std::atomic<unsigned> polls_{0};  // These two are hints, and order nothing.

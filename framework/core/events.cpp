@@ -1,6 +1,7 @@
 #include "framework/core/events.hpp"
 
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 
 #include "framework/wireup/socket.hpp"
 
@@ -18,6 +19,21 @@ void Bell::ring() const noexcept {
 void Bell::clear() const noexcept {
     eventfd_t rings = 0;
     eventfd_read(descriptor(), &rings);
+}
+
+Fuse::Fuse()
+    : descriptor_(wireup::open_descriptor(
+          [] { return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK); })) {
+    if (!descriptor_) throw std::system_error(last_error(), "timerfd_create");
+}
+
+void Fuse::light(std::chrono::microseconds delay) const noexcept {
+    const itimerspec once{{}, {delay.count() / 1'000'000, delay.count() % 1'000'000 * 1000}};
+    timerfd_settime(descriptor(), 0, &once, nullptr);
+}
+
+void Fuse::clear() const noexcept {
+    light({});
 }
 
 Epoll::Epoll() : descriptor_(wireup::open_descriptor([] { return epoll_create1(EPOLL_CLOEXEC); })) {

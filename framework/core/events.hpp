@@ -1,4 +1,4 @@
-// Owners of the kernel's two means of waiting: an eventfd and an epoll set.
+// Owners of the kernel's means of waiting: an eventfd, a timerfd and an epoll set.
 #pragma once
 
 #include <ferry/component.hpp>
@@ -13,6 +13,19 @@ public:
     Bell();
 
     void ring() const noexcept;
+    void clear() const noexcept;
+    [[nodiscard]] int descriptor() const noexcept { return descriptor_.get(); }
+
+private:
+    Descriptor descriptor_;
+};
+
+/// A bell that rings some time after it is lit, so that lighting it switches no thread in.
+class Fuse {
+public:
+    Fuse();
+
+    void light(std::chrono::microseconds delay) const noexcept;
     void clear() const noexcept;
     [[nodiscard]] int descriptor() const noexcept { return descriptor_.get(); }
 

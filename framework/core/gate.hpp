@@ -8,8 +8,6 @@
 #include <atomic>
 #include <mutex>
 
-#include "framework/core/events.hpp"
-
 namespace ferry::core {
 
 class Gate {
@@ -18,8 +16,7 @@ public:
     /// quick only while the process has a single thread.
     static bool can_be_asymmetric() noexcept;
 
-    /// `wake_thread` is rung when the application returns to find the progress thread dormant.
-    Gate(bool shared, const Bell& wake_thread) : shared_(shared), wake_thread_(wake_thread) {}
+    explicit Gate(bool shared) : shared_(shared) {}
 
     /// The application's hold. It nests within a callback.
     class Entry {
@@ -47,8 +44,6 @@ public:
         }
 
         explicit operator bool() const noexcept { return held_; }
-        /// The thread will not tick again until the application's return wakes it.
-        void go_dormant() noexcept { gate_.flags_.fetch_or(dormant, std::memory_order_relaxed); }
 
     private:
         Gate& gate_;
@@ -65,14 +60,8 @@ public:
     }
 
     [[nodiscard]] bool is_shared() const noexcept { return shared_; }
-    [[nodiscard]] bool is_dormant() const noexcept {
-        return (flags_.load(std::memory_order_relaxed) & dormant) != 0;
-    }
 
 private:
-    static constexpr std::uint32_t claimed = 1;
-    static constexpr std::uint32_t dormant = 2;
-
     bool enter() noexcept {
         if (shared_) {
             mutex_.lock();
@@ -82,23 +71,22 @@ private:
             std::atomic_signal_fence(std::memory_order_seq_cst);  // Pairs with membarrier.
         }
         // Acquire pairs with release().
-        if (flags_.load(std::memory_order_acquire) != 0) [[unlikely]]
-            take_back();
+        if (claimed_.load(std::memory_order_acquire) != 0) [[unlikely]]
+            wait_for_release();
         return true;
     }
     void leave() noexcept {
         if (shared_) return mutex_.unlock();
         inside_.store(false, std::memory_order_release);  // Pairs with try_claim().
     }
-    void take_back() noexcept;
+    void wait_for_release() noexcept;
     bool try_claim() noexcept;
     void release() noexcept;
 
     const bool shared_;
     std::atomic<bool> inside_{false};
-    std::atomic<std::uint32_t> flags_{0};
+    std::atomic<int> claimed_{0};  // As wide as a futex.
     std::mutex mutex_;
-    const Bell& wake_thread_;
 };
 
 }  // namespace ferry::core

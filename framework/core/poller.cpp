@@ -30,6 +30,8 @@ void Poller::make_room(std::size_t endpoints) {
 void Poller::heat(Endpoint& endpoint) noexcept {
     Seat& seat = endpoint.seat;
     seat.idle_ticks = 0;
+    seat.armed = false;
+    rouse();
     if (std::exchange(seat.hot, true)) return;
     seat.hot_ticks = 0;
     hot_.push_back(&endpoint);
@@ -61,6 +63,7 @@ bool Poller::collect() noexcept {
 }
 
 bool Poller::poll() {
+    if (!hot_.empty()) rouse();
     bool moved = false;
     // NOLINTNEXTLINE(modernize-loop-convert): a handler's send may lengthen the list.
     for (std::size_t i = 0; i < hot_.size(); ++i) {
@@ -120,7 +123,8 @@ bool Poller::has_messages() const noexcept {
 
 bool Poller::arm(Endpoint& endpoint) {
     const Awaits awaits = endpoint.arm();
-    if (awaits == Awaits::nothing) return false;
+    endpoint.seat.armed = awaits != Awaits::nothing;
+    if (!endpoint.seat.armed) return false;
     watch(endpoint, awaits == Awaits::readable ? EPOLLIN : EPOLLIN | EPOLLOUT);
     return true;
 }

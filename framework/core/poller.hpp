@@ -17,6 +17,7 @@ public:
     /// The poller's notes on one endpoint, which keeps them.
     struct Seat {
         bool hot = false;
+        bool armed = true;  ///< Also a hot one, whose messages wait for the application.
         bool audited = false;
         bool active = false;  ///< In its last poll.
         std::uint8_t idle_ticks = 0;
@@ -24,6 +25,9 @@ public:
         int descriptor = -1;  ///< What the epoll set holds for it.
         std::uint32_t events = 0;
     };
+
+    /// The longest that a batch is left waiting. Each tick takes some microseconds from the core.
+    static constexpr std::chrono::milliseconds tick_length{1};
 
     /// `news` shares the epoll set, so that one descriptor tells of all that can happen.
     explicit Poller(const Bell& news);
@@ -34,6 +38,10 @@ public:
     /// Before the endpoint's descriptor closes.
     void unwatch(Endpoint& endpoint) noexcept;
     void note_batch() noexcept { batch_waiting_.store(true, std::memory_order_relaxed); }
+    /// All is armed, and the progress thread stops ticking. The next use of an endpoint lights the
+    /// fuse.
+    void go_dormant() noexcept { dormant_ = true; }
+    void stay_awake() noexcept { dormant_ = false; }
 
     /// Whether it is worth a system call to look for cold endpoints that have stirred.
     [[nodiscard]] bool should_collect() const noexcept;
@@ -58,6 +66,7 @@ public:
     [[nodiscard]] bool has_batch() const noexcept {
         return batch_waiting_.load(std::memory_order_relaxed);
     }
+    [[nodiscard]] const Fuse& fuse() const noexcept { return fuse_; }
     [[nodiscard]] int descriptor() const noexcept { return epoll_.descriptor(); }
 
 private:
@@ -67,7 +76,13 @@ private:
     bool cool_if(Predicate wanted);
     void limit_hot_streams();
 
+    void rouse() noexcept {
+        if (std::exchange(dormant_, false)) fuse_.light(tick_length);
+    }
+
     Epoll epoll_;
+    Fuse fuse_;
+    bool dormant_ = false;
     std::vector<Endpoint*> hot_;
     std::vector<Endpoint*> audited_;
     unsigned idle_polls_ = 0;

@@ -5,20 +5,24 @@ namespace {
 
 using wireup::Duration;
 
-// The longest that a batch is left waiting. Each tick takes some microseconds from the core.
-constexpr Duration tick = std::chrono::milliseconds(1);
+constexpr Duration tick = Poller::tick_length;
 
 }  // namespace
 
 StandIn::StandIn(progress::Loop& loop, Engine& engine)
     : engine_(engine),
       timer_(loop, [this] { on_timer(); }),
-      stirred_(loop, [this] { on_stirred(); }) {
+      stirred_(loop, [this] { on_stirred(); }),
+      fuse_(loop, [this] { on_fuse(); }) {
+    fuse_.when_readable(engine.poller().fuse().descriptor());
     enter(State::ticking, tick);
 }
 
-void StandIn::check_for_return() {
-    if (state_ == State::dormant && !engine_.gate().is_dormant()) enter(State::ticking, tick);
+// The application came back a tick ago.
+void StandIn::on_fuse() {
+    engine_.poller().fuse().clear();
+    fuse_.when_readable(engine_.poller().fuse().descriptor());
+    if (state_ == State::dormant) on_timer();
 }
 
 void StandIn::on_timer() {
@@ -39,11 +43,10 @@ void StandIn::on_stirred() {
 
 void StandIn::serve() {
     enter(State::ticking, tick);  // In case the gate is not to be had, or the turn throws.
-    Gate::Claim claim(engine_.gate());
+    const Gate::Claim claim(engine_.gate());
     if (!claim || engine_.is_turning()) return;
     // Between turns the gate is let go, and handshakes have their share of the thread.
     if (!engine_.stand_in()) return enter(State::serving, Duration::zero());
-    claim.go_dormant();
     const wireup::Time audit = engine_.poller().next_audit();
     enter(State::dormant, audit == wireup::never ? Duration::max() : audit - wireup::Clock::now());
 }

@@ -11,20 +11,19 @@ class StandIn {
 public:
     StandIn(progress::Loop& loop, Engine& engine);
 
-    /// The errand bell has rung, perhaps for the application's return.
-    void check_for_return();
-
 private:
     enum class State { ticking, serving, dormant };
 
     void on_timer();
     void on_stirred();
+    void on_fuse();
     void serve();
     void enter(State state, wireup::Duration until_timer);
 
     Engine& engine_;
     progress::Event timer_;
     progress::Event stirred_;
+    progress::Event fuse_;
     State state_ = State::ticking;
     bool watching_ = false;
     unsigned polls_seen_ = 0;

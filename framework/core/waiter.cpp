@@ -25,7 +25,8 @@ Status Waiter::wait(ferry_condition* ready, void* user, std::chrono::millisecond
         const unsigned epoch = engine_.wakeup().epoch();
         if (ready != nullptr ? ready(user) != 0 : epoch != first_epoch) return FERRY_DONE;
         if (turn.moved || turn.events > 0) idle_since = wireup::never;
-        if (polls % polls_per_look_at_clock != 0 && timeout.count() != 0) continue;
+        const bool may_be_late = timeout.count() == 0 || (timeout.count() > 0 && turn.moved);
+        if (polls % polls_per_look_at_clock != 0 && !may_be_late) continue;
 
         const Time now = Clock::now();
         if (now >= deadline) return FERRY_TIMEOUT;
@@ -43,12 +44,14 @@ void Waiter::sleep(unsigned epoch, Time deadline) {
                                 [&] { return !has_leader_ || wakeup.epoch() != epoch; });
         return;
     }
-    if (!engine_.arm() || wakeup.epoch() != epoch) return;
+    const Engine::Arming arming = engine_.arm(Wakeup::Sleeper::waiter);
+    if (arming == Engine::Arming::callback_running) leader_left_.wait_for(lock, spin);
+    if (arming != Engine::Arming::done || wakeup.epoch() != epoch) return;
     has_leader_ = true;
     lock.unlock();
 
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
-    pollfd readable{wakeup.descriptor(), POLLIN, 0};
+    pollfd readable{wakeup.descriptor(Wakeup::Sleeper::waiter), POLLIN, 0};
     poll(&readable, 1, deadline == wireup::never ? -1 : static_cast<int>(std::max<long>(left, 0)));
 
     lock.lock();

@@ -10,21 +10,31 @@ namespace ferry::core {
 
 class Wakeup {
 public:
+    /// Each has a descriptor of its own, so that neither can clear the other's wake-up.
+    enum class Sleeper { waiter, host };
+
     explicit Wakeup(int poller_descriptor) {
-        epoll_.add(poller_descriptor, EPOLLIN, nullptr);
-        epoll_.add(bell_.descriptor(), EPOLLIN, nullptr);
+        for (Alarm& alarm : alarms_) {
+            alarm.epoll.add(poller_descriptor, EPOLLIN, nullptr);
+            alarm.epoll.add(alarm.bell.descriptor(), EPOLLIN, nullptr);
+        }
     }
 
     // With the gate held, which orders all of these.
-    void arm() noexcept {
-        if (std::exchange(rung_, false)) bell_.clear();
-        armed_ = true;
+    void arm(Sleeper sleeper) noexcept {
+        Alarm& alarm = alarms_[std::size_t(sleeper)];
+        if (std::exchange(alarm.rung, false)) alarm.bell.clear();
+        alarm.armed = true;
     }
-    void disarm() noexcept { armed_ = false; }
+    void disarm() noexcept {
+        for (Alarm& alarm : alarms_) alarm.armed = false;
+    }
     void wake() noexcept {
-        if (!std::exchange(armed_, false)) return;
-        bell_.ring();
-        rung_ = true;
+        for (Alarm& alarm : alarms_) {
+            if (!std::exchange(alarm.armed, false)) continue;
+            alarm.bell.ring();
+            alarm.rung = true;
+        }
     }
     /// Callbacks have run.
     void count_events() noexcept {
@@ -35,13 +45,19 @@ public:
     // Any thread.
     /// Changes after callbacks have run. Acquire pairs with count_events(), to show what they did.
     [[nodiscard]] unsigned epoch() const noexcept { return epoch_.load(std::memory_order_acquire); }
-    [[nodiscard]] int descriptor() const noexcept { return epoll_.descriptor(); }
+    [[nodiscard]] int descriptor(Sleeper sleeper) const noexcept {
+        return alarms_[std::size_t(sleeper)].epoll.descriptor();
+    }
 
 private:
-    Bell bell_;
-    Epoll epoll_;
-    bool armed_ = false;
-    bool rung_ = false;
+    struct Alarm {
+        Bell bell;
+        Epoll epoll;
+        bool armed = false;
+        bool rung = false;
+    };
+
+    std::array<Alarm, 2> alarms_;
     std::atomic<unsigned> epoch_{0};
 };
 

@@ -17,7 +17,8 @@ class Session final : public Channel, Transfers {
 public:
     struct Break {
         std::error_code error;
-        bool worked;  ///< False if nothing came over the link, or it stalled.
+        bool
+            worked;  ///< False if nothing came over the link, or it stalled with nothing delivered.
     };
 
     /// Closes the old stream before it states the count on the new one, so no late byte can land.

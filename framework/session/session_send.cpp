@@ -123,7 +123,10 @@ bool Session::audit() noexcept {
         read_ahead_ = least_read;
     }
     const Stream::Health health = stream_ ? stream_->health() : Stream::Health::idle;
-    if (health == Stream::Health::stalled) broken_ = {make_error_code(std::errc::timed_out), false};
+    if (health == Stream::Health::stalled) {
+        broken_ = {make_error_code(std::errc::timed_out),
+                   is_resumed() && window_.acknowledged() > their_count_};
+    }
     return used || health != Stream::Health::idle;
 }
 

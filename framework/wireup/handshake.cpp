@@ -74,6 +74,7 @@ Handshake::Event Handshake::advance() {
     }
     if (state_ == State::awaiting_grant && step == Step::grant) return Event::granted;
     if (state_ == State::awaiting_confirm && step == Step::confirm) return Event::confirmed;
+    if (state_ == State::awaiting_ready && step == Step::ready) return Event::ready;
     return Event::impostor;
 }
 
@@ -117,7 +118,12 @@ Packet Handshake::say_grant(Generation generation, const GreetingBytes& greeting
 }
 
 Packet Handshake::say_confirm(const GreetingBytes& greeting) {
+    state_ = State::awaiting_ready;
     return sign({.step = Step::confirm}, own_key_, greeting);
+}
+
+Packet Handshake::say_ready() {
+    return sign({.step = Step::ready}, own_key_);
 }
 
 Packet Handshake::say_refuse(Refusal refusal) {

@@ -9,6 +9,7 @@
 //     leader                         follower    (the peer with the lower name leads)
 //       grant (generation)    --->
 //                             <---   confirm
+//       ready                 --->
 //
 // Either end may refuse in place of its next packet. Every packet is signed over the hello, both
 // nonces and its own step. The hello is signed with the acceptor's key, so that a stranger is known
@@ -48,7 +49,7 @@ struct Hello {
     Nonce nonce;
 };
 
-enum class Step : std::uint8_t { hello = 1, wait, challenge, proof, grant, confirm, refuse };
+enum class Step : std::uint8_t { hello = 1, wait, challenge, proof, grant, confirm, ready, refuse };
 
 enum class Refusal : std::uint8_t {
     none,
@@ -81,6 +82,7 @@ public:
         awaiting_proof,
         awaiting_grant,
         awaiting_confirm,
+        awaiting_ready,
     };
     enum class Event {
         incomplete,
@@ -91,6 +93,7 @@ public:
         proven,  ///< The other end holds the key of the name that it claims.
         granted,
         confirmed,
+        ready,
     };
 
     static Handshake dialing(const Record& self, const Record& peer, const std::string& component);
@@ -115,13 +118,14 @@ public:
     Packet say_proof(Generation dead);
     Packet say_grant(Generation generation, const GreetingBytes& greeting);
     Packet say_confirm(const GreetingBytes& greeting);
+    Packet say_ready();
     Packet say_refuse(Refusal refusal);
 
 private:
     Handshake(const Record& self, State state);
 
     Event advance();
-    Packet sign(Packet packet, const Key& key, Bytes body = {}) const;
+    [[nodiscard]] Packet sign(Packet packet, const Key& key, Bytes body = {}) const;
     [[nodiscard]] bool is_signed_with(const Key& key) const;
 
     State state_;

@@ -21,9 +21,11 @@ struct News {
     };
     struct Retried {};
     struct TurnedAway {};
+    /// About no peer: after a close, all links that will be made unasked have been told of.
+    struct Settled {};
 
     Name peer;
-    std::variant<Linked, Ended, Retried, TurnedAway> what;
+    std::variant<Linked, Ended, Retried, TurnedAway, Settled> what;
 };
 
 }  // namespace ferry::wireup

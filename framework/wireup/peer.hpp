@@ -30,6 +30,8 @@ struct Peer {
     ConnectionId granting = 0;
     /// A session that has had a stream holds bytes that only another stream can carry on.
     bool needs_stream = false;
+    /// This end is closing, and has no use for a link.
+    bool withdrawn = false;
     Time linked_at{};
     std::error_code broke_with{};
 

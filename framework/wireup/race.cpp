@@ -15,7 +15,7 @@ constexpr Duration head_start = 1s;
 constexpr Duration first_backoff = 10ms;
 constexpr Duration longest_backoff = 1s;
 // A firewall refuses just as a dead process does. This outlasts the reload of one.
-constexpr Duration refusals_that_mean_death = 5s;
+constexpr Duration firewall_reload = 5s;
 
 bool is_vacant(const Outcome& outcome) {
     return outcome.error == std::errc::connection_refused || outcome.cause == Cause::impostor;
@@ -47,6 +47,7 @@ Race::Race(const std::vector<Route>& routes, Patience patience, History history,
       deadline_(history.since + patience.deadline),
       jitter_(seed) {
     for (const Route& route : routes) runners_.push_back({route});
+    if (runners_.empty()) return;
     // A route that connects and then carries nothing must not always win.
     const auto first = static_cast<std::ptrdiff_t>(history.futile_links % runners_.size());
     std::rotate(runners_.begin(), runners_.begin() + first, runners_.end());
@@ -100,7 +101,7 @@ void Race::failed(std::size_t runner, Outcome outcome, Time now) {
                            [&](const Runner& each) { return holds(each.outcome); });
     };
     vacant_since_ = all(is_vacant) ? std::min(vacant_since_, now) : never;
-    const bool dead = vacant_since_ <= now - refusals_that_mean_death && refusals_prove_death();
+    const bool dead = vacant_since_ <= now - refusals_that_mean_death();
     if (dead || all(is_final)) deadline_ = now;
 }
 
@@ -110,12 +111,15 @@ Time Race::next_event() const noexcept {
     return next;
 }
 
-// Only where no firewall is likely: on this host, or on a path that has already worked.
-bool Race::refusals_prove_death() const noexcept {
+// Refusals cut the deadline short only where no firewall is likely: on this host, or on a path that
+// has worked. A peer that has only ever dialed in gets the time to notice a break for itself.
+Duration Race::refusals_that_mean_death() const noexcept {
     const auto is_local = [](const Runner& each) {
         return each.route.carrier.reach == Reach::host;
     };
-    return history_.was_linked || std::any_of(runners_.begin(), runners_.end(), is_local);
+    if ((history_.was_linked && history_.was_reached) || std::ranges::any_of(runners_, is_local))
+        return firewall_reload;
+    return history_.was_linked ? 2 * firewall_reload : patience_.slow_modex();
 }
 
 // None at first. Then it doubles, with jitter so that a crowd that failed together spreads out.

@@ -52,6 +52,7 @@ public:
     struct History {
         Time since;  ///< The deadline counts from here.
         bool was_linked = false;
+        bool was_reached = false;   ///< By a dial from this end.
         unsigned futile_links = 0;  ///< Links in a row that were made and then did not work.
     };
 
@@ -73,7 +74,7 @@ public:
     [[nodiscard]] const std::vector<Runner>& runners() const noexcept { return runners_; }
 
 private:
-    [[nodiscard]] bool refusals_prove_death() const noexcept;
+    [[nodiscard]] Duration refusals_that_mean_death() const noexcept;
     Duration backoff(unsigned failures);
     void hold_untried(Time until);
     void bring_on_untried(std::size_t failed, Time now);

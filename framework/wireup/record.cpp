@@ -128,6 +128,11 @@ std::optional<Record> Record::decode(Bytes bytes) {
     return record;
 }
 
+bool Record::publishes(const Address& address) const noexcept {
+    return std::ranges::any_of(
+        addresses, [&](const PublishedAddress& each) { return each.address == address; });
+}
+
 std::vector<std::byte> Record::encode() const {
     Writer writer;
     writer.field(protocol_magic);

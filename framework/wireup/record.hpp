@@ -39,6 +39,7 @@ struct Record {
     /// Nothing if the bytes are not a whole record of this version of ferry.
     static std::optional<Record> decode(Bytes bytes);
     [[nodiscard]] std::vector<std::byte> encode() const;
+    [[nodiscard]] bool publishes(const Address& address) const noexcept;
 
     Name name;
     std::string host_name{};  ///< For messages only.

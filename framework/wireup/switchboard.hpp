@@ -24,7 +24,7 @@ public:
     struct Break {
         Generation generation;
         std::error_code error;
-        bool worked;  ///< False if nothing came over it, or it stalled.
+        bool worked;
     };
 
     /// Connections that have not yet said hello. Beyond this many, the oldest goes: a real peer
@@ -38,6 +38,11 @@ public:
     void connect(const Name& name, Time now);
     void link_broke(const Name& name, const Break& broke, Time now);
     void session_ended(const Name& name, bool cleanly, Time now);
+
+    /// Withdraws from all peers that have never been linked, except those `needed`.
+    void close(const std::vector<Name>& needed, Time now);
+    /// After close(): no peer can come to believe in a link that has not been established here.
+    [[nodiscard]] bool is_settled() const noexcept;
 
     // From the modex. An empty record means "not there yet".
     void on_record(const Name& name, Bytes record, Time now);
@@ -75,6 +80,7 @@ private:
     };
 
     Peer& peer_named(const Name& name);
+    [[nodiscard]] bool may_dial_us(const Peer& peer) const;
     void seek_link(Peer& peer, Time now);
     void enter(Peer& peer, Peer::State state, Time now);
     void end(Peer& peer, Peer::Ending ending, Time now);
@@ -88,6 +94,8 @@ private:
     void on_refused(Call& call, Time now);
     void grant(Call& call, Time now);
     void confirm(Call& call, Time now);
+    void on_confirmed(Call& call, Time now);
+    void commit_to(Call& call, Generation generation, Time now);
     void establish(Call& call, Time now);
     void expire(Call& call, Time now);
     bool say(Call& call, const Packet& packet, Time now);
@@ -99,6 +107,7 @@ private:
     Settings settings_;
     Wires& wires_;
     std::minstd_rand seeds_;
+    bool closing_ = false;
 
     std::map<JobDigest, Job> jobs_;
     std::map<Name, Peer> peers_;

@@ -19,13 +19,9 @@ Refusal objection(const Peer& peer, const Carrier& carrier) {
     if (peer.state == Peer::State::ended) {
         return peer.ending == Peer::Ending::closed ? Refusal::closed : Refusal::given_up;
     }
+    if (peer.withdrawn) return Refusal::closed;
     const bool fits = !peer.needs_stream || carrier.reach == Reach::network;
     return fits ? Refusal::none : Refusal::component;
-}
-
-bool publishes(const Record& record, const Address& address) {
-    return std::any_of(record.addresses.begin(), record.addresses.end(),
-                       [&](const PublishedAddress& each) { return each.address == address; });
 }
 
 }  // namespace
@@ -83,11 +79,8 @@ void Switchboard::on_bytes(ConnectionId id, Bytes bytes, Time now) {
         case Event::refused: return on_refused(call, now);
         case Event::proven: return on_proven(call, now);
         case Event::granted: return confirm(call, now);
-        case Event::confirmed:
-            if (const auto error = wires_.meet(id, call.handshake.greeting())) {
-                return fail(call, Outcome::of(error), now);
-            }
-            return establish(call, now);
+        case Event::confirmed: return on_confirmed(call, now);
+        case Event::ready: return establish(call, now);
     }
 }
 
@@ -107,7 +100,8 @@ void Switchboard::place(Call& call, Time now) {
         if (name == settings_.self.name) return fail(call, {Cause::impostor}, now);
         call.peer = &peer_named(name);
         call.peer->connections.push_back(call.id);
-        if (call.peer->record || call.peer->state == Peer::State::ended) return admit(call, now);
+        const bool is_over = call.peer->withdrawn || call.peer->state == Peer::State::ended;
+        if (call.peer->record || is_over) return admit(call, now);
         peer_agenda_.set(call.peer, now);
     } else {
         unplaced_.insert(call.id);
@@ -124,7 +118,7 @@ void Switchboard::admit(Call& call, Time now) {
     if (const Refusal refusal = objection(peer, *call.carrier); refusal != Refusal::none) {
         return refuse(call, refusal, now);
     }
-    if (call.source && !publishes(*peer.record, *call.source)) {
+    if (call.source && !peer.record->publishes(*call.source)) {
         if (settings_.strict_source) return refuse(call, Refusal::source, now);
         wires_.note_foreign_source(peer, *call.source);
     }
@@ -135,7 +129,10 @@ void Switchboard::admit(Call& call, Time now) {
 void Switchboard::on_proven(Call& call, Time now) {
     Peer& peer = *call.peer;
     call.told_to_wait = false;
-    if (call.runner) peer.race->answered(*call.runner);
+    if (call.runner) {
+        peer.race->answered(*call.runner);
+        peer.history.was_reached = true;
+    }
     if (const Refusal refusal = objection(peer, *call.carrier); refusal != Refusal::none) {
         return refuse(call, refusal, now);
     }
@@ -155,39 +152,47 @@ void Switchboard::on_refused(Call& call, Time now) {
 }
 
 void Switchboard::grant(Call& call, Time now) {
-    Peer& peer = *call.peer;
-    if (peer.granting != 0) fail(calls_.at(peer.granting), Outcome::of(Refusal::superfluous), now);
-    // The peer has lost the link, though this end has not noticed. Should this connection fail
-    // too, the search goes on.
-    link_broke(peer.name, {peer.generation, make_error_code(std::errc::connection_reset), true},
-               now);
-
+    commit_to(call, call.peer->generation + 1, now);
     GreetingBytes greeting{};
     if (const auto error = wires_.greet(call.id, *call.carrier, true, greeting)) {
         return fail(call, Outcome::of(error), now);
     }
-    peer.granting = call.id;
-    peer.needs_stream = call.carrier->reach == Reach::network;
-    if (!say(call, call.handshake.say_grant(++peer.generation, greeting), now)) return;
-    // The follower writes into a channel as soon as it has confirmed, and a channel has no replay.
-    // So only the follower may abandon this connection now.
-    if (!peer.needs_stream) call_agenda_.set(call.id, never);
+    say(call, call.handshake.say_grant(call.peer->generation, greeting), now);
 }
 
 void Switchboard::confirm(Call& call, Time now) {
-    Peer& peer = *call.peer;
-    if (leads(peer)) return fail(call, {Cause::impostor}, now);
-    if (call.handshake.generation() <= peer.generation) {
+    if (leads(*call.peer)) return fail(call, {Cause::impostor}, now);
+    if (call.handshake.generation() <= call.peer->generation) {
         return refuse(call, Refusal::superfluous, now);
     }
+    commit_to(call, call.handshake.generation(), now);
     GreetingBytes greeting{};
     std::error_code error = wires_.greet(call.id, *call.carrier, false, greeting);
     if (!error) error = wires_.meet(call.id, call.handshake.greeting());
     if (error) return fail(call, Outcome::of(error), now);
     if (!say(call, call.handshake.say_confirm(greeting), now)) return;
-    peer.generation = call.handshake.generation();
+    // The leader writes into a channel as soon as it has said ready, and a channel has no replay.
+    // So only the leader may abandon this connection now.
+    if (!call.peer->needs_stream) call_agenda_.set(call.id, never);
+}
+
+void Switchboard::on_confirmed(Call& call, Time now) {
+    if (const auto error = wires_.meet(call.id, call.handshake.greeting())) {
+        return fail(call, Outcome::of(error), now);
+    }
+    if (say(call, call.handshake.say_ready(), now)) establish(call, now);
+}
+
+// This connection is to be the next link. So the other end has lost any earlier one, though this
+// end may not have noticed; and should this connection fail too, the search goes on.
+void Switchboard::commit_to(Call& call, Generation generation, Time now) {
+    Peer& peer = *call.peer;
+    if (peer.granting != 0) fail(calls_.at(peer.granting), Outcome::of(Refusal::superfluous), now);
+    link_broke(peer.name, {peer.generation, make_error_code(std::errc::connection_reset), true},
+               now);
+    peer.generation = generation;
+    peer.granting = call.id;
     peer.needs_stream = call.carrier->reach == Reach::network;
-    establish(call, now);
 }
 
 void Switchboard::establish(Call& call, Time now) {
@@ -224,10 +229,10 @@ void Switchboard::fail(Call& call, const Outcome& outcome, Time now) {
         Race& race = *call.peer->race;
         wires_.note_retry(*call.peer, race.runners()[*call.runner].route, outcome);
         race.failed(*call.runner, outcome, now);
-        peer_agenda_.set(call.peer, now);
     } else {
         wires_.note_turned_away(call.peer, call.source, outcome);
     }
+    if (call.peer != nullptr) peer_agenda_.set(call.peer, now);
     wires_.hang_up(call.id);
     forget(call);
 }

@@ -1,6 +1,7 @@
 // The life of a peer: fetching its record, racing its routes, and giving up.
 #include <algorithm>
 
+#include "framework/mca/words.hpp"
 #include "framework/wireup/switchboard.hpp"
 
 namespace ferry::wireup {
@@ -38,7 +39,8 @@ void Switchboard::link_broke(const Name& name, const Break& broke, Time now) {
     if (peer.state != State::linked || broke.generation != peer.generation) return;
     // Links that are made and carry nothing do not put the deadline off.
     if (broke.worked || now - peer.linked_at > settings_.patience.deadline) {
-        peer.history = {.since = now};
+        peer.history.since = now;
+        peer.history.futile_links = 0;
     } else if (peer.history.futile_links++ == 0) {
         peer.history.since = now;
     }
@@ -51,6 +53,26 @@ void Switchboard::session_ended(const Name& name, bool cleanly, Time now) {
     Peer& peer = peer_named(name);
     peer.ending = cleanly ? Ending::closed : Ending::given_up;
     enter(peer, State::ended, now);
+}
+
+void Switchboard::close(const std::vector<Name>& needed, Time now) {
+    closing_ = true;
+    for (auto& [name, peer] : peers_) {
+        if (peer.state == State::linked || peer.state == State::ended || peer.history.was_linked)
+            continue;
+        peer.withdrawn = !std::ranges::binary_search(needed, name);
+        // A link that is all but made is finished, and then closed like any other.
+        if (peer.withdrawn && peer.granting != 0)
+            call_agenda_.set(peer.granting, now + settings_.patience.attempt());
+        peer_agenda_.set(&peer, now);
+    }
+}
+
+bool Switchboard::is_settled() const noexcept {
+    return closing_ && std::ranges::none_of(calls_, [](const auto& entry) {
+               const Peer* peer = entry.second.peer;
+               return peer != nullptr && peer->withdrawn && peer->granting != 0;
+           });
 }
 
 void Switchboard::on_record(const Name& name, Bytes record, Time now) {
@@ -81,7 +103,21 @@ void Switchboard::on_time(Time now) {
 }
 
 Peer& Switchboard::peer_named(const Name& name) {
-    return peers_.try_emplace(name, Peer{name}).first->second;
+    return peers_.try_emplace(name, Peer{.name = name, .withdrawn = closing_}).first->second;
+}
+
+// If so, it is worth waiting for, though there is no route from here.
+bool Switchboard::may_dial_us(const Peer& peer) const {
+    const auto is_shared = [&](const Carrier& carrier) {
+        return carrier.reach == Reach::network &&
+               mca::contains(peer.record->components, carrier.name);
+    };
+    const auto is_ours_alone = [&](const PublishedAddress& ours) {
+        return !ours.address.is_loopback() && !peer.record->publishes(ours.address);
+    };
+    return peer.history.was_linked ||
+           (std::ranges::any_of(settings_.carriers, is_shared) &&
+            std::ranges::any_of(settings_.self.addresses, is_ours_alone));
 }
 
 void Switchboard::seek_link(Peer& peer, Time now) {
@@ -91,7 +127,7 @@ void Switchboard::seek_link(Peer& peer, Time now) {
     std::erase_if(routes, [&](const Route& route) {
         return peer.needs_stream && route.carrier.reach != Reach::network;
     });
-    if (routes.empty()) return end(peer, Ending::no_route, now);
+    if (routes.empty() && !may_dial_us(peer)) return end(peer, Ending::no_route, now);
     peer.race.emplace(routes, settings_.patience, peer.history, now, seeds_());
     enter(peer, State::dialing, now);
 }
@@ -99,7 +135,10 @@ void Switchboard::seek_link(Peer& peer, Time now) {
 // The one place where a peer's state changes.
 void Switchboard::enter(Peer& peer, State state, Time now) {
     peer.state = state;
-    if (state == State::linked) peer.linked_at = now;
+    if (state == State::linked) {
+        peer.linked_at = now;
+        peer.withdrawn = false;  // The session will close it in good order.
+    }
     if (state == State::linked || state == State::ended) {
         peer.race.reset();
         // Inbound calls may stay: one could be the peer's answer to a break that is news here.
@@ -121,6 +160,8 @@ void Switchboard::end(Peer& peer, Ending ending, Time now) {
 
 // Does what is due for the peer, and works out when to come back.
 void Switchboard::attend(Peer& peer, Time now) {
+    if (peer.withdrawn && peer.granting == 0 && peer.state != State::ended)
+        return end(peer, Ending::closed, now);
     Time next = never;
     if (peer.state == State::fetching) {
         next = peer.history.since + settings_.patience.deadline;
@@ -136,7 +177,9 @@ void Switchboard::attend(Peer& peer, Time now) {
         next = std::min(next, peer.next_lookup);
     }
     if (peer.state == State::dialing) {
-        if (peer.race->is_lost(now)) return end(peer, Ending::no_link, now);
+        if (peer.race->is_lost(now))
+            return end(peer, peer.race->runners().empty() ? Ending::no_route : Ending::no_link,
+                       now);
         while (const auto runner = peer.race->start_next(now)) dial(peer, *runner, now);
         next = peer.race->next_event();
     }

@@ -92,6 +92,10 @@ void Wireup::serve(ConnectionId id) {
 void Wireup::settle() {
     const Time now = Clock::now();
     switchboard_.on_time(now);
+    if (!told_settled_ && switchboard_.is_settled()) {
+        told_settled_ = true;
+        around_.tell({{}, News::Settled{}});
+    }
     if (const Time next = switchboard_.next_event(); next != never) {
         timer_.after(next - now);
     } else {

@@ -82,6 +82,7 @@ private:
     progress::Event timer_;
     std::atomic<std::uint64_t> strangers_{0};
     bool reported_shortage_ = false;
+    bool told_settled_ = false;
 };
 
 }  // namespace ferry::wireup

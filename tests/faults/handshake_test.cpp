@@ -1,5 +1,6 @@
 // A peer that fails at each step of the handshake, and afterwards.
 #include <cstring>
+#include <future>
 
 #include "framework/wireup/handshake.hpp"
 #include "tests/faults/echo_process.hpp"
@@ -22,8 +23,8 @@ bool is_step(const Relay::Piece& piece, Step step) {
 struct Case {
     std::string component = GENERATE("sm", "tcp");
     std::uint32_t dialer = GENERATE(0U, 1U);
-    Step step =
-        GENERATE(Step::hello, Step::wait, Step::challenge, Step::proof, Step::grant, Step::confirm);
+    Step step = GENERATE(Step::hello, Step::wait, Step::challenge, Step::proof, Step::grant,
+                         Step::confirm, Step::ready);
     std::uint32_t acceptor = 1 - dialer;
 };
 
@@ -31,8 +32,8 @@ struct Case {
 
 TEST_CASE("a retry gets through a handshake that is closed or silenced at any step") {
     const Case given;
-    // Nothing sits between the ends of a Unix socket, so a confirm that was sent does arrive.
-    const bool can_be_lost = given.component != "sm" || given.step != Step::confirm;
+    // Nothing sits between the ends of a Unix socket, so a ready that was sent does arrive.
+    const bool can_be_lost = given.component != "sm" || given.step != Step::ready;
     const Verdict spoilt = GENERATE(Verdict::close, Verdict::silence);
     const Verdict verdict = can_be_lost ? spoilt : Verdict::pass;
     CAPTURE(given.component, given.dialer, given.step, verdict);
@@ -173,6 +174,44 @@ TEST_CASE("a close with messages for a dead peer says so") {
     peer.signal(SIGKILL);
     CHECK(job.close(0) == (undelivered ? FERRY_PEER_LOST : FERRY_DONE));
     CHECK(job.log(0).empty() == !undelivered);
+}
+
+TEST_CASE("a close at any step of a handshake is not taken for a death") {
+    const std::string component = GENERATE("sm", "tcp");
+    const std::uint32_t closer = GENERATE(0U, 1U);
+    const Step step = GENERATE(Step::grant, Step::confirm, Step::ready);
+    CAPTURE(component, closer, step);
+    Job job(2);
+    job.open_all({{"btl", component}, {"btl_base_connect_timeout", "2"}});
+    std::future<Status> closed;
+    std::atomic<bool> closing = false;
+    const Relay relay(job.record(closer), [&](const Relay::Piece& piece) {
+        if (is_step(piece, step) && !closing) {
+            closed = std::async(std::launch::async, [&] { return job[closer].close(); });
+            closed.wait_for(50ms);  // It may have to wait for this packet.
+            closing = true;
+        }
+        return Verdict::pass;
+    });
+    job.show(1 - closer, closer, relay.record());
+
+    Endpoint peer = job[1 - closer].endpoint(closer);
+    REQUIRE(job.run_until(1 - closer, [&] { return peer.connect() < 0 && closing; }));
+    CHECK(closed.get() == FERRY_DONE);
+    // A follower that has not seen the grant has agreed to nothing, and is merely not there.
+    CHECK(peer.connect() ==
+          (closer == 1 && step == Step::grant ? FERRY_UNREACHABLE : FERRY_CLOSED));
+}
+
+TEST_CASE("the end of a peer that only ever connected is announced") {
+    Job job(2);
+    job.open_all({{"btl", GENERATE("sm", "tcp")}});
+    std::vector<Status> ends;
+    job[0].on_end([&](Endpoint, Status status, std::string_view) { ends.push_back(status); });
+    REQUIRE(job.run_until([&] { return job[1].endpoint(0).connect() == FERRY_DONE; }));
+    job.close(1);
+    REQUIRE(job.run_until([&] { return !ends.empty(); }));
+    CHECK(ends == std::vector{FERRY_CLOSED});
 }
 
 TEST_CASE("tcp takes over at once when sm cannot reach the peer") {

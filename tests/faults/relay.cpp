@@ -84,7 +84,7 @@ void Relay::run() {
 // False when the connection is over.
 bool Relay::forward(Connection& connection, std::size_t from) {
     std::array<std::byte, 16384> buffer{};
-    const bool handshaking = connection.carried < 6 * sizeof(Packet);
+    const bool handshaking = connection.carried < 7 * sizeof(Packet);
     const Received received =
         receive_some(connection.ends[from],
                      std::span(buffer).first(handshaking ? sizeof(Packet) : buffer.size()));

@@ -11,7 +11,7 @@ Relay::Judge reset_now_and_then(std::uint32_t seed, const std::atomic<bool>& eno
     return [seed, &enough](const Relay::Piece& piece) {
         std::mt19937 random(seed + std::uint32_t(piece.connection));
         const std::size_t limit = random() % (random() % 4 == 0 ? 200'000 : 4'000);
-        const bool due = piece.before + piece.bytes.size() > 4 * sizeof(wireup::Packet) + limit;
+        const bool due = piece.before + piece.bytes.size() > 5 * sizeof(wireup::Packet) + limit;
         return due && !enough ? Relay::Verdict::reset : Relay::Verdict::pass;
     };
 }

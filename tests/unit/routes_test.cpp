@@ -157,12 +157,13 @@ TEST_CASE("refusals mean death after five seconds only where no firewall is like
     CHECK(lose(first_time, refused) == 30s);
     CHECK(first_time.runners()[0].failures < 60);
 
-    Race after_break(remote, {30s}, {start, true}, start, 1);
+    Race after_break(remote, {30s}, {start, true, true}, start, 1);
     Race local(routes({loopback}, {loopback}, true), {30s}, {start}, start, 1);
     for (Race* race : {&after_break, &local}) {
-        const Duration took = lose(*race, refused);
-        CHECK((took >= 5s && took <= 6s));
+        CHECK(std::chrono::floor<std::chrono::seconds>(lose(*race, refused)) == 5s);
     }
+    Race only_dialed_in(remote, {30s}, {start, true, false}, start, 1);
+    CHECK(std::chrono::floor<std::chrono::seconds>(lose(only_dialed_in, refused)) == 10s);
     Race hung_up(remote, {30s}, {start, true}, start, 1);
     CHECK(lose(hung_up, {Cause::hung_up}) == 30s);
 }

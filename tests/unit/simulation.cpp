@@ -117,11 +117,13 @@ wireup::Switchboard::Settings settings_of(std::uint32_t rank, const Scenario& sc
             "10." + std::to_string(net) + ".0." + std::to_string(rank + 1) + "/24";
         nics.push_back({"eth", 1, wireup::Subnet::parse(subnet).value()});
     }
-    const wireup::Record record{.name = {"job", rank},
-                                .host = {"boot", rank},
-                                .key = {std::uint8_t(rank + 1)},
-                                .components = {"tcp"},
-                                .addresses = addresses_to_publish(nics)};
+    const wireup::Record record{
+        .name = {"job", rank},
+        .host = {"boot", rank},
+        .key = {std::uint8_t(rank + 1)},
+        .components = {"tcp"},
+        .addresses =
+            addresses_to_publish(scenario.hidden == int(rank) ? std::vector<wireup::Nic>() : nics)};
     return {record, {{"tcp", Reach::network}}, nics, {30s}, false, scenario.seed + rank};
 }
 

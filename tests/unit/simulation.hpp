@@ -19,6 +19,8 @@ struct Scenario {
     bool repeat_hellos = false;
     /// The rank that no dial gets through to, if any.
     int firewalled = -1;
+    /// The rank that publishes no address that the other can use, if any.
+    int hidden = -1;
     std::size_t addresses = 1;
 };
 

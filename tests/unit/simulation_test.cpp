@@ -72,6 +72,15 @@ TEST_CASE("both ranks sending first meet when only one direction can connect") {
     }
 }
 
+TEST_CASE("a rank with no route to its peer waits for the peer to dial again") {
+    const int hidden = GENERATE(0, 1);
+    for (std::uint32_t seed = 1; seed <= 200; ++seed) {
+        const Outcome outcome = expect_delivery(
+            {.seed = seed, .messages = {30, 30}, .cuts = {1000 + seed}, .hidden = hidden});
+        REQUIRE(outcome.cuts == 1);
+    }
+}
+
 TEST_CASE("a repeated hello is harmless") {
     for (std::uint32_t seed = 1; seed <= 300; ++seed) {
         const Outcome outcome =

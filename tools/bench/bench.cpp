@@ -6,8 +6,12 @@
 
 int main(int argc, char** argv) {
     using ferry::bench::Pair;
-    const std::map<std::string, void (*)(Pair&)> known{{"p2p", ferry::bench::point_to_point}};
+    const std::map<std::string, void (*)(Pair&)> known{{"p2p", ferry::bench::point_to_point},
+                                                       {"rma", ferry::bench::one_sided},
+                                                       {"overlap", ferry::bench::overlap},
+                                                       {"idle", ferry::bench::idle}};
     std::vector<std::string> names;
+    names.reserve(known.size());
     for (const auto& [name, part] : known) names.push_back(name);
 
     std::vector<std::string> parts;
@@ -16,6 +20,6 @@ int main(int argc, char** argv) {
     return command_line.run(argc, argv, [&](const ferry::Options& options) {
         Pair pair(options);
         for (const std::string& part : parts) known.at(part)(pair);
-        return ferry::check(pair.context.close());
+        return ferry::check(pair.close());
     });
 }

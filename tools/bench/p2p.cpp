@@ -1,64 +1,60 @@
 // Latency is half a round trip. Rate and bandwidth come from windows of transfers in one direction,
-// each window answered once. Every byte goes from the sender's buffer into the receiver's.
-#include <cstring>
-
+// each window answered once. Every byte goes from the sender's buffer into the receiver's: by
+// message, or else by put, with a message when the puts are complete.
 #include "pair.hpp"
 
 namespace ferry::bench {
 namespace {
 
-constexpr Tag last_piece_tag = Pair::first_free_tag;
-constexpr Tag piece_tag = last_piece_tag + 1;
-constexpr std::size_t piece = std::size_t{64} * 1024;
-constexpr int window = 64;
+constexpr Tag tag = Pair::first_free_tag;
+constexpr std::size_t least_put = std::size_t{64} * 1024;
+constexpr std::size_t window = 64;
 
 class Transfers {
 public:
     explicit Transfers(Pair& pair) : pair_(pair) {
-        pair.context.on_message(piece_tag,
-                                [this](Endpoint /*source*/, Bytes bytes) { store(bytes); });
-        pair.context.on_message(last_piece_tag, [this](Endpoint /*source*/, Bytes bytes) {
-            store(bytes);
-            stored_ = 0;
+        pair.context.on_message(tag, [this](Endpoint /*source*/, Bytes bytes) {
+            if (!bytes.empty()) std::memcpy(pair_.in.data(), bytes.data(), bytes.size());
             ++arrived_;
         });
     }
 
-    void send(std::size_t size) {
-        Bytes rest(pair_.out.data(), size);
-        for (; rest.size() > piece; rest = rest.subspan(piece))
-            pair_.send(piece_tag, rest.first(piece));
-        pair_.send(last_piece_tag, rest);
-    }
-    void receive(long count) {
-        pair_.spin_until([&] { return arrived_ >= count; });
-        arrived_ -= count;
-    }
-
     void ping_pong(std::size_t size) {
-        if (pair_.is_first()) send(size);
-        receive(1);
-        if (!pair_.is_first()) send(size);
+        if (pair_.is_first()) send(size, 1);
+        receive(size, 1);
+        if (!pair_.is_first()) send(size, 1);
     }
     void stream(std::size_t size) {
         if (pair_.is_first()) {
-            for (int i = 0; i < window; ++i) send(size);
-            receive(1);
+            send(size, window);
+            receive(0, 1);
         } else {
-            receive(window);
-            send(0);
+            receive(size, window);
+            send(0, 1);
         }
     }
 
 private:
-    void store(Bytes bytes) {
-        std::memcpy(&pair_.in[stored_], bytes.data(), bytes.size());
-        stored_ += bytes.size();
+    void send(std::size_t size, std::size_t count) {
+        const Bytes bytes(pair_.out.data(), size);
+        if (size < least_put) {
+            for (std::size_t i = 0; i < count; ++i) pair_.send(tag, bytes);
+            return;
+        }
+        for (std::size_t i = 0; i < count; ++i)
+            check(pair_.peer.put(bytes, pair_.peer_in, 0, puts_[i]));
+        for (std::size_t i = 0; i < count; ++i) pair_.finish(puts_[i]);
+        pair_.send(tag, {});
+    }
+    void receive(std::size_t size, std::size_t count) {
+        const std::size_t messages = size < least_put ? count : 1;
+        pair_.spin_until([&] { return arrived_ >= messages; });
+        arrived_ -= messages;
     }
 
     Pair& pair_;
-    std::size_t stored_ = 0;
-    long arrived_ = 0;
+    std::size_t arrived_ = 0;
+    std::array<Request, window> puts_;
 };
 
 }  // namespace

@@ -6,8 +6,16 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
+#include <deque>
 
 namespace ferry::bench {
+
+/// In seconds. The ranks of one host read the same clock.
+inline double now() {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch())
+        .count();
+}
 
 class Pair {
 public:
@@ -15,6 +23,7 @@ public:
     static constexpr Tag first_free_tag = 1;
 
     explicit Pair(const Options& options);
+    Status close();
 
     [[nodiscard]] bool is_first() const noexcept { return first_; }
 
@@ -32,7 +41,20 @@ public:
         check(status);
     }
     /// Returns the other rank's value. Neither rank returns before both have called.
-    double exchange(double value);
+    template <typename Value>
+    Value exchange(const Value& value) {
+        send(exchange_tag, bytes_of(value));
+        spin_until([this] { return !exchanged_.empty(); });
+        Value theirs;
+        std::memcpy(&theirs, exchanged_.front().data(), sizeof theirs);
+        exchanged_.pop_front();
+        return theirs;
+    }
+    void barrier() { exchange(0); }
+    void finish(const Request& request) {
+        spin_until([&] { return request.finished(); });
+        check(request.status());
+    }
 
     template <typename Step>
     double seconds_per_step(Step step) {
@@ -58,27 +80,33 @@ public:
     std::vector<std::byte> in;
     Context context;
     Endpoint peer;
+    Key peer_in{};  ///< The key to the other rank's `in`.
 
 private:
+    static constexpr Tag exchange_tag = 0;
     static constexpr std::size_t batches = 7;
     static constexpr double batch_seconds = 0.04;
 
     // The first rank's time counts for both.
     template <typename Step>
     double timed(Step& step, long repeats) {
-        exchange(0);
-        const auto start = std::chrono::steady_clock::now();
+        barrier();
+        const double start = now();
         for (long i = 0; i < repeats; ++i) step();
-        const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-        const double theirs = exchange(elapsed.count());
-        return first_ ? elapsed.count() : theirs;
+        const double elapsed = now() - start;
+        const double theirs = exchange(elapsed);
+        return first_ ? elapsed : theirs;
     }
 
     bool first_;
-    std::vector<double> exchanged_;
+    Region in_region_;
+    std::deque<std::vector<std::byte>> exchanged_;
     Status ended_ = FERRY_DONE;
 };
 
 void point_to_point(Pair& pair);
+void one_sided(Pair& pair);
+void overlap(Pair& pair);
+void idle(Pair& pair);
 
 }  // namespace ferry::bench

@@ -60,7 +60,8 @@ typedef struct ferry_modex {
     /* Makes the record available to the job, and to nobody else: it holds this rank's key.
      * Called once, from ferry_open. Returns 0 on success. */
     int (*publish)(void* user, const void* record, size_t size);
-    /* Starts fetching a rank's record, on a thread of ferry's. Other lookups wait until it returns.
+    /* Starts fetching a rank's record, on a thread of ferry's. Other lookups, and ferry_close, wait
+     * until it returns; the answer may come later.
      */
     void (*lookup)(void* user, const char* job, uint32_t rank, ferry_lookup* lookup);
 } ferry_modex;
@@ -140,7 +141,7 @@ typedef struct ferry_counters {
 FERRY_API void ferry_endpoint_counters(ferry_endpoint* endpoint, ferry_counters* counters);
 
 /* Runs once for each endpoint that ends, after its last message. `status` is FERRY_CLOSED for a
- * clean close. Otherwise `why` is the explanation that ferry has logged. */
+ * clean close. Otherwise `why` explains it, as ferry has in its log if the endpoint was in use. */
 typedef void ferry_end_handler(void* user, ferry_endpoint* peer, ferry_status status,
                                const char* why);
 FERRY_API void ferry_set_end_handler(ferry_context* context, ferry_end_handler* handler,
