@@ -23,6 +23,7 @@ add_project_arguments(
 
 fmt_dep = dependency('fmt', include_type: 'system')
 hwloc_dep = dependency('hwloc', version: '>= 2.0', include_type: 'system')
+catch_dep = dependency('catch2', include_type: 'system', required: get_option('tests'))
 threads_dep = dependency('threads')
 library_deps = [
   hwloc_dep,

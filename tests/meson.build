@@ -1,4 +1,3 @@
-catch_dep = dependency('catch2', include_type: 'system', required: get_option('tests'))
 if not catch_dep.found()
   subdir_done()
 endif
@@ -19,12 +18,15 @@ suites = {
       'conformance/fixture.cpp',
       'conformance/lifetime_test.cpp',
       'conformance/messages_test.cpp',
+      'conformance/one_sided_test.cpp',
+      'conformance/threads_test.cpp',
       'conformance/waiting_test.cpp',
     ),
     'inner': [],
   },
   'faults': {
     'sources': files(
+      'faults/attach_test.cpp',
       'faults/handshake_test.cpp',
       'faults/modex_test.cpp',
       'faults/relay.cpp',
@@ -36,6 +38,7 @@ suites = {
   'unit': {
     'sources': files(
       'unit/cpu_quota_test.cpp',
+      'unit/placement_test.cpp',
       'unit/routes_test.cpp',
       'unit/settings_test.cpp',
       'unit/simulation.cpp',
@@ -45,16 +48,20 @@ suites = {
   },
 }
 echo_peer = executable('echo_peer', 'faults/echo_peer.cpp', dependencies: ferry_dep, kwargs: quick)
+test_programs = []
 foreach name, suite : suites
   program = executable(
     name + '_test',
     suite['sources'],
     link_with: [support, libferry] + suite['inner'],
-    dependencies: [catch_dep, threads_dep],
+    dependencies: [catch_dep, hwloc_dep, threads_dep],
+    export_dynamic: true,
     kwargs: quick,
   )
   test(name, program, depends: [plugins, plugin_folder, echo_peer], timeout: 900)
+  test_programs += program
 endforeach
+alias_target('test-programs', test_programs, plugins, plugin_folder, echo_peer)
 
 foreach name, flags : {'odd': [], 'future': ['-DOTHER_VERSION'], 'hollow': ['-DWITHOUT_ENTRY']}
   shared_module(
@@ -65,4 +72,5 @@ foreach name, flags : {'odd': [], 'future': ['-DOTHER_VERSION'], 'hollow': ['-DW
     dependencies: ferry_dep,
   )
 endforeach
+executable('without_attach', 'launcher/without_attach.cpp')
 executable('spoiler', 'launcher/spoiler.cpp', dependencies: ferry_dep, kwargs: quick)

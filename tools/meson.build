@@ -25,3 +25,14 @@ foreach name, parts : programs
     install_rpath: up_to_prefix / get_option('libdir'),
   )
 endforeach
+
+if catch_dep.found()
+  executable(
+    'ferry-suite',
+    files('suite/main.cpp', 'suite/one_sided.cpp', 'suite/ring.cpp', 'suite/world.cpp'),
+    dependencies: [ferry_dep, catch_dep],
+    override_options: ['optimization=1', 'b_lto=false'],
+    install: true,
+    install_rpath: up_to_prefix / get_option('libdir'),
+  )
+endif

@@ -1,5 +1,8 @@
 #include "tests/conformance/fixture.hpp"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 namespace ferry::test {
 namespace {
 
@@ -19,6 +22,15 @@ std::vector<std::string> usable_components() {
         }};
     check(ferry_inspect(nullptr, &inspector));
     return names;
+}
+
+bool in_child(const std::function<bool()>& holds) {
+    const pid_t child = fork();
+    if (child == 0) _exit(holds() ? 0 : 1);
+    int status = -1;
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+    }
+    return status == 0;
 }
 
 Pair::Pair(const std::string& name, Settings settings, const Options& options)

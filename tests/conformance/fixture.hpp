@@ -9,6 +9,9 @@ namespace ferry::test {
 
 std::vector<std::string> usable_components();
 
+/// Forks, and returns what `holds` gave in the child.
+bool in_child(const std::function<bool()>& holds);
+
 /// A sender and a receiver joined by one component. For `self` they are the same rank.
 struct Pair {
     explicit Pair(const std::string& name, Settings settings = {}, const Options& options = {});

@@ -1,4 +1,3 @@
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -124,11 +123,7 @@ TEST_CASE("the child of a fork holds no socket and does the parent no harm") {
     pair.connect();
     REQUIRE(count_ferrys() > before);
 
-    const pid_t child = fork();
-    if (child == 0) _exit(pair.sender.close() == FERRY_DONE && count_ferrys() == before ? 0 : 1);
-    int status = -1;
-    REQUIRE(waitpid(child, &status, 0) == child);
-    CHECK(status == 0);
+    CHECK(in_child([&] { return pair.sender.close() == FERRY_DONE && count_ferrys() == before; }));
     pair.connect();
 }
 

@@ -1,7 +1,10 @@
 // Real sockets that are reset under a running session.
+#include <future>
+
 #include "framework/wireup/handshake.hpp"
 #include "tests/faults/relay.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/pattern.hpp"
 
 namespace ferry::test {
 namespace {
@@ -49,6 +52,63 @@ TEST_CASE("a thousand resets during traffic lose nothing") {
     CHECK(back.received() == back.sent());
     CHECK(there.wrong() + back.wrong() == 0);
     CHECK(job.log(0) + job.log(1) == "");
+}
+
+TEST_CASE("ranks on self and sm and tcp add to one counter exactly while connections are reset") {
+    Job job(3);
+    job.open(0, {{"btl", "self,sm,tcp"}});
+    job.open(1, {{"btl", "sm"}});
+    job.open(2, {{"btl", "tcp"}});
+    auto home = wireup::Record::decode(job.record(0)).value();
+    home.socket_name.clear();
+    std::atomic<bool> enough = false;
+    const Relay to_home(home.encode(), reset_now_and_then(1'000'000, enough));
+    const Relay from_home(job.record(2), reset_now_and_then(2'000'000, enough));
+    job.show(2, 0, to_home.record());
+    job.show(0, 2, from_home.record());
+    std::vector<std::byte> own(1'000'000);
+    const Region region = GENERATE(false, true) ? job[0].allocate(own.size()) : job[0].expose(own);
+    const Key key = region.key();
+
+    // Returns the value that each of its additions found. Puts and gets are reset as well.
+    std::atomic<int> wrong = 0;
+    const auto add = [&](std::uint32_t rank) {
+        std::vector<std::uint64_t> found;
+        Endpoint peer = job[rank].endpoint(0);
+        for (Request request; !enough && wrong == 0;
+             std::this_thread::sleep_for(rank == 2 ? 0us : 20us)) {
+            peer.atomic({FERRY_ADD, 8, 1, 0}, &found.emplace_back(), key, 0, request);
+            if (job[rank].finish(request) != FERRY_DONE) ++wrong;
+            if (rank != 2) continue;
+            const auto out = pattern(mixed_size(found.size(), 200'000), found.size());
+            std::vector<std::byte> back(out.size());
+            peer.put(out, key, 9, request);
+            if (job[rank].finish(request) == FERRY_DONE) peer.get(back, key, 9, request);
+            if (job[rank].finish(request) != FERRY_DONE || back != out) ++wrong;
+            enough = peer.counters().resumes >= 300;
+        }
+        return found;
+    };
+    std::array<std::future<std::vector<std::uint64_t>>, 3> adders;
+    for (std::uint32_t rank = 0; rank < 3; ++rank)
+        adders[rank] = std::async(std::launch::async, add, rank);
+    std::vector<std::uint64_t> found;
+    for (std::uint32_t rank = 0; rank < 3; ++rank) {
+        const auto some = adders[rank].get();
+        CHECK(some.size() > 1);
+        CHECK(job[rank].endpoint(0).counters().component ==
+              std::string(std::array{"self", "sm", "tcp"}[rank]));
+        found.insert(found.end(), some.begin(), some.end());
+    }
+    REQUIRE(wrong == 0);
+    CHECK(to_home.faults() + from_home.faults() >= 300);
+    std::vector<std::uint64_t> each_once(found.size());
+    std::iota(each_once.begin(), each_once.end(), 0);
+    std::sort(found.begin(), found.end());
+    CHECK((found == each_once));
+    CHECK(std::atomic_ref(*reinterpret_cast<std::uint64_t*>(region.bytes().data())).load() ==
+          found.size());
+    CHECK(job.close(2) == FERRY_DONE);
 }
 
 TEST_CASE("a close that is reset at any point is still clean") {

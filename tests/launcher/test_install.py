@@ -18,6 +18,10 @@ def test_installed_programs_find_their_plugins_with_no_variable_set(prefix):
     assert all(entry["file"].startswith(str(prefix)) for entry in components.values())
 
 
+def test_the_installed_suite_runs(prefix):
+    assert "All tests passed" in mpirun("-np", 2, prefix / "bin/ferry-suite").stdout
+
+
 def test_a_c_program_builds_against_the_installation_and_runs(prefix, tmp_path):
     libdir = next(prefix.rglob("libferry.so")).parent
     done = run("cc", "-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{prefix}/include",

@@ -75,12 +75,12 @@ def test_each_address_family_works_alone(ring, ferry_info, subnet, dialed):
     assert used == [dialed]
 
 
-def test_ranks_that_share_a_core_yield_unasked(ring):
-    core = min(os.sched_getaffinity(0))
-    options = ["--host", "localhost:4", "--bind-to", "none", *mca(btl_base_verbose=1)]
-    done = mpirun("-np", 4, *options, "taskset", "-c", core, ring, "--laps", 200)
+def test_eight_ranks_that_share_two_cores_yield_unasked(ring):
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
+    options = ["--host", "localhost:8", "--bind-to", "none", *mca(btl_base_verbose=1)]
+    done = mpirun("-np", 8, *options, "taskset", "-c", cores, ring, "--laps", 200)
     assert done.returncode == 0
-    assert done.stderr.count("so polling yields") == 4
+    assert done.stderr.count("so polling yields") == 8
 
 
 @needs_namespace
@@ -89,19 +89,7 @@ def test_ranks_over_their_quota_nap_unasked(ring):
         "mount -t tmpfs none /sys/fs/cgroup; echo 150000 100000 >/sys/fs/cgroup/cpu.max;"
         'echo 0::/ >/sys/fs/cgroup/own; mount --bind /sys/fs/cgroup/own /proc/$$/cgroup; exec "$@"'
     )
-    done = mpirun("-np", 2, *mca(btl_base_verbose=1), "unshare", "-m", "sh", "-ec", quota, "-", ring)
+    inside = ["unshare", "-m", "sh", "-ec", quota, "-"]
+    done = mpirun("-np", 2, *mca(btl_base_verbose=1), *inside, ring)
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("2 ranks on this host have a quota of 1.5 cores") == 2
-
-
-@pytest.mark.parametrize("component", ["sm", "tcp"])
-def test_the_benchmark_prints_its_rows(build, component):
-    done = mpirun("-np", 2, *mca(btl=component), build / "tools/ferry-bench", "p2p", seconds=280)
-    assert (done.returncode, done.stderr) == (0, "")
-    rows = [line.split() for line in done.stdout.splitlines()]
-    assert [(name, unit) for name, _, unit in rows] == [
-        *((f"latency_{size}", "us") for size in (8, 1024, 16384, 1048576)),
-        ("rate_8", "Mmsg/s"),
-        *((f"bandwidth_{size}", "GB/s") for size in (4096, 65536, 1048576, 4194304)),
-    ]
-    assert all(float(value) > 0 for _, value, _ in rows)

@@ -1,0 +1,149 @@
+// Cross-memory attach that works, is refused, or stops working. This program's own definitions of
+// the two calls stand between the plugin and the kernel, to count them and to refuse on demand.
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <future>
+
+#include "tests/support/catch.hpp"
+#include "tests/support/job.hpp"
+#include "tests/support/pattern.hpp"
+
+namespace {
+
+struct Call {
+    ssize_t make(long number, pid_t pid, const iovec* local, const iovec* remote) {
+        entered = true;
+        while (held) sched_yield();
+        if (allowance-- <= 0) return ++refused, errno = EPERM, -1;
+        bytes += local->iov_len;
+        return syscall(number, pid, local, 1, remote, 1, 0);
+    }
+    void reset() { allowance = LONG_MAX, refused = 0, bytes = 0, entered = held = false; }
+
+    std::atomic<long> allowance = LONG_MAX;
+    std::atomic<long> refused = 0;
+    std::atomic<std::size_t> bytes = 0;
+    std::atomic<bool> held = false;
+    std::atomic<bool> entered = false;
+};
+Call reads;
+Call writes;
+
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+extern "C" ssize_t process_vm_readv(pid_t pid, const iovec* local, unsigned long,
+                                    const iovec* remote, unsigned long, unsigned long) noexcept {
+    return reads.make(SYS_process_vm_readv, pid, local, remote);
+}
+extern "C" ssize_t process_vm_writev(pid_t pid, const iovec* local, unsigned long,
+                                     const iovec* remote, unsigned long, unsigned long) noexcept {
+    return writes.make(SYS_process_vm_writev, pid, local, remote);
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+namespace ferry::test {
+namespace {
+
+constexpr std::size_t size = std::size_t{24} << 20;
+
+struct Copier {
+    explicit Copier(Settings settings = {}) {
+        reads.reset();
+        writes.reset();
+        settings.emplace_back("btl", "sm");
+        job.open_all(settings);
+        REQUIRE(deliver(job, 0, 1) == FERRY_DONE);
+    }
+
+    // Both ranks poll, each on its own thread.
+    void copy(bool puts, std::uint64_t number) {
+        auto source = pattern(size, number);
+        std::vector<std::byte> sink(size);
+        const Region region = job[1].expose(puts ? sink : source);
+        Request request;
+        Request flush;
+        Endpoint peer = job[0].endpoint(1);
+        puts ? peer.put(source, region.key(), 0, request)
+             : peer.get(sink, region.key(), 0, request);
+        peer.flush(flush);
+        auto other = std::async(std::launch::async, [&] {
+            while (!flush.finished()) job[1].progress();
+        });
+        while (!flush.finished()) job[0].progress();
+        other.get();
+        REQUIRE(request.status() == FERRY_DONE);
+        job[1].progress();
+        REQUIRE(matches(sink, size, number));
+    }
+
+    Job job{2};
+};
+
+}  // namespace
+
+TEST_CASE("both ranks copy a large transfer and no byte is copied twice") {
+    const bool puts = GENERATE(true, false);
+    Copier copier;
+    std::uint64_t copies = 0;
+    reads.bytes = 0;
+    REQUIRE(eventually([&] { return copier.copy(puts, ++copies), writes.bytes > 0; }));
+    CHECK(reads.bytes + writes.bytes == copies * size);
+}
+
+TEST_CASE("the receiver copies alone while the sender is away") {
+    Copier copier;
+    const auto source = pattern(size, 1);
+    std::vector<std::byte> sink(size);
+    const Region region = copier.job[1].expose(sink);
+    Request request;
+    reads.bytes = 0;
+    copier.job[0].endpoint(1).put(source, region.key(), 0, request);
+    REQUIRE(copier.job.run_until(1, [&] { return reads.bytes == size; }));
+    CHECK(writes.bytes == 0);
+    CHECK(copier.job[0].finish(request) == FERRY_DONE);
+}
+
+TEST_CASE("transfers go on quietly when attaching stops working") {
+    const bool puts = GENERATE(true, false);
+    Call& failing = GENERATE(true, false) ? reads : writes;
+    const long allowance = GENERATE(0, 3);
+    Copier copier;
+    failing.allowance = allowance;
+    std::uint64_t copies = 0;
+    REQUIRE(eventually([&] { return copier.copy(puts, ++copies), failing.refused > 0; }));
+    copier.copy(puts, 0);
+    CHECK(failing.refused == 1);
+    CHECK(copier.job.log(0) + copier.job.log(1) == "");
+}
+
+TEST_CASE("attaching is not tried where it is switched off") {
+    Copier copier(Settings{{"btl_sm_single_copy_mechanism", "none"}});
+    copier.copy(GENERATE(true, false), 1);
+    CHECK_FALSE((reads.entered || writes.entered));
+}
+
+TEST_CASE("a release waits for a piece that the peer has claimed") {
+    Copier copier;
+    auto target = pattern(size, 1);
+    std::vector<std::byte> sink(size);
+    Region region = copier.job[1].expose(target);
+    reads.entered = false;
+    reads.held = true;
+    Request request;
+    auto origin = std::async(std::launch::async, [&] {
+        copier.job[0].endpoint(1).get(sink, region.key(), 0, request);
+        return copier.job[0].finish(request);
+    });
+    REQUIRE(eventually([] { return reads.entered.load(); }));
+
+    auto released = std::async(std::launch::async, [&] { region.release(); });
+    CHECK(released.wait_for(100ms) == std::future_status::timeout);
+    reads.held = false;
+    released.get();
+    CHECK(origin.get() == FERRY_BAD_KEY);
+}
+
+}  // namespace ferry::test
