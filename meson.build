@@ -24,12 +24,13 @@ add_project_arguments(
 fmt_dep = dependency('fmt', include_type: 'system')
 hwloc_dep = dependency('hwloc', version: '>= 2.0', include_type: 'system')
 catch_dep = dependency('catch2', include_type: 'system', required: get_option('tests'))
+pmix_dep = dependency('pmix', version: '>= 4.2', include_type: 'system')
 threads_dep = dependency('threads')
 library_deps = [
   hwloc_dep,
   dependency('libevent_core', include_type: 'system'),
   dependency('libsodium', include_type: 'system'),
-  dependency('pmix', version: '>= 4.2', include_type: 'system'),
+  pmix_dep,
   dependency('dl'),
   fmt_dep,
   threads_dep,

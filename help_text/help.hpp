@@ -22,7 +22,7 @@ public:
     [[nodiscard]] bool empty() const noexcept { return text_.empty(); }
 
 private:
-    friend Text render(std::string_view, std::initializer_list<struct Argument>);
+    friend Text render(std::string_view topic, std::initializer_list<struct Argument> arguments);
 
     std::string text_;
 };

@@ -40,6 +40,8 @@ public:
     [[nodiscard]] virtual const Membership& membership() const noexcept = 0;
     /// Once, on the opening thread. Throws Failure.
     virtual void publish(Record record) = 0;
+    /// Lets out what has been published, where that is a step of its own. Throws Failure.
+    virtual void commit() {}
     /// Does not wait for the record, but may wait for a lock that the launcher holds.
     virtual void look_up(const std::string& job, std::uint32_t rank, Answer answer) = 0;
 };

@@ -101,8 +101,8 @@ public:
         value.type = PMIX_BYTE_OBJECT;
         value.data.bo = {copy.data(), copy.size()};
         require(PMIx_Put(PMIX_GLOBAL, key_.c_str(), &value), "PMIx_Put");
-        require(PMIx_Commit(), "PMIx_Commit");
     }
+    void commit() override { require(PMIx_Commit(), "PMIx_Commit"); }
 
     void look_up(const std::string& job, std::uint32_t rank, Answer answer) override {
         // Left to itself, the server gives up on a rank that has not committed within 2 s.

@@ -11,6 +11,8 @@
 namespace ferry::progress {
 namespace {
 
+thread_local bool running_here = false;
+
 event_base* make_base() {
     const std::unique_ptr<event_config, void (*)(event_config*)> config(event_config_new(),
                                                                         event_config_free);
@@ -33,10 +35,15 @@ Loop::~Loop() = default;
 
 void Loop::start(std::function<void()> prepare) {
     thread_ = start_thread("ferry-progress", [this, prepare = std::move(prepare)] {
+        running_here = true;
         prepare();
         ask_for_prompt_wakeups();
         event_base_loop(base_.get(), EVLOOP_NO_EXIT_ON_EMPTY);
     });
+}
+
+bool Loop::is_running_here() noexcept {
+    return running_here;
 }
 
 void Loop::stop() noexcept {

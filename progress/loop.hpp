@@ -22,6 +22,8 @@ public:
 
     /// `prepare` runs first on the new thread.
     void start(std::function<void()> prepare);
+    /// Whether the caller is on some loop's thread, and so must not wait.
+    static bool is_running_here() noexcept;
     /// From a callback: makes the thread end.
     void stop() noexcept;
     /// From another thread: waits for it to end.

@@ -1,5 +1,6 @@
 """Runs every test through pytest: the launcher tests, and each Catch2 case in its own process."""
 
+import fcntl
 import os
 import subprocess
 from pathlib import Path
@@ -39,6 +40,16 @@ def pytest_configure(config):
         UBSAN_OPTIONS="halt_on_error=1:print_stacktrace=1",
         LSAN_OPTIONS=f"suppressions={TESTS / 'support/leaks.supp'}:print_suppressions=0",
     )
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol(item):
+    """Tests share the machine, except those marked `alone`. The turnstile keeps them in order."""
+    with open(TESTS / "conftest.py") as turnstile, open(TESTS / "meson.build") as machine:
+        fcntl.flock(turnstile, fcntl.LOCK_EX)
+        fcntl.flock(machine, fcntl.LOCK_EX if item.get_closest_marker("alone") else fcntl.LOCK_SH)
+        fcntl.flock(turnstile, fcntl.LOCK_UN)
+        yield
 
 
 @pytest.hookimpl(hookwrapper=True)

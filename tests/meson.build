@@ -1,3 +1,14 @@
+if has_open_mpi
+  executable(
+    'mpi_checks',
+    'launcher/mpi_checks.cpp',
+    cpp_args: ['-DOMPI_SKIP_MPICXX', '-fno-lto'],
+    include_directories: all_headers,
+    dependencies: [open_mpi.as_system(), threads_dep],
+  )
+  shared_module('other_version', 'launcher/other_version.cpp', name_prefix: '')
+endif
+
 if not catch_dep.found()
   subdir_done()
 endif

@@ -31,11 +31,13 @@ void CommandLine::words(const std::string& name, std::vector<std::string>& value
 }
 
 int CommandLine::run(int argc, char** argv, const std::function<int(const Options&)>& program) try {
-    Options options;
-    parser_->add_option("--mca", options.settings, "Set a parameter; ferry-info lists them")
+    std::vector<std::pair<std::string, std::string>> settings;
+    parser_->add_option("--mca", settings, "Set a parameter; ferry-info lists them")
         ->type_name("NAME VALUE")
         ->allow_extra_args(false);
     parser_->parse(argc, argv);
+    Options options;
+    for (const auto& [name, value] : settings) options.settings.push_back({name, value});
     return program(options);
 } catch (const CLI::ParseError& error) {
     return parser_->exit(error) == 0 ? 0 : 2;

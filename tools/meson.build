@@ -1,8 +1,9 @@
 # The programs use the public API alone, and find the library wherever the prefix is moved.
-up_to_prefix = '$ORIGIN'
+bindir_to_prefix = '.'
 foreach folder : get_option('bindir').split('/')
-  up_to_prefix = up_to_prefix / '..'
+  bindir_to_prefix = bindir_to_prefix / '..'
 endforeach
+to_library = '$ORIGIN' / bindir_to_prefix / get_option('libdir')
 
 command_line = static_library(
   'command_line',
@@ -22,7 +23,7 @@ foreach name, parts : programs
     dependencies: [ferry_dep] + parts[1],
     link_with: command_line,
     install: true,
-    install_rpath: up_to_prefix / get_option('libdir'),
+    install_rpath: to_library,
   )
 endforeach
 
@@ -33,6 +34,8 @@ if catch_dep.found()
     dependencies: [ferry_dep, catch_dep],
     override_options: ['optimization=1', 'b_lto=false'],
     install: true,
-    install_rpath: up_to_prefix / get_option('libdir'),
+    install_rpath: to_library,
   )
 endif
+
+subdir('openmpi')

@@ -46,7 +46,7 @@ public:
     void close() noexcept override { closed_ = true; }
 
     // Spelt out, so that the buffers are not zeroed and cost no memory until they are used.
-    SelfChannel() noexcept {}  // NOLINT(*-member-init,*-use-equals-default)
+    SelfChannel() noexcept {}  // NOLINT(modernize-use-equals-default)
 
 private:
     struct Header {

@@ -44,6 +44,7 @@ bool SmChannel::commit(Tag tag, std::size_t size) noexcept {
         writer_.commit(tag, size, flags);
     }
     doorbell_.ring_if_asleep(Inbox::for_message);
+    idle_polls_ = 0;
     return false;
 }
 
@@ -54,7 +55,7 @@ bool SmChannel::poll(Receiver& receiver) noexcept {
     moved |= writer_.regained_room();
     moved |= notes_.poll(receiver);
     idle_polls_ = moved ? 0 : idle_polls_ + 1;
-    if (idle_polls_ == idle_polls_before_fence) doorbell_.ring_if_missed();
+    if (idle_polls_ >= idle_polls_before_fence) doorbell_.ring_if_missed();
     if (closing_ || doorbell_.has_hung_up()) [[unlikely]]
         report_end(receiver);
     return moved;

@@ -113,6 +113,7 @@ bool NoteLane::recall_if(Predicate wanted) noexcept {
         if (payload.empty() || !wanted(payload)) continue;
         Loan& loan = theirs_.loans[cell % Ring::cell_count];
         spoil(loan);
+        doorbell_.ring_if_asleep(Inbox::for_note);
         settled &= is_finished(loan);
     }
     if (!settled) doorbell_.listen();

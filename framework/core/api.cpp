@@ -120,6 +120,12 @@ ferry_status ferry_add_job(ferry_context* context, const char* job, uint32_t siz
     });
 }
 
+const char* ferry_parameter(const ferry_context* context, const char* name) {
+    const auto& entries = inner(context).parameters().entries();
+    const auto found = entries.find(std::string_view(name));
+    return found == entries.end() ? nullptr : found->second.value.c_str();
+}
+
 uint64_t ferry_strangers(const ferry_context* context) {
     return inner(context).strangers();
 }
@@ -205,7 +211,8 @@ ferry_status ferry_arm(ferry_context* context) {
 ferry_status ferry_inspect(const ferry_options* options, const ferry_inspector* inspector) {
     if (inspector == nullptr) return FERRY_INVALID;
     return with_options(options, [&](const ferry_options& checked, const auto& log) {
-        const core::Configuration configuration(checked, "");
+        const core::AnyMachine machine;
+        const core::Configuration configuration(checked, machine);
         core::inspect(configuration, *inspector);
         for (const ferry::help::Text& notice : configuration.notices.texts()) log->say(notice);
         return configuration.notices.status();

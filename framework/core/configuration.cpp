@@ -35,11 +35,10 @@ constexpr std::array framework_parameters{
 
 }  // namespace
 
-Configuration::Configuration(const ferry_options& options, const std::string& topology)
-    : sources(mca::usual_sources({options.settings, options.setting_count})),
+Configuration::Configuration(const ferry_options& options, const Machine& machine)
+    : sources(mca::usual_sources(options)),
       parameters(mca::gather_settings(sources, notices)),
-      placement(host_topology(topology)),
-      components(parameters, placement, notices),
+      components(parameters, machine, notices),
       nics(wireup::find_nics()) {
     for (const Parameter& parameter : framework_parameters) parameters.declare(parameter, notices);
     parameters.report_undeclared(notices);

@@ -2,22 +2,26 @@
 // inspecting one both begin here.
 #pragma once
 
-#include "framework/core/placement.hpp"
 #include "framework/mca/components.hpp"
 #include "framework/wireup/interfaces.hpp"
 
 namespace ferry::core {
 
 struct Configuration {
-    /// `topology` is the launcher's description of this host, or empty.
-    Configuration(const ferry_options& options, const std::string& topology);
+    Configuration(const ferry_options& options, const Machine& machine);
 
     mca::Notices notices;
     mca::Sources sources;
     mca::Parameters parameters;
-    Placement placement;
     mca::Components components;
     std::vector<wireup::Nic> nics;
+};
+
+/// For a configuration that will make no links, so that it need not load the host's topology.
+class AnyMachine final : public Machine {
+public:
+    void keep_near(std::span<std::byte> /*memory*/) const noexcept override {}
+    [[nodiscard]] std::size_t core_cache() const noexcept override { return 0; }
 };
 
 /// Describes a configuration to the inspector.

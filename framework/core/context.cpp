@@ -18,8 +18,9 @@ std::string host_name() {
 
 Context::Context(const ferry_options& options, std::shared_ptr<Log> log)
     : log_(std::move(log)),
-      exchange_(options.modex, *log_),
-      configuration_(options, membership().topology),
+      exchange_(options, *log_),
+      placement_(host_topology(membership().topology)),
+      configuration_(options, placement_),
       record_(listen_and_publish()),
       errands_(std::make_shared<Errands>()),
       engine_({record_.name, configuration_.components.best(Reach::process),
@@ -38,7 +39,7 @@ Context::Context(const ferry_options& options, std::shared_ptr<Log> log)
       errands_arrived_(loop_, [this] { run_errands(); }) {
     engine_.add_job(membership().job, membership().size);
     errands_arrived_.when_readable(errands_->bell.descriptor());
-    loop_.start([this] { configuration_.placement.move_thread(); });
+    loop_.start([this] { placement_.move_thread(); });
 }
 
 Context::~Context() {

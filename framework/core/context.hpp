@@ -3,6 +3,7 @@
 
 #include "framework/core/configuration.hpp"
 #include "framework/core/exchange.hpp"
+#include "framework/core/placement.hpp"
 #include "framework/core/stand_in.hpp"
 #include "framework/core/waiter.hpp"
 #include "framework/wireup/listener.hpp"
@@ -30,6 +31,9 @@ public:
     [[nodiscard]] int wait_descriptor() const noexcept {
         return engine_.wakeup().descriptor(Wakeup::Sleeper::host);
     }
+    [[nodiscard]] const mca::Parameters& parameters() const noexcept {
+        return configuration_.parameters;
+    }
     Engine& engine() noexcept { return engine_; }
     Waiter& waiter() noexcept { return waiter_; }
 
@@ -43,6 +47,7 @@ private:
     const bool has_membarrier_ = Gate::can_be_asymmetric();  // Asked before PMIx starts a thread.
     std::shared_ptr<Log> log_;
     Exchange exchange_;
+    Placement placement_;
     Configuration configuration_;
     wireup::Listeners listeners_;
     wireup::Record record_;

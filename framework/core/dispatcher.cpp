@@ -1,8 +1,11 @@
 #include "framework/core/dispatcher.hpp"
 
+#include "progress/loop.hpp"
+
 namespace ferry::core {
 
 void Dispatcher::run_completions() noexcept {
+    completing_ = true;
     // What completes meanwhile waits for the next call, so that this one ends.
     for (OperationQueue batch = std::exchange(completed_, {}); !batch.empty(); ++events_) {
         const Operation operation = batch.pop();
@@ -11,6 +14,7 @@ void Dispatcher::run_completions() noexcept {
         if (operation.request->completion == nullptr) continue;
         gate_.call_out([&] { operation.request->completion(operation.request, operation.status); });
     }
+    completing_ = false;
 }
 
 void Dispatcher::run_end_handlers() noexcept {
@@ -24,9 +28,8 @@ void Dispatcher::run_end_handlers() noexcept {
     }
 }
 
-// A runtime may abort at the first sign of a failure, so the explanation goes before it.
 void Dispatcher::let_log_out() noexcept {
-    if (caller_ == Caller::application) log_.drain();
+    if (!progress::Loop::is_running_here()) log_.drain();
 }
 
 void Dispatcher::drop(const ferry_message& message) noexcept {

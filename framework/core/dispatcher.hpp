@@ -12,9 +12,6 @@ namespace ferry::core {
 
 class Dispatcher {
 public:
-    /// The progress thread is `background` where it may run callbacks, and `stand_in` otherwise.
-    enum class Caller { application, background, stand_in };
-
     Dispatcher(Gate& gate, Log& log) : gate_(gate), log_(log) {}
 
     void set_handler(Tag tag, ferry_handler* handler, void* user) noexcept {
@@ -26,12 +23,8 @@ public:
     /// From now on messages are dropped and ends go unannounced. Completions still run.
     void close() noexcept { closed_ = true; }
 
-    /// Says who holds the data path now.
-    void serve(Caller caller) noexcept {
-        caller_ = caller;
-        allowed_ = caller != Caller::stand_in;
-    }
-    /// Whether that one may run the user's code.
+    /// Whether the present holder of the data path may run the user's code.
+    void allow(bool allowed) noexcept { allowed_ = allowed; }
     [[nodiscard]] const bool& allowed() const noexcept { return allowed_; }
 
     void deliver(const ferry_message& message) noexcept {
@@ -51,6 +44,12 @@ public:
     /// Something that a waiting caller should wake for, though no callback comes of it.
     void note_event() noexcept { ++events_; }
 
+    /// Whether any request has been completed that its owner may not have got back.
+    [[nodiscard]] bool holds_requests() const noexcept {
+        return completing_ || !completed_.empty();
+    }
+    /// A runtime may abort at the first sign of a failure, so the explanation goes before it.
+    void let_log_out() noexcept;
     [[nodiscard]] bool has_work() const noexcept {
         return events_ > 0 || !completed_.empty() || !ends_.empty();
     }
@@ -75,14 +74,13 @@ private:
 
     void run_completions() noexcept;
     void run_end_handlers() noexcept;
-    void let_log_out() noexcept;
     void drop(const ferry_message& message) noexcept;
 
     Gate& gate_;
     Log& log_;
-    Caller caller_ = Caller::stand_in;
     bool allowed_ = false;
     bool closed_ = false;
+    bool completing_ = false;
     unsigned events_ = 0;
     OperationQueue completed_;
     std::deque<End> ends_;

@@ -14,7 +14,7 @@ Status Endpoint::seek_connection() {
     wanted_ = true;
     if (status_ != FERRY_DONE) {
         explain();
-        hub_.log.drain();
+        hub_.dispatcher.let_log_out();
         return status_;
     }
     if (hub_.closing) return FERRY_CLOSED;
@@ -120,7 +120,8 @@ bool Endpoint::follow_up(bool moved) {
     moved |= send_queued();
     moved |= post_notes();
     if (moved && std::exchange(refused_a_send_, false)) hub_.dispatcher.note_event();
-    if (state_ == State::closing && !has_pending()) channel_->close();
+    const bool owes_replies = one_sided_ && one_sided_->has_output();
+    if (state_ == State::closing && !has_pending() && !owes_replies) channel_->close();
     return moved;
 }
 

@@ -13,7 +13,12 @@ Status Endpoint::start(const session::Order& order, std::byte* local, ferry_requ
     if (one_sided() == nullptr) return FERRY_NO_RESOURCES;
     if (order.kind == Kind::flush) {
         flush(false);
-        if (one_sided_->origin.is_idle()) return FERRY_DONE;
+        if (one_sided_->origin.is_idle()) {
+            if (!hub_.dispatcher.holds_requests()) return FERRY_DONE;
+            hub_.dispatcher.complete(Operation::begin(request), FERRY_DONE);  // After those.
+            if (channel_) hub_.poller.heat(*this);
+            return FERRY_POSTED;
+        }
     } else {
         ++counters_.operations;
         counters_.operation_bytes += order.length;

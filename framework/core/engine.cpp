@@ -3,8 +3,6 @@
 namespace ferry::core {
 namespace {
 
-using Caller = Dispatcher::Caller;
-
 // Marks a turn as under way, until it ends by return or by exception.
 class Turning {
 public:
@@ -29,14 +27,13 @@ Engine::Turn Engine::progress() {
     has_polled_ = true;
     if (!gate_.is_shared()) wakeup_.disarm();  // The only thread that could sleep is here.
     const bool signalled = signals_.load(std::memory_order_relaxed) != 0;
-    return turn(signalled ? signals_.exchange(0, std::memory_order_relaxed) : 0,
-                Caller::application);
+    return turn(signalled ? signals_.exchange(0, std::memory_order_relaxed) : 0, true);
 }
 
 Engine::Arming Engine::arm(Wakeup::Sleeper sleeper) {
     const Gate::Entry entry(gate_);
     if (is_turning()) return Arming::callback_running;
-    dispatcher_.serve(Caller::application);
+    dispatcher_.allow(true);
     if (!poller_.arm() || dispatcher_.has_work()) return Arming::work_to_do;
     wakeup_.arm(sleeper);
     return Arming::done;
@@ -47,7 +44,7 @@ bool Engine::stand_in() {
     if (poller_.has_batch()) flush_stranded();
     // Until its first poll, the application may still be setting handlers.
     const bool handles = around_.background_handlers && has_polled_;
-    const bool moved = turn(stirred, handles ? Caller::background : Caller::stand_in).moved;
+    const bool moved = turn(stirred, handles).moved;
     poller_.audit(wireup::Clock::now());
     const bool armed = !moved && poller_.arm() && !(handles && dispatcher_.has_work());
     if (dispatcher_.has_work() || poller_.has_messages()) wakeup_.wake();
@@ -55,10 +52,10 @@ bool Engine::stand_in() {
     return armed;
 }
 
-Engine::Turn Engine::turn(unsigned signals, Caller caller) {
+Engine::Turn Engine::turn(unsigned signals, bool runs_callbacks) {
     const Turning turning(turning_);
     if (gate_.is_shared()) turner_ = std::this_thread::get_id();
-    dispatcher_.serve(caller);
+    dispatcher_.allow(runs_callbacks);
     // What has been held for the application is not kept waiting for a system call.
     const bool collects =
         (signals & stirred) != 0 || (poller_.should_collect() && !dispatcher_.has_work());
@@ -68,7 +65,7 @@ Engine::Turn Engine::turn(unsigned signals, Caller caller) {
         poller_.audit(wireup::Clock::now());
     }
     Turn turn{.moved = poller_.poll()};
-    if (dispatcher_.allowed() && dispatcher_.has_work()) {
+    if (runs_callbacks && dispatcher_.has_work()) {
         turn.events = dispatcher_.run();
         if (poller_.has_batch()) poller_.flush(false);
         wakeup_.count_events();
@@ -98,6 +95,7 @@ void Engine::read_news() {
 
 void Engine::add_job(const std::string& job, std::uint32_t size) {
     const Gate::Entry entry(gate_);
+    if (size <= job_sizes_[job]) return;
     job_sizes_[job] = size;
     around_.errands.post([job, size](wireup::Switchboard& board, wireup::Time now) {
         board.add_job(job, size, now);
@@ -164,6 +162,7 @@ void Engine::begin_close() {
     const Gate::Entry entry(gate_);
     hub_.closing = true;
     dispatcher_.close();
+    regions_.close();
     std::vector<wireup::Name> needed;
     for (auto& [name, endpoint] : endpoints_) {
         endpoint.close();

@@ -74,7 +74,7 @@ public:
     bool stand_in();
 
 private:
-    Turn turn(unsigned signals, Dispatcher::Caller caller);
+    Turn turn(unsigned signals, bool runs_callbacks);
     void read_news();
     Endpoint& endpoint_named(const wireup::Name& name);
     void link_to_self(Endpoint& endpoint);

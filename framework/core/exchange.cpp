@@ -65,7 +65,10 @@ std::uint64_t digest_of(const help::Text& notice) {
 
 }  // namespace
 
-Exchange::Exchange(const ferry_modex* own, Log& log) : log_(log), modex_(join(own, log)) {}
+Exchange::Exchange(const ferry_options& options, Log& log)
+    : log_(log),
+      host_commits_((options.flags & FERRY_SHARES_LAUNCHER) != 0),
+      modex_(join(options.modex, log)) {}
 
 // A record lists the notices that are already out, so a rank need only ask rank 0, and then its
 // neighbour in case the fault is in one part of the job. No rank can exit, and so have the launcher
@@ -87,6 +90,8 @@ void Exchange::publish(wireup::Record record, const mca::Notices& notices) {
     log_.drain();
     try {
         modex_->publish(record.encode());
+        // Other ranks wait to hear of notices before they let the host go on to its commit.
+        if (!host_commits_ || !record.notices.empty()) modex_->commit();
     } catch (const modex::Failure& failure) {
         fail(failure, log_);
     }

@@ -10,7 +10,7 @@ namespace ferry::core {
 class Exchange {
 public:
     /// Joins the job. Throws ferry::Error, having logged why.
-    Exchange(const ferry_modex* own, Log& log);
+    Exchange(const ferry_options& options, Log& log);
 
     [[nodiscard]] const modex::Membership& membership() const noexcept {
         return modex_->membership();
@@ -26,6 +26,7 @@ private:
     std::vector<std::uint64_t> notices_of(std::uint32_t rank, wireup::Time deadline);
 
     Log& log_;
+    bool host_commits_;
     std::unique_ptr<modex::Modex> modex_;
     progress::Worker asker_{"ferry-modex"};
 };

@@ -17,18 +17,20 @@ bool Gate::can_be_asymmetric() noexcept {
     return membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
 }
 
+// Waiting lets the present claim go ahead, and keeps the next one off. So neither side can starve
+// the other by calling often.
 void Gate::wait_for_release() noexcept {
-    while (claimed_.load(std::memory_order_acquire) != 0)
-        claimed_.wait(1, std::memory_order_relaxed);
+    application_.store(Application::waiting, std::memory_order_release);  // Pairs with try_claim().
+    claimed_.wait(1, std::memory_order_relaxed);
 }
 
-// After the barrier, either the application's store to inside_ is visible here, or its next load of
-// claimed_ sees the claim.
+// After the barrier, either the application's entry is visible here, or it will see the claim.
 bool Gate::try_claim() noexcept {
     if (shared_) return mutex_.try_lock();
-    if (inside_.load(std::memory_order_relaxed)) return false;
+    if (application_.load(std::memory_order_relaxed) == Application::waiting) return false;
     claimed_.store(1, std::memory_order_relaxed);
-    if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) && !inside_.load(std::memory_order_acquire)) {
+    if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) &&
+        application_.load(std::memory_order_acquire) != Application::inside) {
         return true;
     }
     release();

@@ -62,29 +62,33 @@ public:
     [[nodiscard]] bool is_shared() const noexcept { return shared_; }
 
 private:
+    enum class Application : std::uint8_t { outside, inside, waiting };
+
     bool enter() noexcept {
         if (shared_) {
             mutex_.lock();
-        } else {
-            if (inside_.load(std::memory_order_relaxed)) return false;
-            inside_.store(true, std::memory_order_relaxed);
-            std::atomic_signal_fence(std::memory_order_seq_cst);  // Pairs with membarrier.
+            return true;
         }
-        // Acquire pairs with release().
-        if (claimed_.load(std::memory_order_acquire) != 0) [[unlikely]]
-            wait_for_release();
+        if (application_.load(std::memory_order_relaxed) == Application::inside) return false;
+        while (!try_enter()) [[unlikely]] wait_for_release();
         return true;
+    }
+    bool try_enter() noexcept {
+        application_.store(Application::inside, std::memory_order_relaxed);
+        std::atomic_signal_fence(std::memory_order_seq_cst);   // Pairs with membarrier.
+        return claimed_.load(std::memory_order_acquire) == 0;  // Pairs with release().
     }
     void leave() noexcept {
         if (shared_) return mutex_.unlock();
-        inside_.store(false, std::memory_order_release);  // Pairs with try_claim().
+        application_.store(Application::outside,
+                           std::memory_order_release);  // Pairs with try_claim().
     }
     void wait_for_release() noexcept;
     bool try_claim() noexcept;
     void release() noexcept;
 
     const bool shared_;
-    std::atomic<bool> inside_{false};
+    std::atomic<Application> application_{Application::outside};
     std::atomic<int> claimed_{0};  // As wide as a futex.
     std::mutex mutex_;
 };

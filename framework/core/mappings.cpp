@@ -28,13 +28,18 @@ std::optional<Status> Mappings::apply(const session::Order& order, std::byte* lo
         return std::nullopt;
     const Mapping& mapping = found->second;
     const std::span<std::byte> bytes = mapping.memory.bytes().first(mapping.size);
+    if (!is_live(mapping.memory)) {
+        by_index_.erase(found);
+        return FERRY_BAD_KEY;
+    }
     const Status status = session::check_access(order, bytes, FERRY_READ | FERRY_WRITE);
-    if (status == FERRY_DONE && is_live(mapping.memory)) session::apply(order, bytes, local);
-    // Asked again, since a release in the meantime turns the pages to zeros.
+    if (status != FERRY_DONE) return status;
+    session::apply(order, bytes, local);
+    // The owner may release as soon as it sees a write, and that is no failure. But a release
+    // during a get has turned the pages to zeros under it.
+    if (order.kind != session::Order::Kind::get) return FERRY_DONE;
     std::atomic_thread_fence(std::memory_order_acquire);
-    if (is_live(mapping.memory)) return status;
-    by_index_.erase(found);
-    return FERRY_BAD_KEY;
+    return is_live(mapping.memory) ? FERRY_DONE : FERRY_BAD_KEY;
 }
 
 }  // namespace ferry::core

@@ -49,7 +49,7 @@ bool Poller::should_collect() const noexcept {
 }
 
 bool Poller::collect() noexcept {
-    std::array<epoll_event, 64> room;  // NOLINT(*-member-init): only what is filled in is used.
+    std::array<epoll_event, 64> room;  // Not zeroed: only what is filled in is used.
     bool news = false;
     for (const epoll_event& event : epoll_.ready(room)) {
         if (auto* endpoint = static_cast<Endpoint*>(event.data.ptr)) {

@@ -54,7 +54,7 @@ void Regions::remove(const Region& region) noexcept {
 }
 
 Region* Regions::find(const session::RegionName& name) const noexcept {
-    Region* region = name.index < slots_.size() ? slots_[name.index].get() : nullptr;
+    Region* region = name.index < slots_.size() && !closed_ ? slots_[name.index].get() : nullptr;
     const bool named =
         region != nullptr && crypto_verify_16(region->name_.secret.data(), name.secret.data()) == 0;
     return named ? region : nullptr;

@@ -60,11 +60,14 @@ class Regions {
 public:
     Region& add(std::unique_ptr<Region> region);
     void remove(const Region& region) noexcept;
+    /// No region is found any more, so that what peers are owed soon comes to an end.
+    void close() noexcept { closed_ = true; }
     [[nodiscard]] Region* find(const session::RegionName& name) const noexcept;
 
 private:
     std::vector<std::unique_ptr<Region>> slots_;
     std::vector<std::uint32_t> free_slots_;
+    bool closed_ = false;
 };
 
 }  // namespace ferry::core

@@ -83,7 +83,8 @@ void Parameters::declare(const Parameter& parameter, Notices& notices) {
     if (setting == undeclared_.end()) return;
     std::string value = parameter.type == Type::text ? setting->value : lower_case(setting->value);
     if (const auto number = parse(parameter, value)) {
-        entry.value = std::move(value);
+        entry.value =
+            parameter.type == Type::boolean ? std::to_string(int(*number)) : std::move(value);
         entry.number = *number;
         entry.origin = setting->origin;
     } else {

@@ -21,6 +21,8 @@ public:
         help::Text origin;
     };
 
+    using Entries = std::map<std::string, Entry, std::less<>>;
+
     explicit Parameters(std::vector<Setting> settings) : undeclared_(std::move(settings)) {}
 
     void declare(const Parameter& parameter, Notices& notices);
@@ -34,13 +36,13 @@ public:
     /// "name = value (where it was set)", for messages.
     [[nodiscard]] help::Text describe(std::string_view name) const;
 
-    [[nodiscard]] const std::map<std::string, Entry>& entries() const noexcept { return entries_; }
+    [[nodiscard]] const Entries& entries() const noexcept { return entries_; }
 
 private:
     [[nodiscard]] const Entry& entry(std::string_view name) const;
 
     std::vector<Setting> undeclared_;
-    std::map<std::string, Entry> entries_;
+    Entries entries_;
 };
 
 }  // namespace ferry::mca

@@ -23,7 +23,9 @@ std::string canonical_name(std::string_view typed) {
 std::vector<Setting> given_settings(std::span<const ferry_setting> given) {
     std::vector<Setting> settings;
     for (const ferry_setting& each : given) {
-        settings.push_back({each.name, each.value, help::render("origin-given")});
+        settings.push_back({each.name, each.value,
+                            each.origin == nullptr ? help::render("origin-given")
+                                                   : help::Text::escape(each.origin)});
     }
     return settings;
 }
@@ -72,9 +74,11 @@ void add_source(std::vector<Setting>& gathered, std::vector<Setting> source, Not
 
 }  // namespace
 
-Sources usual_sources(std::span<const ferry_setting> given) {
-    Sources sources{.given = given};
+Sources usual_sources(const ferry_options& options) {
+    Sources sources{.given = {options.settings, options.setting_count}};
+    const bool shares_launcher = (options.flags & FERRY_SHARES_LAUNCHER) != 0;
     for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+        if (shares_launcher && std::string_view(*entry).starts_with("OMPI_MCA_")) continue;
         sources.environment.emplace_back(*entry);
     }
     if (const char* home = std::getenv("HOME"); home != nullptr && *home != '\0') {

@@ -26,7 +26,7 @@ struct Sources {
 };
 
 /// This process's environment, and the user's and the system's parameter files.
-Sources usual_sources(std::span<const ferry_setting> given);
+Sources usual_sources(const ferry_options& options);
 
 /// The strongest setting of each name.
 std::vector<Setting> gather_settings(const Sources& sources, Notices& notices);

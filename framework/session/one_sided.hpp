@@ -23,14 +23,23 @@ struct OneSided {
         if (note.size() == sizeof(Order)) return target.take(read_as<Order>(note), intact);
         return note.size() == sizeof(Reply) && origin.take(read_as<Reply>(note), intact, lane);
     }
-    /// Replies first: the peer is waiting for them.
+    /// Orders and replies take turns, so that a stream of either cannot hold the other up.
     void send(Outlet& outlet) noexcept {
-        target.send(outlet);
-        if (!target.has_output()) origin.send(outlet);
+        const auto send_one = [&](bool order) {
+            return order ? origin.send_one(outlet) : target.send_one(outlet);
+        };
+        while (true) {
+            if (send_one(order_is_next)) {
+                order_is_next = !order_is_next;
+            } else if (!send_one(!order_is_next)) {
+                return;
+            }
+        }
     }
 
     Origin origin;
     Target target;
+    bool order_is_next = false;
 };
 
 }  // namespace ferry::session

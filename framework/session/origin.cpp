@@ -7,23 +7,21 @@ namespace ferry::session {
 using core::Operation;
 using Kind = Order::Kind;
 
-void Origin::send(Outlet& outlet) noexcept {
-    while (!chunks_.full()) {
-        // Repeats go ahead of all that has not begun, and so of any flush that came after them.
-        const bool between_operations = waiting_.empty() || waiting_.front().issued == 0;
-        while (between_operations && !repeats_.empty()) waiting_.push_front(repeats_.pop());
-        if (waiting_.empty()) return;
+bool Origin::send_one(Outlet& outlet) noexcept {
+    // Repeats go ahead of all that has not begun, and so of any flush that came after them.
+    const bool between_operations = waiting_.empty() || waiting_.front().issued == 0;
+    while (between_operations && !repeats_.empty()) waiting_.push_front(repeats_.pop());
+    if (waiting_.empty() || chunks_.full()) return false;
 
-        Operation& operation = waiting_.front();
-        if (operation.order.kind != Kind::flush) {
-            if (!send_chunk(operation, outlet)) return;
-            if (operation.issued == operation.order.length) waiting_.pop();
-        } else if (!chunks_.empty()) {
-            return;
-        } else {
-            dispatcher_.complete(waiting_.pop(), FERRY_DONE);
-        }
+    Operation& operation = waiting_.front();
+    if (operation.order.kind == Kind::flush) {
+        if (!chunks_.empty()) return false;
+        dispatcher_.complete(waiting_.pop(), FERRY_DONE);
+        return true;
     }
+    if (!send_chunk(operation, outlet)) return false;
+    if (operation.issued == operation.order.length) waiting_.pop();
+    return true;
 }
 
 bool Origin::send_chunk(Operation& operation, Outlet& outlet) noexcept {

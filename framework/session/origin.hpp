@@ -33,7 +33,8 @@ public:
     }
 
     void start(core::Operation& operation) noexcept { waiting_.push(operation); }
-    void send(Outlet& outlet) noexcept;
+    /// False if there is nothing that can be sent.
+    bool send_one(Outlet& outlet) noexcept;
 
     /// Null if no get has asked for this.
     std::byte* place(std::size_t size) noexcept;

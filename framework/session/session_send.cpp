@@ -161,7 +161,7 @@ bool Session::has_output() const noexcept {
 // An error is left for reading to find, so that all that the peer sent before it is taken first.
 void Session::write() noexcept {
     while (has_output()) {
-        std::array<iovec, 16> room;  // NOLINT(*-member-init): only what is filled in is used.
+        std::array<iovec, 16> room;  // Not zeroed: only what is filled in is used.
         const bool counting = count_written_ < sizeof our_count_;
         room[0] = {reinterpret_cast<std::byte*>(&our_count_) + count_written_,
                    sizeof our_count_ - count_written_};

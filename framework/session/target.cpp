@@ -43,30 +43,29 @@ bool Target::take(const Order& order, bool intact) noexcept {
     return true;
 }
 
-void Target::send(Outlet& outlet) noexcept {
-    for (; !answers_.empty(); answers_.pop()) {
-        auto& [order, reply] = answers_.front();
-        Bytes payload;
-        // The region may have gone while the answer waited for room.
-        const bool needs_region = order.kind == Kind::get || order.wants_mapping != 0;
-        const core::Region* region =
-            reply.status == FERRY_DONE && needs_region ? regions_.find(order.region) : nullptr;
-        if (region != nullptr && std::exchange(order.wants_mapping, 0) != 0 &&
-            region->descriptor()) {
-            reply.passed_mapping = outlet.lane.pass(region->descriptor()) ? 1 : 0;
-        }
-        if (order.kind == Kind::get && reply.status == FERRY_DONE) {
-            if (region == nullptr) {
-                reply.status = FERRY_BAD_KEY;
-            } else if (outlet.lane.chunk(Transfers::Direction::out, order.second) < order.second) {
-                reply.status =
-                    FERRY_AGAIN;  // The lane has lost a faster way since the order was cut.
-            } else {
-                payload = region->bytes().subspan(order.offset + order.first, order.second);
-            }
-        }
-        if (!outlet.post(bytes_of(reply), payload)) return;
+bool Target::send_one(Outlet& outlet) noexcept {
+    if (answers_.empty()) return false;
+    auto& [order, reply] = answers_.front();
+    Bytes payload;
+    // The region may have gone while the answer waited for room.
+    const bool needs_region = order.kind == Kind::get || order.wants_mapping != 0;
+    const core::Region* region =
+        reply.status == FERRY_DONE && needs_region ? regions_.find(order.region) : nullptr;
+    if (region != nullptr && std::exchange(order.wants_mapping, 0) != 0 && region->descriptor()) {
+        reply.passed_mapping = outlet.lane.pass(region->descriptor()) ? 1 : 0;
     }
+    if (order.kind == Kind::get && reply.status == FERRY_DONE) {
+        if (region == nullptr) {
+            reply.status = FERRY_BAD_KEY;
+        } else if (outlet.lane.chunk(Transfers::Direction::out, order.second) < order.second) {
+            reply.status = FERRY_AGAIN;  // The lane has lost a faster way since the order was cut.
+        } else {
+            payload = region->bytes().subspan(order.offset + order.first, order.second);
+        }
+    }
+    if (!outlet.post(bytes_of(reply), payload)) return false;
+    answers_.pop();
+    return true;
 }
 
 }  // namespace ferry::session

@@ -18,7 +18,8 @@ public:
     std::byte* place(const Order& order, std::size_t size) noexcept;
     /// False if the order makes no sense, or there are too many.
     bool take(const Order& order, bool intact) noexcept;
-    void send(Outlet& outlet) noexcept;
+    /// False if there is nothing that can be sent.
+    bool send_one(Outlet& outlet) noexcept;
 
 private:
     struct Answer {

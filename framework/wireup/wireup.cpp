@@ -20,7 +20,7 @@ bool is_shortage(int error) {
 }  // namespace
 
 Wireup::Wireup(Surroundings surroundings, Switchboard::Settings settings,
-               std::vector<Descriptor> listeners)
+               std::vector<Descriptor>&& listeners)
     : around_(std::move(surroundings)),
       switchboard_(std::move(settings), *this),
       timer_(around_.loop, [this] { settle(); }) {

@@ -23,7 +23,7 @@ public:
     };
 
     Wireup(Surroundings surroundings, Switchboard::Settings settings,
-           std::vector<Descriptor> listeners);
+           std::vector<Descriptor>&& listeners);
 
     /// Gives the switchboard an event: `event(switchboard, now)`.
     template <typename Event>

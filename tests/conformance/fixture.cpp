@@ -7,7 +7,7 @@ namespace ferry::test {
 namespace {
 
 Settings with_only(const std::string& component, Settings settings) {
-    settings.emplace_back("btl", component);
+    settings.push_back({"btl", component});
     return settings;
 }
 

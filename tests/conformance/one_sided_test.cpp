@@ -1,6 +1,7 @@
 #include <sys/time.h>
 
 #include <csignal>
+#include <thread>
 
 #include "tests/conformance/fixture.hpp"
 
@@ -231,6 +232,51 @@ TEST_CASE("a flush completes after all that was begun before it") {
     for (const Request& put : puts) REQUIRE(put.status() == FERRY_DONE);
     CHECK(matches(window.memory(), from.size(), 1));
     CHECK(window.to_receiver.flush(window.request) == FERRY_DONE);
+}
+
+TEST_CASE("a flush does not overtake a completion that waits for the application") {
+    Window window(EACH_REMOTE_COMPONENT(), 8, false);
+    Request put;
+    window.to_receiver.put(bytes_of(std::uint64_t{1}), window.key, 0, put);
+    REQUIRE(eventually([&] { return !window.is_blank(0, 8); }));
+    std::this_thread::sleep_for(20ms);  // Time for the progress thread to take the reply.
+    window.to_receiver.flush(window.request);
+    REQUIRE(window.finish() == FERRY_DONE);
+    CHECK(put.finished());
+}
+
+TEST_CASE("a rank that only ever calls ferry without polling still serves its peers") {
+    Pair pair(EACH_REMOTE_COMPONENT());
+    std::uint64_t flag = 0;
+    const Region region = pair.receiver.expose(std::as_writable_bytes(std::span(&flag, 1)));
+    Request request;
+    for (std::uint64_t round = 1; round <= 20; ++round) {
+        pair.to_receiver.atomic({FERRY_ADD, 8, 1, 0}, nullptr, region.key(), 0, request);
+        const auto deadline = std::chrono::steady_clock::now() + 90s;
+        for (unsigned calls = 1; std::atomic_ref(flag).load() < round; ++calls) {
+            (void)pair.to_sender.counters();
+            if (calls % 100'000 == 0) REQUIRE(std::chrono::steady_clock::now() < deadline);
+        }
+        REQUIRE(pair.sender.finish(request) == FERRY_DONE);
+    }
+}
+
+TEST_CASE("an endless stream of a peer's gets does not hold up this rank's operations") {
+    Window window(EACH_REMOTE_COMPONENT(), 4 * mebibyte, false);
+    std::vector<std::byte> into(4 * mebibyte);
+    std::vector<std::byte> word(8);
+    const Region back = window.sender.expose(word);
+    std::vector<Request> gets(32);
+    const auto keep_getting = [&] {
+        for (Request& get : gets) {
+            if (get.finished()) window.to_receiver.get(into, window.key, 0, get);
+        }
+    };
+    REQUIRE(window.job.run_until(
+        [&] { return keep_getting(), window.to_receiver.counters().operations > 40; }));
+    window.to_sender.atomic({FERRY_ADD, 8, 1, 0}, nullptr, back.key(), 0, window.request);
+    CHECK(window.job.run_until([&] { return keep_getting(), window.request.finished(); }));
+    for (const Request& get : gets) CHECK(window.sender.finish(get) == FERRY_DONE);
 }
 
 TEST_CASE("operations complete on a target that is asleep behind a full queue of messages") {

@@ -53,7 +53,7 @@ struct Copier {
     explicit Copier(Settings settings = {}) {
         reads.reset();
         writes.reset();
-        settings.emplace_back("btl", "sm");
+        settings.push_back({"btl", "sm"});
         job.open_all(settings);
         REQUIRE(deliver(job, 0, 1) == FERRY_DONE);
     }

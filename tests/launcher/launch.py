@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 
 SOURCE = Path(__file__).resolve().parents[2]
 MPIRUN = shutil.which("mpirun.openmpi") or "mpirun"
+COMPONENTS = ["sm", "tcp"]
 ISOLATED = os.environ.get("FERRY_TEST_ISOLATED") == "1"
 REAL_ROOT = os.geteuid() == 0 and "4294967295" in Path("/proc/self/uid_map").read_text()
 ON_LOOPBACK = {} if ISOLATED else {
@@ -61,6 +63,23 @@ def hops(done, ranks):
     found = sorted((int(w[1]), int(w[4]), w[6]) for w in map(str.split, lines) if w[0] == "rank")
     assert [hop[:2] for hop in found] == [(rank, (rank + 1) % ranks) for rank in range(ranks)]
     return [hop[2] for hop in found]
+
+
+def counters(done):
+    """{(rank, peer): {name: value}} from btl_base_report."""
+    assert done.returncode == 0, done.stdout + done.stderr
+    return {
+        (int(rank), int(peer)): dict(field.split("=") for field in fields.split())
+        for rank, lines in re.findall(r"ferry \(rank (\d+) .*\n((?:  .*\n)*)", done.stderr)
+        for peer, fields in re.findall(r"rank (\d+): (.*)", lines)
+    }
+
+
+def carried(done, component, field="sent"):
+    """The bytes that ferry carried between ranks, all of which must have used the component."""
+    between = [counted for (rank, peer), counted in counters(done).items() if rank != peer]
+    assert {counted["component"] for counted in between} == {component}
+    return sum(int(counted[field].split("/")[1].rstrip("B")) for counted in between)
 
 
 def free_port():

@@ -1,14 +1,4 @@
-import pytest
 from launch import SOURCE, by_name, hops, info, mpirun, run
-
-
-@pytest.fixture(scope="module")
-def prefix(build, tmp_path_factory):
-    """An installation that has been moved away from where it was meant to be."""
-    stage = tmp_path_factory.mktemp("stage")
-    done = run("meson", "install", "-C", build, "--no-rebuild", "--destdir", stage)
-    assert done.returncode == 0, done.stdout
-    return next(stage.rglob("bin")).parent.rename(tmp_path_factory.mktemp("moved") / "any prefix")
 
 
 def test_installed_programs_find_their_plugins_with_no_variable_set(prefix):

@@ -1,12 +1,11 @@
 """The installed ring and one-sided suite, and what it shows of one host's faults."""
 
 import os
-import re
 import signal
 import subprocess
 
 import pytest
-from launch import MPIRUN, ON_LOOPBACK, mca, mpirun, needs_namespace, run
+from launch import COMPONENTS, MPIRUN, ON_LOOPBACK, counters, mca, mpirun, needs_namespace, run
 
 
 @pytest.fixture
@@ -19,18 +18,8 @@ def expect_pass(done):
     assert done.stdout.count("All tests passed") == 1
 
 
-def counters(done):
-    """{(rank, peer): {name: value}} from btl_base_report."""
-    assert done.returncode == 0, done.stdout + done.stderr
-    return {
-        (int(rank), int(peer)): dict(field.split("=") for field in fields.split())
-        for rank, lines in re.findall(r"ferry \(rank (\d+) .*\n((?:  .*\n)*)", done.stderr)
-        for peer, fields in re.findall(r"rank (\d+): (.*)", lines)
-    }
-
-
 @pytest.mark.parametrize("ranks", [2, 5, 32])
-@pytest.mark.parametrize("component", ["sm", "tcp"])
+@pytest.mark.parametrize("component", COMPONENTS)
 def test_the_suite_passes_in_silence(suite, component, ranks):
     expect_pass(mpirun("-np", ranks, *mca(btl=f"{component},self"), suite, seconds=280))
 
@@ -40,7 +29,7 @@ def test_the_suite_passes_alone_on_self(suite):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("component", ["sm", "tcp"])
+@pytest.mark.parametrize("component", COMPONENTS)
 def test_the_suite_passes_fifty_times_in_a_row_on_32_ranks(suite, component):
     for _ in range(50):
         expect_pass(mpirun("-np", 32, *mca(btl=f"{component},self"), suite, seconds=280))
@@ -108,7 +97,8 @@ def test_ranks_that_get_sigkill_hold_no_file_to_leave_behind(ring):
     assert not [path for path in shared if os.path.exists(path)]
 
 
-@pytest.mark.parametrize("component", ["sm", "tcp"])
+@pytest.mark.alone
+@pytest.mark.parametrize("component", COMPONENTS)
 def test_the_benchmark_prints_its_rows(build, component):
     bench = [build / "tools/ferry-bench", "p2p", "rma", "overlap"]
     done = mpirun("-np", 2, *mca(btl=component), *bench, seconds=280)

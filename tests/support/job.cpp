@@ -64,9 +64,9 @@ Context& Job::open(std::uint32_t rank, const Settings& settings, Options options
     };
     options.modex = &modex;
     options.settings = settings;
-    const auto is_filter = [](const auto& each) { return each.first.starts_with("btl_tcp_if_"); };
+    const auto is_filter = [](const auto& each) { return each.name.starts_with("btl_tcp_if_"); };
     if (std::none_of(settings.begin(), settings.end(), is_filter)) {
-        options.settings.emplace_back("btl_tcp_if_include", "127.0.0.1");
+        options.settings.push_back({"btl_tcp_if_include", "127.0.0.1"});
     }
     if (!ranks_[rank].logs_to_stderr) {
         options.log_user = &ranks_[rank];

@@ -10,7 +10,7 @@
 
 namespace ferry::test {
 
-using Settings = std::vector<std::pair<std::string, std::string>>;
+using Settings = std::vector<Setting>;
 using RecordBytes = std::vector<std::byte>;
 
 /// Waits for a condition that other threads bring about. False only after far too long.

@@ -17,7 +17,7 @@ std::string said(const Notices& notices) {
 Pairs read_text(std::string_view text, Notices& notices) {
     Scratch scratch;
     Pairs pairs;
-    for (const Setting& each :
+    for (const mca::Setting& each :
          gather_settings({.files = {scratch.write("a.conf", text)}}, notices)) {
         pairs.emplace_back(each.name, each.value);
     }
@@ -115,7 +115,7 @@ TEST_CASE("values are checked against their types") {
     const Parameter mode{.name = "p", .type = Type::choice, .default_value = "a", .choices = "a,b"};
     const auto parse = [](const Parameter& parameter, const char* value) {
         Notices notices;
-        Parameters parameters({Setting{"p", value, {}}});
+        Parameters parameters({mca::Setting{"p", value, {}}});
         parameters.declare(parameter, notices);
         return notices.status() == FERRY_DONE ? std::to_string(parameters.seconds("p").count())
                                               : said(notices);

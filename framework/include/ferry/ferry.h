@@ -75,10 +75,16 @@ FERRY_API void ferry_lookup_answer(ferry_lookup* lookup, const void* record, siz
 typedef struct ferry_setting {
     const char* name;
     const char* value;
+    const char* origin; /* For messages, such as "set in site.conf". May be null. */
 } ferry_setting;
 
 enum {
-    FERRY_THREAD_SAFE = 1 /* Any number of threads may call at once. Every call takes a lock. */
+    /* Any number of threads may call at once. Every call takes a lock. */
+    FERRY_THREAD_SAFE = 1,
+    /* The host is a PMIx client too, and calls PMIx_Commit soon after ferry_open. Ferry then leaves
+     * the commit to it, so that no peer fetches half of what this rank publishes, and takes
+     * OMPI_MCA_btl* to be the host's own. */
+    FERRY_SHARES_LAUNCHER = 2
 };
 
 /* Zero it, set `struct_size` to its size, and fill in what you need. */
@@ -105,8 +111,12 @@ FERRY_API const char* ferry_job(const ferry_context* context);
 FERRY_API uint32_t ferry_rank(const ferry_context* context);
 FERRY_API uint32_t ferry_size(const ferry_context* context);
 
-/* Lets the ranks of another namespace, such as a spawned job, be reached and connect. */
+/* Lets the ranks of another namespace, such as a spawned job, be reached and connect. It may be
+ * called again with a larger size. */
 FERRY_API ferry_status ferry_add_job(ferry_context* context, const char* job, uint32_t size);
+
+/* The value in force, with a boolean as "0" or "1". Null if there is no such parameter. */
+FERRY_API const char* ferry_parameter(const ferry_context* context, const char* name);
 
 /* How many inbound connections were dropped because they did not come from the job. */
 FERRY_API uint64_t ferry_strangers(const ferry_context* context);
@@ -245,7 +255,8 @@ FERRY_API ferry_status ferry_atomic(ferry_endpoint* endpoint, const ferry_update
                                     void* before, const ferry_key* key, uint64_t offset,
                                     ferry_request* request);
 
-/* Sends any waiting batch, and completes after every operation begun earlier on the endpoint. */
+/* Sends any waiting batch, and completes after every put, get and atomic begun earlier on the
+ * endpoint. */
 FERRY_API ferry_status ferry_flush(ferry_endpoint* endpoint, ferry_request* request);
 
 /* ---- Progress -------------------------------------------------------------------------------- */

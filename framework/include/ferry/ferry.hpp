@@ -166,20 +166,30 @@ private:
     std::size_t size_ = 0;
 };
 
+struct Setting {
+    std::string name;
+    std::string value;
+    std::string origin{};
+};
+
 struct Options {
-    std::vector<std::pair<std::string, std::string>> settings{};
+    std::vector<Setting> settings{};
     bool thread_safe = false;
+    bool shares_launcher = false;
     const ferry_modex* modex = nullptr;
     void (*log)(void* user, const char* text) = nullptr;
     void* log_user = nullptr;
 
     /// Calls `use` with the C form of these options.
     template <typename Use>
-    Status lend(Use use) const {
+    [[nodiscard]] Status lend(Use use) const {
         std::vector<ferry_setting> raw;
         raw.reserve(settings.size());
-        for (const auto& [name, value] : settings) raw.push_back({name.c_str(), value.c_str()});
-        const std::uint32_t flags = thread_safe ? FERRY_THREAD_SAFE : 0;
+        for (const auto& [name, value, origin] : settings) {
+            raw.push_back({name.c_str(), value.c_str(), origin.empty() ? nullptr : origin.c_str()});
+        }
+        const std::uint32_t flags =
+            (thread_safe ? FERRY_THREAD_SAFE : 0) | (shares_launcher ? FERRY_SHARES_LAUNCHER : 0);
         return use(ferry_options{sizeof(ferry_options), flags, raw.data(), raw.size(), modex, log,
                                  log_user});
     }
@@ -201,6 +211,12 @@ public:
     [[nodiscard]] std::uint32_t rank() const noexcept { return ferry_rank(handle()); }
     [[nodiscard]] std::uint32_t size() const noexcept { return ferry_size(handle()); }
     [[nodiscard]] ferry_context* handle() const noexcept { return handle_.get(); }
+
+    /// Empty if there is no such parameter.
+    [[nodiscard]] std::string_view parameter(const char* name) const noexcept {
+        const char* value = ferry_parameter(handle(), name);
+        return value == nullptr ? "" : value;
+    }
 
     void add_job(const std::string& job, std::uint32_t size) {
         check(ferry_add_job(handle(), job.c_str(), size));

@@ -1,0 +1,52 @@
+"""Other people's MPI programs, as Debian builds them, over an installed ferry."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from launch import COMPONENTS, carried, mca, mpirun
+
+pytestmark = pytest.mark.alone
+
+COARRAYS = next(Path("/usr/lib").glob("*/open-coarrays/openmpi/bin/*-tests"), Path("/missing"))
+SOME_COARRAYS = ["atomics", "co_sum_test", "get_array", "send_array", "strided_get", "syncimages"]
+
+
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_netpipes_integrity_check_passes(over, component, tmp_path):
+    done = over(component, "-np", 2, "NPopenmpi", "-i", "-n", 20, "-u", 4194304,
+                "-o", tmp_path / "out", seconds=280)
+    assert (done.stdout + done.stderr).count("Integrity check passed") == 40
+    assert carried(done, component, "one-sided") > 100_000_000
+
+
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_hpc_challenge_succeeds(over, component, tmp_path):
+    shutil.copy("/usr/share/doc/hpcc/examples/_hpccinf.txt", tmp_path / "hpccinf.txt")
+    done = over(component, "-np", 4, "--wdir", tmp_path, "hpcc",
+                env={"OPENBLAS_NUM_THREADS": "1"}, seconds=280)
+    assert carried(done, component) > 10_000_000
+    assert "Success=1" in (tmp_path / "hpccoutf.txt").read_text()
+
+
+def passes(done):
+    return done.returncode == 0 and "Test passed" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_some_coarray_programs_pass(over, component):
+    for name in SOME_COARRAYS:
+        done = over(component, "-np", 4, COARRAYS / name)
+        assert passes(done), name
+        assert carried(done, component) > 0
+
+
+@pytest.mark.long
+def test_coarray_programs_pass_wherever_they_do_over_the_stock_btls(over):
+    # The rest end ranks on purpose, which takes a fault-tolerant MPI.
+    programs = [path for path in sorted(COARRAYS.iterdir()) if "image_" not in path.name]
+    stock = [path for path in programs if passes(mpirun("-np", 4, *mca(btl="self,vader"), path))]
+    assert len(stock) > 50
+    failed = [(path.name, component) for path in stock for component in COMPONENTS
+              if not passes(over(component, "-np", 4, path))]
+    assert failed == []

@@ -1,0 +1,138 @@
+"""Unmodified MPI programs in a stock Open MPI, switched over to an installed ferry."""
+
+import re
+
+import pytest
+from launch import (
+    COMPONENTS, MPIRUN, SOURCE, by_name, carried, counters, info, mca, mpirun, needs_namespace, run
+)
+
+AGENT = SOURCE / "tests/launcher/as_host"
+TWO_NODES = ["--host", "node1:2,node2:2", "--bind-to", "none", *mca(plm_rsh_agent=AGENT)]
+
+
+@pytest.fixture
+def checks(build):
+    return build / "tests/mpi_checks"
+
+
+def expect_ok(done, *names):
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.split() == [word for name in names for word in ("ok", name)]
+    assert re.sub(r"ferry .*Counters at the close.*\n(  rank .*\n)*", "", done.stderr) == ""
+
+
+@pytest.mark.parametrize("btl", ["ferry", "ferry,self"])
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_the_ring_passes_with_every_kind_of_send(over, checks, component, btl):
+    done = over(component, "-np", 3, *mca(btl=btl), checks, "ring", "datatypes")
+    expect_ok(done, "ring", "datatypes")
+    assert carried(done, component) > 10_000_000
+    assert carried(done, component, "one-sided") > 15_000_000
+    to_itself = counters(done)[0, 0]
+    assert (to_itself["sent"] != "0/0B") == (btl == "ferry")
+
+
+@pytest.mark.parametrize("single", [0, 1])
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_windows_work_with_the_default_configuration(over, checks, component, single):
+    hint = mca(osc_rdma_acc_single_intrinsic=1) if single else []
+    done = over(component, "-np", 3, *hint, checks, "windows", "dynamic")
+    expect_ok(done, "windows", "dynamic")
+    assert carried(done, component, "one-sided") > 3 * 6_000_000
+
+
+@needs_namespace
+@pytest.mark.parametrize("fence", [True, False])
+def test_the_ring_and_windows_pass_across_nodes_with_either_modex(over, checks, fence):
+    modex = [] if fence else mca(pmix_base_async_modex=1, pmix_base_collect_data=0)
+    done = over("tcp", "-np", 4, *TWO_NODES, *modex, checks, "ring", "windows")
+    expect_ok(done, "ring", "windows")
+    assert "on node1" in done.stderr and "on node2" in done.stderr
+
+
+@pytest.mark.parametrize("background", [0, 1])
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_threads_send_at_once(over, checks, component, background):
+    settings = mca(btl_ferry_base_background_handlers=background)
+    expect_ok(over(component, "-np", 3, *settings, checks, "threads"), "threads")
+
+
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_spawned_ranks_and_their_parents_reach_each_other(over, checks, component):
+    done = over(component, "-np", 2, checks, "spawn")
+    expect_ok(done, "spawn")
+    assert len(re.findall(rf"rank \d of job \S+: component={component}", done.stderr)) == 8
+
+
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_a_large_transfer_finishes_while_both_ranks_compute(over, checks, component, tmp_path):
+    names = ["overlap", "ring", "datatypes", "windows"]
+    done = over(component, "-np", 2, *mca(btl_ferry_base_background_handlers="true"), checks,
+                *names, env={"ARRIVED": str(tmp_path / "arrived")})
+    expect_ok(done, *names)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_a_message_beyond_2_gib_arrives(over, checks, component):
+    done = over(component, "-np", 2, checks, "huge", seconds=600)
+    expect_ok(done, "huge")
+    assert carried(done, component, "one-sided") > 2**31
+
+
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_ferry_explains_a_lost_peer_before_open_mpi_aborts(over, checks, component):
+    done = over(component, "-np", 2, checks, "vanish", seconds=90)
+    assert done.returncode != 0
+    assert re.match(r"ferry \(rank 0 .*\): The peer, rank 1 on \S+, is lost", done.stderr)
+
+
+def test_ompi_info_lists_every_parameter(prefix):
+    ferry_openmpi = prefix / "bin/ferry-openmpi"
+    listed = run(ferry_openmpi, "ompi_info", "--param", "btl", "ferry", "--parsable").stdout
+    expected = {
+        "components" if name == "btl" else name.removeprefix("btl_")
+        for name in by_name(info(prefix / "bin/ferry-info")["parameters"])
+    }
+    assert set(re.findall(r":btl_ferry_(\w+):help:\S", listed)) == expected
+    assert "btl_ferry_base_connect_timeout:value:30" in listed
+
+
+def test_a_misspelt_parameter_is_reported_once(over, checks):
+    done = over("sm", "-np", 4, *mca(btl_ferry_tcp_if_inclde="lo", btl_tcp_links=2), checks)
+    assert done.returncode == 0
+    assert done.stderr.count("There is no parameter") == 1
+    assert "set as btl_ferry_tcp_if_inclde" in done.stderr
+    assert "Did you mean btl_tcp_if_include?\n  In Open MPI, ferry's btl_X is" in done.stderr
+
+
+def test_a_bad_value_in_open_mpis_file_is_reported_once_with_the_file(over, checks, tmp_path):
+    (tmp_path / ".openmpi").mkdir()
+    (tmp_path / ".openmpi/mca-params.conf").write_text("btl_ferry_tcp_source_check = maybe\n")
+    done = over("sm", "-np", 4, checks, env={"HOME": str(tmp_path)})
+    assert done.returncode != 0
+    assert done.stderr.count("one of relaxed, strict") == 1
+    assert f"btl_ferry_tcp_source_check in {tmp_path}/.openmpi/mca-params.conf" in done.stderr
+
+
+def test_ferrys_own_variables_work_inside_open_mpi(prefix, checks):
+    env = {"FERRY_MCA_btl": "tcp,self", "FERRY_MCA_btl_base_report": "1"}
+    done = run(prefix / "bin/ferry-openmpi", MPIRUN, "--oversubscribe", "-np", 2, checks,
+               "datatypes", env=env)
+    assert carried(done, "tcp") > 0
+
+
+def test_a_plain_mpirun_does_not_use_an_installed_ferry(prefix, checks):
+    assert [path.relative_to(prefix).parts[-3] for path in prefix.rglob("mca_*")] == ["ferry"]
+    env = {"FERRY_MCA_btl_base_report": "1", "OMPI_MCA_btl_tcp_if_include": "lo"}
+    done = mpirun("-np", 2, checks, "datatypes", env=env)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "ok datatypes\n", "")
+
+
+def test_the_plugin_declines_in_another_major_version(build, over, checks):
+    preload = ["env", f"LD_PRELOAD={build}/tests/other_version.so"]
+    done = over("sm", "-np", 2, *mca(btl="^tcp,openib,uct,ofi"), *preload, checks, "datatypes")
+    assert (done.returncode, done.stdout) == (0, "ok datatypes\n")
+    assert done.stderr.count("and this is Open MPI 99") == 1
+    assert "Counters" not in done.stderr

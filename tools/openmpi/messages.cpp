@@ -1,0 +1,162 @@
+// Sends and receives for pml/ob1.
+#include <cstring>
+
+#include "module.hpp"
+
+namespace ferry::openmpi {
+namespace {
+
+// 64 KiB and ob1's largest header. Up to there, a second copy costs less than a rendezvous.
+constexpr std::size_t eager_limit = std::size_t{64} * 1024 + 128;
+
+template <typename Sized>
+Fragment* take(Pool<Sized>& pool) noexcept {
+    Sized* fragment = pool.take();
+    if (fragment == nullptr) return nullptr;
+    fragment->is_large = std::is_same_v<Sized, LargeFragment>;
+    fragment->segments[0].seg_addr.pval = fragment->bytes.data();
+    return fragment;
+}
+
+mca_btl_base_descriptor_t* allocate(mca_btl_base_module_t* base,
+                                    mca_btl_base_endpoint_t* /*endpoint*/, std::uint8_t /*order*/,
+                                    std::size_t size, std::uint32_t flags) noexcept {
+    Module& module = Module::of(base);
+    if (size > LargeFragment::capacity) return nullptr;
+    Fragment* fragment = size <= SmallFragment::capacity ? take(module.small_fragments)
+                                                         : take(module.large_fragments);
+    if (fragment == nullptr) return nullptr;
+    fragment->module = &module;
+    fragment->segments[0].seg_len = size;
+    fragment->segments[1] = {};
+    fragment->des_segments = fragment->segments.data();
+    fragment->des_segment_count = 1;
+    fragment->des_cbfunc = nullptr;
+    fragment->des_flags = flags;
+    fragment->order = MCA_BTL_NO_ORDER;
+    return fragment;
+}
+
+int release(mca_btl_base_module_t* base, mca_btl_base_descriptor_t* descriptor) noexcept {
+    auto* fragment = static_cast<Fragment*>(descriptor);
+    if (fragment->is_large) {
+        Module::of(base).large_fragments.give_back(static_cast<LargeFragment*>(fragment));
+    } else {
+        Module::of(base).small_fragments.give_back(static_cast<SmallFragment*>(fragment));
+    }
+    return OPAL_SUCCESS;
+}
+
+// Moves the convertor on by up to `size` bytes. With nowhere to pack them, it says where they are.
+iovec pack(opal_convertor_t* convertor, void* into, std::size_t size) noexcept {
+    iovec piece{into, size};
+    std::uint32_t pieces = 1;
+    if (size > 0) opal_convertor_pack(convertor, &piece, &pieces, &size);
+    return {piece.iov_base, size};
+}
+
+mca_btl_base_descriptor_t* prepare(mca_btl_base_module_t* base, mca_btl_base_endpoint_t* endpoint,
+                                   opal_convertor_t* convertor, std::uint8_t order,
+                                   std::size_t reserve, std::size_t* size,
+                                   std::uint32_t flags) noexcept {
+    *size = std::min(*size, max_message - reserve);
+    const bool packs = opal_convertor_need_buffers(convertor) != 0;
+    mca_btl_base_descriptor_t* descriptor =
+        allocate(base, endpoint, order, reserve + (packs ? *size : 0), flags);
+    if (descriptor == nullptr) return nullptr;
+    mca_btl_base_segment_t* segments = descriptor->des_segments;
+    const iovec payload =
+        pack(convertor,
+             packs ? static_cast<std::byte*>(segments[0].seg_addr.pval) + reserve : nullptr, *size);
+    *size = payload.iov_len;
+    if (packs) {
+        segments[0].seg_len = reserve + *size;
+    } else {
+        segments[1].seg_addr.pval = payload.iov_base;
+        segments[1].seg_len = *size;
+        descriptor->des_segment_count = 2;
+    }
+    return descriptor;
+}
+
+void finish(Fragment& fragment, bool calls_back) noexcept {
+    Module& module = *fragment.module;
+    const bool ours = (fragment.des_flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP) != 0;
+    if (calls_back && fragment.des_cbfunc != nullptr &&
+        !module.finalizing.load(std::memory_order_relaxed)) {
+        fragment.des_cbfunc(&module, fragment.endpoint, &fragment, OPAL_SUCCESS);
+    }
+    if (ours) release(&module, &fragment);
+}
+
+// Returns 1 if the send has finished, and 0 if its callback will come.
+int send(mca_btl_base_module_t* base, mca_btl_base_endpoint_t* endpoint,
+         mca_btl_base_descriptor_t* descriptor, mca_btl_base_tag_t tag) noexcept {
+    Fragment& fragment = *static_cast<Fragment*>(descriptor);
+    fragment.endpoint = endpoint;
+    fragment.request.user = &fragment;
+    fragment.request.completion = [](ferry_request* request, Status status) {
+        Fragment& sent = *static_cast<Fragment*>(request->user);
+        status < 0 ? sent.module->fail(Module::peer(sent.endpoint), status) : finish(sent, true);
+    };
+    const auto& [header, payload] = fragment.segments;
+    const Status status =
+        ferry_send(Module::peer(endpoint), tag, header.seg_addr.pval, header.seg_len,
+                   payload.seg_addr.pval, payload.seg_len, &fragment.request);
+    if (status == FERRY_POSTED) return 0;
+    if (status < 0) {
+        Module::of(base).fail(Module::peer(endpoint), status);
+        return OPAL_ERR_UNREACH;
+    }
+    finish(fragment, (fragment.des_flags & MCA_BTL_DES_SEND_ALWAYS_CALLBACK) != 0);
+    return 1;
+}
+
+// If this fails, for whatever reason, ob1 goes on to send().
+int send_inline(mca_btl_base_module_t* base, mca_btl_base_endpoint_t* endpoint,
+                opal_convertor_t* convertor, void* header, std::size_t header_size,
+                std::size_t payload_size, std::uint8_t order, std::uint32_t flags,
+                mca_btl_base_tag_t tag, mca_btl_base_descriptor_t** descriptor) noexcept {
+    Status status = FERRY_AGAIN;
+    if (payload_size > 0 && opal_convertor_need_buffers(convertor) != 0) {
+        status =
+            Endpoint(Module::peer(endpoint))
+                .send_packed(tag, header_size + payload_size, [&](std::span<std::byte> room) {
+                    std::memcpy(room.data(), header, header_size);
+                    return header_size + pack(convertor, &room[header_size], payload_size).iov_len;
+                });
+    } else {
+        void* payload = nullptr;  // With no payload, the convertor is not even initialised.
+        if (payload_size > 0) opal_convertor_get_current_pointer(convertor, &payload);
+        status = ferry_send(Module::peer(endpoint), tag, header, header_size, payload, payload_size,
+                            nullptr);
+    }
+    if (status == FERRY_DONE) return OPAL_SUCCESS;
+    if (descriptor != nullptr)
+        *descriptor = allocate(base, endpoint, order, header_size + payload_size, flags);
+    return OPAL_ERR_OUT_OF_RESOURCE;
+}
+
+void receive(void* module, const ferry_message* message) noexcept {
+    mca_btl_base_segment_t segment{};
+    segment.seg_addr.pval = const_cast<void*>(message->data);
+    segment.seg_len = message->size;
+    hand_over(static_cast<Module*>(module),
+              reinterpret_cast<mca_btl_base_endpoint_t*>(message->source), message->tag, segment);
+}
+
+}  // namespace
+
+void offer_messages(Module& module) {
+    module.btl_flags |= MCA_BTL_FLAGS_SEND;
+    module.btl_eager_limit = module.btl_rndv_eager_limit = module.btl_max_send_size = eager_limit;
+    module.btl_alloc = allocate;
+    module.btl_free = release;
+    module.btl_prepare_src = prepare;
+    module.btl_send = send;
+    module.btl_sendi = send_inline;
+    for (unsigned tag = 0; tag < MCA_BTL_TAG_MAX; ++tag)
+        ferry_set_handler(module.context.handle(), Tag(tag), receive, &module);
+}
+
+}  // namespace ferry::openmpi

@@ -1,0 +1,68 @@
+// Open MPI's internal headers, and what differs between its versions 4.1 and 5.0.
+#pragma once
+
+// clang-format off
+#include <opal_config.h>
+
+// Some of the headers have no linkage guards, so all of them get one from here.
+#undef BEGIN_C_DECLS
+#undef END_C_DECLS
+#define BEGIN_C_DECLS
+#define END_C_DECLS
+extern "C" {
+#include <opal/constants.h>
+#include <opal/mca/base/mca_base_var.h>
+#include <opal/mca/btl/btl.h>
+#include <opal/util/proc.h>
+
+extern const char opal_version_string[];  // NOLINT(modernize-avoid-c-arrays)
+#if OPAL_MAJOR_VERSION >= 5
+int opal_pmix_convert_jobid(char* nspace, opal_jobid_t jobid);
+#endif
+}
+// clang-format on
+
+#include <array>
+#include <string>
+
+namespace ferry::openmpi {
+
+#if OPAL_MAJOR_VERSION >= 5
+
+inline constexpr std::uint32_t remote_completion_flag = MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION;
+
+/// Empty if Open MPI does not know it.
+inline std::string namespace_of(opal_jobid_t job) {
+    std::array<char, 256> name{};
+    opal_pmix_convert_jobid(name.data(), job);
+    return name.data();
+}
+
+inline void hand_over(mca_btl_base_module_t* module, mca_btl_base_endpoint_t* source,
+                      mca_btl_base_tag_t tag, mca_btl_base_segment_t& segment) {
+    const mca_btl_active_message_callback_t& callback = mca_btl_base_active_message_trigger[tag];
+    const mca_btl_base_receive_descriptor_t descriptor{source, &segment, 1, tag, callback.cbdata};
+    callback.cbfunc(module, &descriptor);
+}
+
+#else
+
+inline constexpr std::uint32_t remote_completion_flag = 0;
+
+/// For a job that mpirun has started or spawned. No other launcher can add a job.
+inline std::string namespace_of(opal_jobid_t job) {
+    return std::to_string(job);
+}
+
+inline void hand_over(mca_btl_base_module_t* module, mca_btl_base_endpoint_t* /*source*/,
+                      mca_btl_base_tag_t tag, mca_btl_base_segment_t& segment) {
+    const mca_btl_active_message_callback_t& callback = mca_btl_base_active_message_trigger[tag];
+    mca_btl_base_descriptor_t descriptor;  // Receivers read only the segments.
+    descriptor.des_segments = &segment;
+    descriptor.des_segment_count = 1;
+    callback.cbfunc(module, tag, &descriptor, callback.cbdata);
+}
+
+#endif
+
+}  // namespace ferry::openmpi

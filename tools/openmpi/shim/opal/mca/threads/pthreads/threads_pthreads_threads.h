@@ -1,0 +1,6 @@
+/* See threads_pthreads_mutex.h. */
+#pragma once
+
+#include <sched.h>
+
+#define opal_thread_yield() ((void)sched_yield())

@@ -1,0 +1,34 @@
+// Ferry's parameters as Open MPI's variables: btl_X is btl_ferry_X, and btl is
+// btl_ferry_components.
+#pragma once
+
+#include <deque>
+#include <ferry/ferry.hpp>
+
+#include "opal.hpp"
+
+namespace ferry::openmpi {
+
+class Variables {
+public:
+    /// Registers one for each parameter that ferry has on this host.
+    explicit Variables(const mca_base_component_t& component);
+
+    /// What the user has set through Open MPI, misspelt names included, so that ferry reports them.
+    [[nodiscard]] std::vector<Setting> settings() const;
+
+private:
+    struct Variable {
+        std::string suffix;
+        std::string initial;
+        char* value;  // Open MPI writes here, and frees it.
+        int index;
+    };
+
+    void add(const ferry_parameter_info& parameter);
+
+    const mca_base_component_t& component_;
+    std::deque<Variable> variables_;
+};
+
+}  // namespace ferry::openmpi
