@@ -44,6 +44,9 @@ public:
     virtual void commit() {}
     /// Does not wait for the record, but may wait for a lock that the launcher holds.
     virtual void look_up(const std::string& job, std::uint32_t rank, Answer answer) = 0;
+    /// The size of another job that this process has been connected with, or else 0. It asks
+    /// nobody.
+    virtual std::uint32_t size_if_joined(const std::string& /*job*/) { return 0; }
 };
 
 /// One of several processes started by a launcher that offers no PMIx.

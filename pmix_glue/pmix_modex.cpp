@@ -27,24 +27,24 @@ pmix_proc_t process(const std::string& job, pmix_rank_t rank) {
     return named;
 }
 
-std::uint32_t job_number(const std::string& job, const char* key) {
+// Null if it is not known. A server that is asked about a job that it does not know never answers.
+OwnedValue job_fact(const std::string& job, const char* key, pmix_data_type_t type,
+                    bool asks_server) {
     const pmix_proc_t whole_job = process(job, PMIX_RANK_WILDCARD);
+    pmix_info_t only_here{};
+    PMIx_Info_load(&only_here, PMIX_OPTIONAL, nullptr, PMIX_BOOL);
     pmix_value_t* value = nullptr;
-    require(PMIx_Get(&whole_job, key, nullptr, 0, &value), key);
-    const OwnedValue owner(value);
-    if (value == nullptr || value->type != PMIX_UINT32) require(PMIX_ERR_TYPE_MISMATCH, key);
-    return value->data.uint32;
+    if (PMIx_Get(&whole_job, key, asks_server ? nullptr : &only_here, asks_server ? 0 : 1,
+                 &value) != PMIX_SUCCESS)
+        return {};
+    OwnedValue owner(value);
+    return value != nullptr && value->type == type ? std::move(owner) : nullptr;
 }
 
-std::string offered_topology(const std::string& job) {
-    const pmix_proc_t whole_job = process(job, PMIX_RANK_WILDCARD);
-    pmix_info_t without_asking_server{};
-    PMIx_Info_load(&without_asking_server, PMIX_OPTIONAL, nullptr, PMIX_BOOL);
-    pmix_value_t* value = nullptr;
-    if (PMIx_Get(&whole_job, PMIX_HWLOC_XML_V2, &without_asking_server, 1, &value) != PMIX_SUCCESS)
-        return {};
-    const OwnedValue owner(value);
-    return value != nullptr && value->type == PMIX_STRING ? value->data.string : "";
+std::uint32_t own_job_number(const std::string& job, const char* key) {
+    const OwnedValue value = job_fact(job, key, PMIX_UINT32, true);
+    if (!value) require(PMIX_ERR_NOT_FOUND, key);
+    return value->data.uint32;
 }
 
 // A key is written once, since readers cache it. So the n-th context that a process opens has a
@@ -88,9 +88,12 @@ public:
     PmixModex() {
         membership_.job = client_.self.nspace;
         membership_.rank = client_.self.rank;
-        membership_.size = job_number(membership_.job, PMIX_JOB_SIZE);
-        membership_.local_size = job_number(membership_.job, PMIX_LOCAL_SIZE);
-        membership_.topology = offered_topology(membership_.job);
+        membership_.size = own_job_number(membership_.job, PMIX_JOB_SIZE);
+        membership_.local_size = own_job_number(membership_.job, PMIX_LOCAL_SIZE);
+        if (const OwnedValue xml =
+                job_fact(membership_.job, PMIX_HWLOC_XML_V2, PMIX_STRING, false)) {
+            membership_.topology = xml->data.string;
+        }
     }
 
     [[nodiscard]] const Membership& membership() const noexcept override { return membership_; }
@@ -112,6 +115,12 @@ public:
         const pmix_status_t status = PMIx_Get_nb(&lookup->peer, lookup->key.c_str(),
                                                  &lookup->patience, 1, answer_lookup, lookup);
         if (status != PMIX_SUCCESS) answer_lookup(status, nullptr, lookup);
+    }
+
+    // Open MPI 5 tells a BTL of a spawned job only when it first sends there, which may be never.
+    std::uint32_t size_if_joined(const std::string& job) override {
+        const OwnedValue size = job_fact(job, PMIX_JOB_SIZE, PMIX_UINT32, false);
+        return size ? size->data.uint32 : 0;
     }
 
 private:

@@ -33,6 +33,7 @@ Context::Context(const ferry_options& options, std::shared_ptr<Log> log)
       }),
       wireup_({loop_, configuration_.components, configuration_.parameters.describe("btl"), *log_,
                [this](const wireup::Name& name) { look_up(name); },
+               [this](const std::string& job) { inquire_about(job); },
                [this](wireup::News news) { engine_.tell(std::move(news)); }},
               switchboard_settings(), std::move(listeners_.sockets)),
       stand_in_(loop_, engine_),
@@ -133,6 +134,14 @@ void Context::look_up(const wireup::Name& name) {
         errands->post([name, record = std::vector(bytes.begin(), bytes.end())](
                           wireup::Switchboard& board, wireup::Time now) {
             board.on_record(name, record, now);
+        });
+    });
+}
+
+void Context::inquire_about(const std::string& job) {
+    exchange_.inquire_about(job, [job, errands = errands_](std::uint32_t size) {
+        errands->post([job, size](wireup::Switchboard& board, wireup::Time now) {
+            board.add_job(job, size, now);
         });
     });
 }

@@ -41,6 +41,7 @@ private:
     wireup::Record listen_and_publish();
     [[nodiscard]] wireup::Switchboard::Settings switchboard_settings() const;
     void look_up(const wireup::Name& name);
+    void inquire_about(const std::string& job);
     void run_errands();
     void report_counters();
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <future>
 
-#include "framework/wireup/handshake.hpp"
-
 struct ferry_lookup {
     ferry::modex::Modex::Answer answer;
 };
@@ -59,8 +57,7 @@ std::unique_ptr<modex::Modex> join(const ferry_modex* own, Log& log) try {
 
 // A message's first line says what happened. The rest may have details of the host.
 std::uint64_t digest_of(const help::Text& notice) {
-    const auto digest = wireup::digest_of(notice.str().substr(0, notice.str().find('\n')));
-    return std::bit_cast<std::array<std::uint64_t, 2>>(digest)[0];
+    return std::hash<std::string>()(notice.str().substr(0, notice.str().find('\n')));
 }
 
 }  // namespace
@@ -110,11 +107,21 @@ std::vector<std::uint64_t> Exchange::notices_of(std::uint32_t rank, wireup::Time
 }
 
 void Exchange::look_up(const wireup::Name& name, modex::Modex::Answer answer) {
-    asker_.run([this, name, answer = std::move(answer)]() noexcept {
+    ask([this, name, answer = std::move(answer)] { modex_->look_up(name.job, name.rank, answer); });
+}
+
+void Exchange::inquire_about(const std::string& job, std::function<void(std::uint32_t)> joined) {
+    ask([this, job, joined = std::move(joined)] {
+        if (const std::uint32_t size = modex_->size_if_joined(job)) joined(size);
+    });
+}
+
+void Exchange::ask(std::function<void()> question) {
+    asker_.run([question = std::move(question)]() noexcept {
         try {
-            modex_->look_up(name.job, name.rank, answer);
+            question();
         } catch (const std::bad_alloc&) {
-            // As good as a lookup that is never answered, and wire-up repeats those.
+            // As good as a question that is never answered, and wire-up repeats those.
         }
     });
 }

@@ -21,8 +21,11 @@ public:
     void publish(wireup::Record record, const mca::Notices& notices);
     /// Any thread; never blocks.
     void look_up(const wireup::Name& name, modex::Modex::Answer answer);
+    /// Any thread; never blocks. `joined` gets the job's size, if the host has joined with it.
+    void inquire_about(const std::string& job, std::function<void(std::uint32_t)> joined);
 
 private:
+    void ask(std::function<void()> question);
     std::vector<std::uint64_t> notices_of(std::uint32_t rank, wireup::Time deadline);
 
     Log& log_;

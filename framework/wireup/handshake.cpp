@@ -9,17 +9,17 @@ namespace ferry::wireup {
 namespace {
 
 WireName wire_name(const Name& name) {
-    return {digest_of(name.job), name.rank};
+    WireName fixed{{}, name.rank};
+    name.job.copy(fixed.job.data(), longest_job_name);
+    return fixed;
+}
+
+template <std::size_t Size>
+std::string text_in(const std::array<char, Size>& field) {
+    return {field.data(), strnlen(field.data(), Size - 1)};
 }
 
 }  // namespace
-
-JobDigest digest_of(const std::string& job) {
-    JobDigest digest{};
-    crypto_generichash(digest.data(), digest.size(),
-                       reinterpret_cast<const unsigned char*>(job.data()), job.size(), nullptr, 0);
-    return digest;
-}
 
 Handshake::Handshake(const Record& self, State state)
     : state_(state), own_name_(wire_name(self.name)), own_key_(self.key) {}
@@ -78,8 +78,12 @@ Handshake::Event Handshake::advance() {
     return Event::impostor;
 }
 
+Name Handshake::dialer() const {
+    return {text_in(hello_.from.job), hello_.from.rank};
+}
+
 std::string Handshake::component() const {
-    return {hello_.component.data(), strnlen(hello_.component.data(), hello_.component.size())};
+    return text_in(hello_.component);
 }
 
 GreetingBytes Handshake::greeting() const noexcept {

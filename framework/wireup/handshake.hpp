@@ -28,17 +28,14 @@ static_assert(std::endian::native == std::endian::little, "the wire formats are 
 using Magic = std::array<char, 6>;
 inline constexpr Magic protocol_magic{'f', 'e', 'r', 'r', 'y', 1};
 
-/// A namespace's name, hashed, so that no length is ever read from a stranger.
-using JobDigest = std::array<std::uint8_t, 16>;
-JobDigest digest_of(const std::string& job);
-
 using Nonce = std::array<std::uint8_t, 32>;
 using GreetingBytes = decltype(Greeting::bytes);
 
+/// Of a fixed size, like all else here, so that no length is ever read from a stranger.
 struct WireName {
     bool operator==(const WireName&) const = default;
 
-    JobDigest job;
+    std::array<char, longest_job_name + 1> job;
     std::uint32_t rank;
 };
 
@@ -70,7 +67,7 @@ struct Packet {
     std::array<std::byte, sizeof(Hello)> body{};
     std::array<std::uint8_t, 32> signature{};
 };
-static_assert(std::has_unique_object_representations_v<Packet> && sizeof(Packet) == 132);
+static_assert(std::has_unique_object_representations_v<Packet> && sizeof(Packet) == 612);
 
 class Handshake {
 public:
@@ -105,7 +102,7 @@ public:
     Event receive(Bytes bytes);
 
     // What the other end has said.
-    [[nodiscard]] const Hello& hello() const noexcept { return hello_; }
+    [[nodiscard]] Name dialer() const;
     [[nodiscard]] std::string component() const;
     [[nodiscard]] Refusal refusal() const noexcept { return received_.refusal; }
     [[nodiscard]] Generation generation() const noexcept { return received_.generation; }

@@ -44,6 +44,9 @@ struct Peer {
 class Wires : public Interface {
 public:
     virtual void look_up(const Name& name) = 0;
+    /// Asks whether the host has joined with this job, without the question leaving the process.
+    /// If it has, add_job() follows.
+    virtual void inquire_about(const std::string& job) = 0;
     virtual std::error_code dial(ConnectionId id, const Route& route) = 0;
     virtual std::error_code send(ConnectionId id, const Packet& packet) = 0;
     virtual void hang_up(ConnectionId id) = 0;

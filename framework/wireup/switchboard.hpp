@@ -74,16 +74,13 @@ private:
         std::optional<Address> source{};
         bool told_to_wait = false;
     };
-    struct Job {
-        std::string name;
-        std::uint32_t size;
-    };
 
     Peer& peer_named(const Name& name);
     [[nodiscard]] bool may_dial_us(const Peer& peer) const;
     void seek_link(Peer& peer, Time now);
     void enter(Peer& peer, Peer::State state, Time now);
     void end(Peer& peer, Peer::Ending ending, Time now);
+    void inquire_about_jobs(Time now);
     void attend(Peer& peer, Time now);
     [[nodiscard]] bool leads(const Peer& peer) const { return settings_.self.name < peer.name; }
 
@@ -109,12 +106,13 @@ private:
     std::minstd_rand seeds_;
     bool closing_ = false;
 
-    std::map<JobDigest, Job> jobs_;
+    std::map<std::string, std::uint32_t> job_sizes_;
     std::map<Name, Peer> peers_;
     std::map<ConnectionId, Call> calls_;
     ConnectionId last_id_ = 0;
     std::set<ConnectionId> strangers_;
     std::set<ConnectionId> unplaced_;  // Parked under a name that no added job has.
+    Time next_inquiry_ = never;        // About the jobs of those.
     Agenda<Peer*> peer_agenda_;
     Agenda<ConnectionId> call_agenda_;
 };

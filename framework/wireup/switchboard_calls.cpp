@@ -94,9 +94,9 @@ void Switchboard::place(Call& call, Time now) {
     if (call.carrier == nullptr || (call.carrier->reach == Reach::network) != bool(call.source)) {
         return refuse(call, Refusal::component, now);
     }
-    const WireName& from = call.handshake.hello().from;
-    if (const auto job = jobs_.find(from.job); job != jobs_.end() && from.rank < job->second.size) {
-        const Name name{job->second.name, from.rank};
+    const Name name = call.handshake.dialer();
+    if (const auto job = job_sizes_.find(name.job);
+        job != job_sizes_.end() && name.rank < job->second) {
         if (name == settings_.self.name) return fail(call, {Cause::impostor}, now);
         call.peer = &peer_named(name);
         call.peer->connections.push_back(call.id);
@@ -105,6 +105,7 @@ void Switchboard::place(Call& call, Time now) {
         peer_agenda_.set(call.peer, now);
     } else {
         unplaced_.insert(call.id);
+        if (next_inquiry_ == never) next_inquiry_ = now;
     }
     if (std::exchange(call.told_to_wait, true)) return;
     if (say(call, call.handshake.say_wait(), now)) {

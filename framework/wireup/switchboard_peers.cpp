@@ -16,6 +16,8 @@ using Ending = Peer::Ending;
 constexpr Duration first_lookup_pause = 2ms;
 constexpr Duration longest_lookup_pause = 500ms;
 constexpr Duration unanswered_lookup_pause = 5s;
+// A spawned job dials its parent within moments of the parent's learning of it.
+constexpr Duration inquiry_pause = 20ms;
 
 }  // namespace
 
@@ -23,7 +25,7 @@ Switchboard::Switchboard(Settings settings, Wires& wires)
     : settings_(std::move(settings)), wires_(wires), seeds_(settings_.seed) {}
 
 void Switchboard::add_job(const std::string& job, std::uint32_t size, Time now) {
-    jobs_.insert_or_assign(digest_of(job), Job{job, size});
+    job_sizes_[job] = std::max(job_sizes_[job], size);
     for (const ConnectionId id : std::exchange(unplaced_, {})) place(calls_.at(id), now);
 }
 
@@ -94,12 +96,20 @@ void Switchboard::on_record(const Name& name, Bytes record, Time now) {
 }
 
 Time Switchboard::next_event() const noexcept {
-    return std::min(peer_agenda_.next(), call_agenda_.next());
+    return std::min({peer_agenda_.next(), call_agenda_.next(), next_inquiry_});
 }
 
 void Switchboard::on_time(Time now) {
     while (const auto id = call_agenda_.take_due(now)) expire(calls_.at(*id), now);
     while (const auto peer = peer_agenda_.take_due(now)) attend(**peer, now);
+    if (now >= next_inquiry_) inquire_about_jobs(now);
+}
+
+void Switchboard::inquire_about_jobs(Time now) {
+    std::set<std::string> jobs;
+    for (const ConnectionId id : unplaced_) jobs.insert(calls_.at(id).handshake.dialer().job);
+    for (const std::string& job : jobs) wires_.inquire_about(job);
+    next_inquiry_ = jobs.empty() ? never : now + inquiry_pause;
 }
 
 Peer& Switchboard::peer_named(const Name& name) {

@@ -19,6 +19,7 @@ public:
         help::Text selection;
         core::Log& log;
         std::function<void(const Name&)> look_up;
+        std::function<void(const std::string&)> inquire_about;
         std::function<void(News)> tell;
     };
 
@@ -56,6 +57,7 @@ private:
     };
 
     void look_up(const Name& name) override { around_.look_up(name); }
+    void inquire_about(const std::string& job) override { around_.inquire_about(job); }
     std::error_code dial(ConnectionId id, const Route& route) override;
     std::error_code send(ConnectionId id, const Packet& packet) override;
     void hang_up(ConnectionId id) override { connections_.erase(id); }

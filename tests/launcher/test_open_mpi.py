@@ -8,7 +8,13 @@ from launch import (
 )
 
 AGENT = SOURCE / "tests/launcher/as_host"
-TWO_NODES = ["--host", "node1:2,node2:2", "--bind-to", "none", *mca(plm_rsh_agent=AGENT)]
+TWO_NODES = ["--host", "node1:2,node2:2", "--map-by", "slot", "--bind-to", "none",
+             *mca(plm_rsh_agent=AGENT)]
+# Open MPI 5's launcher crashes if it has to start daemons with only loopback.
+WITH_A_NIC = ["unshare", "--net", "sh", "-ec", """
+    ip link set lo up; ip link add name near up type veth peer name far; ip link set dev far up
+    ip address add 10.9.0.1/24 dev near; exec "$@"
+""", "-"]
 
 
 @pytest.fixture
@@ -46,7 +52,7 @@ def test_windows_work_with_the_default_configuration(over, checks, component, si
 @pytest.mark.parametrize("fence", [True, False])
 def test_the_ring_and_windows_pass_across_nodes_with_either_modex(over, checks, fence):
     modex = [] if fence else mca(pmix_base_async_modex=1, pmix_base_collect_data=0)
-    done = over("tcp", "-np", 4, *TWO_NODES, *modex, checks, "ring", "windows")
+    done = over("tcp", "-np", 4, *TWO_NODES, *modex, checks, "ring", "windows", inside=WITH_A_NIC)
     expect_ok(done, "ring", "windows")
     assert "on node1" in done.stderr and "on node2" in done.stderr
 
@@ -113,7 +119,9 @@ def test_a_bad_value_in_open_mpis_file_is_reported_once_with_the_file(over, chec
     done = over("sm", "-np", 4, checks, env={"HOME": str(tmp_path)})
     assert done.returncode != 0
     assert done.stderr.count("one of relaxed, strict") == 1
-    assert f"btl_ferry_tcp_source_check in {tmp_path}/.openmpi/mca-params.conf" in done.stderr
+    # Open MPI 5's launcher reads the file itself, and passes on only the value.
+    origin = rf"source_check (in {tmp_path}/.openmpi/mca-params.conf|through Open MPI)"
+    assert re.search(origin, done.stderr)
 
 
 def test_ferrys_own_variables_work_inside_open_mpi(prefix, checks):

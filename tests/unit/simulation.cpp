@@ -246,6 +246,7 @@ private:
     void ended(std::error_code /*error*/) noexcept override { network_.outcome.gave_up = true; }
 
     void look_up(const wireup::Name& /*name*/) override { asked_ = true; }
+    void inquire_about(const std::string& /*job*/) override {}
     std::error_code dial(ConnectionId id, const wireup::Route& /*route*/) override {
         by_id_[id] = &network_.connections.emplace_back(Connection{rank_});
         by_id_[id]->ends[rank_].id = id;

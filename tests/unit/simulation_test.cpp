@@ -21,16 +21,16 @@ void expect_random_faults_to_be_survived(std::uint32_t first_seed, std::uint32_t
     for (std::uint32_t seed = first_seed; seed < first_seed + seeds; ++seed) {
         std::mt19937 random(seed);
         Scenario scenario{.seed = seed,
-                          .messages = {1 + random() % 100, 1 + random() % 100},
+                          .messages = {1 + random() % 300, 1 + random() % 300},
                           .notes = random() % 10,
                           .largest = seed % 10 == 0 ? max_message : 200,
                           .repeat_hellos = random() % 2 == 0,
                           .firewalled = int(random() % 4) - 1,
                           .addresses = 1 + random() % 3};
         for (std::size_t at = 0; scenario.cuts.size() < 2;)
-            scenario.cuts.push_back(at += random() % 1500);
-        for (std::size_t at = 3000; scenario.cuts.size() < 8;)
-            scenario.cuts.push_back(at += 1500 + random() % 3000);
+            scenario.cuts.push_back(at += random() % 7000);
+        for (std::size_t at = 14'000; scenario.cuts.size() < 8;)
+            scenario.cuts.push_back(at += 7000 + random() % 3000);
         cuts += expect_delivery(scenario).cuts;
     }
     CHECK(cuts > std::size_t{2} * seeds);
@@ -75,8 +75,10 @@ TEST_CASE("both ranks sending first meet when only one direction can connect") {
 TEST_CASE("a rank with no route to its peer waits for the peer to dial again") {
     const int hidden = GENERATE(0, 1);
     for (std::uint32_t seed = 1; seed <= 200; ++seed) {
-        const Outcome outcome = expect_delivery(
-            {.seed = seed, .messages = {30, 30}, .cuts = {1000 + seed}, .hidden = hidden});
+        const Outcome outcome = expect_delivery({.seed = seed,
+                                                 .messages = {100, 100},
+                                                 .cuts = {8 * sizeof(wireup::Packet) + seed},
+                                                 .hidden = hidden});
         REQUIRE(outcome.cuts == 1);
     }
 }

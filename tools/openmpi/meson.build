@@ -27,6 +27,7 @@ shared_module(
     ferry_dep,
     open_mpi.partial_dependency(compile_args: true).as_system(),
     compiler.find_library('open-pal', dirs: open_mpi.get_variable('libdir')),
+    pmix_dep.partial_dependency(compile_args: true),
     threads_dep,
   ],
   link_args: ['-Wl,-z,defs', '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],

@@ -112,7 +112,8 @@ FERRY_API uint32_t ferry_rank(const ferry_context* context);
 FERRY_API uint32_t ferry_size(const ferry_context* context);
 
 /* Lets the ranks of another namespace, such as a spawned job, be reached and connect. It may be
- * called again with a larger size. */
+ * called again with a larger size. A job that the host has joined with PMIx_Connect can connect
+ * without it. */
 FERRY_API ferry_status ferry_add_job(ferry_context* context, const char* job, uint32_t size);
 
 /* The value in force, with a boolean as "0" or "1". Null if there is no such parameter. */

@@ -3,4 +3,6 @@
 
 #include <sched.h>
 
-#define opal_thread_yield() ((void)sched_yield())
+static inline void opal_thread_yield(void) {
+    sched_yield();
+}
