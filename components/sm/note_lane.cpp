@@ -11,7 +11,7 @@ constexpr std::size_t largest_loan = std::size_t{4} << 20;
 // A piece costs about a microsecond besides its bytes. Smaller ones even out the two ranks' shares.
 constexpr std::size_t largest_piece = std::size_t{512} * 1024;
 constexpr std::size_t page = 4096;
-constexpr unsigned longest_batch = 32;
+constexpr unsigned most_notes_per_poll = 32;
 
 enum class End { front, back };
 
@@ -127,7 +127,7 @@ bool NoteLane::has_work() const noexcept {
 
 bool NoteLane::work(Receiver& receiver) noexcept {
     bool moved = writer_.regained_room();
-    for (unsigned count = 0; count < longest_batch; ++count) {
+    for (unsigned count = 0; count < most_notes_per_poll; ++count) {
         const Mark mark = reader_.peek();
         if (!reader_.is_next(mark) || !receive(mark, receiver)) break;
         reader_.take(mark);

@@ -101,7 +101,7 @@ Packet Handshake::say_wait() {
     return sign({.step = Step::wait}, own_key_);
 }
 
-Packet Handshake::say_challenge(const Key& dialer_key, Generation dead) {
+Packet Handshake::say_challenge(const SigningKey& dialer_key, Generation dead) {
     Nonce nonce{};
     randombytes_buf(nonce.data(), nonce.size());
     const Packet packet =
@@ -134,7 +134,7 @@ Packet Handshake::say_refuse(Refusal refusal) {
     return sign({.step = Step::refuse, .refusal = refusal}, own_key_);
 }
 
-Packet Handshake::sign(Packet packet, const Key& key, Bytes body) const {
+Packet Handshake::sign(Packet packet, const SigningKey& key, Bytes body) const {
     std::copy(body.begin(), body.end(), packet.body.begin());
     packet.signature = {};
     struct Transcript {
@@ -149,7 +149,7 @@ Packet Handshake::sign(Packet packet, const Key& key, Bytes body) const {
     return packet;
 }
 
-bool Handshake::is_signed_with(const Key& key) const {
+bool Handshake::is_signed_with(const SigningKey& key) const {
     return crypto_verify_32(sign(received_, key).signature.data(), received_.signature.data()) == 0;
 }
 

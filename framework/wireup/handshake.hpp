@@ -111,7 +111,7 @@ public:
     // What to say next.
     Packet say_hello();
     Packet say_wait();
-    Packet say_challenge(const Key& dialer_key, Generation dead);
+    Packet say_challenge(const SigningKey& dialer_key, Generation dead);
     Packet say_proof(Generation dead);
     Packet say_grant(Generation generation, const GreetingBytes& greeting);
     Packet say_confirm(const GreetingBytes& greeting);
@@ -122,13 +122,13 @@ private:
     Handshake(const Record& self, State state);
 
     Event advance();
-    [[nodiscard]] Packet sign(Packet packet, const Key& key, Bytes body = {}) const;
-    [[nodiscard]] bool is_signed_with(const Key& key) const;
+    [[nodiscard]] Packet sign(Packet packet, const SigningKey& key, Bytes body = {}) const;
+    [[nodiscard]] bool is_signed_with(const SigningKey& key) const;
 
     State state_;
     WireName own_name_;
-    Key own_key_;
-    Key peer_key_{};
+    SigningKey own_key_;
+    SigningKey peer_key_{};
     Hello hello_{};
     Nonce challenge_{};
     Packet received_{};

@@ -11,7 +11,7 @@
 
 namespace ferry::wireup {
 
-using Key = std::array<std::uint8_t, 32>;
+using SigningKey = std::array<std::uint8_t, 32>;
 
 /// Equal for two processes exactly when they share loopback and abstract sockets.
 struct HostIdentity {
@@ -44,7 +44,7 @@ struct Record {
     Name name;
     std::string host_name{};  ///< For messages only.
     HostIdentity host{};
-    Key key{};
+    SigningKey key{};
     std::vector<std::string> components{};  ///< None if the process failed to open.
     std::string socket_name{};              ///< Of its Unix socket, if it has one.
     std::uint16_t port = 0;

@@ -74,7 +74,7 @@ TEST_CASE("a recorded handshake cannot be played again") {
         const std::lock_guard lock(mutex);
         REQUIRE(recording.size() > 3 * sizeof(Packet));
         for (const std::uint32_t rank : {0U, 1U}) {
-            const wireup::Key key = Record::decode(job.record(rank)).value().key;
+            const SigningKey key = Record::decode(job.record(rank)).value().key;
             const Bytes secret = bytes_of(key);
             CHECK(std::search(recording.begin(), recording.end(), secret.begin(), secret.end()) ==
                   recording.end());

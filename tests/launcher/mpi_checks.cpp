@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdio>
 #include <filesystem>
@@ -170,9 +171,9 @@ void dynamic_window() {
 }
 
 void threads() {
-    std::vector<std::jthread> workers;
+    std::array<std::jthread, 4> workers;
     for (int tag = 0; tag < 4; ++tag) {
-        workers.emplace_back([tag] {
+        workers[unsigned(tag)] = std::jthread([tag] {
             for (std::size_t i = 0; i < 200; ++i)
                 shift(MPI_COMM_WORLD, next, previous, tag, ferry::test::mixed_size(i, 400'000));
         });

@@ -1,5 +1,8 @@
 // The entry point of mca_btl_ferry.so. Open MPI's hooks take no argument of ours, so the variables
 // and the module are this file's.
+#include <sys/uio.h>
+#include <unistd.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -38,13 +41,15 @@ int register_parameters() noexcept try {
     return OPAL_ERR_OUT_OF_RESOURCE;
 }
 
-// Ferry's messages give its parameters their own names.
+// Ferry's messages give its parameters their own names. One write keeps ranks from interleaving.
 void log(void* /*user*/, const char* text) noexcept {
+    constexpr std::string_view hint =
+        "  In Open MPI, ferry's btl_X is --mca btl_ferry_X, and its btl is btl_ferry_components.\n";
     const bool names_one = std::strstr(text, " btl") != nullptr;
-    std::fprintf(stderr, "%s%s", text,
-                 names_one ? "  In Open MPI, ferry's btl_X is --mca btl_ferry_X, and its btl is "
-                             "btl_ferry_components.\n"
-                           : "");
+    const std::array<iovec, 2> pieces{{{const_cast<char*>(text), std::strlen(text)},
+                                       {const_cast<char*>(hint.data()), hint.size()}}};
+    [[maybe_unused]] const ssize_t written =
+        writev(STDERR_FILENO, pieces.data(), names_one ? 2 : 1);
 }
 
 int finalize(mca_btl_base_module_t* /*base*/) noexcept {

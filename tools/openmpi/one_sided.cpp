@@ -61,7 +61,7 @@ void complete(ferry_request* request, Status status) noexcept {
 struct Call {
     // `operation(peer, key, offset, request)` calls ferry.
     template <typename Operation>
-    int start(Operation operation) const noexcept {
+    [[nodiscard]] int start(Operation operation) const noexcept {
         Module& module = Module::of(base);
         Transfer* transfer = module.transfers.take();
         if (transfer == nullptr) return OPAL_ERR_OUT_OF_RESOURCE;

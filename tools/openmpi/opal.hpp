@@ -13,9 +13,9 @@ extern "C" {
 #include <opal/constants.h>
 #include <opal/mca/base/mca_base_var.h>
 #include <opal/mca/btl/btl.h>
+#include <opal/runtime/opal.h>
 #include <opal/util/proc.h>
 
-extern const char opal_version_string[];  // NOLINT(modernize-avoid-c-arrays)
 #if OPAL_MAJOR_VERSION >= 5
 int opal_pmix_convert_jobid(char* nspace, opal_jobid_t jobid);
 #endif
