@@ -65,7 +65,7 @@ std::size_t NoteLane::chunk(Direction direction, std::size_t remaining) const no
                     least_loan != 0 && remaining >= least_loan ? largest_loan : copied_chunk);
 }
 
-Transfers::Posted NoteLane::post(Bytes note, Bytes payload) noexcept {
+Transfers::Posted NoteLane::post(Bytes note, Bytes payload, Lender lender) noexcept {
     const bool lends = payload.size() > copied_chunk;
     const std::size_t size = note.size() + (lends ? 0 : payload.size());
     std::byte* room = writer_.reserve(size);
@@ -76,6 +76,7 @@ Transfers::Posted NoteLane::post(Bytes note, Bytes payload) noexcept {
     const std::uint16_t cell = writer_.cells_written();
     lent_.payloads[cell % Ring::cell_count] = lends ? payload : Bytes();
     if (lends) {
+        lent_.lenders[cell % Ring::cell_count] = lender;
         const std::size_t half = (payload.size() + 2 * page - 1) / (2 * page) * page;
         const std::size_t piece = std::min(half, largest_piece);
         const auto pieces = std::uint16_t((payload.size() + piece - 1) / piece);
@@ -97,20 +98,21 @@ Transfers::Posted NoteLane::post(Bytes note, Bytes payload) noexcept {
     return Posted::sent;
 }
 
-bool NoteLane::recall(Bytes memory) noexcept {
-    return recall_if([memory](Bytes used) { return overlap(used, memory); });
+bool NoteLane::recall(Lender lender, Bytes memory) noexcept {
+    return take_back(lender, borrowing_ && overlap(*borrowing_, memory));
 }
 
 bool NoteLane::recall_all() noexcept {
-    return recall_if([](Bytes /*used*/) { return true; });
+    return take_back(std::nullopt, borrowing_.has_value());
 }
 
-template <typename Predicate>
-bool NoteLane::recall_if(Predicate wanted) noexcept {
-    bool settled = !borrowing_ || !wanted(*borrowing_) || is_finished(next_borrowed());
+// With no lender, it takes back every loan.
+bool NoteLane::take_back(std::optional<Lender> lender, bool place_too) noexcept {
+    bool settled = !place_too || is_finished(next_borrowed());
     for (std::uint16_t cell = lent_.oldest; cell != lent_.end; ++cell) {
         const Bytes payload = lent_.payloads[cell % Ring::cell_count];
-        if (payload.empty() || !wanted(payload)) continue;
+        if (payload.empty() || (lender && *lender != lent_.lenders[cell % Ring::cell_count]))
+            continue;
         Loan& loan = theirs_.loans[cell % Ring::cell_count];
         spoil(loan);
         doorbell_.ring_if_asleep(Inbox::for_note);

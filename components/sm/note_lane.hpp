@@ -19,8 +19,8 @@ public:
 
     [[nodiscard]] std::size_t chunk(Direction direction,
                                     std::size_t remaining) const noexcept override;
-    Posted post(Bytes note, Bytes payload) noexcept override;
-    bool recall(Bytes memory) noexcept override;
+    Posted post(Bytes note, Bytes payload, Lender lender) noexcept override;
+    bool recall(Lender lender, Bytes memory) noexcept override;
     bool pass(const Descriptor& descriptor) noexcept override { return doorbell_.pass(descriptor); }
     Descriptor take_passed() noexcept override { return doorbell_.take_passed(); }
 
@@ -43,10 +43,10 @@ private:
         std::uint16_t oldest = 0;
         std::uint16_t end = 0;
         std::array<Bytes, Ring::cell_count> payloads{};
+        std::array<Lender, Ring::cell_count> lenders{};
     };
 
-    template <typename Predicate>
-    bool recall_if(Predicate wanted) noexcept;
+    bool take_back(std::optional<Lender> lender, bool place_too) noexcept;
     bool work(Receiver& receiver) noexcept;
     bool receive(Mark mark, Receiver& receiver) noexcept;
     bool borrow(Bytes note, Receiver& receiver) noexcept;

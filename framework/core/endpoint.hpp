@@ -60,8 +60,8 @@ public:
     }
     /// A put, get, atomic or flush.
     Status start(const session::Order& order, std::byte* local, ferry_request& request);
-    /// Returns once the channel has let go of the memory.
-    void recall(Bytes memory) noexcept;
+    /// Returns once the channel has let go of the region.
+    void recall(const Region& region) noexcept;
     void close();
 
     // From wire-up.

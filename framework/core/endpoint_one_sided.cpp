@@ -43,9 +43,9 @@ Status Endpoint::start(const session::Order& order, std::byte* local, ferry_requ
     return FERRY_POSTED;
 }
 
-void Endpoint::recall(Bytes memory) noexcept {
+void Endpoint::recall(const Region& region) noexcept {
     if (!channel_ || channel_->transfers() == nullptr) return;
-    while (!channel_->transfers()->recall(memory)) sched_yield();
+    while (!channel_->transfers()->recall(&region, region.bytes())) sched_yield();
     hub_.poller.heat(*this);  // There may be a spoilt transfer to answer for.
 }
 

@@ -146,9 +146,9 @@ Region& Engine::add_region(std::unique_ptr<Region> region) {
 void Engine::release(Region& region) noexcept {
     const Gate::Entry entry(gate_);
     if (region.has_many_users) {
-        for (auto& [name, endpoint] : endpoints_) endpoint.recall(region.bytes());
+        for (auto& [name, endpoint] : endpoints_) endpoint.recall(region);
     } else if (region.user != nullptr) {
-        static_cast<Endpoint*>(region.user)->recall(region.bytes());
+        static_cast<Endpoint*>(region.user)->recall(region);
     }
     regions_.remove(region);
 }

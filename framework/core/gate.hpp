@@ -64,7 +64,7 @@ public:
 private:
     enum class Application : std::uint8_t { outside, inside, waiting };
 
-    bool enter() noexcept {
+    [[gnu::always_inline]] bool enter() noexcept {
         if (shared_) {
             mutex_.lock();
             return true;

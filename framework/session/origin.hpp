@@ -10,8 +10,8 @@ namespace ferry::session {
 
 /// Posts to a channel's transfer lane, and remembers what came of it.
 struct Outlet {
-    bool post(Bytes note, Bytes payload) noexcept {
-        const Transfers::Posted result = lane.post(note, payload);
+    bool post(Bytes note, Bytes payload, Transfers::Lender lender = nullptr) noexcept {
+        const Transfers::Posted result = lane.post(note, payload, lender);
         batched |= result == Transfers::Posted::batched;
         posted |= result != Transfers::Posted::no_room;
         return result != Transfers::Posted::no_room;

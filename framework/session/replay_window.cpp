@@ -1,21 +1,21 @@
 #include "framework/session/replay_window.hpp"
 
 #include <algorithm>
-#include <ferry/component.hpp>
 
 namespace ferry::session {
 
-bool ReplayWindow::lend(std::size_t ahead, Bytes bytes) noexcept try {
-    loans_.push_back({end_ + ahead, bytes});
+bool ReplayWindow::lend(std::size_t ahead, Bytes bytes, Transfers::Lender lender) noexcept try {
+    loans_.push_back({end_ + ahead, bytes, lender});
     end_ += bytes.size();
     return true;
 } catch (const std::bad_alloc&) {
     return false;
 }
 
-bool ReplayWindow::recall(Bytes memory) noexcept try {
+bool ReplayWindow::recall(Transfers::Lender lender) noexcept try {
     for (Loan& loan : loans_) {
-        if (!overlap(loan.bytes, memory)) continue;
+        if (loan.lender != lender) continue;
+        loan.lender = nullptr;
         loan.copy.assign(loan.bytes.begin(), loan.bytes.end());
         loan.bytes = loan.copy;
     }

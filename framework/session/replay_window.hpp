@@ -4,6 +4,7 @@
 
 #include <sys/uio.h>
 
+#include <ferry/component.hpp>
 #include <vector>
 
 #include "framework/session/byte_queue.hpp"
@@ -16,13 +17,13 @@ class ReplayWindow {
 public:
     std::byte* reserve(std::size_t size) noexcept { return kept_.reserve(size); }
     /// Puts `bytes` after the first `ahead` of those reserved. False if memory has run out.
-    [[nodiscard]] bool lend(std::size_t ahead, Bytes bytes) noexcept;
+    [[nodiscard]] bool lend(std::size_t ahead, Bytes bytes, Transfers::Lender lender) noexcept;
     void commit(std::size_t size) noexcept {
         kept_.commit(size);
         end_ += size;
     }
-    /// Takes copies of the loans that lie in `memory`. False if memory has run out.
-    [[nodiscard]] bool recall(Bytes memory) noexcept;
+    /// Takes copies of the lender's loans. False if memory has run out.
+    [[nodiscard]] bool recall(Transfers::Lender lender) noexcept;
 
     [[nodiscard]] Offset acknowledged() const noexcept { return acknowledged_; }
     [[nodiscard]] Offset end() const noexcept { return end_; }
@@ -43,6 +44,7 @@ private:
     struct Loan {
         Offset at;
         Bytes bytes;
+        Transfers::Lender lender;
         std::vector<std::byte> copy{};  // What `bytes` refers to, once it has been recalled.
     };
 

@@ -66,8 +66,8 @@ private:
     // session_send.cpp
     [[nodiscard]] std::size_t chunk(Direction direction,
                                     std::size_t remaining) const noexcept override;
-    Posted post(Bytes note, Bytes payload) noexcept override;
-    bool recall(Bytes memory) noexcept override;
+    Posted post(Bytes note, Bytes payload, Lender lender) noexcept override;
+    bool recall(Lender lender, Bytes memory) noexcept override;
     bool batch_or_flush() noexcept;
     void seal(std::byte* frame, Frame::Kind kind, Tag tag, std::size_t size) noexcept;
     bool append(Frame::Kind kind, Bytes body) noexcept;

@@ -49,14 +49,14 @@ std::size_t Session::chunk(Direction /*direction*/, std::size_t remaining) const
 }
 
 // Notes enter the window only as the stream drains it, so that messages and acks get in between.
-Transfers::Posted Session::post(Bytes note, Bytes payload) noexcept {
+Transfers::Posted Session::post(Bytes note, Bytes payload, Lender lender) noexcept {
     if (window_.unwritten() >= largest_chunk) return Posted::no_room;
     const std::size_t size = note.size() + payload.size();
     const std::size_t lent = payload.size() < least_loan ? 0 : payload.size() / 8 * 8;
     std::byte* frame = window_.reserve(Frame::span(size) - lent);
     if (frame == nullptr) return Posted::no_room;
     const std::size_t before_loan = sizeof(Frame) + note.size();
-    if (lent > 0 && !window_.lend(before_loan, payload.first(lent))) return Posted::no_room;
+    if (lent > 0 && !window_.lend(before_loan, payload.first(lent), lender)) return Posted::no_room;
 
     const Frame header{static_cast<std::uint32_t>(size), Frame::Kind::note, Tag(note.size()), 0};
     std::memcpy(frame, &header, sizeof header);
@@ -68,8 +68,8 @@ Transfers::Posted Session::post(Bytes note, Bytes payload) noexcept {
     return batch_or_flush() ? Posted::batched : Posted::sent;
 }
 
-bool Session::recall(Bytes memory) noexcept {
-    if (window_.recall(memory)) return true;
+bool Session::recall(Lender lender, Bytes /*memory*/) noexcept {
+    if (window_.recall(lender)) return true;
     fault_ = make_error_code(std::errc::not_enough_memory);
     return true;
 }

@@ -63,7 +63,7 @@ bool Target::send_one(Outlet& outlet) noexcept {
             payload = region->bytes().subspan(order.offset + order.first, order.second);
         }
     }
-    if (!outlet.post(bytes_of(reply), payload)) return false;
+    if (!outlet.post(bytes_of(reply), payload, region)) return false;
     answers_.pop();
     return true;
 }

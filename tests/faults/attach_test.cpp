@@ -125,6 +125,23 @@ TEST_CASE("attaching is not tried where it is switched off") {
     CHECK_FALSE((reads.entered || writes.entered));
 }
 
+TEST_CASE("a release leaves alone the transfers of another region over the same memory") {
+    Copier copier;
+    auto source = pattern(size, 1);
+    std::vector<std::byte> sink(size);
+    Region brief = copier.job[1].expose(source);
+    const Region lasting = copier.job[1].expose(source);
+    Request first;
+    Request second;
+    reads.bytes = 0;
+    copier.job[0].endpoint(1).get(sink, brief.key(), 0, first);
+    copier.job[0].endpoint(1).get(sink, lasting.key(), 0, second);
+    REQUIRE(copier.job[0].finish(first) == FERRY_DONE);
+    brief.release();
+    REQUIRE(copier.job[0].finish(second) == FERRY_DONE);
+    CHECK(reads.bytes + writes.bytes == 2 * size);
+}
+
 TEST_CASE("a release waits for a piece that the peer has claimed") {
     Copier copier;
     auto target = pattern(size, 1);

@@ -217,10 +217,10 @@ private:
         const std::uint64_t number = lent_.size();
         auto& payload = lent_.emplace_back(pattern(payload_size(number), number));
         Transfers& lane = *session_.transfers();
-        if (lane.post(pattern(16, number), payload) == Transfers::Posted::no_room)
+        if (lane.post(pattern(16, number), payload, &payload) == Transfers::Posted::no_room)
             return lent_.pop_back();
         ++network_.activity;
-        if (network_.random() % 2 == 0 && lane.recall(payload))
+        if (network_.random() % 2 == 0 && lane.recall(&payload, payload))
             std::fill(payload.begin(), payload.end(), std::byte{});
     }
 

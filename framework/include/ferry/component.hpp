@@ -126,6 +126,9 @@ class Transfers : public Interface {
 public:
     static constexpr std::size_t longest_note = 56;
 
+    /// Stands for the region that a payload is from. Regions may overlap, so an address cannot.
+    using Lender = const void*;
+
     enum class Direction { out, in };
     enum class Posted { no_room, sent, batched };
 
@@ -133,10 +136,10 @@ public:
     [[nodiscard]] virtual std::size_t chunk(Direction direction,
                                             std::size_t remaining) const noexcept = 0;
     /// The note's size is a multiple of 8. The payload may be borrowed until the peer has it.
-    virtual Posted post(Bytes note, Bytes payload) noexcept = 0;
-    /// Stops using `memory`, as payload or as place. False until a copy that is under way has
-    /// ended.
-    virtual bool recall(Bytes memory) noexcept = 0;
+    virtual Posted post(Bytes note, Bytes payload, Lender lender) noexcept = 0;
+    /// Stops using the lender's payloads, and its memory as a place. False until a copy that is
+    /// under way has ended.
+    virtual bool recall(Lender lender, Bytes memory) noexcept = 0;
 
     /// Within a host: passes a descriptor, which the peer can take once it has the next note.
     virtual bool pass(const Descriptor& /*descriptor*/) noexcept { return false; }
