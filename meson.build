@@ -43,7 +43,7 @@ subdir('pmix_glue')
 subdir('progress')
 subdir('framework')
 
-# The tests of inner parts link this. Everything else uses the shared library.
+# The tests of inner parts link this. It has no entry points, so their contexts are the library's.
 internals = static_library(
   'ferry_internals',
   help_text_sources + pmix_glue_sources + progress_sources + framework_sources,
@@ -54,6 +54,9 @@ internals = static_library(
 exports = meson.current_source_dir() / 'framework/exports.map'
 libferry = shared_library(
   'ferry',
+  entry_points,
+  include_directories: all_headers,
+  gnu_symbol_visibility: 'inlineshidden',
   link_whole: internals,
   dependencies: library_deps,
   # Never unloaded: PMIx may answer a lookup, and fork runs a handler, long after a context closes.

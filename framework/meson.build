@@ -14,9 +14,8 @@ install_headers(
   subdir: 'ferry',
 )
 
+entry_points = files('core/api.cpp', 'core/api_one_sided.cpp')
 framework_sources = files(
-  'core/api.cpp',
-  'core/api_one_sided.cpp',
   'core/configuration.cpp',
   'core/context.cpp',
   'core/cpu_quota.cpp',

@@ -59,7 +59,7 @@ suites = {
   },
 }
 echo_peer = executable('echo_peer', 'faults/echo_peer.cpp', dependencies: ferry_dep, kwargs: quick)
-test_programs = []
+test_programs = {}
 foreach name, suite : suites
   program = executable(
     name + '_test',
@@ -70,9 +70,11 @@ foreach name, suite : suites
     kwargs: quick,
   )
   test(name, program, depends: [plugins, plugin_folder, echo_peer], timeout: 900)
-  test_programs += program
+  test_programs += {name: program}
 endforeach
-alias_target('test-programs', test_programs, plugins, plugin_folder, echo_peer)
+threaded = [test_programs['conformance'], test_programs['faults'], plugins, plugin_folder, echo_peer]
+alias_target('tsan-tests', threaded)
+alias_target('asan-tests', threaded, test_programs['unit'])
 
 foreach name, flags : {'odd': [], 'future': ['-DOTHER_VERSION'], 'hollow': ['-DWITHOUT_ENTRY']}
   shared_module(

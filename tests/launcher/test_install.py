@@ -21,3 +21,13 @@ def test_a_c_program_builds_against_the_installation_and_runs(prefix, tmp_path):
     done = mpirun("-np", 3, tmp_path / "hello")
     assert (done.returncode, done.stderr) == (0, "")
     assert sorted(done.stdout.splitlines()) == [f"rank {rank} says hello" for rank in range(3)]
+
+
+def test_the_open_mpi_plugin_is_left_out_with_a_note_if_its_headers_are_missing(tmp_path):
+    (tmp_path / "ompi.pc").write_text(
+        f"includedir={tmp_path}\nName: Open MPI\nDescription: No headers\nVersion: 5.0.7\n"
+    )
+    done = run("meson", "setup", tmp_path / "build", SOURCE, env={"PKG_CONFIG_PATH": str(tmp_path)})
+    assert done.returncode == 0, done.stdout
+    assert "Open MPI plugin: left out" in done.stdout
+    assert "mca_btl_ferry" not in (tmp_path / "build/build.ninja").read_text()

@@ -1,6 +1,7 @@
 """Other people's MPI programs, as Debian builds them, over an installed ferry."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -43,10 +44,17 @@ def test_some_coarray_programs_pass(over, component):
 
 @pytest.mark.long
 def test_coarray_programs_pass_wherever_they_do_over_the_stock_btls(over):
+    def failures(program):
+        """None if the stock BTLs do not pass it on 4 ranks either."""
+        if not passes(mpirun("--timeout", 15, "-np", 4, *mca(btl="self,vader"), program)):
+            return None
+        return [(program.name, component) for component in COMPONENTS
+                if not passes(over(component, "-np", 4, program))]
+
     # The rest end ranks on purpose, which takes a fault-tolerant MPI.
     programs = [path for path in sorted(COARRAYS.iterdir()) if "image_" not in path.name]
-    stock = [path for path in programs if passes(mpirun("-np", 4, *mca(btl="self,vader"), path))]
-    assert len(stock) > 50
-    failed = [(path.name, component) for path in stock for component in COMPONENTS
-              if not passes(over(component, "-np", 4, path))]
-    assert failed == []
+    with ThreadPoolExecutor(3) as pool:
+        compared = [found for found in pool.map(failures, programs) if found is not None]
+    print(f"{len(compared)} of {len(programs)} programs pass over the stock BTLs")
+    assert len(compared) > 50
+    assert sum(compared, []) == []

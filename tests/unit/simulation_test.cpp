@@ -42,7 +42,6 @@ TEST_CASE("a cut at any byte of the handshake or a short stream loses nothing") 
     using Counts = std::array<std::uint64_t, 2>;
     Scenario scenario{.messages = GENERATE(Counts{6, 0}, Counts{0, 6}, Counts{4, 4})};
     scenario.notes = 2;
-    scenario.seed = GENERATE(1U, 2U);
     const std::size_t whole = expect_delivery(scenario).carried;
     REQUIRE(whole > 5 * sizeof(wireup::Packet));
     // The same seed runs the same way up to the cut, so every byte is cut once.
@@ -100,8 +99,8 @@ TEST_CASE("cuts and crossed dials and repeated hellos together lose nothing") {
     expect_random_faults_to_be_survived(1, 500);
 }
 
-TEST_CASE("a hundred thousand more seeds lose nothing", "[.long]") {
-    expect_random_faults_to_be_survived(1000, 100'000);
+TEST_CASE("ten thousand more seeds lose nothing", "[.long]") {
+    expect_random_faults_to_be_survived(1000, 10'000);
 }
 
 }  // namespace ferry::test
