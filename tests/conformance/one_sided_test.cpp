@@ -237,7 +237,8 @@ TEST_CASE("a flush completes after all that was begun before it") {
 TEST_CASE("a flush does not overtake a completion that waits for the application") {
     Window window(EACH_REMOTE_COMPONENT(), 8, false);
     Request put;
-    window.to_receiver.put(bytes_of(std::uint64_t{1}), window.key, 0, put);
+    const std::uint64_t word = 1;
+    window.to_receiver.put(bytes_of(word), window.key, 0, put);
     REQUIRE(eventually([&] { return !window.is_blank(0, 8); }));
     std::this_thread::sleep_for(20ms);  // Time for the progress thread to take the reply.
     window.to_receiver.flush(window.request);
