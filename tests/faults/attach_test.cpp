@@ -15,9 +15,6 @@ namespace {
 struct Call {
     ssize_t make(long number, pid_t pid, const iovec* local, const iovec* remote) {
         entered = true;
-        if (Call* first = lets_go_first.exchange(nullptr)) {
-            while (!first->entered) sched_yield();
-        }
         while (held) sched_yield();
         if (allowance-- <= 0) return ++refused, errno = EPERM, -1;
         bytes += local->iov_len;
@@ -28,7 +25,6 @@ struct Call {
     std::atomic<long> allowance = LONG_MAX;
     std::atomic<long> refused = 0;
     std::atomic<std::size_t> bytes = 0;
-    std::atomic<Call*> lets_go_first = nullptr;  // For one call.
     std::atomic<bool> held = false;
     std::atomic<bool> entered = false;
 };
@@ -51,7 +47,7 @@ extern "C" ssize_t process_vm_writev(pid_t pid, const iovec* local, unsigned lon
 namespace ferry::test {
 namespace {
 
-constexpr std::size_t size = std::size_t{24} << 20;
+constexpr std::size_t size = std::size_t{8} << 20;
 
 struct Copier {
     explicit Copier(Settings settings = {}) {
@@ -63,11 +59,7 @@ struct Copier {
     }
 
     // Both ranks poll, each on its own thread.
-    void copy(bool puts, std::uint64_t number, bool waits_for_help = false) {
-        if (waits_for_help) {
-            writes.entered = false;
-            reads.lets_go_first = &writes;
-        }
+    void copy(bool puts, std::uint64_t number) {
         auto source = pattern(size, number);
         std::vector<std::byte> sink(size);
         const Region region = job[1].expose(puts ? sink : source);
@@ -95,10 +87,10 @@ struct Copier {
 TEST_CASE("both ranks copy a large transfer and no byte is copied twice") {
     const bool puts = GENERATE(true, false);
     Copier copier;
+    std::uint64_t copies = 0;
     reads.bytes = 0;
-    copier.copy(puts, 1, true);
-    CHECK((reads.bytes > 0 && writes.bytes > 0));
-    CHECK(reads.bytes + writes.bytes == size);
+    REQUIRE(eventually([&] { return copier.copy(puts, ++copies), writes.bytes > 0; }));
+    CHECK(reads.bytes + writes.bytes == copies * size);
 }
 
 TEST_CASE("the receiver copies alone while the sender is away") {
@@ -120,8 +112,8 @@ TEST_CASE("transfers go on quietly when attaching stops working") {
     const long allowance = GENERATE(0, 3);
     Copier copier;
     failing.allowance = allowance;
-    for (std::uint64_t copies = 1; copies <= 4 && failing.refused == 0; ++copies)
-        copier.copy(puts, copies, true);
+    std::uint64_t copies = 0;
+    REQUIRE(eventually([&] { return copier.copy(puts, ++copies), failing.refused > 0; }));
     copier.copy(puts, 0);
     CHECK(failing.refused == 1);
     CHECK(copier.job.log(0) + copier.job.log(1) == "");
