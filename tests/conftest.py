@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from launch import run
 
 TESTS = Path(__file__).parent
 
@@ -73,6 +74,25 @@ def pytest_unconfigure(config):
 @pytest.fixture(scope="session")
 def build(pytestconfig):
     return pytestconfig.getoption("build")[0].resolve()
+
+
+@pytest.fixture
+def ring(build):
+    return build / "tools/ferry-ring"
+
+
+@pytest.fixture
+def suite(build):
+    return build / "tools/ferry-suite"
+
+
+@pytest.fixture(scope="session")
+def prefix(build, tmp_path_factory):
+    """An installation that has been moved away from where it was meant to be."""
+    stage = tmp_path_factory.mktemp("stage")
+    done = run("meson", "install", "-C", build, "--no-rebuild", "--destdir", stage)
+    assert done.returncode == 0, done.stdout
+    return next(stage.rglob("bin")).parent.rename(tmp_path_factory.mktemp("moved") / "any prefix")
 
 
 class CatchSuites(pytest.File):

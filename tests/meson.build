@@ -85,5 +85,20 @@ foreach name, flags : {'odd': [], 'future': ['-DOTHER_VERSION'], 'hollow': ['-DW
     dependencies: ferry_dep,
   )
 endforeach
+foreach name : ['storm', 'traffic', 'transfers']
+  executable(
+    name,
+    'cluster' / name + '.cpp',
+    cpp_args: ['-O1', '-fno-lto'],
+    include_directories: all_headers,
+    dependencies: [ferry_dep, threads_dep],
+  )
+endforeach
+shared_module(
+  'held_lookups',
+  'cluster/held_lookups.cpp',
+  name_prefix: '',
+  dependencies: [pmix_dep, threads_dep],
+)
 executable('without_attach', 'launcher/without_attach.cpp')
 executable('spoiler', 'launcher/spoiler.cpp', dependencies: ferry_dep, kwargs: quick)

@@ -2,8 +2,8 @@
 #include <ferry/component.hpp>
 
 #include <linux/sockios.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -19,6 +19,11 @@ constexpr int keepalive_probes = 3;
 // more. Giving up on a link early costs only a reconnect.
 constexpr unsigned timeouts_that_mean_stall = 3;
 
+// Linux 6.15 and later can cap the backoff, which otherwise lets the probes of a closed window
+// drift two minutes apart. The C library may not know the option yet.
+constexpr int longest_backoff_option = 44;  // TCP_RTO_MAX_MS
+constexpr int longest_backoff_ms = 2000;
+
 class TcpStream final : public Stream {
 public:
     explicit TcpStream(Descriptor socket) noexcept : socket_(std::move(socket)) {
@@ -26,6 +31,11 @@ public:
         set(IPPROTO_TCP, TCP_KEEPIDLE, keepalive_idle_s);
         set(IPPROTO_TCP, TCP_KEEPINTVL, keepalive_interval_s);
         set(IPPROTO_TCP, TCP_KEEPCNT, keepalive_probes);
+        set(IPPROTO_TCP, longest_backoff_option, longest_backoff_ms);
+    }
+    // The kernel would go on resending what a stalled link holds, and the peer would not be told.
+    ~TcpStream() override {
+        if (stalled_) set(SOL_SOCKET, SO_LINGER, linger{1, 0});
     }
 
     // A single piece takes the kernel's shorter path, with no message header to copy in.
@@ -51,19 +61,28 @@ public:
     // peer answers the window probes, and each answer resets their count.
     Health health() noexcept override {
         int unacknowledged = 0;
-        tcp_info info{};
-        socklen_t size = sizeof info;
-        if (ioctl(socket_.get(), SIOCOUTQ, &unacknowledged) != 0 || unacknowledged == 0 ||
-            getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &size) != 0) {
-            return Health::idle;
-        }
-        const bool stalled =
-            std::max(info.tcpi_retransmits, info.tcpi_probes) >= timeouts_that_mean_stall;
-        return stalled ? Health::stalled : Health::delivering;
+        ioctl(socket_.get(), SIOCOUTQ, &unacknowledged);
+        if (unacknowledged == 0) return Health::idle;
+        const tcp_info now = info();
+        stalled_ = std::max(now.tcpi_retransmits, now.tcpi_probes) >= timeouts_that_mean_stall;
+        return stalled_ ? Health::stalled : Health::delivering;
+    }
+
+    [[nodiscard]] std::chrono::microseconds round_trip() const noexcept override {
+        const tcp_info now = info();
+        return std::chrono::microseconds(std::min(now.tcpi_min_rtt, now.tcpi_rtt));
     }
 
 private:
-    void set(int level, int option, int value) noexcept {
+    [[nodiscard]] tcp_info info() const noexcept {
+        tcp_info found{};
+        socklen_t size = sizeof found;
+        getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &found, &size);
+        return found;
+    }
+
+    template <typename Value>
+    void set(int level, int option, Value value) noexcept {
         setsockopt(socket_.get(), level, option, &value, sizeof value);
     }
 
@@ -81,6 +100,7 @@ private:
     }
 
     Descriptor socket_;
+    bool stalled_ = false;
 };
 
 class TcpJoint final : public Joint {

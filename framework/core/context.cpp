@@ -77,7 +77,9 @@ void Context::report_counters() {
                             {"operation_bytes", counted.operation_bytes},
                             {"retries", counted.retries},
                             {"resumes", counted.resumes},
-                            {"refused", counted.refused}}));
+                            {"refused", counted.refused},
+                            {"extra_links", counted.extra_links},
+                            {"striped_bytes", counted.striped_bytes}}));
     });
     log_->say(help::render("report",
                            {{"strangers", strangers()}, {"peers", help::Text::join(lines, "\n")}}));

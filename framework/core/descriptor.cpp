@@ -3,6 +3,7 @@
 #include <ferry/component.hpp>
 
 #include <pthread.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <mutex>
@@ -11,7 +12,7 @@ namespace ferry {
 namespace {
 
 struct Table {
-    std::mutex mutex;  // Held across one system call that does not wait, or across a fork.
+    std::mutex mutex;  // Held across system calls that do not wait, or across a fork.
     std::vector<bool> owned;
 };
 
@@ -31,6 +32,15 @@ Table& table() {
     return *instance;
 }
 
+// Doubling, and not the hard limit at once: programs that use select() stay below 1,024 if they
+// can.
+bool raise_descriptor_limit() noexcept {
+    rlimit limit{};
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= limit.rlim_max) return false;
+    limit.rlim_cur = std::min(limit.rlim_cur * 2 + 1, limit.rlim_max);
+    return setrlimit(RLIMIT_NOFILE, &limit) == 0;
+}
+
 }  // namespace
 
 Descriptor Descriptor::open(const std::function<int()>& create) noexcept {
@@ -38,7 +48,9 @@ Descriptor Descriptor::open(const std::function<int()>& create) noexcept {
     int number = -1;
     try {
         const std::lock_guard lock(table().mutex);
-        number = create();
+        do {
+            number = create();
+        } while (number < 0 && errno == EMFILE && raise_descriptor_limit());
         if (number < 0) return descriptor;
         std::vector<bool>& owned = table().owned;
         owned.resize(std::max(owned.size(), std::size_t(number) + 1));

@@ -57,7 +57,10 @@ void Endpoint::hear(wireup::News::Linked linked) {
         channel_ = std::move(session);
     }
     if (stream != nullptr) session_->attach(std::move(*stream));
+    if (is_striping()) striper_->relinked();
     generation_ = linked.generation;
+    rails_ = has_session() ? linked.rails : 0;
+    rail_ = linked.rail;
     counters_.component = linked.component;
     description_ = std::move(linked.peer);
     enter(hub_.closing ? State::closing : State::open);
@@ -120,8 +123,13 @@ bool Endpoint::follow_up(bool moved) {
     moved |= send_queued();
     moved |= post_notes();
     if (moved && std::exchange(refused_a_send_, false)) hub_.dispatcher.note_event();
-    const bool owes_replies = one_sided_ && one_sided_->has_output();
-    if (state_ == State::closing && !has_pending() && !owes_replies) channel_->close();
+    if (state_ == State::closing && !has_pending()) {
+        // The lanes' tallies go before the goodbye, and stand for any replies that those still
+        // hold.
+        const bool retired = !is_striping() || striper_->retire();
+        moved |= !retired && post_notes();
+        if (retired && !(one_sided_ && one_sided_->has_output())) channel_->close();
+    }
     return moved;
 }
 
@@ -160,7 +168,11 @@ void Endpoint::end(Status status, help::Text why) {
         explain();
 
     while (!queue_.empty()) hub_.dispatcher.complete(queue_.pop(), status_);
-    if (one_sided_) std::exchange(one_sided_, nullptr)->origin.fail_all(status_);
+    if (is_striping()) striper_->fail(status_);
+    if (const auto one_sided = std::exchange(one_sided_, nullptr)) {
+        one_sided->main.fail(status_);
+        one_sided->origin.fail_waiting(status_);
+    }
     hub_.poller.unwatch(*this);
     if (has_session()) session_->detach();
     enter(State::draining);

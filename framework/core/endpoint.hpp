@@ -3,34 +3,19 @@
 #pragma once
 
 #include "framework/core/copy.hpp"
-#include "framework/core/dispatcher.hpp"
-#include "framework/core/errands.hpp"
-#include "framework/core/poller.hpp"
-#include "framework/session/one_sided.hpp"
-#include "framework/session/session.hpp"
+#include "framework/core/striper.hpp"
 #include "framework/wireup/news.hpp"
 
 struct ferry_endpoint {};
 
 namespace ferry::core {
 
-/// What the endpoints of one context share.
-struct Hub {
-    Gate& gate;
-    Dispatcher& dispatcher;
-    Poller& poller;
-    Regions& regions;
-    Errands& errands;
-    Log& log;
-    bool closing = false;
-    std::size_t live_endpoints = 0;  ///< Those that a close must wait for.
-    Status close_status = FERRY_DONE;
-};
-
-class Endpoint final : public ferry_endpoint, Receiver {
+class Endpoint final : public ferry_endpoint, public Polled, Receiver {
 public:
     Endpoint(Hub& hub, wireup::Name name)
-        : Receiver(hub.dispatcher.allowed()), hub_(hub), name_(std::move(name)) {}
+        : Receiver(hub.dispatcher.allowed()), hub_(hub), name_(std::move(name)) {
+        hub.poller.make_room();
+    }
 
     [[nodiscard]] Gate& gate() const noexcept { return hub_.gate; }
     [[nodiscard]] const wireup::Name& name() const noexcept { return name_; }
@@ -66,30 +51,31 @@ public:
 
     // From wire-up.
     void hear(wireup::News::Linked linked);
+    void hear(wireup::News::LaneMade made);
     void hear(wireup::News::Ended ended) { end(ended.status, std::move(ended.why)); }
     void hear(wireup::News::Retried /*news*/) noexcept { ++counters_.retries; }
     void hear(wireup::News::TurnedAway /*news*/) noexcept { ++counters_.refused; }
 
+    /// One of its lanes has moved bytes, or been dropped.
+    void follow_lane() noexcept;
+
     // For the poller.
-    bool poll() {
+    bool poll() override {
         if (!channel_) return false;
         const bool moved = channel_->poll(*this);
-        const bool routine = is_clear() && !refused_a_send_ &&
-                             !(one_sided_ && one_sided_->has_output()) &&
+        const bool routine = is_clear() && !refused_a_send_ && !has_notes() &&
                              !(has_session() && session_->broken());
         return routine ? moved : follow_up(moved);
     }
-    void flush(bool stranded) noexcept;
-    Awaits arm() noexcept;
-    void notice() noexcept;
-    bool audit() noexcept { return has_session() && session_->audit(); }
-    [[nodiscard]] bool has_session() const noexcept { return session_ != nullptr; }
-    [[nodiscard]] bool has_messages() const noexcept {
+    void flush(bool stranded) noexcept override;
+    Awaits arm() noexcept override;
+    void notice() noexcept override;
+    bool audit() override;
+    [[nodiscard]] bool has_session() const noexcept override { return session_ != nullptr; }
+    [[nodiscard]] bool has_messages() const noexcept override {
         return channel_ && channel_->has_messages();
     }
-    [[nodiscard]] int descriptor() const noexcept;
-
-    Poller::Seat seat;
+    [[nodiscard]] int descriptor() const noexcept override;
 
 private:
     enum class State {
@@ -103,6 +89,10 @@ private:
     };
 
     [[nodiscard]] bool is_clear() const noexcept { return state_ == State::open && queue_.empty(); }
+    [[nodiscard]] bool is_striping() const noexcept { return striper_ && one_sided_; }
+    [[nodiscard]] bool has_notes() const noexcept {
+        return one_sided_ && (one_sided_->has_output() || (striper_ && striper_->is_winding_up()));
+    }
 
     template <typename Fill>
     bool emit(Tag tag, std::size_t size, Fill fill) noexcept {
@@ -113,7 +103,7 @@ private:
         ++counters_.messages_sent;
         counters_.bytes_sent += size;
         seat.idle_ticks = 0;
-        if (seat.armed) hub_.poller.heat(*this);
+        if (seat.state != Seat::State::hot) hub_.poller.heat(*this);
         return true;
     }
     bool emit(Tag tag, Bytes header, Bytes payload) noexcept {
@@ -135,6 +125,9 @@ private:
     bool send_queued() noexcept;
     bool post_notes() noexcept;
     session::OneSided* one_sided() noexcept;
+    bool take_note(Bytes note, bool intact) noexcept;
+    bool start_striping() noexcept;
+    void scout();
     void report_break();
     void end(Status status, help::Text why);
     void finish_draining();
@@ -147,6 +140,7 @@ private:
     std::unique_ptr<Channel> channel_;
     session::Session* session_ = nullptr;           // The channel, if it is one.
     std::unique_ptr<session::OneSided> one_sided_;  // Made when it is first needed.
+    std::unique_ptr<Striper> striper_;  // Likewise. It stays, as the poller may list its lanes.
     ferry_counters counters_{.component = ""};
     bool refused_a_send_ = false;
     bool wanted_ = false;  // The application has asked for a connection.
@@ -154,6 +148,8 @@ private:
     wireup::Name name_;
     help::Text description_;
     wireup::Generation generation_ = 0;
+    std::size_t rails_ = 0;
+    wireup::RailNumber rail_ = wireup::no_rail;
     std::error_code channel_error_;
     Status status_ = FERRY_DONE;
     help::Text why_;

@@ -1,4 +1,4 @@
-// An endpoint's part in one-sided operations: picking the shortest way, and feeding the lane.
+// An endpoint's part in one-sided operations: picking the shortest way, and feeding the channel.
 #include <sched.h>
 
 #include "framework/core/endpoint.hpp"
@@ -45,29 +45,50 @@ Status Endpoint::start(const session::Order& order, std::byte* local, ferry_requ
 
 void Endpoint::recall(const Region& region) noexcept {
     if (!channel_ || channel_->transfers() == nullptr) return;
+    if (is_striping()) striper_->recall(region);
     while (!channel_->transfers()->recall(&region, region.bytes())) sched_yield();
     hub_.poller.heat(*this);  // There may be a spoilt transfer to answer for.
 }
 
 std::byte* Endpoint::place(Bytes note, std::size_t size) noexcept {
-    return one_sided() != nullptr ? one_sided_->place(note, size) : nullptr;
+    return one_sided() != nullptr ? one_sided_->main.place(note, size) : nullptr;
 }
 
 void Endpoint::placed(Bytes note, bool intact) noexcept {
     if (state_ == State::ending || state_ == State::draining) return;
     if (one_sided() == nullptr) return ended(make_error_code(std::errc::not_enough_memory));
-    if (!one_sided_->take(note, intact, *channel_->transfers())) {
+    if (!take_note(note, intact)) {
         return ended(make_error_code(std::errc::protocol_error));
     }
     post_notes();
 }
 
+// False if the peer has broken the protocol.
+bool Endpoint::take_note(Bytes note, bool intact) noexcept {
+    if (note.size() == sizeof(session::Tally))
+        return start_striping() && striper_->hear(session::read_as<session::Tally>(note));
+    // This end asks for lanes too, since it may be the only one that can dial.
+    if (rails_ > 0 && note.size() == sizeof(session::Order) &&
+        Striper::wants(session::read_as<session::Order>(note)) && start_striping()) {
+        striper_->rouse();
+    }
+    return one_sided_->main.take(note, intact, *channel_->transfers());
+}
+
 bool Endpoint::post_notes() noexcept {
-    if (!channel_ || !one_sided_ || !one_sided_->has_output()) return false;
+    if (!channel_ || !one_sided_ || !(striper_ || one_sided_->has_output())) return false;
     session::Outlet outlet{*channel_->transfers()};
-    one_sided_->send(outlet);
+    if (striper_ && !striper_->catch_up(outlet)) ended(make_error_code(std::errc::protocol_error));
+    const std::uint64_t striped_before = counters_.striped_bytes;
+    one_sided_->send(outlet, [&](const Operation& operation) {
+        if (rails_ == 0 || !Striper::wants(operation.order) || !start_striping())
+            return one_sided_->origin.order(one_sided_->main.ledger, outlet);
+        const auto striped = striper_->order(operation, outlet);
+        counters_.striped_bytes += striped.value_or(0);
+        return striped.has_value();
+    });
     if (outlet.batched) hub_.poller.note_batch();
-    return outlet.posted;
+    return outlet.posted || counters_.striped_bytes != striped_before;
 }
 
 // Null if memory has run out, or the endpoint has ended.

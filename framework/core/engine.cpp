@@ -109,7 +109,6 @@ Endpoint* Engine::endpoint(const wireup::Name& name) {
 }
 
 Endpoint& Engine::endpoint_named(const wireup::Name& name) {
-    poller_.make_room(endpoints_.size() + 1);
     const auto [place, is_new] = endpoints_.try_emplace(name, hub_, name);
     if (is_new && name == around_.self) link_to_self(place->second);
     return place->second;

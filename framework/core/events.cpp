@@ -3,12 +3,10 @@
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 
-#include "framework/wireup/socket.hpp"
-
 namespace ferry::core {
 
 Bell::Bell()
-    : descriptor_(wireup::open_descriptor([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {
+    : descriptor_(Descriptor::open([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {
     if (!descriptor_) throw std::system_error(last_error(), "eventfd");
 }
 
@@ -22,7 +20,7 @@ void Bell::clear() const noexcept {
 }
 
 Fuse::Fuse()
-    : descriptor_(wireup::open_descriptor(
+    : descriptor_(Descriptor::open(
           [] { return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK); })) {
     if (!descriptor_) throw std::system_error(last_error(), "timerfd_create");
 }
@@ -36,7 +34,7 @@ void Fuse::clear() const noexcept {
     light({});
 }
 
-Epoll::Epoll() : descriptor_(wireup::open_descriptor([] { return epoll_create1(EPOLL_CLOEXEC); })) {
+Epoll::Epoll() : descriptor_(Descriptor::open([] { return epoll_create1(EPOLL_CLOEXEC); })) {
     if (!descriptor_) throw std::system_error(last_error(), "epoll_create1");
 }
 

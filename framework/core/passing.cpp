@@ -1,7 +1,9 @@
 // Bytes, and descriptors with them, over a socket.
+#include <sys/socket.h>
+
 #include <cstring>
 
-#include "framework/wireup/socket.hpp"
+#include <ferry/component.hpp>
 
 namespace ferry {
 namespace {
@@ -48,7 +50,8 @@ std::error_code send_whole(const Descriptor& socket, Bytes bytes,
     } else {
         envelope.header.msg_controllen = 0;
     }
-    const ssize_t sent = sendmsg(socket.get(), &envelope.header, MSG_NOSIGNAL);
+    // MSG_EOR keeps TCP from putting later bytes in the same packet.
+    const ssize_t sent = sendmsg(socket.get(), &envelope.header, MSG_NOSIGNAL | MSG_EOR);
     if (sent < 0) return last_error();
     if (std::size_t(sent) < bytes.size()) return make_error_code(std::errc::no_buffer_space);
     return {};
@@ -66,7 +69,7 @@ Received receive_some(const Descriptor& socket, std::span<std::byte> buffer) noe
         errno = (envelope.header.msg_flags & MSG_CTRUNC) != 0 ? EMFILE : 0;
         return envelope.enclosed();
     };
-    received.passed = wireup::open_descriptor(std::ref(peek));
+    received.passed = Descriptor::open(std::ref(peek));
     if (!received.passed) received.error = last_error();
     if (!received.error && received.size > 0 &&
         recv(socket.get(), buffer.data(), received.size, 0) < 0) {

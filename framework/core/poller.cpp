@@ -1,11 +1,12 @@
 #include "framework/core/poller.hpp"
 
 #include <algorithm>
-
-#include "framework/core/endpoint.hpp"
+#include <bit>
 
 namespace ferry::core {
 namespace {
+
+using Seat = Polled::Seat;
 
 // An idle stream costs a system call at each poll. Beyond this many, one epoll_wait is cheaper.
 constexpr std::size_t most_hot_streams = 4;
@@ -22,24 +23,23 @@ Poller::Poller(const Bell& news) {
     epoll_.add(news.descriptor(), EPOLLIN, nullptr);
 }
 
-void Poller::make_room(std::size_t endpoints) {
-    hot_.reserve(std::bit_ceil(endpoints));
-    audited_.reserve(std::bit_ceil(endpoints));
+void Poller::make_room() {
+    hot_.reserve(std::bit_ceil(++seats_));
+    audited_.reserve(std::bit_ceil(seats_));
 }
 
-void Poller::heat(Endpoint& endpoint) noexcept {
-    Seat& seat = endpoint.seat;
+void Poller::heat(Polled& polled) noexcept {
+    Seat& seat = polled.seat;
     seat.idle_ticks = 0;
-    seat.armed = false;
     rouse();
-    if (std::exchange(seat.hot, true)) return;
+    if (std::exchange(seat.state, Seat::State::hot) != Seat::State::cold) return;
     seat.hot_ticks = 0;
-    hot_.push_back(&endpoint);
-    if (endpoint.has_session() && !std::exchange(seat.audited, true)) audited_.push_back(&endpoint);
+    hot_.push_back(&polled);
+    if (polled.has_session() && !std::exchange(seat.audited, true)) audited_.push_back(&polled);
 }
 
-void Poller::unwatch(Endpoint& endpoint) noexcept {
-    Seat& seat = endpoint.seat;
+void Poller::unwatch(Polled& polled) noexcept {
+    Seat& seat = polled.seat;
     if (seat.descriptor >= 0) epoll_.remove(std::exchange(seat.descriptor, -1));
 }
 
@@ -52,9 +52,9 @@ bool Poller::collect() noexcept {
     std::array<epoll_event, 64> room;  // Not zeroed: only what is filled in is used.
     bool news = false;
     for (const epoll_event& event : epoll_.ready(room)) {
-        if (auto* endpoint = static_cast<Endpoint*>(event.data.ptr)) {
-            endpoint->notice();
-            heat(*endpoint);
+        if (auto* polled = static_cast<Polled*>(event.data.ptr)) {
+            polled->notice();
+            heat(*polled);
         } else {
             news = true;
         }
@@ -67,10 +67,10 @@ bool Poller::poll() {
     bool moved = false;
     // NOLINTNEXTLINE(modernize-loop-convert): a handler's send may lengthen the list.
     for (std::size_t i = 0; i < hot_.size(); ++i) {
-        Endpoint& endpoint = *hot_[i];
-        endpoint.seat.active = endpoint.poll();
-        if (!endpoint.seat.active) continue;
-        endpoint.seat.idle_ticks = 0;
+        Polled& polled = *hot_[i];
+        polled.seat.active = polled.poll();
+        if (!polled.seat.active) continue;
+        polled.seat.idle_ticks = 0;
         moved = true;
     }
     if (has_batch()) flush(false);
@@ -81,20 +81,20 @@ bool Poller::poll() {
 
 void Poller::flush(bool stranded) noexcept {
     batch_waiting_.store(false, std::memory_order_relaxed);
-    for (Endpoint* endpoint : hot_) endpoint->flush(stranded);
+    for (Polled* polled : hot_) polled->flush(stranded);
 }
 
 void Poller::tick() {
     if (eager_ticks_ > 0) --eager_ticks_;
-    cool_if([this](Endpoint& endpoint) {
-        Seat& seat = endpoint.seat;
+    cool_if([this](Polled& polled) {
+        Seat& seat = polled.seat;
         seat.hot_ticks = std::min<std::uint8_t>(seat.hot_ticks + 1, 2);
         // In the epoll set, a busy socket would cost each of its packets a wake-up. A channel's
         // descriptor is quiet while it is polled, and tells of the peer's death.
-        if (!endpoint.has_session()) {
-            watch(endpoint, EPOLLIN);
+        if (!polled.has_session()) {
+            watch(polled, EPOLLIN);
         } else if (seat.hot_ticks > 1) {
-            unwatch(endpoint);
+            unwatch(polled);
         }
         seat.idle_ticks = std::min<std::uint8_t>(seat.idle_ticks + 1, ticks_to_cool);
         return seat.idle_ticks == ticks_to_cool;
@@ -102,40 +102,45 @@ void Poller::tick() {
 }
 
 bool Poller::arm() {
-    return cool_if([](const Endpoint&) { return true; });
+    return cool_if([](const Polled&) { return true; });
 }
 
 void Poller::audit(wireup::Time now) {
     if (now < next_audit_) return;
     next_audit_ = now + audit_interval;
-    std::erase_if(audited_, [this](Endpoint* endpoint) {
-        const bool again = endpoint->audit();
-        if (!endpoint->seat.hot && !arm(*endpoint)) heat(*endpoint);
-        endpoint->seat.audited = again || endpoint->seat.hot;
-        return !endpoint->seat.audited;
-    });
+    for (std::size_t i = 0; i < audited_.size();) {  // Arming one may heat another onto the list.
+        Polled& polled = *audited_[i];
+        const bool again = polled.audit();
+        if (polled.seat.state == Seat::State::cold && !arm(polled)) heat(polled);
+        polled.seat.audited = again || polled.seat.state != Seat::State::cold;
+        if (polled.seat.audited) {
+            ++i;
+        } else {
+            audited_[i] = audited_.back();
+            audited_.pop_back();
+        }
+    }
 }
 
 bool Poller::has_messages() const noexcept {
     return std::any_of(hot_.begin(), hot_.end(),
-                       [](const Endpoint* endpoint) { return endpoint->has_messages(); });
+                       [](const Polled* polled) { return polled->has_messages(); });
 }
 
-bool Poller::arm(Endpoint& endpoint) {
-    const Awaits awaits = endpoint.arm();
-    endpoint.seat.armed = awaits != Awaits::nothing;
-    if (!endpoint.seat.armed) return false;
-    watch(endpoint, awaits == Awaits::readable ? EPOLLIN : EPOLLIN | EPOLLOUT);
+bool Poller::arm(Polled& polled) {
+    const Awaits awaits = polled.arm();
+    if (awaits == Awaits::nothing) return false;
+    watch(polled, awaits == Awaits::readable ? EPOLLIN : EPOLLIN | EPOLLOUT);
     return true;
 }
 
-void Poller::watch(Endpoint& endpoint, std::uint32_t events) {
-    Seat& seat = endpoint.seat;
+void Poller::watch(Polled& polled, std::uint32_t events) {
+    Seat& seat = polled.seat;
     if (seat.descriptor >= 0 && seat.events == events) return;
-    unwatch(endpoint);
-    if (endpoint.descriptor() < 0) return;
-    epoll_.add(endpoint.descriptor(), events, &endpoint);
-    seat.descriptor = endpoint.descriptor();
+    unwatch(polled);
+    if (polled.descriptor() < 0) return;
+    epoll_.add(polled.descriptor(), events, &polled);
+    seat.descriptor = polled.descriptor();
     seat.events = events;
 }
 
@@ -145,12 +150,13 @@ template <typename Predicate>
 bool Poller::cool_if(Predicate wanted) {
     bool all_armed = true;
     for (std::size_t i = 0; i < hot_.size();) {
-        Endpoint& endpoint = *hot_[i];
-        const bool is_wanted = wanted(endpoint);
-        const bool armed = is_wanted && arm(endpoint);
+        Polled& polled = *hot_[i];
+        const bool is_wanted = wanted(polled);
+        const bool armed = is_wanted && arm(polled);
         all_armed &= armed == is_wanted;
-        if (armed && !endpoint.has_messages()) {
-            endpoint.seat.hot = false;
+        if (is_wanted) polled.seat.state = armed ? Seat::State::holding : Seat::State::hot;
+        if (armed && !polled.has_messages()) {
+            polled.seat.state = Seat::State::cold;
             hot_[i] = hot_.back();
             hot_.pop_back();
         } else {
@@ -161,10 +167,9 @@ bool Poller::cool_if(Predicate wanted) {
 }
 
 void Poller::limit_hot_streams() {
-    const auto is_stream = [](const Endpoint* endpoint) { return endpoint->has_session(); };
+    const auto is_stream = [](const Polled* polled) { return polled->has_session(); };
     if (std::size_t(std::count_if(hot_.begin(), hot_.end(), is_stream)) <= most_hot_streams) return;
-    cool_if(
-        [](const Endpoint& endpoint) { return endpoint.has_session() && !endpoint.seat.active; });
+    cool_if([](const Polled& polled) { return polled.has_session() && !polled.seat.active; });
     eager_ticks_ = ticks_to_cool;
 }
 

@@ -10,14 +10,18 @@
 
 namespace ferry::core {
 
-class Endpoint;
-
-class Poller {
+/// An endpoint, or one of its lanes.
+class Polled : public Interface {
 public:
-    /// The poller's notes on one endpoint, which keeps them.
+    /// The poller's notes on it.
     struct Seat {
-        bool hot = false;
-        bool armed = true;  ///< Also a hot one, whose messages wait for the application.
+        enum class State : std::uint8_t {
+            cold,  ///< Armed, and left to the epoll set.
+            hot,
+            holding,  ///< Armed, yet on the hot list, since its messages wait for the application.
+        };
+
+        State state = State::cold;
         bool audited = false;
         bool active = false;  ///< In its last poll.
         std::uint8_t idle_ticks = 0;
@@ -26,17 +30,32 @@ public:
         std::uint32_t events = 0;
     };
 
+    // As in Channel and Session.
+    virtual bool poll() = 0;
+    virtual void flush(bool stranded) noexcept = 0;
+    virtual Awaits arm() noexcept = 0;
+    virtual void notice() noexcept = 0;
+    virtual bool audit() = 0;
+    [[nodiscard]] virtual bool has_session() const noexcept = 0;
+    [[nodiscard]] virtual bool has_messages() const noexcept = 0;
+    [[nodiscard]] virtual int descriptor() const noexcept = 0;
+
+    Seat seat;
+};
+
+class Poller {
+public:
     /// The longest that a batch is left waiting. Each tick takes some microseconds from the core.
     static constexpr std::chrono::milliseconds tick_length{1};
 
     /// `news` shares the epoll set, so that one descriptor tells of all that can happen.
     explicit Poller(const Bell& news);
 
-    /// Before each new endpoint is used, so that heat() never allocates.
-    void make_room(std::size_t endpoints);
-    void heat(Endpoint& endpoint) noexcept;
-    /// Before the endpoint's descriptor closes.
-    void unwatch(Endpoint& endpoint) noexcept;
+    /// Before each new one is used, so that heat() never allocates.
+    void make_room();
+    void heat(Polled& polled) noexcept;
+    /// Before its descriptor closes.
+    void unwatch(Polled& polled) noexcept;
     void note_batch() noexcept { batch_waiting_.store(true, std::memory_order_relaxed); }
     /// All is armed, and the progress thread stops ticking. The next use of an endpoint lights the
     /// fuse.
@@ -70,8 +89,8 @@ public:
     [[nodiscard]] int descriptor() const noexcept { return epoll_.descriptor(); }
 
 private:
-    bool arm(Endpoint& endpoint);
-    void watch(Endpoint& endpoint, std::uint32_t events);
+    bool arm(Polled& polled);
+    void watch(Polled& polled, std::uint32_t events);
     template <typename Predicate>
     bool cool_if(Predicate wanted);
     void limit_hot_streams();
@@ -83,8 +102,9 @@ private:
     Epoll epoll_;
     Fuse fuse_;
     bool dormant_ = false;
-    std::vector<Endpoint*> hot_;
-    std::vector<Endpoint*> audited_;
+    std::size_t seats_ = 0;
+    std::vector<Polled*> hot_;
+    std::vector<Polled*> audited_;
     unsigned idle_polls_ = 0;
     unsigned eager_ticks_ = 0;  // For so many more ticks, every poll collects.
     wireup::Time next_audit_{};

@@ -3,13 +3,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "framework/wireup/socket.hpp"
+#include <ferry/component.hpp>
 
 namespace ferry {
 
 std::error_code SharedMemory::create(std::size_t size, Descriptor& descriptor) noexcept {
-    descriptor = wireup::open_descriptor(
-        [] { return memfd_create("ferry", MFD_CLOEXEC | MFD_ALLOW_SEALING); });
+    descriptor =
+        Descriptor::open([] { return memfd_create("ferry", MFD_CLOEXEC | MFD_ALLOW_SEALING); });
     // Sealed, so that no process can give another a SIGBUS by shrinking it.
     if (!descriptor || ftruncate(descriptor.get(), static_cast<off_t>(size)) != 0 ||
         fcntl(descriptor.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0) {

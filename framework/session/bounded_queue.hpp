@@ -12,6 +12,9 @@ public:
     [[nodiscard]] bool empty() const noexcept { return pushed_ == popped_; }
     [[nodiscard]] bool full() const noexcept { return pushed_ - popped_ == Capacity; }
     [[nodiscard]] T& front() noexcept { return entries_[popped_ % Capacity]; }
+    /// So far, and so also the number of the front entry.
+    [[nodiscard]] std::size_t popped() const noexcept { return popped_; }
+    [[nodiscard]] std::size_t pushed() const noexcept { return pushed_; }
 
     void push(const T& entry) noexcept { entries_[pushed_++ % Capacity] = entry; }
     T pop() noexcept { return entries_[popped_++ % Capacity]; }

@@ -23,7 +23,9 @@ struct KeyFields {
 };
 
 struct Order {
-    enum class Kind : std::uint8_t { put, get, atomic, flush };  // A flush is never sent.
+    /// A trial measures a link: its payload is dropped, and its reply has `second` bytes of filler.
+    /// A flush is never sent.
+    enum class Kind : std::uint8_t { put, get, atomic, trial, flush };
 
     RegionName region;
     Kind kind;
@@ -45,9 +47,21 @@ struct Reply {
     std::uint64_t before;  ///< An atomic's result.
 };
 
-/// Replies need no credit, since an origin has at most this many orders unanswered.
+/// What one end had taken from a lane when it closed it. Told from the others by its size.
+struct Tally {
+    std::uint32_t rail;
+    std::uint32_t lane;
+    std::uint64_t taken;     ///< Whole orders.
+    std::uint64_t refusals;  ///< A bit for each of the last of those, the newest lowest.
+    std::uint64_t placed;    ///< Bytes of the next one's payload.
+};
+
+inline constexpr std::array<std::byte, std::size_t{64} * 1024> filler{};
+
+/// Replies need no credit, since a link has at most this many orders unanswered.
 inline constexpr std::size_t most_unanswered = 64;
 
+static_assert(most_unanswered <= 8 * sizeof Tally::refusals);
 static_assert(sizeof(KeyFields) == sizeof(ferry_key));
 static_assert(std::has_unique_object_representations_v<Order> &&
               sizeof(Order) <= Transfers::longest_note);

@@ -1,32 +1,52 @@
-// One-sided operations with one peer, in both roles, over any channel's transfer lane.
+// One-sided operations with one peer, in both roles, over any channel's transfers.
 #pragma once
 
 #include "framework/session/frames.hpp"
+#include "framework/session/origin.hpp"
 #include "framework/session/target.hpp"
 
 namespace ferry::session {
 
-struct OneSided {
-    OneSided(core::Dispatcher& dispatcher, core::Regions& regions, ferry_endpoint* peer) noexcept
-        : origin(dispatcher), target(regions, peer) {}
-
-    [[nodiscard]] bool has_output() const noexcept {
-        return origin.has_output() || target.has_output();
-    }
+/// What is under way on one link: this rank's orders, and the peer's.
+struct Traffic {
+    Traffic(Origin& shared, core::Regions& regions, ferry_endpoint* peer) noexcept
+        : origin(shared), target(regions, peer) {}
 
     std::byte* place(Bytes note, std::size_t size) noexcept {
-        return note.size() == sizeof(Order) ? target.place(read_as<Order>(note), size)
-                                            : origin.place(size);
+        if (note.size() == sizeof(Order)) return target.place(read_as<Order>(note), size);
+        return note.size() == sizeof(Reply) ? Origin::place(ledger, size) : nullptr;
     }
     /// False if the peer has broken the protocol.
-    bool take(Bytes note, bool intact, Transfers& lane) noexcept {
+    bool take(Bytes note, bool intact, Transfers& link) noexcept {
         if (note.size() == sizeof(Order)) return target.take(read_as<Order>(note), intact);
-        return note.size() == sizeof(Reply) && origin.take(read_as<Reply>(note), intact, lane);
+        return note.size() == sizeof(Reply) &&
+               origin.take(ledger, read_as<Reply>(note), intact, link);
     }
+    void fail(Status status) noexcept {
+        while (!ledger.chunks.empty()) origin.conclude(ledger.chunks.pop(), status);
+    }
+
+    Origin& origin;
+    Ledger ledger;
+    Target target;
+};
+
+struct OneSided {
+    OneSided(core::Dispatcher& dispatcher, core::Regions& regions, ferry_endpoint* peer) noexcept
+        : origin(dispatcher), main(origin, regions, peer) {}
+
+    [[nodiscard]] bool has_output() const noexcept {
+        return origin.has_output() || main.target.has_output();
+    }
+
     /// Orders and replies take turns, so that a stream of either cannot hold the other up.
-    void send(Outlet& outlet) noexcept {
-        const auto send_one = [&](bool order) {
-            return order ? origin.send_one(outlet) : target.send_one(outlet);
+    /// `order(operation)` orders the operation's next chunk, if it can.
+    template <typename Orderer>
+    void send(Outlet& outlet, Orderer order) noexcept {
+        const auto send_one = [&](bool is_order) {
+            if (!is_order) return main.target.send_one(outlet);
+            const core::Operation* operation = origin.next();
+            return operation != nullptr && order(*operation);
         };
         while (true) {
             if (send_one(order_is_next)) {
@@ -38,7 +58,7 @@ struct OneSided {
     }
 
     Origin origin;
-    Target target;
+    Traffic main;  ///< On the channel itself, as against its lanes.
     bool order_is_next = false;
 };
 

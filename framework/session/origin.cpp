@@ -7,67 +7,86 @@ namespace ferry::session {
 using core::Operation;
 using Kind = Order::Kind;
 
-bool Origin::send_one(Outlet& outlet) noexcept {
-    // Repeats go ahead of all that has not begun, and so of any flush that came after them.
-    const bool between_operations = waiting_.empty() || waiting_.front().issued == 0;
-    while (between_operations && !repeats_.empty()) waiting_.push_front(repeats_.pop());
-    if (waiting_.empty() || chunks_.full()) return false;
-
-    Operation& operation = waiting_.front();
-    if (operation.order.kind == Kind::flush) {
-        if (!chunks_.empty()) return false;
+const Operation* Origin::next() noexcept {
+    while (true) {
+        // Repeats go ahead of all that has not begun, and so of any flush that came after them.
+        const bool between_operations = waiting_.empty() || waiting_.front().issued == 0;
+        while (between_operations && !repeats_.empty()) waiting_.push_front(repeats_.pop());
+        if (waiting_.empty()) return nullptr;
+        if (waiting_.front().order.kind != Kind::flush) return &waiting_.front();
+        if (unanswered_ > 0) return nullptr;
         dispatcher_.complete(waiting_.pop(), FERRY_DONE);
-        return true;
     }
-    if (!send_chunk(operation, outlet)) return false;
+}
+
+bool Origin::order(Ledger& ledger, Outlet& outlet, std::uint64_t gauged_size) noexcept {
+    Operation& operation = waiting_.front();
+    const Transfers::Direction direction = direction_of(operation.order);
+    std::uint64_t size = gauged_size > 0 ? gauged_size : operation.order.length - operation.issued;
+    if (operation.order.kind != Kind::atomic) size = outlet.link.chunk(direction, size);
+    if (!order({&operation, operation.issued, size, direction, gauged_size > 0}, ledger, outlet))
+        return false;
+    operation.order.wants_mapping = 0;
+    operation.issued += size;
+    ++operation.unanswered;
+    ++unanswered_;
     if (operation.issued == operation.order.length) waiting_.pop();
     return true;
 }
 
-bool Origin::send_chunk(Operation& operation, Outlet& outlet) noexcept {
-    Order order = operation.order;
-    Chunk chunk{&operation, operation.issued, order.length - operation.issued};
-    if (order.kind != Kind::atomic) {
-        const auto direction =
-            order.kind == Kind::put ? Transfers::Direction::out : Transfers::Direction::in;
-        order.first = chunk.at;
-        order.second = chunk.size = outlet.lane.chunk(direction, chunk.size);
+bool Origin::order(Ledger::Chunk chunk, Ledger& ledger, Outlet& outlet) noexcept {
+    if (ledger.chunks.full()) return false;
+    const bool outward = chunk.direction == Transfers::Direction::out;
+    Order order{.kind = Kind::trial, .second = outward ? 0 : chunk.size};
+    const std::byte* source = filler.data();
+    if (chunk.operation != nullptr) {
+        order = chunk.operation->order;
+        source = chunk.operation->local;
+        if (order.kind != Kind::atomic) {
+            order.first = chunk.at;
+            order.second = chunk.size;
+        }
     }
-    const Bytes payload =
-        order.kind == Kind::put ? Bytes(operation.local + chunk.at, chunk.size) : Bytes();
-    if (!outlet.post(bytes_of(order), payload)) return false;
-    operation.order.wants_mapping = 0;
-    operation.issued += chunk.size;
-    ++operation.unanswered;
-    chunks_.push(chunk);
+    if (!outlet.post(bytes_of(order), outward ? Bytes(source + chunk.at, chunk.size) : Bytes()))
+        return false;
+    ledger.chunks.push(chunk);
     return true;
 }
 
-std::byte* Origin::place(std::size_t size) noexcept {
-    if (chunks_.empty()) return nullptr;
-    const Chunk& chunk = chunks_.front();
-    const bool expected = chunk.operation->order.kind == Kind::get && size == chunk.size;
+std::byte* Origin::place(Ledger& ledger, std::size_t size) noexcept {
+    if (ledger.chunks.empty()) return nullptr;
+    const Ledger::Chunk& chunk = ledger.chunks.front();
+    const bool expected = chunk.operation != nullptr && chunk.operation->order.kind == Kind::get &&
+                          size == chunk.size;
     return expected ? chunk.operation->local + chunk.at : nullptr;
 }
 
-bool Origin::take(const Reply& reply, bool intact, Transfers& lane) noexcept {
-    if (chunks_.empty() || reply.status < FERRY_MISALIGNED || reply.status > FERRY_AGAIN)
+bool Origin::take(Ledger& ledger, const Reply& reply, bool intact, Transfers& link) noexcept {
+    if (ledger.chunks.empty() || reply.status < FERRY_MISALIGNED || reply.status > FERRY_AGAIN)
         return false;
-    Operation& operation = *chunks_.pop().operation;
-    --operation.unanswered;
-    if (reply.passed_mapping != 0) mappings_.add(operation.order.region, lane.take_passed());
-
-    if (reply.status < 0) {
-        operation.status = Status(reply.status);
-    } else if (reply.status == FERRY_AGAIN || !intact) {
-        if (operation.order.kind == Kind::atomic) return false;  // Never repeated.
-        operation.repeat = true;
-    } else if (operation.order.kind == Kind::atomic && operation.local != nullptr) {
-        std::memcpy(operation.local, &reply.before, operation.order.length);
+    const bool spoilt = reply.status == FERRY_AGAIN || (reply.status >= 0 && !intact);
+    if (Operation* operation = ledger.chunks.front().operation) {
+        const bool is_atomic = operation->order.kind == Kind::atomic;
+        if (is_atomic && spoilt) return false;  // Never repeated.
+        if (reply.passed_mapping != 0) mappings_.add(operation->order.region, link.take_passed());
+        if (is_atomic && reply.status >= 0 && operation->local != nullptr)
+            std::memcpy(operation->local, &reply.before, operation->order.length);
     }
+    const Ledger::Chunk chunk = ledger.chunks.pop();
+    if (chunk.gauged) ledger.answered[std::size_t(chunk.direction)] += chunk.size;
+    conclude(chunk, spoilt ? FERRY_AGAIN : Status(reply.status));
+    return true;
+}
+
+void Origin::conclude(const Ledger::Chunk& chunk, Status status) noexcept {
+    if (chunk.operation == nullptr) return;
+    Operation& operation = *chunk.operation;
+    --operation.unanswered;
+    --unanswered_;
+    if (status < 0) operation.status = status;
+    operation.repeat |= status == FERRY_AGAIN;
     if (is_sending(operation) && (operation.status < 0 || operation.repeat)) waiting_.pop();
     if (!is_sending(operation) && operation.unanswered == 0) settle(operation);
-    return true;
 }
 
 // All that was ordered for the operation has been answered, and no more will be.
@@ -78,12 +97,7 @@ void Origin::settle(Operation& operation) noexcept {
     repeats_.push(operation);
 }
 
-void Origin::fail_all(Status status) noexcept {
-    while (!chunks_.empty()) {
-        Operation& operation = *chunks_.pop().operation;
-        if (--operation.unanswered == 0 && !is_sending(operation))
-            dispatcher_.complete(operation, status);
-    }
+void Origin::fail_waiting(Status status) noexcept {
     while (!repeats_.empty()) dispatcher_.complete(repeats_.pop(), status);
     while (!waiting_.empty()) dispatcher_.complete(waiting_.pop(), status);
 }

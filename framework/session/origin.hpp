@@ -5,21 +5,23 @@
 #include "framework/core/dispatcher.hpp"
 #include "framework/core/mappings.hpp"
 #include "framework/session/bounded_queue.hpp"
+#include "framework/session/outlet.hpp"
 
 namespace ferry::session {
 
-/// Posts to a channel's transfer lane, and remembers what came of it.
-struct Outlet {
-    bool post(Bytes note, Bytes payload, Transfers::Lender lender = nullptr) noexcept {
-        const Transfers::Posted result = lane.post(note, payload, lender);
-        batched |= result == Transfers::Posted::batched;
-        posted |= result != Transfers::Posted::no_room;
-        return result != Transfers::Posted::no_room;
-    }
+/// The orders that one link has been given and has not answered. It answers them in turn.
+struct Ledger {
+    struct Chunk {
+        core::Operation* operation;  ///< Null for filler.
+        std::uint64_t at;
+        std::uint64_t size;
+        Transfers::Direction direction;
+        bool gauged;
+    };
 
-    Transfers& lane;
-    bool posted = false;
-    bool batched = false;
+    BoundedQueue<Chunk, most_unanswered> chunks;
+    /// By direction, the bytes of gauged chunks that were answered since the reader last looked.
+    std::array<std::uint64_t, 2> answered{};
 };
 
 class Origin {
@@ -27,29 +29,31 @@ public:
     explicit Origin(core::Dispatcher& dispatcher) noexcept : dispatcher_(dispatcher) {}
 
     [[nodiscard]] core::Mappings& mappings() noexcept { return mappings_; }
-    [[nodiscard]] bool is_idle() const noexcept { return !has_output() && chunks_.empty(); }
+    [[nodiscard]] bool is_idle() const noexcept { return !has_output() && unanswered_ == 0; }
     [[nodiscard]] bool has_output() const noexcept {
         return !waiting_.empty() || !repeats_.empty();
     }
 
     void start(core::Operation& operation) noexcept { waiting_.push(operation); }
-    /// False if there is nothing that can be sent.
-    bool send_one(Outlet& outlet) noexcept;
+    /// The operation that the next order is for, if any.
+    const core::Operation* next() noexcept;
+
+    // Each of these is false if there is no room, and then nothing has happened.
+    /// The next chunk of next(): `gauged_size` bytes, or else as many as suit the link.
+    bool order(Ledger& ledger, Outlet& outlet, std::uint64_t gauged_size = 0) noexcept;
+    /// Filler, or a chunk that has been on another ledger.
+    static bool order(Ledger::Chunk chunk, Ledger& ledger, Outlet& outlet) noexcept;
 
     /// Null if no get has asked for this.
-    std::byte* place(std::size_t size) noexcept;
+    static std::byte* place(Ledger& ledger, std::size_t size) noexcept;
     /// False if nothing was ordered.
-    bool take(const Reply& reply, bool intact, Transfers& lane) noexcept;
-    void fail_all(Status status) noexcept;
+    bool take(Ledger& ledger, const Reply& reply, bool intact, Transfers& link) noexcept;
+    /// For a chunk that is off its ledger and needs no reply any more.
+    void conclude(const Ledger::Chunk& chunk, Status status) noexcept;
+    /// The peer has ended. Every ledger must have been failed first.
+    void fail_waiting(Status status) noexcept;
 
 private:
-    struct Chunk {
-        core::Operation* operation;
-        std::uint64_t at;
-        std::uint64_t size;
-    };
-
-    bool send_chunk(core::Operation& operation, Outlet& outlet) noexcept;
     [[nodiscard]] bool is_sending(const core::Operation& operation) const noexcept {
         return !waiting_.empty() && &waiting_.front() == &operation;
     }
@@ -59,7 +63,11 @@ private:
     core::Mappings mappings_;
     core::OperationQueue waiting_;  // Only the first can be partly ordered.
     core::OperationQueue repeats_;
-    BoundedQueue<Chunk, most_unanswered> chunks_;
+    std::size_t unanswered_ = 0;  // Chunks on all ledgers, less filler.
 };
+
+inline Transfers::Direction direction_of(const Order& order) noexcept {
+    return order.kind == Order::Kind::put ? Transfers::Direction::out : Transfers::Direction::in;
+}
 
 }  // namespace ferry::session

@@ -17,8 +17,8 @@ class Session final : public Channel, Transfers {
 public:
     struct Break {
         std::error_code error;
-        bool
-            worked;  ///< False if nothing came over the link, or it stalled with nothing delivered.
+        /// False if nothing came over the link, or it stalled with nothing delivered.
+        bool worked;
     };
 
     /// Closes the old stream before it states the count on the new one, so no late byte can land.
@@ -26,6 +26,16 @@ public:
     /// Set once the stream has failed. The owner then detaches it and finds another.
     [[nodiscard]] const std::optional<Break>& broken() const noexcept { return broken_; }
     void detach() noexcept;
+    /// Whether the peer has been heard on the present stream.
+    [[nodiscard]] bool is_resumed() const noexcept { return count_read_ == sizeof(Offset); }
+    [[nodiscard]] std::chrono::microseconds round_trip() const noexcept {
+        return stream_ ? stream_->round_trip() : std::chrono::microseconds();
+    }
+    /// The note whose payload is coming in, if any, and how much of that has come.
+    [[nodiscard]] std::pair<Bytes, std::size_t> half_placed() const noexcept {
+        return placing_ ? std::pair(placing_->bytes(), placing_->done)
+                        : std::pair(Bytes(), std::size_t{0});
+    }
 
     /// About once a second: sends an overdue ack, notices a stall, and frees idle buffers. False
     /// once there is no more of that to do until the session is next used.
@@ -87,7 +97,6 @@ private:
     bool deliver_backlog(Receiver& receiver) noexcept;
     void deliver(Bytes whole, Receiver& receiver) noexcept;
     [[nodiscard]] bool is_ack_due() const noexcept;
-    [[nodiscard]] bool is_resumed() const noexcept { return count_read_ == sizeof(Offset); }
 
     // The link.
     std::unique_ptr<Stream> stream_;

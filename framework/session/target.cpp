@@ -10,6 +10,7 @@ using Kind = Order::Kind;
 bool is_sound(const Order& order) noexcept {
     if (order.kind == Kind::atomic)
         return (order.length == 4 || order.length == 8) && order.op <= FERRY_COMPARE_SWAP;
+    if (order.kind == Kind::trial) return order.second <= filler.size();
     return order.kind <= Kind::get && order.first <= order.length &&
            order.second <= order.length - order.first;
 }
@@ -35,10 +36,11 @@ std::byte* Target::place(const Order& order, std::size_t size) noexcept {
 bool Target::take(const Order& order, bool intact) noexcept {
     if (answers_.full() || !is_sound(order)) return false;
     Status status = FERRY_DONE;
-    const core::Region* region = admit(order, status);
+    const core::Region* region = order.kind == Kind::trial ? nullptr : admit(order, status);
     Reply reply{region != nullptr && !intact ? FERRY_AGAIN : status, 0, 0};
     if (region != nullptr && order.kind == Kind::atomic)
         reply.before = apply_atomic(order, region->bytes());
+    refusals_ = refusals_ << 1 | (reply.status == FERRY_DONE ? 0 : 1);
     answers_.push({order, reply});
     return true;
 }
@@ -46,19 +48,19 @@ bool Target::take(const Order& order, bool intact) noexcept {
 bool Target::send_one(Outlet& outlet) noexcept {
     if (answers_.empty()) return false;
     auto& [order, reply] = answers_.front();
-    Bytes payload;
+    Bytes payload = Bytes(filler).first(order.kind == Kind::trial ? order.second : 0);
     // The region may have gone while the answer waited for room.
     const bool needs_region = order.kind == Kind::get || order.wants_mapping != 0;
     const core::Region* region =
         reply.status == FERRY_DONE && needs_region ? regions_.find(order.region) : nullptr;
     if (region != nullptr && std::exchange(order.wants_mapping, 0) != 0 && region->descriptor()) {
-        reply.passed_mapping = outlet.lane.pass(region->descriptor()) ? 1 : 0;
+        reply.passed_mapping = outlet.link.pass(region->descriptor()) ? 1 : 0;
     }
     if (order.kind == Kind::get && reply.status == FERRY_DONE) {
         if (region == nullptr) {
             reply.status = FERRY_BAD_KEY;
-        } else if (outlet.lane.chunk(Transfers::Direction::out, order.second) < order.second) {
-            reply.status = FERRY_AGAIN;  // The lane has lost a faster way since the order was cut.
+        } else if (outlet.link.chunk(Transfers::Direction::out, order.second) < order.second) {
+            reply.status = FERRY_AGAIN;  // The link has lost a faster way since the order was cut.
         } else {
             payload = region->bytes().subspan(order.offset + order.first, order.second);
         }

@@ -3,7 +3,8 @@
 #pragma once
 
 #include "framework/core/regions.hpp"
-#include "framework/session/origin.hpp"
+#include "framework/session/bounded_queue.hpp"
+#include "framework/session/outlet.hpp"
 
 namespace ferry::session {
 
@@ -13,6 +14,9 @@ public:
         : regions_(regions), peer_(peer) {}
 
     [[nodiscard]] bool has_output() const noexcept { return !answers_.empty(); }
+    // As in a Tally.
+    [[nodiscard]] std::uint64_t taken() const noexcept { return answers_.pushed(); }
+    [[nodiscard]] std::uint64_t refusals() const noexcept { return refusals_; }
 
     /// Null if the put is not allowed.
     std::byte* place(const Order& order, std::size_t size) noexcept;
@@ -33,6 +37,7 @@ private:
     core::Regions& regions_;
     ferry_endpoint* peer_;
     BoundedQueue<Answer, most_unanswered> answers_;
+    std::uint64_t refusals_ = 0;
 };
 
 }  // namespace ferry::session

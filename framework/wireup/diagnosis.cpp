@@ -23,6 +23,8 @@ const char* topic_of(Refusal refusal) {
         case Refusal::component: return "refused-component";
         case Refusal::source: return "refused-source";
         case Refusal::superfluous: return "refused-superfluous";
+        case Refusal::descriptors: return "refused-descriptors";
+        case Refusal::large_packets: return "refused-large-packets";
         default: return "refused-ended";
     }
 }
@@ -39,10 +41,12 @@ const char* advice_for(const Race& race) {
     const auto failed_with = [&](std::errc error) {
         return any([&](const Outcome& outcome) { return outcome.error == error; });
     };
-    if (failed_with(std::errc::too_many_files_open)) return "advice-descriptors";
-    if (any([](const Outcome& outcome) { return outcome.refusal == Refusal::source; })) {
-        return "advice-source";
-    }
+    const auto refused_for = [&](Refusal refusal) {
+        return any([&](const Outcome& outcome) { return outcome.refusal == refusal; });
+    };
+    if (any(std::mem_fn(&Outcome::lacked_descriptors))) return "advice-descriptors";
+    if (refused_for(Refusal::source)) return "advice-source";
+    if (refused_for(Refusal::large_packets)) return "advice-mtu";
     if (caused(Cause::parked)) return "advice-parked";
     if (caused(Cause::silent)) return "advice-silent";
     if (caused(Cause::impostor) || failed_with(std::errc::connection_refused)) return "advice-gone";

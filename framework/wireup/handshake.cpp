@@ -24,9 +24,11 @@ std::string text_in(const std::array<char, Size>& field) {
 Handshake::Handshake(const Record& self, State state)
     : state_(state), own_name_(wire_name(self.name)), own_key_(self.key) {}
 
-Handshake Handshake::dialing(const Record& self, const Record& peer, const std::string& component) {
+Handshake Handshake::dialing(const Record& self, const Record& peer, const std::string& component,
+                             Terms terms) {
     Handshake handshake(self, State::connecting);
     handshake.peer_key_ = peer.key;
+    handshake.terms_ = terms;
     Hello& hello = handshake.hello_;
     hello.from = handshake.own_name_;
     hello.to = wire_name(peer.name);
@@ -40,12 +42,20 @@ Handshake Handshake::accepting(const Record& self) {
 }
 
 Handshake::Event Handshake::receive(Bytes bytes) {
+    if (awaits_filler()) {
+        filler_left_ -= bytes.size();
+        return awaits_filler() ? Event::incomplete : after_filler_;
+    }
     std::copy(bytes.begin(), bytes.end(), reinterpret_cast<std::byte*>(&received_) + filled_);
     filled_ += bytes.size();
     if (received_.magic != protocol_magic) return Event::impostor;
     if (wanted() > 0) return Event::incomplete;
     filled_ = 0;
-    return advance();
+    if (received_.filler > most_filler) return Event::impostor;
+    after_filler_ = advance();
+    if (after_filler_ == Event::impostor || received_.filler == 0) return after_filler_;
+    filler_left_ = received_.filler;
+    return Event::filler_follows;
 }
 
 Handshake::Event Handshake::advance() {
@@ -55,6 +65,7 @@ Handshake::Event Handshake::advance() {
         if (step != Step::hello || hello_.to != own_name_ || !is_signed_with(own_key_)) {
             return Event::impostor;
         }
+        terms_ = {received_.filler, received_.rail, received_.purpose};
         state_ = State::parked;
         return Event::hello;
     }
@@ -94,7 +105,11 @@ GreetingBytes Handshake::greeting() const noexcept {
 
 Packet Handshake::say_hello() {
     state_ = State::awaiting_challenge;
-    return sign({.step = Step::hello}, peer_key_, bytes_of(hello_));
+    return sign({.step = Step::hello,
+                 .filler = terms_.filler,
+                 .rail = terms_.rail,
+                 .purpose = terms_.purpose},
+                peer_key_, bytes_of(hello_));
 }
 
 Packet Handshake::say_wait() {
@@ -105,7 +120,8 @@ Packet Handshake::say_challenge(const SigningKey& dialer_key, Generation dead) {
     Nonce nonce{};
     randombytes_buf(nonce.data(), nonce.size());
     const Packet packet =
-        sign({.step = Step::challenge, .generation = dead}, own_key_, bytes_of(nonce));
+        sign({.step = Step::challenge, .generation = dead, .filler = terms_.filler}, own_key_,
+             bytes_of(nonce));
     challenge_ = nonce;
     peer_key_ = dialer_key;
     state_ = State::awaiting_proof;
@@ -116,9 +132,10 @@ Packet Handshake::say_proof(Generation dead) {
     return sign({.step = Step::proof, .generation = dead}, own_key_);
 }
 
-Packet Handshake::say_grant(Generation generation, const GreetingBytes& greeting) {
+Packet Handshake::say_grant(Purpose purpose, Generation generation, const GreetingBytes& greeting) {
     state_ = State::awaiting_confirm;
-    return sign({.step = Step::grant, .generation = generation}, own_key_, greeting);
+    return sign({.step = Step::grant, .generation = generation, .purpose = purpose}, own_key_,
+                greeting);
 }
 
 Packet Handshake::say_confirm(const GreetingBytes& greeting) {

@@ -11,6 +11,10 @@
 //                             <---   confirm
 //       ready                 --->
 //
+// Between hosts, the hello and the challenge are each followed by filler, enough for one packet of
+// the largest size. So a path has carried those both ways before it is trusted, and one that drops
+// only large packets shows itself: the small one comes, and its filler does not.
+//
 // Either end may refuse in place of its next packet. Every packet is signed over the hello, both
 // nonces and its own step. The hello is signed with the acceptor's key, so that a stranger is known
 // before any lookup; the others with their sender's.
@@ -26,12 +30,12 @@ static_assert(std::endian::native == std::endian::little, "the wire formats are 
 
 /// Opens every packet and record. The last byte is the version of all wire formats.
 using Magic = std::array<char, 6>;
-inline constexpr Magic protocol_magic{'f', 'e', 'r', 'r', 'y', 1};
+inline constexpr Magic protocol_magic{'f', 'e', 'r', 'r', 'y', 2};
 
 using Nonce = std::array<std::uint8_t, 32>;
 using GreetingBytes = decltype(Greeting::bytes);
 
-/// Of a fixed size, like all else here, so that no length is ever read from a stranger.
+/// Of a fixed size, like all else here, so that no length is believed before its signature.
 struct WireName {
     bool operator==(const WireName&) const = default;
 
@@ -50,12 +54,23 @@ enum class Step : std::uint8_t { hello = 1, wait, challenge, proof, grant, confi
 
 enum class Refusal : std::uint8_t {
     none,
-    component,    ///< This end does not use that component, or not with this peer.
-    source,       ///< The source address is not in the dialer's record, and checking is strict.
-    superfluous,  ///< Another connection has won.
-    given_up,     ///< This end has declared the other lost.
-    closed,       ///< The session has ended with a clean close.
+    component,      ///< This end does not use that component, or not with this peer.
+    source,         ///< The source address is not in the dialer's record, and checking is strict.
+    superfluous,    ///< Another connection has won.
+    given_up,       ///< This end has declared the other lost.
+    closed,         ///< The session has ended with a clean close.
+    descriptors,    ///< This end has none left.
+    large_packets,  ///< The filler did not come.
 };
+
+enum class Purpose : std::uint8_t {
+    link,   ///< For the session.
+    lane,   ///< Beside the session's link.
+    scout,  ///< To learn whether a rail works.
+};
+
+/// Enough to fill a jumbo frame.
+inline constexpr std::size_t most_filler = 9216;
 
 struct Packet {
     Magic magic = protocol_magic;
@@ -64,10 +79,13 @@ struct Packet {
     /// In a grant, the new link's. In a challenge or proof, the newest that the sender knows is
     /// dead.
     Generation generation = 0;
+    std::uint16_t filler = 0;   ///< So many bytes follow, and mean nothing.
+    RailNumber rail = no_rail;  ///< In a hello.
+    Purpose purpose{};  ///< In a hello, what the dialer wants. In a grant, what it is to be.
     std::array<std::byte, sizeof(Hello)> body{};
     std::array<std::uint8_t, 32> signature{};
 };
-static_assert(std::has_unique_object_representations_v<Packet> && sizeof(Packet) == 612);
+static_assert(std::has_unique_object_representations_v<Packet> && sizeof(Packet) == 616);
 
 class Handshake {
 public:
@@ -84,6 +102,7 @@ public:
     enum class Event {
         incomplete,
         impostor,  ///< Junk, a packet out of turn, or a wrong signature. The connection is useless.
+        filler_follows,  ///< The packet's own event comes after that.
         hello,
         wait,
         refused,
@@ -93,17 +112,31 @@ public:
         ready,
     };
 
-    static Handshake dialing(const Record& self, const Record& peer, const std::string& component);
+    /// What a hello says of its connection.
+    struct Terms {
+        std::uint16_t filler;
+        RailNumber rail;
+        Purpose purpose;
+    };
+
+    static Handshake dialing(const Record& self, const Record& peer, const std::string& component,
+                             Terms terms = {0, no_rail, Purpose::link});
     static Handshake accepting(const Record& self);
 
     [[nodiscard]] State state() const noexcept { return state_; }
     /// Reading more than this would eat into what follows the handshake.
-    [[nodiscard]] std::size_t wanted() const noexcept { return sizeof received_ - filled_; }
+    [[nodiscard]] std::size_t wanted() const noexcept {
+        return awaits_filler() ? filler_left_ : sizeof received_ - filled_;
+    }
+    [[nodiscard]] bool awaits_filler() const noexcept { return filler_left_ > 0; }
     Event receive(Bytes bytes);
 
     // What the other end has said.
     [[nodiscard]] Name dialer() const;
     [[nodiscard]] std::string component() const;
+    [[nodiscard]] RailNumber rail() const noexcept { return terms_.rail; }
+    [[nodiscard]] Purpose purpose() const noexcept { return terms_.purpose; }
+    [[nodiscard]] bool grants_lane() const noexcept { return received_.purpose == Purpose::lane; }
     [[nodiscard]] Refusal refusal() const noexcept { return received_.refusal; }
     [[nodiscard]] Generation generation() const noexcept { return received_.generation; }
     [[nodiscard]] GreetingBytes greeting() const noexcept;
@@ -113,7 +146,7 @@ public:
     Packet say_wait();
     Packet say_challenge(const SigningKey& dialer_key, Generation dead);
     Packet say_proof(Generation dead);
-    Packet say_grant(Generation generation, const GreetingBytes& greeting);
+    Packet say_grant(Purpose purpose, Generation generation, const GreetingBytes& greeting);
     Packet say_confirm(const GreetingBytes& greeting);
     Packet say_ready();
     Packet say_refuse(Refusal refusal);
@@ -130,9 +163,12 @@ private:
     SigningKey own_key_;
     SigningKey peer_key_{};
     Hello hello_{};
+    Terms terms_{};
     Nonce challenge_{};
     Packet received_{};
     std::size_t filled_ = 0;
+    std::size_t filler_left_ = 0;
+    Event after_filler_ = Event::incomplete;
 };
 
 }  // namespace ferry::wireup

@@ -1,12 +1,16 @@
 #include "framework/wireup/interfaces.hpp"
 
 #include <ifaddrs.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
 #include <net/if.h>
+#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <bit>
 
 #include "framework/mca/words.hpp"
+#include "framework/wireup/socket.hpp"
 
 namespace ferry::wireup {
 namespace {
@@ -16,12 +20,27 @@ std::string device_of(const std::string& label) {
     return label.substr(0, label.find(':'));
 }
 
-Nic::Kind kind_of(const std::string& device, const Address& address) {
+// By ioctl, since /sys may show another network namespace. What is refused keeps its default.
+void ask_driver(const Descriptor& socket, Nic& nic) {
+    ifreq request{};
+    device_of(nic.name).copy(request.ifr_name, IFNAMSIZ - 1);
+    if (ioctl(socket.get(), SIOCGIFMTU, &request) == 0) nic.mtu = unsigned(request.ifr_mtu);
+    if (nic.kind != Nic::Kind::network) return;
+
+    const auto ask = [&](auto& question) {
+        request.ifr_data = reinterpret_cast<char*>(&question);
+        return ioctl(socket.get(), SIOCETHTOOL, &request) == 0;
+    };
+    ethtool_drvinfo driver{.cmd = ETHTOOL_GDRVINFO};
+    if (ask(driver) && std::string_view(driver.driver) == "bridge") nic.kind = Nic::Kind::bridge;
+    ethtool_cmd link{.cmd = ETHTOOL_GSET};
+    if (ask(link) && ethtool_cmd_speed(&link) != std::uint32_t(SPEED_UNKNOWN))
+        nic.speed = ethtool_cmd_speed(&link);
+}
+
+Nic::Kind kind_of(const Address& address) {
     if (address.is_loopback()) return Nic::Kind::loopback;
-    if (address.is_link_local()) return Nic::Kind::link_local;
-    std::error_code unknown;
-    const bool bridge = std::filesystem::exists("/sys/class/net/" + device + "/bridge", unknown);
-    return bridge ? Nic::Kind::bridge : Nic::Kind::network;
+    return address.is_link_local() ? Nic::Kind::link_local : Nic::Kind::network;
 }
 
 unsigned prefix_of(const Address& mask) {
@@ -56,6 +75,7 @@ std::vector<Nic> find_nics() {
     if (getifaddrs(&first) != 0) throw std::system_error(last_error(), "getifaddrs");
     const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
 
+    const Descriptor socket = open_socket(AF_INET);
     std::vector<Nic> nics;
     for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
         const auto address = Address::of(each->ifa_addr);
@@ -63,10 +83,12 @@ std::vector<Nic> find_nics() {
         if (!address || !mask || (each->ifa_flags & IFF_UP) == 0) continue;
         const std::string device = device_of(each->ifa_name);
         nics.push_back({each->ifa_name, if_nametoindex(device.c_str()),
-                        Subnet{*address, prefix_of(*mask)}, kind_of(device, *address)});
+                        Subnet{*address, prefix_of(*mask)}, kind_of(*address)});
+        ask_driver(socket, nics.back());
     }
-    std::stable_sort(nics.begin(), nics.end(),
-                     [](const Nic& a, const Nic& b) { return a.kind < b.kind; });
+    std::stable_sort(nics.begin(), nics.end(), [](const Nic& a, const Nic& b) {
+        return a.kind != b.kind ? a.kind < b.kind : a.speed > b.speed;
+    });
     return nics;
 }
 

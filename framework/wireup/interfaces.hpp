@@ -18,11 +18,13 @@ struct Nic {
     Subnet subnet;
     Kind kind = Kind::network;
     bool selected = true;
+    unsigned mtu = 0;
+    std::uint32_t speed = 0;  ///< In Mb/s, as the driver has it; 0 if it does not know.
 };
 
 const char* kind_name(Nic::Kind kind) noexcept;
 
-/// Ordered by kind. Host names are never resolved.
+/// Ordered by kind, and then by speed. Host names are never resolved.
 std::vector<Nic> find_nics();
 
 /// Applies btl_tcp_if_include or btl_tcp_if_exclude.

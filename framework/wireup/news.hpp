@@ -14,6 +14,12 @@ struct News {
         Generation generation;
         const char* component;
         help::Text peer;  ///< How to speak of it.
+        std::size_t rails = 0;
+        RailNumber rail = no_rail;
+    };
+    struct LaneMade {
+        Link link;
+        LaneName lane;
     };
     struct Ended {
         Status status;
@@ -25,7 +31,7 @@ struct News {
     struct Settled {};
 
     Name peer;
-    std::variant<Linked, Ended, Retried, TurnedAway, Settled> what;
+    std::variant<Linked, LaneMade, Ended, Retried, TurnedAway, Settled> what;
 };
 
 }  // namespace ferry::wireup

@@ -1,7 +1,7 @@
 // What wire-up knows about one peer, and the actions through which it affects the world.
 #pragma once
 
-#include "framework/wireup/race.hpp"
+#include "framework/wireup/track.hpp"
 
 namespace ferry::wireup {
 
@@ -34,11 +34,21 @@ struct Peer {
     bool withdrawn = false;
     Time linked_at{};
     std::error_code broke_with{};
+    const Carrier* carrier = nullptr;  ///< Of the newest link.
+
+    std::vector<Track> tracks{};     ///< One for each rail.
+    RailNumber main_rail = no_rail;  ///< The one that the session's link is on, or was last.
+    Generation lanes_granted = 0;
+    bool wants_lanes = false;
+    Time scouts_until{};
 
     Race::History history{};
     std::optional<Race> race{};
     std::vector<ConnectionId> connections{};
 };
+
+/// Each `down` is followed by one of the others.
+enum class RailNews { down, fine, lost };
 
 /// None of these may call back into the switchboard before it returns.
 class Wires : public Interface {
@@ -48,8 +58,11 @@ public:
     /// If it has, add_job() follows.
     virtual void inquire_about(const std::string& job) = 0;
     virtual std::error_code dial(ConnectionId id, const Route& route) = 0;
+    /// With the packet's filler.
     virtual std::error_code send(ConnectionId id, const Packet& packet) = 0;
     virtual void hang_up(ConnectionId id) = 0;
+    /// Whether the connection could stay without crowding out some peer's only link.
+    virtual bool can_spare_descriptor(ConnectionId id) = 0;
 
     // The component's part. A descriptor in the greeting goes with the next packet.
     virtual std::error_code greet(ConnectionId id, const Carrier& carrier, bool leads,
@@ -57,6 +70,7 @@ public:
     virtual std::error_code meet(ConnectionId id, const GreetingBytes& theirs) = 0;
     /// The connection is the peer's link now, and no longer the switchboard's.
     virtual void establish(ConnectionId id, const Peer& peer) = 0;
+    virtual void establish_lane(ConnectionId id, const Peer& peer, LaneName lane) = 0;
     virtual void give_up(const Peer& peer) = 0;
 
     // For counters and verbose output.
@@ -65,6 +79,7 @@ public:
     virtual void note_turned_away(const Peer* peer, const std::optional<Address>& source,
                                   const Outcome& outcome) = 0;
     virtual void note_foreign_source(const Peer& peer, const Address& source) = 0;
+    virtual void note_rail(const Peer& peer, const Rail& rail, RailNews news) = 0;
 };
 
 }  // namespace ferry::wireup

@@ -12,6 +12,8 @@ using Cause = Outcome::Cause;
 constexpr Duration stagger = 100ms;
 // A connected socket is given this long to finish before rivals start, since the peer may be busy.
 constexpr Duration head_start = 1s;
+// A route that drops large packets is tried with small ones, but only after the others have begun.
+constexpr Duration pause_before_narrowing = 3 * stagger;
 constexpr Duration first_backoff = 10ms;
 constexpr Duration longest_backoff = 1s;
 // A firewall refuses just as a dead process does. This outlasts the reload of one.
@@ -23,7 +25,7 @@ bool is_vacant(const Outcome& outcome) {
 
 // Trying again cannot help.
 bool is_final(const Outcome& outcome) {
-    return outcome.cause == Cause::refused && outcome.refusal != Refusal::superfluous;
+    return outcome.refusal == Refusal::component || outcome.refusal == Refusal::source;
 }
 
 // The peer is there, so a worse route would do no better.
@@ -91,18 +93,31 @@ void Race::failed(std::size_t runner, Outcome outcome, Time now) {
     Runner& failed = runners_[runner];
     failed.outcome = outcome;
     // A parked attempt is renewed at once: each answer to it shows that the peer still lives.
-    const Duration pause = outcome.cause == Cause::parked ? 0s : backoff(failed.failures);
+    Duration pause = outcome.cause == Cause::parked ? 0s : backoff(failed.failures);
+    if (outcome.refusal == Refusal::large_packets) {
+        failed.route.narrow = true;
+        pause = std::max(pause, pause_before_narrowing);
+    }
     failed.start = is_final(outcome) ? never : now + pause;
     ++failed.failures;
     if (!reached_peer(outcome)) bring_on_untried(runner, now);
 
-    const auto all = [&](bool (*holds)(const Outcome&)) {
-        return std::all_of(runners_.begin(), runners_.end(),
-                           [&](const Runner& each) { return holds(each.outcome); });
+    // An address may be dialed from several interfaces, of which only one leads there.
+    const auto leads_to_vacancy = [&](const Runner& one) {
+        return std::ranges::any_of(runners_, [&](const Runner& each) {
+            return is_vacant(each.outcome) && each.route.address == one.route.address;
+        });
     };
-    vacant_since_ = all(is_vacant) ? std::min(vacant_since_, now) : never;
+    vacant_since_ =
+        std::ranges::all_of(runners_, leads_to_vacancy) ? std::min(vacant_since_, now) : never;
+    const bool hopeless =
+        std::ranges::all_of(runners_, [](const Runner& each) { return is_final(each.outcome); });
     const bool dead = vacant_since_ <= now - refusals_that_mean_death();
-    if (dead || all(is_final)) deadline_ = now;
+    // No network mends a lack of descriptors, so it gets the time of one attempt to pass.
+    const bool starved = std::ranges::any_of(
+        runners_, [](const Runner& each) { return each.outcome.lacked_descriptors(); });
+    starved_since_ = starved ? std::min(starved_since_, now) : never;
+    if (dead || starved_since_ <= now - patience_.attempt() || hopeless) deadline_ = now;
 }
 
 Time Race::next_event() const noexcept {

@@ -33,6 +33,9 @@ struct Outcome {
 
     static Outcome of(std::error_code error) { return {Cause::system, error}; }
     static Outcome of(Refusal refusal) { return {Cause::refused, {}, refusal}; }
+    [[nodiscard]] bool lacked_descriptors() const noexcept {
+        return refusal == Refusal::descriptors || error == std::errc::too_many_files_open;
+    }
 
     Cause cause = Cause::untried;
     std::error_code error{};
@@ -83,7 +86,8 @@ private:
     Patience patience_;
     History history_;
     Time deadline_;
-    Time vacant_since_ = never;  // Since when nobody has been listening on any route.
+    Time vacant_since_ = never;   // Since when nobody has been listening on any route.
+    Time starved_since_ = never;  // Since when one end has had no descriptor for the other.
     std::minstd_rand jitter_;
 };
 

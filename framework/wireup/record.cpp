@@ -11,6 +11,15 @@
 namespace ferry::wireup {
 namespace {
 
+template <typename Codec, typename SomeAddress>
+void visit_details(Codec& codec, SomeAddress& entry) {
+    codec.field(entry.address.bytes);
+    codec.field(entry.kind);
+    codec.field(entry.prefix);
+    codec.field(entry.device);
+    codec.field(entry.speed);
+}
+
 // A string or a list is a one-byte count and then its elements.
 class Writer {
 public:
@@ -22,8 +31,7 @@ public:
     void field(const std::string& text) { list(text, UINT8_MAX); }
     void field(const PublishedAddress& entry) {
         field(std::uint8_t{entry.address.v6});
-        field(entry.address.bytes);
-        field(entry.kind);
+        visit_details(*this, entry);
     }
     template <typename List>
     void list(const List& entries, std::size_t limit) {
@@ -50,10 +58,10 @@ public:
     void field(PublishedAddress& entry) {
         std::uint8_t v6 = 0;
         field(v6);
-        field(entry.address.bytes);
-        field(entry.kind);
+        visit_details(*this, entry);
         entry.address.v6 = v6 != 0;
-        sound_ = sound_ && entry.kind <= Nic::Kind::loopback;
+        sound_ = sound_ && v6 <= 1 && entry.kind <= Nic::Kind::loopback &&
+                 entry.prefix <= entry.address.bits();
     }
     template <typename List>
     void list(List& entries, std::size_t limit) {
@@ -105,8 +113,10 @@ HostIdentity HostIdentity::here() {
 std::vector<PublishedAddress> addresses_to_publish(const std::vector<Nic>& nics) {
     std::vector<PublishedAddress> addresses;
     for (const Nic& nic : nics) {
-        const PublishedAddress entry{nic.subnet.address, nic.kind};
-        if (!nic.selected || std::count(addresses.begin(), addresses.end(), entry) > 0) continue;
+        const PublishedAddress entry{nic.subnet.address, nic.kind, std::uint8_t(nic.subnet.prefix),
+                                     nic.index, nic.speed};
+        const auto is_same = [&](const auto& each) { return each.address == entry.address; };
+        if (!nic.selected || std::ranges::any_of(addresses, is_same)) continue;
         // Loopback comes last in the list of NICs, and must not be crowded out by containers.
         addresses.insert(nic.kind == Nic::Kind::loopback && addresses.size() >= Record::most_entries
                              ? addresses.begin()

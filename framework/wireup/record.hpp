@@ -16,17 +16,18 @@ using SigningKey = std::array<std::uint8_t, 32>;
 /// Equal for two processes exactly when they share loopback and abstract sockets.
 struct HostIdentity {
     static HostIdentity here();
-    bool operator==(const HostIdentity&) const = default;
+    auto operator<=>(const HostIdentity&) const = default;
 
     std::string boot_id;
     std::uint64_t network_namespace = 0;
 };
 
 struct PublishedAddress {
-    bool operator==(const PublishedAddress&) const = default;
-
     Address address;
     Nic::Kind kind = Nic::Kind::network;
+    std::uint8_t prefix = 0;
+    std::uint32_t device = 0;  ///< The interface's index on its own host.
+    std::uint32_t speed = 0;
 };
 
 /// The selected addresses, each once, and no more than a record holds.

@@ -12,7 +12,8 @@ namespace {
 // A container host has a link-local address for each container, and each could be behind any NIC.
 constexpr std::size_t most_routes_per_carrier = 32;
 
-enum class Tier { loopback, shared_subnet, routed, bridge, link_local };
+// A detour leaves by another interface than the kernel would pick, in case that one is dead.
+enum class Tier { loopback, rail, shared_subnet, routed, detour, bridge, link_local };
 
 Tier tier_of(Nic::Kind kind, bool shares_subnet) {
     switch (kind) {
@@ -35,16 +36,17 @@ bool leads_here(const Address& address, const std::vector<Nic>& nics) {
            any_nic(nics, [&](const Nic& nic) { return nic.subnet.address == address; });
 }
 
-// The selected NICs from which to dial `address`. A null entry leaves the choice to the kernel.
+// The selected NICs from which to dial `address`, each once. A null entry leaves the choice to the
+// kernel.
 std::vector<const Nic*> departures(const Address& address, const std::vector<Nic>& nics) {
     std::vector<const Nic*> found;
     bool on_link = false;
     for (const Nic& nic : nics) {
         if (!nic.subnet.contains(address)) continue;
         on_link = true;
-        if (nic.selected) found.push_back(&nic);
+        const auto is_same = [&](const Nic* each) { return each->index == nic.index; };
+        if (nic.selected && std::ranges::none_of(found, is_same)) found.push_back(&nic);
     }
-    if (!found.empty() && !(address.v6 && address.is_link_local())) found.resize(1);
     const auto can_route = [&](const Nic& nic) {
         return nic.selected && nic.kind <= Nic::Kind::bridge && nic.subnet.address.v6 == address.v6;
     };
@@ -52,22 +54,53 @@ std::vector<const Nic*> departures(const Address& address, const std::vector<Nic
     return found;
 }
 
-std::vector<Route> network_routes(const Carrier& carrier, const std::vector<Nic>& nics,
-                                  const Record& peer, bool same_host) {
+using Ranked = std::vector<std::pair<Tier, Route>>;
+
+// Adds the routes to one address of the peer's, which `plain` leads to.
+void add_routes(Ranked& ranked, const Route& plain, Nic::Kind kind, const std::vector<Nic>& nics) {
     const bool filtered = any_nic(nics, [](const Nic& nic) { return !nic.selected; });
-    std::vector<std::pair<Tier, Route>> ranked;
-    for (const auto& [address, kind] : peer.addresses) {
-        if (!same_host && leads_here(address, nics)) continue;
-        for (const Nic* nic : departures(address, nics)) {
-            Route route{.carrier = carrier, .address = address, .port = peer.port};
-            if (nic != nullptr && address.is_link_local()) route.scope = nic->index;
-            if (nic != nullptr && filtered) route.source = nic->subnet.address;
-            ranked.emplace_back(tier_of(kind, nic != nullptr), std::move(route));
+    const bool scoped = plain.address.v6 && plain.address.is_link_local();
+    const std::vector<const Nic*> choices = departures(plain.address, nics);
+    for (const Nic* nic : choices) {
+        Route route = plain;
+        const bool detour = !scoped && nic != choices.front();
+        if (scoped) route.scope = nic->index;
+        if (detour) route.device = nic->index;
+        if (nic != nullptr && (filtered || detour)) route.source = nic->subnet.address;
+        const Tier tier = tier_of(kind, nic != nullptr);
+        ranked.emplace_back(detour ? std::max(tier, Tier::detour) : tier, std::move(route));
+    }
+}
+
+std::vector<Route> network_routes(const Carrier& carrier, const std::vector<Nic>& nics,
+                                  const Record& self, const Record& peer) {
+    const std::vector<Rail> rails = pair_rails(self, peer);
+    Ranked ranked;
+    for (const PublishedAddress& theirs : peer.addresses) {
+        if (self.host != peer.host && leads_here(theirs.address, nics)) continue;
+        const auto rail = std::find_if(rails.begin(), rails.end(), [&](const Rail& each) {
+            return each.theirs.device == theirs.device;
+        });
+        const auto number = rail == rails.end() ? no_rail : RailNumber(rail - rails.begin());
+        const std::size_t first = ranked.size();
+        add_routes(
+            ranked,
+            {.carrier = carrier, .address = theirs.address, .port = peer.port, .rail = number},
+            theirs.kind, nics);
+        if (number == no_rail || rail->theirs.address != theirs.address) continue;
+        const Route along = route_along(*rail, number, carrier, peer);
+        if (rail->routed || ranked.size() == first) {
+            ranked.emplace_back(Tier::detour, along);
+        } else {
+            ranked[first] = {Tier::rail, along};
         }
     }
-    std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) {
-        return std::pair(a.first, a.second.address.v6) < std::pair(b.first, b.second.address.v6);
-    });
+    const auto order = [](const auto& entry) {
+        return std::tuple(entry.first, entry.second.address.v6 && entry.first != Tier::rail,
+                          entry.second.rail);
+    };
+    std::stable_sort(ranked.begin(), ranked.end(),
+                     [&](const auto& a, const auto& b) { return order(a) < order(b); });
     std::vector<Route> routes;
     for (auto& [tier, route] : ranked) {
         if (routes.size() < most_routes_per_carrier) routes.push_back(std::move(route));
@@ -79,21 +112,29 @@ std::vector<Route> network_routes(const Carrier& carrier, const std::vector<Nic>
 
 std::string Route::text() const {
     if (carrier.reach == Reach::host) return fmt::format("@{}", socket_name);
-    if (!address.v6) return fmt::format("{}:{}", address.text(), port);
-    if (scope == 0) return fmt::format("[{}]:{}", address.text(), port);
+    const std::string from = source && source != address ? " from " + source->text() : "";
+    if (!address.v6) return fmt::format("{}:{}{}", address.text(), port, from);
+    if (scope == 0) return fmt::format("[{}]:{}{}", address.text(), port, from);
     return fmt::format("[{}%{}]:{}", address.text(), scope, port);
+}
+
+Route route_along(const Rail& rail, RailNumber number, const Carrier& carrier, const Record& peer) {
+    return {.carrier = carrier,
+            .address = rail.theirs.address,
+            .port = peer.port,
+            .source = rail.ours.address,
+            .rail = number};
 }
 
 std::vector<Route> rank_routes(const std::vector<Carrier>& carriers, const std::vector<Nic>& nics,
                                const Record& self, const Record& peer) {
-    const bool same_host = self.host == peer.host;
     std::vector<Route> routes;
     for (const Carrier& carrier : carriers) {
         if (!mca::contains(peer.components, carrier.name)) continue;
-        if (carrier.reach == Reach::host && same_host) {
+        if (carrier.reach == Reach::host && self.host == peer.host) {
             routes.push_back({.carrier = carrier, .socket_name = peer.socket_name});
         } else if (carrier.reach == Reach::network) {
-            const auto more = network_routes(carrier, nics, peer, same_host);
+            const auto more = network_routes(carrier, nics, self, peer);
             routes.insert(routes.end(), more.begin(), more.end());
         }
     }

@@ -1,7 +1,7 @@
 // Ranks the ways of reaching a peer, from its record and this host's addresses. No I/O.
 #pragma once
 
-#include "framework/wireup/record.hpp"
+#include "framework/wireup/rails.hpp"
 
 namespace ferry::wireup {
 
@@ -20,8 +20,13 @@ struct Route {
     Address address{};
     std::uint16_t port = 0;
     unsigned scope = 0;
-    std::optional<Address> source{};  ///< Set when filters leave the choice to us, not the kernel.
+    std::optional<Address> source{};  ///< Set where the kernel's choice would not do.
+    unsigned device = 0;  ///< The interface to leave by, whatever the routing table says.
+    RailNumber rail = no_rail;
+    bool narrow = false;  ///< Keeps to small packets, since large ones have been dropped.
 };
+
+Route route_along(const Rail& rail, RailNumber number, const Carrier& carrier, const Record& peer);
 
 /// Best first: by carrier, in the order given, and then by address.
 std::vector<Route> rank_routes(const std::vector<Carrier>& carriers, const std::vector<Nic>& nics,

@@ -9,30 +9,13 @@ namespace ferry::wireup {
 
 namespace {
 
-// Doubling, and not the hard limit at once: programs that use select() stay below 1,024 if they
-// can.
-bool raise_descriptor_limit() noexcept {
-    rlimit limit{};
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= limit.rlim_max) return false;
-    limit.rlim_cur = std::min(limit.rlim_cur * 2 + 1, limit.rlim_max);
-    return setrlimit(RLIMIT_NOFILE, &limit) == 0;
-}
+// Fits the smallest MTU that IPv6 allows, and so any tunnel that is worth using.
+constexpr int narrow_segment = 1200;
 
 }  // namespace
 
-Descriptor open_descriptor(const std::function<int()>& create) noexcept {
-    while (true) {
-        Descriptor descriptor = Descriptor::open(create);
-        if (descriptor || errno != EMFILE) return descriptor;
-        if (!raise_descriptor_limit()) {
-            errno = EMFILE;
-            return descriptor;
-        }
-    }
-}
-
 Descriptor open_socket(int family) noexcept {
-    return open_descriptor(
+    return Descriptor::open(
         [family] { return socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
 }
 
@@ -48,6 +31,12 @@ std::error_code start_connect(const Route& route, Descriptor& socket) noexcept {
     socket = open_socket(target.storage.ss_family);
     if (!socket) return last_error();
     if (!local) turn_on(socket, IPPROTO_TCP, TCP_NODELAY);
+    if (route.narrow)
+        setsockopt(socket.get(), IPPROTO_TCP, TCP_MAXSEG, &narrow_segment, sizeof narrow_segment);
+    if (route.device != 0 && setsockopt(socket.get(), SOL_SOCKET, SO_BINDTOIFINDEX, &route.device,
+                                        sizeof route.device) != 0) {
+        return last_error();
+    }
     if (route.source) {
         turn_on(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT);
         const SocketAddress source = route.source->with_port(0, route.scope);
@@ -62,6 +51,12 @@ std::error_code connect_result(const Descriptor& socket) noexcept {
     socklen_t size = sizeof error;
     if (getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size) != 0) return last_error();
     return {error, std::generic_category()};
+}
+
+bool is_far_below_limit(const Descriptor& descriptor) noexcept {
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return rlim_t(descriptor.get()) < limit.rlim_max / 2;
 }
 
 }  // namespace ferry::wireup

@@ -2,13 +2,20 @@
 // to admit, and which of them becomes the link. Events and the time go in, and actions come out
 // through Wires; it does no I/O and reads no clock. The progress thread runs it.
 //
-// switchboard_peers.cpp has the life of a peer, and switchboard_calls.cpp that of a connection.
+// switchboard_peers.cpp has the life of a peer, switchboard_calls.cpp that of a connection, and
+// switchboard_rails.cpp that of the rails to a peer that has several.
 #pragma once
 
 #include "framework/wireup/agenda.hpp"
 #include "framework/wireup/peer.hpp"
 
 namespace ferry::wireup {
+
+/// Whether a link that broke with this error had gone silent, and was not reset or hung up.
+inline bool is_stall(std::error_code error) noexcept {
+    return error == std::errc::timed_out || error == std::errc::host_unreachable ||
+           error == std::errc::network_unreachable;
+}
 
 class Switchboard {
 public:
@@ -37,6 +44,9 @@ public:
     void add_job(const std::string& job, std::uint32_t size, Time now);
     void connect(const Name& name, Time now);
     void link_broke(const Name& name, const Break& broke, Time now);
+    /// The peer is in use, so for a while its idle rails are worth dialing.
+    void scout(const Name& name, bool wants_lanes, Time now);
+    void lane_ended(const Name& name, LaneName lane, bool stalled, Time now);
     void session_ended(const Name& name, bool cleanly, Time now);
 
     /// Withdraws from all peers that have never been linked, except those `needed`.
@@ -47,8 +57,9 @@ public:
     // From the modex. An empty record means "not there yet".
     void on_record(const Name& name, Bytes record, Time now);
 
-    // From sockets. A Unix socket has no source address.
-    ConnectionId on_accepted(const std::optional<Address>& source, Time now);
+    // From sockets. A Unix socket has no source address. A connection that has taken the last
+    // descriptor is only told so.
+    ConnectionId on_accepted(const std::optional<Address>& source, bool took_the_last, Time now);
     void on_connected(ConnectionId id, Time now);
     /// How much to read from the connection at most; 0 if it is no longer the switchboard's.
     [[nodiscard]] std::size_t wanted(ConnectionId id) const;
@@ -70,9 +81,12 @@ private:
         Handshake handshake;
         Peer* peer = nullptr;
         const Carrier* carrier = nullptr;
-        std::optional<std::size_t> runner{};  // If this end dialed.
+        std::optional<Route> route{};         // If this end dialed.
+        std::optional<std::size_t> runner{};  // If that was in a race.
         std::optional<Address> source{};
+        Generation lane = 0;  // If it has been granted as one.
         bool told_to_wait = false;
+        bool took_the_last = false;
     };
 
     Peer& peer_named(const Name& name);
@@ -84,7 +98,16 @@ private:
     void attend(Peer& peer, Time now);
     [[nodiscard]] bool leads(const Peer& peer) const { return settings_.self.name < peer.name; }
 
-    void dial(Peer& peer, std::size_t runner, Time now);
+    Time attend_to_rails(Peer& peer, Time now);
+    void dial_rail(Peer& peer, RailNumber rail, Time now);
+    void on_rail_proven(Call& call, Time now);
+    void take_out_of_service(Peer& peer, RailNumber rail, bool stalled, Time now);
+    void settle_rail(Peer& peer, RailNumber rail, RailNews news);
+    void close_rails(Peer& peer, bool peer_is_lost, Time now);
+
+    void dial(Peer& peer, const Route& route, Purpose purpose, std::optional<std::size_t> runner,
+              Time now);
+    [[nodiscard]] std::uint16_t filler_for(const Peer& peer) const;
     void place(Call& call, Time now);
     void admit(Call& call, Time now);
     void on_proven(Call& call, Time now);

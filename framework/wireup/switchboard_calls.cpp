@@ -6,8 +6,12 @@
 namespace ferry::wireup {
 namespace {
 
+using namespace std::chrono_literals;
 using Cause = Outcome::Cause;
 using Event = Handshake::Event;
+
+// Filler is sent right behind its packet. This allows for losing it twice.
+constexpr Duration patience_with_filler = 1s;
 
 // What an end tells the other, so that the leader knows whether a new link is called for.
 Generation newest_dead(const Peer& peer) {
@@ -26,22 +30,37 @@ Refusal objection(const Peer& peer, const Carrier& carrier) {
 
 }  // namespace
 
-void Switchboard::dial(Peer& peer, std::size_t runner, Time now) {
-    const Route& route = peer.race->runners()[runner].route;
+void Switchboard::dial(Peer& peer, const Route& route, Purpose purpose,
+                       std::optional<std::size_t> runner, Time now) {
     const ConnectionId id = ++last_id_;
-    const auto handshake = Handshake::dialing(settings_.self, *peer.record, route.carrier.name);
-    const Call fresh{id, handshake, &peer, carrier_named(route.carrier.name), runner};
+    const auto handshake = Handshake::dialing(settings_.self, *peer.record, route.carrier.name,
+                                              {filler_for(peer), route.rail, purpose});
+    const Call fresh{id, handshake, &peer, carrier_named(route.carrier.name), route, runner};
     Call& call = calls_.emplace(id, fresh).first->second;
     peer.connections.push_back(id);
     call_agenda_.set(id, now + settings_.patience.attempt());
     if (const auto error = wires_.dial(id, route)) fail(call, Outcome::of(error), now);
 }
 
-ConnectionId Switchboard::on_accepted(const std::optional<Address>& source, Time now) {
+// TCP keeps to the smaller MTU of the two ends, so this end's is enough.
+std::uint16_t Switchboard::filler_for(const Peer& peer) const {
+    if (peer.record->host == settings_.self.host) return 0;
+    std::size_t largest = 0;
+    for (const Nic& nic : settings_.nics) {
+        if (nic.selected && nic.kind != Nic::Kind::loopback)
+            largest = std::max<std::size_t>(largest, nic.mtu);
+    }
+    return std::uint16_t(std::min(largest, most_filler));
+}
+
+ConnectionId Switchboard::on_accepted(const std::optional<Address>& source, bool took_the_last,
+                                      Time now) {
     if (strangers_.size() >= most_strangers) evict_stranger(now);
     const ConnectionId id = ++last_id_;
-    calls_.emplace(
-        id, Call{.id = id, .handshake = Handshake::accepting(settings_.self), .source = source});
+    calls_.emplace(id, Call{.id = id,
+                            .handshake = Handshake::accepting(settings_.self),
+                            .source = source,
+                            .took_the_last = took_the_last});
     strangers_.insert(id);
     call_agenda_.set(id, now + settings_.patience.attempt());
     return id;
@@ -55,7 +74,7 @@ bool Switchboard::evict_stranger(Time now) {
 
 void Switchboard::on_connected(ConnectionId id, Time now) {
     Call& call = calls_.at(id);
-    call.peer->race->connected(*call.runner, now);
+    if (call.runner) call.peer->race->connected(*call.runner, now);
     say(call, call.handshake.say_hello(), now);
 }
 
@@ -70,12 +89,18 @@ void Switchboard::on_bytes(ConnectionId id, Bytes bytes, Time now) {
         case Event::incomplete: return;
         case Event::impostor:
             // A blank packet tells a ferry that has dialed the wrong process so, and nothing more.
-            if (!call.runner && call.handshake.wanted() == sizeof(Packet)) wires_.send(id, {});
+            if (!call.route && call.handshake.wanted() == sizeof(Packet)) wires_.send(id, {});
             return fail(call, {Cause::impostor}, now);
-        case Event::hello: strangers_.erase(id); return place(call, now);
+        case Event::filler_follows:
+            strangers_.erase(id);
+            return call_agenda_.set(id, now + patience_with_filler);
+        case Event::hello:
+            strangers_.erase(id);
+            return call.took_the_last ? refuse(call, Refusal::descriptors, now) : place(call, now);
         case Event::wait:
             call.told_to_wait = true;
-            return call.peer->race->told_to_wait(*call.runner, now);
+            if (call.runner) call.peer->race->told_to_wait(*call.runner, now);
+            return;
         case Event::refused: return on_refused(call, now);
         case Event::proven: return on_proven(call, now);
         case Event::granted: return confirm(call, now);
@@ -119,6 +144,10 @@ void Switchboard::admit(Call& call, Time now) {
     if (const Refusal refusal = objection(peer, *call.carrier); refusal != Refusal::none) {
         return refuse(call, refusal, now);
     }
+    const bool needs_rail =
+        call.handshake.rail() != no_rail || call.handshake.purpose() != Purpose::link;
+    if (needs_rail && call.handshake.rail() >= peer.tracks.size())
+        return fail(call, {Cause::impostor}, now);
     if (call.source && !peer.record->publishes(*call.source)) {
         if (settings_.strict_source) return refuse(call, Refusal::source, now);
         wires_.note_foreign_source(peer, *call.source);
@@ -130,43 +159,53 @@ void Switchboard::admit(Call& call, Time now) {
 void Switchboard::on_proven(Call& call, Time now) {
     Peer& peer = *call.peer;
     call.told_to_wait = false;
-    if (call.runner) {
-        peer.race->answered(*call.runner);
-        peer.history.was_reached = true;
-    }
+    peer.history.was_reached |= call.route.has_value();
+    if (call.runner) peer.race->answered(*call.runner);
+    settle_rail(peer, call.handshake.rail(), RailNews::fine);
     if (const Refusal refusal = objection(peer, *call.carrier); refusal != Refusal::none) {
         return refuse(call, refusal, now);
     }
+    if (call.handshake.purpose() != Purpose::link) return on_rail_proven(call, now);
     const bool peer_lost_it = call.handshake.generation() >= peer.generation;
     if (leads(peer) && newest_dead(peer) != peer.generation && !peer_lost_it) {
         return refuse(call, Refusal::superfluous, now);
     }
-    if (call.runner && !say(call, call.handshake.say_proof(newest_dead(peer)), now)) return;
+    if (call.route && !say(call, call.handshake.say_proof(newest_dead(peer)), now)) return;
     if (leads(peer)) grant(call, now);
 }
 
 void Switchboard::on_refused(Call& call, Time now) {
     const Refusal refusal = call.handshake.refusal();
+    // While there is a link, an end is learnt from that, after all that was sent on it.
+    if (call.handshake.purpose() != Purpose::link) return fail(call, Outcome::of(refusal), now);
     if (refusal == Refusal::closed) return end(*call.peer, Peer::Ending::closed, now);
     if (refusal == Refusal::given_up) return end(*call.peer, Peer::Ending::given_up, now);
     fail(call, Outcome::of(refusal), now);
 }
 
 void Switchboard::grant(Call& call, Time now) {
-    commit_to(call, call.peer->generation + 1, now);
+    if (call.lane == 0) commit_to(call, call.peer->generation + 1, now);
     GreetingBytes greeting{};
     if (const auto error = wires_.greet(call.id, *call.carrier, true, greeting)) {
         return fail(call, Outcome::of(error), now);
     }
-    say(call, call.handshake.say_grant(call.peer->generation, greeting), now);
+    say(call,
+        call.lane == 0 ? call.handshake.say_grant(Purpose::link, call.peer->generation, greeting)
+                       : call.handshake.say_grant(Purpose::lane, call.lane, greeting),
+        now);
 }
 
 void Switchboard::confirm(Call& call, Time now) {
     if (leads(*call.peer)) return fail(call, {Cause::impostor}, now);
-    if (call.handshake.generation() <= call.peer->generation) {
+    const Generation generation = call.handshake.generation();
+    if (call.handshake.grants_lane()) {
+        if (call.handshake.purpose() == Purpose::link) return fail(call, {Cause::impostor}, now);
+        call.lane = call.peer->tracks[call.handshake.rail()].lane = generation;
+    } else if (generation > call.peer->generation) {
+        commit_to(call, generation, now);
+    } else {
         return refuse(call, Refusal::superfluous, now);
     }
-    commit_to(call, call.handshake.generation(), now);
     GreetingBytes greeting{};
     std::error_code error = wires_.greet(call.id, *call.carrier, false, greeting);
     if (!error) error = wires_.meet(call.id, call.handshake.greeting());
@@ -184,8 +223,8 @@ void Switchboard::on_confirmed(Call& call, Time now) {
     if (say(call, call.handshake.say_ready(), now)) establish(call, now);
 }
 
-// This connection is to be the next link. So the other end has lost any earlier one, though this
-// end may not have noticed; and should this connection fail too, the search goes on.
+// This connection is to be the next link. So the other end has lost or left any earlier one, though
+// this end may not have noticed; and should this connection fail too, the search goes on.
 void Switchboard::commit_to(Call& call, Generation generation, Time now) {
     Peer& peer = *call.peer;
     if (peer.granting != 0) fail(calls_.at(peer.granting), Outcome::of(Refusal::superfluous), now);
@@ -198,6 +237,15 @@ void Switchboard::commit_to(Call& call, Generation generation, Time now) {
 
 void Switchboard::establish(Call& call, Time now) {
     Peer& peer = *call.peer;
+    const RailNumber rail = call.handshake.rail();
+    settle_rail(peer, rail, RailNews::fine);
+    if (rail != no_rail) peer.tracks[rail].entered_service(now);
+    if (const Generation lane = std::exchange(call.lane, 0)) {
+        wires_.establish_lane(call.id, peer, {rail, lane});
+        return forget(call);
+    }
+    peer.carrier = call.carrier;
+    peer.main_rail = rail;
     wires_.establish(call.id, peer);
     forget(call);
     enter(peer, Peer::State::linked, now);
@@ -207,6 +255,7 @@ void Switchboard::expire(Call& call, Time now) {
     if (call.handshake.state() == Handshake::State::connecting) {
         return fail(call, {Cause::no_answer}, now);
     }
+    if (call.handshake.awaits_filler()) return refuse(call, Refusal::large_packets, now);
     fail(call, {call.told_to_wait ? Cause::parked : Cause::silent}, now);
 }
 
@@ -226,12 +275,12 @@ void Switchboard::refuse(Call& call, Refusal refusal, Time now) {
 }
 
 void Switchboard::fail(Call& call, const Outcome& outcome, Time now) {
-    if (call.runner) {
-        Race& race = *call.peer->race;
-        wires_.note_retry(*call.peer, race.runners()[*call.runner].route, outcome);
-        race.failed(*call.runner, outcome, now);
-    } else {
+    if (!call.route) {
         wires_.note_turned_away(call.peer, call.source, outcome);
+    } else {
+        wires_.note_retry(*call.peer, *call.route, outcome);
+        call.runner ? call.peer->race->failed(*call.runner, outcome, now)
+                    : call.peer->tracks[call.route->rail].dial_failed(now);
     }
     if (call.peer != nullptr) peer_agenda_.set(call.peer, now);
     wires_.hang_up(call.id);
@@ -243,6 +292,11 @@ void Switchboard::forget(Call& call) {
     if (call.peer != nullptr) {
         std::erase(call.peer->connections, id);
         if (call.peer->granting == id) call.peer->granting = 0;
+        if (call.route && !call.runner) call.peer->tracks[call.route->rail].dialing = false;
+        if (call.lane != 0) {
+            Generation& lane = call.peer->tracks[call.handshake.rail()].lane;
+            if (lane == call.lane) lane = 0;
+        }
     }
     strangers_.erase(id);
     unplaced_.erase(id);

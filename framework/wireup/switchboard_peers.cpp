@@ -19,6 +19,19 @@ constexpr Duration unanswered_lookup_pause = 5s;
 // A spawned job dials its parent within moments of the parent's learning of it.
 constexpr Duration inquiry_pause = 20ms;
 
+// Among the routes of each carrier.
+void put_barred_last(std::vector<Route>& routes, const std::vector<Track>& tracks, Time now) {
+    for (auto first = routes.begin(); first != routes.end();) {
+        const auto last = std::find_if(first, routes.end(), [&](const Route& route) {
+            return route.carrier.name != first->carrier.name;
+        });
+        std::stable_partition(first, last, [&](const Route& route) {
+            return route.rail == no_rail || !tracks[route.rail].is_barred(now);
+        });
+        first = last;
+    }
+}
+
 }  // namespace
 
 Switchboard::Switchboard(Settings settings, Wires& wires)
@@ -48,6 +61,7 @@ void Switchboard::link_broke(const Name& name, const Break& broke, Time now) {
     }
     peer.history.was_linked = true;
     peer.broke_with = broke.error;
+    take_out_of_service(peer, peer.main_rail, is_stall(broke.error), now);
     seek_link(peer, now);
 }
 
@@ -60,6 +74,7 @@ void Switchboard::session_ended(const Name& name, bool cleanly, Time now) {
 void Switchboard::close(const std::vector<Name>& needed, Time now) {
     closing_ = true;
     for (auto& [name, peer] : peers_) {
+        close_rails(peer, peer.state != State::linked, now);
         if (peer.state == State::linked || peer.state == State::ended || peer.history.was_linked)
             continue;
         peer.withdrawn = !std::ranges::binary_search(needed, name);
@@ -91,6 +106,8 @@ void Switchboard::on_record(const Name& name, Bytes record, Time now) {
         return end(peer, Ending::bad_record, now);
     }
     peer.next_lookup = never;
+    for (const Rail& rail : pair_rails(settings_.self, *peer.record))
+        peer.tracks.emplace_back(rail, settings_.patience);
     for (const ConnectionId id : std::vector(peer.connections)) admit(calls_.at(id), now);
     if (peer.state == State::fetching) seek_link(peer, now);
 }
@@ -137,6 +154,7 @@ void Switchboard::seek_link(Peer& peer, Time now) {
     std::erase_if(routes, [&](const Route& route) {
         return peer.needs_stream && route.carrier.reach != Reach::network;
     });
+    put_barred_last(routes, peer.tracks, now);
     if (routes.empty() && !may_dial_us(peer)) return end(peer, Ending::no_route, now);
     peer.race.emplace(routes, settings_.patience, peer.history, now, seeds_());
     enter(peer, State::dialing, now);
@@ -144,6 +162,8 @@ void Switchboard::seek_link(Peer& peer, Time now) {
 
 // The one place where a peer's state changes.
 void Switchboard::enter(Peer& peer, State state, Time now) {
+    if (state == State::ended)
+        close_rails(peer, peer.ending != Ending::closed || peer.state != State::linked, now);
     peer.state = state;
     if (state == State::linked) {
         peer.linked_at = now;
@@ -151,7 +171,8 @@ void Switchboard::enter(Peer& peer, State state, Time now) {
     }
     if (state == State::linked || state == State::ended) {
         peer.race.reset();
-        // Inbound calls may stay: one could be the peer's answer to a break that is news here.
+        // Inbound calls may stay: one could be the peer's answer to a break that is news here. So
+        // may scouts.
         for (const ConnectionId id : std::vector(peer.connections)) {
             Call& call = calls_.at(id);
             if (!call.runner && state == State::linked) continue;
@@ -190,9 +211,11 @@ void Switchboard::attend(Peer& peer, Time now) {
         if (peer.race->is_lost(now))
             return end(peer, peer.race->runners().empty() ? Ending::no_route : Ending::no_link,
                        now);
-        while (const auto runner = peer.race->start_next(now)) dial(peer, *runner, now);
+        while (const auto runner = peer.race->start_next(now))
+            dial(peer, peer.race->runners()[*runner].route, Purpose::link, runner, now);
         next = peer.race->next_event();
     }
+    if (peer.state == State::linked) next = attend_to_rails(peer, now);
     peer_agenda_.set(&peer, next);
 }
 

@@ -30,33 +30,45 @@ Wireup::Wireup(Surroundings surroundings, Switchboard::Settings settings,
         listeners_.try_emplace(number, std::move(socket), around_.loop, on_ready)
             .first->second.ready.when_readable(number);
     }
+    keep_a_reserve();
 }
 
 void Wireup::accept_from(Socket& listener) {
     listener.ready.when_readable(listener.descriptor.get());
+    bool accepted = false;
     for (int turn = 0; turn < accepts_per_turn; ++turn) {
         SocketAddress source;
-        Descriptor socket = open_descriptor([&] {
+        Descriptor socket = Descriptor::open([&] {
             return accept4(listener.descriptor.get(), source.get(), &source.size,
                            SOCK_NONBLOCK | SOCK_CLOEXEC);
         });
         const std::error_code error = socket ? std::error_code() : last_error();
         if (socket) {
             const ConnectionId id =
-                switchboard_.on_accepted(Address::of(source.get()), Clock::now());
+                switchboard_.on_accepted(Address::of(source.get()), !keep_a_reserve(), now());
             track(id, std::move(socket));
             serve(id);
-        } else if (!is_shortage(error.value()) || turn > 0) {
+            accepted = true;
+        } else if (!is_shortage(error.value()) || accepted) {
             break;  // A shortage is reported even when nobody is waiting. The next turn will tell.
-        } else if (!switchboard_.evict_stranger(Clock::now())) {
-            if (!std::exchange(reported_shortage_, true)) {
-                around_.log.say(help::render("cannot-accept", {{"error", describe(error)}}));
-            }
+        } else if (!make_room_to_accept(error)) {
             listener.ready.after(rest_without_descriptors);
             break;
         }
     }
     settle();
+}
+
+bool Wireup::keep_a_reserve() {
+    if (!reserve_) reserve_ = open_socket(AF_UNIX);
+    return bool(reserve_);
+}
+
+bool Wireup::make_room_to_accept(std::error_code error) {
+    if (switchboard_.evict_stranger(now())) return true;
+    if (!std::exchange(reported_shortage_, true))
+        around_.log.say(help::render("cannot-accept", {{"error", describe(error)}}));
+    return bool(std::exchange(reserve_, {}));
 }
 
 Wireup::Connection& Wireup::track(ConnectionId id, Descriptor socket) {
@@ -70,37 +82,35 @@ Wireup::Connection& Wireup::track(ConnectionId id, Descriptor socket) {
 void Wireup::serve(ConnectionId id) {
     if (Connection& connection = connections_.at(id); std::exchange(connection.connecting, false)) {
         if (const auto error = connect_result(connection.descriptor)) {
-            return switchboard_.on_closed(id, error, Clock::now());
+            return switchboard_.on_closed(id, error, now());
         }
-        switchboard_.on_connected(id, Clock::now());
+        switchboard_.on_connected(id, now());
     }
     while (const std::size_t wanted = switchboard_.wanted(id)) {
         Connection& connection = connections_.at(id);
-        std::array<std::byte, sizeof(Packet)> buffer{};
+        std::array<std::byte, most_filler> buffer;  // Not zeroed: only what is filled in is used.
         Received received = receive_some(connection.descriptor, std::span(buffer).first(wanted));
         if (received.error == std::errc::resource_unavailable_try_again) {
             return connection.ready.when_readable(connection.descriptor.get());
         }
         if (received.error || received.size == 0) {
-            return switchboard_.on_closed(id, received.error, Clock::now());
+            return switchboard_.on_closed(id, received.error, now());
         }
         if (received.passed) connection.passed = std::move(received.passed);
-        switchboard_.on_bytes(id, std::span(buffer).first(received.size), Clock::now());
+        switchboard_.on_bytes(id, std::span(buffer).first(received.size), now());
     }
 }
 
 void Wireup::settle() {
-    const Time now = Clock::now();
-    switchboard_.on_time(now);
+    keep_a_reserve();
+    switchboard_.on_time(now());
     if (!told_settled_ && switchboard_.is_settled()) {
         told_settled_ = true;
         around_.tell({{}, News::Settled{}});
     }
-    if (const Time next = switchboard_.next_event(); next != never) {
-        timer_.after(next - now);
-    } else {
-        timer_.cancel();
-    }
+    const Time next = switchboard_.next_event();
+    const Duration sleep = clock_.sleep_until(next, now());
+    next == never ? timer_.cancel() : timer_.after(sleep);
 }
 
 std::error_code Wireup::dial(ConnectionId id, const Route& route) {
@@ -114,8 +124,14 @@ std::error_code Wireup::dial(ConnectionId id, const Route& route) {
 
 std::error_code Wireup::send(ConnectionId id, const Packet& packet) {
     Connection& connection = connections_.at(id);
-    return send_whole(connection.descriptor, bytes_of(packet),
-                      std::exchange(connection.to_pass, {}));
+    const std::error_code error =
+        send_whole(connection.descriptor, bytes_of(packet), std::exchange(connection.to_pass, {}));
+    if (error || packet.filler == 0) return error;
+    return send_whole(connection.descriptor, std::vector<std::byte>(packet.filler), {});
+}
+
+bool Wireup::can_spare_descriptor(ConnectionId id) {
+    return is_far_below_limit(connections_.at(id).descriptor);
 }
 
 std::error_code Wireup::greet(ConnectionId id, const Carrier& carrier, bool leads,
@@ -139,22 +155,32 @@ std::error_code Wireup::meet(ConnectionId id, const GreetingBytes& theirs) {
 }
 
 void Wireup::establish(ConnectionId id, const Peer& peer) {
-    Connection& connection = connections_.at(id);
-    const std::string& component = connection.candidate->name();
+    const std::string& component = connections_.at(id).candidate->name();
     around_.log.detail(help::render(
         "linked", {{"peer", who(peer)}, {"component", component}, {"number", peer.generation}}));
+    around_.tell({peer.name, News::Linked{finish(id), peer.generation, component.c_str(), who(peer),
+                                          peer.tracks.size(), peer.main_rail}});
+}
+
+void Wireup::establish_lane(ConnectionId id, const Peer& peer, LaneName lane) {
+    around_.log.detail(help::render(
+        "lane-made",
+        {{"peer", who(peer)}, {"address", peer.tracks[lane.rail].rail.theirs.address.text()}}));
+    around_.tell({peer.name, News::LaneMade{finish(id), lane}});
+}
+
+Link Wireup::finish(ConnectionId id) {
+    const auto taken = connections_.extract(id);
+    Connection& connection = taken.mapped();
     connection.ready.cancel();
-    Link link = connection.joint->finish(std::move(connection.descriptor));
-    around_.tell(
-        {peer.name, News::Linked{std::move(link), peer.generation, component.c_str(), who(peer)}});
-    connections_.erase(id);
+    return connection.joint->finish(std::move(connection.descriptor));
 }
 
 void Wireup::give_up(const Peer& peer) {
     const Status status = peer.ending == Peer::Ending::closed ? FERRY_CLOSED
                           : peer.history.was_linked           ? FERRY_PEER_LOST
                                                               : FERRY_UNREACHABLE;
-    help::Text why = diagnose(peer, switchboard_.settings(), around_.selection, Clock::now());
+    help::Text why = diagnose(peer, switchboard_.settings(), around_.selection, now());
     around_.tell({peer.name, News::Ended{status, std::move(why)}});
 }
 

@@ -5,8 +5,10 @@
 
 #include "framework/core/log.hpp"
 #include "framework/mca/components.hpp"
+#include "framework/wireup/lost_rails.hpp"
 #include "framework/wireup/news.hpp"
 #include "framework/wireup/switchboard.hpp"
+#include "framework/wireup/waking_clock.hpp"
 #include "progress/loop.hpp"
 
 namespace ferry::wireup {
@@ -29,7 +31,7 @@ public:
     /// Gives the switchboard an event: `event(switchboard, now)`.
     template <typename Event>
     void feed(Event event) {
-        event(switchboard_, Clock::now());
+        event(switchboard_, now());
         settle();
     }
 
@@ -61,16 +63,25 @@ private:
     std::error_code dial(ConnectionId id, const Route& route) override;
     std::error_code send(ConnectionId id, const Packet& packet) override;
     void hang_up(ConnectionId id) override { connections_.erase(id); }
+    bool can_spare_descriptor(ConnectionId id) override;
     std::error_code greet(ConnectionId id, const Carrier& carrier, bool leads,
                           GreetingBytes& mine) override;
     std::error_code meet(ConnectionId id, const GreetingBytes& theirs) override;
     void establish(ConnectionId id, const Peer& peer) override;
+    void establish_lane(ConnectionId id, const Peer& peer, LaneName lane) override;
     void give_up(const Peer& peer) override;
     void note_retry(const Peer& peer, const Route& route, const Outcome& outcome) override;
     void note_turned_away(const Peer* peer, const std::optional<Address>& source,
                           const Outcome& outcome) override;
     void note_foreign_source(const Peer& peer, const Address& source) override;
+    void note_rail(const Peer& peer, const Rail& rail, RailNews news) override {
+        lost_rails_.note(peer, rail, news);
+    }
 
+    Time now() noexcept { return clock_.now(Clock::now()); }
+    bool keep_a_reserve();
+    bool make_room_to_accept(std::error_code error);
+    Link finish(ConnectionId id);
     void accept_from(Socket& listener);
     Connection& track(ConnectionId id, Descriptor socket);
     void serve(ConnectionId id);
@@ -79,6 +90,9 @@ private:
 
     Surroundings around_;
     Switchboard switchboard_;
+    LostRails lost_rails_{switchboard_.settings(), around_.log};
+    WakingClock clock_;
+    Descriptor reserve_;  // Given up when no other is left, so that a peer can be told of that.
     std::map<int, Socket> listeners_;
     std::map<ConnectionId, Connection> connections_;
     progress::Event timer_;

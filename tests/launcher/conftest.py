@@ -3,22 +3,8 @@ from launch import MPIRUN, mca, run
 
 
 @pytest.fixture
-def ring(build):
-    return build / "tools/ferry-ring"
-
-
-@pytest.fixture
 def ferry_info(build):
     return build / "tools/ferry-info"
-
-
-@pytest.fixture(scope="session")
-def prefix(build, tmp_path_factory):
-    """An installation that has been moved away from where it was meant to be."""
-    stage = tmp_path_factory.mktemp("stage")
-    done = run("meson", "install", "-C", build, "--no-rebuild", "--destdir", stage)
-    assert done.returncode == 0, done.stdout
-    return next(stage.rglob("bin")).parent.rename(tmp_path_factory.mktemp("moved") / "any prefix")
 
 
 @pytest.fixture

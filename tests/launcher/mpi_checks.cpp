@@ -240,6 +240,22 @@ void huge() {
     REQUIRE(std::all_of(words.begin(), words.end(), [&](long word) { return word == ++expected; }));
 }
 
+// Checked messages between all ranks, until the file $FERRY_TEST_STOP exists.
+void traffic() {
+    for (int rounds = 1, stop = 0; stop == 0; ++rounds) {
+        for (int step = 1; step < size; ++step) {
+            for (const std::size_t bytes : {8U, 60'000U, 2'000'001U})
+                shift(MPI_COMM_WORLD, (rank + step) % size, (rank + size - step) % size,
+                      rounds % 100, bytes);
+        }
+        std::printf("rank %d: pid=%d rounds=%d \n", rank, getpid(), rounds);
+        std::fflush(stdout);
+        usleep(20'000);  // Other tests share the machine.
+        stop = access(std::getenv("FERRY_TEST_STOP"), F_OK) == 0 ? 1 : 0;
+        MPI_Bcast(&stop, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    }
+}
+
 // Rank 1 becomes another program. So its links end, and the launcher sees nothing wrong.
 void vanish() {
     shift(MPI_COMM_WORLD, next, previous, 0, 8);
@@ -271,7 +287,7 @@ int main(int argc, char** argv) {
         {"windows", windows}, {"dynamic", dynamic_window},
         {"threads", threads}, {"spawn", spawn},
         {"overlap", overlap}, {"huge", huge},
-        {"vanish", vanish}};
+        {"vanish", vanish},   {"traffic", traffic}};
     for (const std::string& name : names) {
         checks.at(name)();
         MPI_Barrier(MPI_COMM_WORLD);

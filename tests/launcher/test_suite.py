@@ -8,11 +8,6 @@ import pytest
 from launch import COMPONENTS, MPIRUN, ON_LOOPBACK, counters, mca, mpirun, needs_namespace, run
 
 
-@pytest.fixture
-def suite(build):
-    return build / "tools/ferry-suite"
-
-
 def expect_pass(done):
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
     assert done.stdout.count("All tests passed") == 1

@@ -84,7 +84,7 @@ TEST_CASE("a network that is filtered out is not dialed and the source is pinned
     std::vector ours{nic("10.1.0.1/24"), nic("10.2.0.1/24")};
     ours[0].selected = false;
     const auto ranked = routes(ours, {nic("10.1.0.2/24"), nic("10.2.0.2/24")});
-    REQUIRE(texts(ranked) == Texts{"10.2.0.2:9"});
+    REQUIRE(texts(ranked) == Texts{"10.2.0.2:9 from 10.2.0.1"});
     CHECK(ranked[0].source == ours[1].subnet.address);
 }
 

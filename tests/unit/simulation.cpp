@@ -103,6 +103,7 @@ public:
     }
     [[nodiscard]] int descriptor() const noexcept override { return -1; }
     Health health() noexcept override { return Health::idle; }
+    [[nodiscard]] std::chrono::microseconds round_trip() const noexcept override { return {}; }
 
 private:
     Network& network_;
@@ -171,7 +172,7 @@ private:
             ++network_.activity;
             if (dialed) return board_.on_connected(end.id, network_.now);
             const auto source = settings_of(peer_.rank, network_.scenario).nics[0].subnet.address;
-            end.id = board_.on_accepted(source, network_.now);
+            end.id = board_.on_accepted(source, false, network_.now);
             by_id_[end.id] = &connection;
         }
         if (end.owner != Owner::switchboard) return;
@@ -274,6 +275,11 @@ private:
         links_.emplace_back(peer.generation,
                             std::make_unique<SimulatedStream>(network_, *by_id_.at(id), rank_));
     }
+    bool can_spare_descriptor(ConnectionId /*id*/) override { return true; }
+    void establish_lane(ConnectionId id, const wireup::Peer&, wireup::LaneName) override {
+        hang_up(id);
+    }
+    void note_rail(const wireup::Peer&, const wireup::Rail&, wireup::RailNews) override {}
     void give_up(const wireup::Peer& /*peer*/) override { network_.outcome.gave_up = true; }
     void note_retry(const wireup::Peer&, const wireup::Route&, const wireup::Outcome&) override {}
     void note_turned_away(const wireup::Peer*, const std::optional<wireup::Address>&,

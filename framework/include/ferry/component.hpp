@@ -18,12 +18,13 @@
 namespace ferry {
 
 /// Changes whenever anything in this header does. A plugin built with another value is skipped.
-inline constexpr std::uint32_t component_abi = 1;
+inline constexpr std::uint32_t component_abi = 2;
 
 /// Owns a file descriptor, and closes it in the child of a fork.
 class FERRY_API Descriptor {
 public:
     /// Owns what `create` returns, with no fork in between. On -1 it is empty, and errno is kept.
+    /// If the soft limit on descriptors is in the way, it is raised and `create` runs again.
     static Descriptor open(const std::function<int()>& create) noexcept;
 
     Descriptor() = default;
@@ -120,7 +121,7 @@ private:
     const bool& takes_messages_;
 };
 
-/// A channel's lane for one-sided operations, which the framework turns into ordered notes. Notes
+/// A channel's part in one-sided operations, which the framework turns into ordered notes. Notes
 /// are received even while messages cannot be.
 class Transfers : public Interface {
 public:
@@ -191,6 +192,8 @@ public:
     enum class Health { idle, delivering, stalled };
     /// Asked about once a second after a write, until the answer is `idle`.
     virtual Health health() noexcept = 0;
+    /// With nothing queued on the way.
+    [[nodiscard]] virtual std::chrono::microseconds round_trip() const noexcept = 0;
 };
 
 /// A component of Reach::network makes streams; the others make channels. Null: out of memory.

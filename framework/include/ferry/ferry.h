@@ -147,6 +147,8 @@ typedef struct ferry_counters {
     uint64_t retries;         /* Connection attempts that failed. */
     uint64_t resumes;         /* Times the session moved to a new link. */
     uint64_t refused;         /* Inbound connections in this peer's name that were turned away. */
+    uint64_t extra_links;     /* Links that were made for striping, beside the session's own, */
+    uint64_t striped_bytes;   /* and how many of `operation_bytes` were given to them. */
 } ferry_counters;
 
 FERRY_API void ferry_endpoint_counters(ferry_endpoint* endpoint, ferry_counters* counters);

@@ -1,0 +1,61 @@
+// What each link to a peer delivers, and so which of them should carry the next chunk of a large
+// transfer. It does no I/O and reads no clock.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "framework/wireup/name.hpp"
+
+namespace ferry::session {
+
+using Seconds = std::chrono::duration<double>;
+
+/// Measures one link in one direction, from when chunks are ordered and when they are answered.
+class Gauge {
+public:
+    /// The link is another one now. What is outstanding has moved to it.
+    void reset(Seconds round_trip, wireup::Time now) noexcept;
+    void ordered(std::uint64_t size, wireup::Time now) noexcept;
+    /// Returns how long the link took over these bytes.
+    Seconds answered(std::uint64_t size, wireup::Time now) noexcept;
+
+    /// A link that is new, or has long been passed over, is measured with filler. No transfer waits
+    /// for that, however slow the link turns out to be. Returns how much to order now, if any.
+    std::uint64_t begin_trial() noexcept;
+    /// Another link has been at work for so long.
+    void pass_over(Seconds time) noexcept;
+
+    [[nodiscard]] bool is_known() const noexcept { return bytes_ > 0 && trial_left_ == 0; }
+    [[nodiscard]] std::uint64_t outstanding() const noexcept { return outstanding_; }
+    [[nodiscard]] double round_trip() const noexcept { return round_trip_.count(); }
+    // These need is_known().
+    [[nodiscard]] double rate() const noexcept { return bytes_ / time_.count(); }
+    /// How much to have outstanding at most.
+    [[nodiscard]] double window() const noexcept;
+
+private:
+    Seconds round_trip_{};
+    std::uint64_t outstanding_ = 0;
+    wireup::Time busy_since_{};
+    bool was_idle_ = true;  // Until then, so the next answer includes a round trip.
+    std::uint64_t trial_left_ = 0;
+    double bytes_ = 0;  // These two fade together.
+    Seconds time_{};
+    Seconds passed_over_{};
+};
+
+struct Bidder {
+    const Gauge* gauge;
+    bool has_room;
+};
+struct Award {
+    std::size_t bidder;
+    std::uint64_t size;
+};
+
+/// Who takes how much of `remaining` next. Nobody, if it is better to wait. While no link has been
+/// measured, the first one carries everything.
+std::optional<Award> award_chunk(std::span<const Bidder> bidders, std::uint64_t remaining) noexcept;
+
+}  // namespace ferry::session

@@ -1,0 +1,53 @@
+#include "framework/wireup/lost_rails.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "framework/wireup/diagnosis.hpp"
+#include "framework/wireup/socket.hpp"
+
+namespace ferry::wireup {
+namespace {
+
+// Empty if another rank has it.
+Descriptor take_the_floor(const std::string& job, std::uint32_t device) {
+    const SocketAddress name = SocketAddress::unix_abstract(
+        fmt::format("ferry-outage-{:x}-{}", std::hash<std::string>()(job), device));
+    Descriptor socket = open_socket(AF_UNIX);
+    if (socket && bind(socket.get(), name.get(), name.size) != 0) return {};
+    return socket;
+}
+
+}  // namespace
+
+void LostRails::note(const Peer& peer, const Rail& rail, RailNews news) {
+    const std::uint32_t device = rail.ours.device;
+    const auto nic = std::find_if(settings_.nics.begin(), settings_.nics.end(),
+                                  [&](const Nic& each) { return each.index == device; });
+    const auto text = [&] {
+        return help::render("rail-lost", {{"peer", describe(peer, settings_.self.name)},
+                                          {"nic", nic->name},
+                                          {"ours", rail.ours.address.text()},
+                                          {"theirs", rail.theirs.address.text()}});
+    };
+    if (peer.record->host < settings_.self.host) {  // The other host speaks for both.
+        if (news == RailNews::lost) log_.detail(text());
+        return;
+    }
+    Outage& outage = outages_[device];
+    switch (news) {
+        case RailNews::down:
+            if (!outage.floor) outage.floor = take_the_floor(settings_.self.name.job, device);
+            ++outage.peers;
+            return;
+        case RailNews::fine:
+            if (--outage.peers == 0) outages_.erase(device);
+            return;
+        case RailNews::lost:
+            const bool speaks = outage.floor && !std::exchange(outage.said, true);
+            return speaks ? log_.say(text()) : log_.detail(text());
+    }
+}
+
+}  // namespace ferry::wireup

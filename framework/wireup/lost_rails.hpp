@@ -1,0 +1,33 @@
+// Says that a rail is lost: once for an interface, however many ranks and peers were using it. Runs
+// on the progress thread.
+#pragma once
+
+#include <map>
+
+#include "framework/core/log.hpp"
+#include "framework/wireup/switchboard.hpp"
+
+namespace ferry::wireup {
+
+class LostRails {
+public:
+    LostRails(const Switchboard::Settings& settings, core::Log& log)
+        : settings_(settings), log_(log) {}
+
+    void note(const Peer& peer, const Rail& rail, RailNews news);
+
+private:
+    /// The ranks of a host that see an outage each try to bind one abstract socket name, and the
+    /// one that gets it speaks for them all.
+    struct Outage {
+        unsigned peers = 0;
+        Descriptor floor;
+        bool said = false;
+    };
+
+    const Switchboard::Settings& settings_;
+    core::Log& log_;
+    std::map<std::uint32_t, Outage> outages_;  // By interface.
+};
+
+}  // namespace ferry::wireup

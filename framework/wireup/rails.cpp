@@ -1,0 +1,67 @@
+#include "framework/wireup/rails.hpp"
+
+#include <algorithm>
+
+namespace ferry::wireup {
+namespace {
+
+bool share_a_subnet(const PublishedAddress& a, const PublishedAddress& b) {
+    return Subnet{a.address, a.prefix}.contains(b.address) &&
+           Subnet{b.address, b.prefix}.contains(a.address);
+}
+
+// A container bridge, or a tunnel with an address to itself, leads over a NIC that is counted
+// already.
+bool is_routable(const PublishedAddress& entry) {
+    return entry.kind == Nic::Kind::network && entry.prefix < entry.address.bits();
+}
+
+std::vector<PublishedAddress> usable_addresses(const Record& owner, const Record& other) {
+    std::vector<PublishedAddress> usable;
+    for (const PublishedAddress& entry : owner.addresses) {
+        if (entry.kind <= Nic::Kind::bridge && !other.publishes(entry.address))
+            usable.push_back(entry);
+    }
+    return usable;
+}
+
+std::vector<Rail> pair_as_leader(const Record& self, const Record& peer) {
+    const std::vector<PublishedAddress> own = usable_addresses(self, peer);
+    const std::vector<PublishedAddress> others = usable_addresses(peer, self);
+    std::vector<Rail> rails;
+    const auto offer = [&](const Rail& fresh) {
+        const auto clashes = [&](const Rail& rail) {
+            return rail.ours.device == fresh.ours.device ||
+                   rail.theirs.device == fresh.theirs.device;
+        };
+        if (std::none_of(rails.begin(), rails.end(), clashes)) rails.push_back(fresh);
+    };
+    for (const PublishedAddress& ours : own) {
+        for (const PublishedAddress& theirs : others) {
+            if (share_a_subnet(ours, theirs)) offer({ours, theirs, false});
+        }
+    }
+    for (const PublishedAddress& ours : own) {
+        for (const PublishedAddress& theirs : others) {
+            if (is_routable(ours) && is_routable(theirs) && ours.address.v6 == theirs.address.v6)
+                offer({ours, theirs, true});
+        }
+    }
+    std::stable_sort(rails.begin(), rails.end(), [](const Rail& a, const Rail& b) {
+        return std::min(a.ours.speed, a.theirs.speed) > std::min(b.ours.speed, b.theirs.speed);
+    });
+    rails.resize(rails.size() < 2 ? 0 : std::min(rails.size(), most_rails));
+    return rails;
+}
+
+}  // namespace
+
+std::vector<Rail> pair_rails(const Record& self, const Record& peer) {
+    if (self.host == peer.host) return {};
+    if (self.name < peer.name) return pair_as_leader(self, peer);
+    std::vector<Rail> rails = pair_as_leader(peer, self);  // NOLINT(*-suspicious-call-argument)
+    for (Rail& rail : rails) std::swap(rail.ours, rail.theirs);
+    return rails;
+}
+
+}  // namespace ferry::wireup

@@ -1,0 +1,19 @@
+// The separate ways between two hosts. Both ends work out the same list from the two records, so a
+// number is enough to name one. No I/O.
+#pragma once
+
+#include "framework/wireup/record.hpp"
+
+namespace ferry::wireup {
+
+/// An interface at each end that no other rail uses.
+struct Rail {
+    PublishedAddress ours;
+    PublishedAddress theirs;
+    bool routed;  ///< They share no subnet, and were paired only because both were left over.
+};
+
+/// Fastest first. Empty unless there are two or more.
+std::vector<Rail> pair_rails(const Record& self, const Record& peer);
+
+}  // namespace ferry::wireup

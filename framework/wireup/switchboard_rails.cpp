@@ -1,0 +1,102 @@
+// The life of the rails to a peer that has several: lanes for its large transfers, the way back to
+// a better rail, and noticing that one is lost. None of it can end the peer.
+#include "framework/wireup/switchboard.hpp"
+
+namespace ferry::wireup {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The data path asks each second while it uses the peer. So an idle peer costs no dials.
+constexpr Duration scouting_spell = 3s;
+// A rail that was only reset has been proven again long before this.
+constexpr Duration outage_worth_a_word = 1s;
+
+}  // namespace
+
+void Switchboard::scout(const Name& name, bool wants_lanes, Time now) {
+    Peer& peer = peer_named(name);
+    peer.wants_lanes |= wants_lanes;
+    peer.scouts_until = now + scouting_spell;
+    peer_agenda_.set(&peer, now);
+}
+
+void Switchboard::lane_ended(const Name& name, LaneName lane, bool stalled, Time now) {
+    Peer& peer = peer_named(name);
+    if (peer.state == Peer::State::ended || peer.tracks.at(lane.rail).lane != lane.number) return;
+    peer.tracks[lane.rail].lane = 0;
+    if (lane.rail != peer.main_rail) take_out_of_service(peer, lane.rail, stalled, now);
+    peer_agenda_.set(&peer, now);
+}
+
+void Switchboard::take_out_of_service(Peer& peer, RailNumber rail, bool stalled, Time now) {
+    if (rail == no_rail || closing_) return;
+    Track& track = peer.tracks[rail];
+    if (!track.is_down()) wires_.note_rail(peer, track.rail, RailNews::down);
+    track.left_service(stalled, now);
+    if (track.lane != 0) settle_rail(peer, rail, RailNews::fine);  // That lane's own end will tell.
+}
+
+void Switchboard::settle_rail(Peer& peer, RailNumber rail, RailNews news) {
+    if (rail == no_rail || !peer.tracks[rail].is_down()) return;
+    peer.tracks[rail].settle();
+    wires_.note_rail(peer, peer.tracks[rail].rail, news);
+}
+
+// No more will be learnt of them. A peer that is lost as a whole has a message of its own.
+void Switchboard::close_rails(Peer& peer, bool peer_is_lost, Time now) {
+    for (RailNumber rail = 0; rail < RailNumber(peer.tracks.size()); ++rail) {
+        const bool lost =
+            !peer_is_lost && peer.tracks[rail].down_since() <= now - outage_worth_a_word;
+        settle_rail(peer, rail, lost ? RailNews::lost : RailNews::fine);
+    }
+}
+
+// For a linked peer. Returns when to come back.
+Time Switchboard::attend_to_rails(Peer& peer, Time now) {
+    Time next = never;
+    for (RailNumber rail = 0; rail < RailNumber(peer.tracks.size()) && !closing_; ++rail) {
+        const Track& track = peer.tracks[rail];
+        if (track.is_down()) {
+            const Time lost_at = track.down_since() + settings_.patience.deadline;
+            now >= lost_at ? settle_rail(peer, rail, RailNews::lost)
+                           : void(next = std::min(next, lost_at));
+        }
+        const bool is_of_use =
+            now < peer.scouts_until && (peer.wants_lanes || rail < peer.main_rail);
+        const bool is_free = rail != peer.main_rail && track.lane == 0 && !track.dialing;
+        if (!is_free || !(is_of_use || track.is_down())) continue;
+        if (now >= track.next_dial()) dial_rail(peer, rail, now);
+        if (!track.dialing) next = std::min(next, track.next_dial());
+    }
+    return next;
+}
+
+void Switchboard::dial_rail(Peer& peer, RailNumber rail, Time now) {
+    Track& track = peer.tracks[rail];
+    track.dialing = true;
+    dial(peer, route_along(track.rail, rail, *peer.carrier, *peer.record),
+         peer.wants_lanes ? Purpose::lane : Purpose::scout, std::nullopt, now);
+}
+
+// A call that was not made for want of a link. The leader moves the session to it if its rail is
+// the better one, or else makes it a lane if that is wanted. Until then the old link carries on.
+void Switchboard::on_rail_proven(Call& call, Time now) {
+    Peer& peer = *call.peer;
+    const RailNumber rail = call.handshake.rail();
+    const bool is_welcome = peer.state == Peer::State::linked && peer.needs_stream && !closing_ &&
+                            !peer.tracks[rail].is_barred(now) &&
+                            wires_.can_spare_descriptor(call.id);
+    if (!is_welcome) return refuse(call, Refusal::superfluous, now);
+    if (call.route && !say(call, call.handshake.say_proof(0), now)) return;
+    if (!leads(peer)) return;
+
+    const bool is_free = rail != peer.main_rail && peer.tracks[rail].lane == 0;
+    if (is_free && rail < peer.main_rail) return grant(call, now);
+    if (!is_free || !(peer.wants_lanes || call.handshake.purpose() == Purpose::lane))
+        return refuse(call, Refusal::superfluous, now);
+    call.lane = peer.tracks[rail].lane = ++peer.lanes_granted;
+    grant(call, now);
+}
+
+}  // namespace ferry::wireup

@@ -1,0 +1,43 @@
+// How one rail to one peer has fared, and so when it is worth another dial. It reads no clock.
+#pragma once
+
+#include "framework/wireup/race.hpp"
+
+namespace ferry::wireup {
+
+class Track {
+public:
+    Track(const Rail& paired, Patience patience) : rail(paired), patience_(patience) {}
+
+    /// It has begun to carry a link.
+    void entered_service(Time now) noexcept { served_since_ = now; }
+    /// Its link has ended. It is down until it is proven again.
+    void left_service(bool stalled, Time now) noexcept;
+    void dial_failed(Time now) noexcept;
+    /// A handshake has passed over it, or else its loss has been dealt with.
+    void settle() noexcept { down_since_ = never; }
+
+    [[nodiscard]] bool is_down() const noexcept { return down_since_ != never; }
+    [[nodiscard]] Time down_since() const noexcept { return down_since_; }
+    /// Each stall holds traffic up, so a rail that keeps stalling is kept out for ever longer.
+    [[nodiscard]] bool is_barred(Time now) const noexcept { return now < barred_until_; }
+    /// One that is down is dialed even while it is barred, to learn whether it is lost.
+    [[nodiscard]] Time next_dial() const noexcept {
+        return is_down() ? rests_until_ : std::max(rests_until_, barred_until_);
+    }
+
+    Rail rail;
+    Generation lane = 0;   ///< The lane that runs on it, or has been granted.
+    bool dialing = false;  ///< From this end.
+
+private:
+    Patience patience_;
+    Time served_since_{};
+    Time down_since_ = never;
+    Time rests_until_{};
+    Time barred_until_{};
+    unsigned failed_dials_ = 0;
+    unsigned stalls_ = 0;
+};
+
+}  // namespace ferry::wireup

@@ -1,0 +1,34 @@
+// The time for deadlines. It stands still while this process is stopped or starved, since a peer
+// that nobody has been dialing or listening to has not failed.
+#pragma once
+
+#include <algorithm>
+
+#include "framework/wireup/name.hpp"
+
+namespace ferry::wireup {
+
+class WakingClock {
+public:
+    /// `real` is the system's time.
+    Time now(Time real) noexcept {
+        if (const Time time = real - slept_; time > due_) slept_ += time - due_;
+        return real - slept_;
+    }
+
+    /// How long to sleep, on the way to `event`. Being later than that counts as a stop.
+    Duration sleep_until(Time event, Time now) noexcept {
+        const Duration sleep = std::min(event - now, stride);
+        due_ = event == never ? never : now + sleep + stride;
+        return sleep;
+    }
+
+private:
+    // A stop takes up to twice this from a deadline. Less would mean more wake-ups.
+    static constexpr Duration stride = std::chrono::milliseconds(250);
+
+    Time due_ = never;
+    Duration slept_{};
+};
+
+}  // namespace ferry::wireup

@@ -1,0 +1,178 @@
+"""Networks of every shape work with no settings, for the suite and through Open MPI."""
+
+import re
+
+import pytest
+from cluster import REJECT, SYN
+from job import Job
+
+
+def with_a_container_bridge(cluster):
+    for host in cluster.add_hosts():
+        host.sh("ip link add docker0 up type bridge; ip address add 172.17.0.1/16 dev docker0")
+        assert "172.17.0.1" in host.sh("ip address show up")
+
+
+def on_one_switch(*nics):
+    def build(cluster):
+        for host in cluster.add_hosts(networks=0):
+            for addresses in nics:
+                host.add_nic("net1", *addresses.split())
+
+    return build
+
+
+def routed(cluster):
+    for host in cluster.add_hosts(networks=0):
+        n = host.number
+        host.add_nic(f"net{n}", "10.{n}.0.{n}/24")
+        cluster.head.sh(f"ip address add 10.{n}.0.254/24 dev net{n}")
+        host.sh(f"ip route add default via 10.{n}.0.254")
+
+
+def behind_nat(cluster):
+    routed(cluster)
+    cluster.head.add_rule("postrouting", 'oifname "net*" counter masquerade', kind="nat")
+    return cluster.head.matched
+
+
+def with_dead_network(nic):
+    def build(cluster):
+        for host in cluster.add_hosts(networks=2):
+            host.filter(nic=nic)
+        return cluster.matched
+
+    return build
+
+
+def with_large_packets_dropped(networks, mtu):
+    def build(cluster):
+        for host in cluster.add_hosts(networks=networks, mtu=mtu):
+            host.drop_large_packets("eth0")
+        cluster.send_packets_singly()
+        return cluster.matched
+
+    return build
+
+
+SHAPES = {
+    "container-bridge": with_a_container_bridge,
+    "aliases": on_one_switch("10.1.0.{n}/24 10.1.0.10{n}/24 10.2.0.{n}/24"),
+    "two-nics-in-a-subnet": on_one_switch("10.1.0.{n}/24", "10.1.0.10{n}/24"),
+    "ipv6": on_one_switch("fd00:1::{n}/64"),
+    "link-local": on_one_switch(""),
+    "routed": routed,
+    "nat": behind_nat,
+    "first-network-dead": with_dead_network("eth0"),
+    "second-network-dead": with_dead_network("eth1"),
+    "one-network-drops-jumbo-frames": with_large_packets_dropped(networks=2, mtu=9000),
+    "only-network-drops-large-packets": with_large_packets_dropped(networks=1, mtu=1500),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_suite_and_an_mpi_program_pass_in_silence(cluster, suite, build, prefix, shape):
+    fault_count = SHAPES[shape](cluster)
+    assert "All tests passed" in Job(cluster, suite, each=2).finish().stdout
+    mpi = Job(cluster, build / "tests/mpi_checks", "ring", before=[prefix / "bin/ferry-openmpi"])
+    assert mpi.finish().stdout == "ok ring\n"
+    first = cluster.hosts[0]
+    assert sum(first.carried(f"eth{nic}") for nic in range(first.nics)) > 20_000_000
+    assert fault_count is None or fault_count() > 0
+
+
+@pytest.mark.parametrize("walled_in", [0, 1])
+def test_ranks_that_both_send_meet_though_only_one_can_dial(cluster, any_traffic, walled_in):
+    cluster.add_hosts(networks=2)[walled_in].filter(SYN)
+    job = any_traffic().running()
+    job.until(cluster.matched)
+    job.finish()
+
+
+def test_a_network_that_drops_large_packets_is_left_for_one_that_does_not(cluster, traffic):
+    with_large_packets_dropped(networks=2, mtu=9000)(cluster)
+    job = traffic().running()
+    job.advances()
+    assert job.finish().total("resumes") == 0
+    assert cluster.hosts[0].carried("eth0") < cluster.hosts[0].carried("eth1") / 10
+
+
+@pytest.mark.parametrize("settings", [{}, {"btl_tcp_if_include": "lo,eth0"}])
+def test_a_decoy_on_the_peers_port_at_loopback_sees_nothing(cluster, ring, settings):
+    here, there = cluster.add_hosts()
+    there.filter(SYN, REJECT)  # So all is tried.
+    here.filter(SYN, REJECT)
+    with here.socket() as decoy:
+        decoy.bind(("127.0.0.1", 5001))
+        decoy.listen()
+        decoy.setblocking(False)
+        job = Job(cluster, ring, btl_tcp_port_min_v4=5000, btl_tcp_port_range_v4=2, **settings)
+        job.until(lambda: there.matched() > 10)
+        assert "127.0.0.1:5001" in there.sh("ss -Hltn").replace("0.0.0.0:5001", "127.0.0.1:5001")
+        cluster.heal()
+        assert "ring ok" in job.finish().stdout
+        with pytest.raises(BlockingIOError):
+            decoy.accept()
+
+
+@pytest.mark.parametrize("setting, addresses", [
+    ({"btl_tcp_if_include": "10.2.0.0/15"}, {"10.2.0.1", "10.3.0.1"}),
+    ({"btl_tcp_if_exclude": "eth0,eth1,ctl,lo,fe80::/10"}, {"10.3.0.1"}),
+])
+def test_each_rank_listens_on_one_port_of_the_range_at_the_selected_addresses(
+        cluster, traffic, setting, addresses):
+    host = cluster.add_hosts(networks=3)[0]
+    job = traffic(each=2, btl_tcp_port_min_v4=6000, btl_tcp_port_range_v4=2, **setting).running()
+    sockets = re.findall(r' (\S+):(\d+) .*"traffic",pid=(\d+)', host.sh("ss -Hltnp"))
+    assert {each[:2] for each in sockets} == {(a, p) for a in addresses for p in ("6000", "6001")}
+    assert len({each[1:] for each in sockets}) == 2
+    job.advances()
+    job.finish()
+    assert host.carried("eth0") < 10_000
+
+
+def test_a_firewall_gets_one_message_with_each_address_port_and_result(cluster, build):
+    for host in cluster.add_hosts(networks=2):
+        host.filter(nic="eth0")
+        host.filter(SYN, REJECT, nic="eth1")
+    job = Job(cluster, build / "tests/transfers", 8, btl_base_connect_timeout=2,
+              btl_tcp_port_min_v4=7000, btl_tcp_port_range_v4=1).wait()
+    assert job.stderr.count("rank 1 on node2, is unreachable") == 1
+    assert "tcp 10.1.0.2:7000 from 10.1.0.1: no answer" in job.stderr
+    assert "tcp 10.2.0.2:7000 from 10.2.0.1: Connection refused" in job.stderr
+    assert "firewall" in job.stderr
+
+
+def test_a_path_that_drops_all_but_the_smallest_packets_is_named_as_that(cluster, ring):
+    for host in cluster.add_hosts():
+        host.drop_large_packets("eth0", above=1000)
+    cluster.send_packets_singly()
+    job = Job(cluster, ring, btl_base_connect_timeout=4).wait()
+    assert "small packets pass, but large ones are dropped" in job.stderr
+    assert "Check the MTU" in job.stderr
+
+
+def holding(build, seconds):
+    """The start of a command in which rank 0's lookups are held."""
+    script = '[ "$PMIX_RANK" != 0 ] || export LD_PRELOAD="$0"; exec "$@"'
+    return ["env", f"FERRY_TEST_HOLD={seconds}", "sh", "-c", script, build / "tests/held_lookups.so"]
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("runs", [1, pytest.param(20, marks=pytest.mark.long)])
+def test_32_ranks_on_three_nics_a_host_pass_though_lookups_are_held(cluster, build, suite, runs):
+    cluster.add_hosts(4, networks=3)
+    for _ in range(runs):
+        job = Job(cluster, *holding(build, 2), suite, each=8).finish()
+        assert "All tests passed" in job.stdout
+        assert len(set(re.findall(r"held the lookup of rank (\d+)", job.stdout))) == 31
+    assert all(host.carried(f"eth{nic}") > 1_000_000 for host in cluster.hosts for nic in range(3))
+
+
+def test_a_lookup_that_is_held_for_ever_is_reported_and_others_are_served(cluster, build):
+    cluster.add_hosts(3, networks=3)
+    job = Job(cluster, *holding(build, 10_000), build / "tests/traffic", "survive",
+              btl_base_connect_timeout=2)
+    job.until(lambda: job.reported("lost") == {0: 2, 1: 1, 2: 1})
+    job.advances([1, 2])
+    assert job.stderr.count("it has published no addresses") == 2
