@@ -9,6 +9,9 @@ if has_open_mpi
   shared_module('other_version', 'launcher/other_version.cpp', name_prefix: '')
 endif
 
+if get_option('fuzz') or catch_dep.found()
+  subdir('fuzz')
+endif
 if not catch_dep.found()
   subdir_done()
 endif
@@ -49,7 +52,10 @@ suites = {
   'unit': {
     'sources': files(
       'unit/cpu_quota_test.cpp',
+      'unit/gauge_test.cpp',
+      'unit/lane_test.cpp',
       'unit/placement_test.cpp',
+      'unit/rails_test.cpp',
       'unit/routes_test.cpp',
       'unit/settings_test.cpp',
       'unit/simulation.cpp',

@@ -57,7 +57,7 @@ void Endpoint::hear(wireup::News::Linked linked) {
         channel_ = std::move(session);
     }
     if (stream != nullptr) session_->attach(std::move(*stream));
-    if (is_striping()) striper_->relinked();
+    if (is_striping()) striper_->relinked(linked.rail == rail_);
     generation_ = linked.generation;
     rails_ = has_session() ? linked.rails : 0;
     rail_ = linked.rail;
@@ -66,6 +66,12 @@ void Endpoint::hear(wireup::News::Linked linked) {
     enter(hub_.closing ? State::closing : State::open);
     hub_.poller.heat(*this);
     hub_.dispatcher.note_event();
+}
+
+void Endpoint::hear(wireup::News::Unlinked /*news*/) noexcept {
+    if (!has_session()) return;
+    hub_.poller.unwatch(*this);
+    session_->detach();
 }
 
 void Endpoint::flush(bool stranded) noexcept {
@@ -77,7 +83,7 @@ Awaits Endpoint::arm() noexcept {
     if (takes_messages() && has_messages()) return Awaits::nothing;
     if (!channel_ || state_ == State::draining) return Awaits::readable;
     // A send that has no room makes the channel wake for some.
-    if (send_queued() || post_notes()) return Awaits::nothing;
+    if (send_queued() || post_notes() || owes_follow_up_) return Awaits::nothing;
     return channel_->arm(*this);
 }
 
@@ -98,11 +104,13 @@ void Endpoint::deliver(Tag tag, Bytes message) noexcept {
 void Endpoint::ended(std::error_code error) noexcept {
     if (state_ == State::ending || state_ == State::draining) return;
     channel_error_ = error;
+    owes_follow_up_ = true;
     enter(State::ending);
 }
 
 // All that a poll can lead to, besides deliveries.
 bool Endpoint::follow_up(bool moved) {
+    owes_follow_up_ = false;
     if (state_ == State::draining) {
         finish_draining();
         return moved;
@@ -124,9 +132,8 @@ bool Endpoint::follow_up(bool moved) {
     moved |= post_notes();
     if (moved && std::exchange(refused_a_send_, false)) hub_.dispatcher.note_event();
     if (state_ == State::closing && !has_pending()) {
-        // The lanes' tallies go before the goodbye, and stand for any replies that those still
-        // hold.
-        const bool retired = !is_striping() || striper_->retire();
+        // The lanes' tallies go before the goodbye, so that a put that has landed counts as done.
+const bool retired = !is_striping() || striper_->retire();
         moved |= !retired && post_notes();
         if (retired && !(one_sided_ && one_sided_->has_output())) channel_->close();
     }
@@ -169,10 +176,7 @@ void Endpoint::end(Status status, help::Text why) {
 
     while (!queue_.empty()) hub_.dispatcher.complete(queue_.pop(), status_);
     if (is_striping()) striper_->fail(status_);
-    if (const auto one_sided = std::exchange(one_sided_, nullptr)) {
-        one_sided->main.fail(status_);
-        one_sided->origin.fail_waiting(status_);
-    }
+    if (one_sided_) std::exchange(one_sided_, nullptr)->fail(status_);
     hub_.poller.unwatch(*this);
     if (has_session()) session_->detach();
     enter(State::draining);

@@ -52,6 +52,7 @@ public:
     // From wire-up.
     void hear(wireup::News::Linked linked);
     void hear(wireup::News::LaneMade made);
+    void hear(wireup::News::Unlinked /*news*/) noexcept;
     void hear(wireup::News::Ended ended) { end(ended.status, std::move(ended.why)); }
     void hear(wireup::News::Retried /*news*/) noexcept { ++counters_.retries; }
     void hear(wireup::News::TurnedAway /*news*/) noexcept { ++counters_.refused; }
@@ -143,7 +144,8 @@ private:
     std::unique_ptr<Striper> striper_;  // Likewise. It stays, as the poller may list its lanes.
     ferry_counters counters_{.component = ""};
     bool refused_a_send_ = false;
-    bool wanted_ = false;  // The application has asked for a connection.
+    bool owes_follow_up_ = false;  // What it is waiting for may have happened outside its poll.
+    bool wanted_ = false;          // The application has asked for a connection.
 
     wireup::Name name_;
     help::Text description_;

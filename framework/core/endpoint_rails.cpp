@@ -19,6 +19,7 @@ bool Endpoint::audit() {
 }
 
 void Endpoint::follow_lane() noexcept {
+    owes_follow_up_ |= state_ != State::open;
     hub_.poller.heat(*this);
     post_notes();
 }

@@ -52,18 +52,15 @@ bool Lane::wind_up(Ledger& main, Outlet& outlet) noexcept {
     for (auto& chunks = ledger().chunks; !chunks.empty(); chunks.pop()) {
         if (!theirs_) return true;
         Ledger::Chunk chunk = chunks.front();
-        const std::uint64_t number = chunks.popped();
         if (theirs_->taken > chunks.pushed()) return false;
         if (chunk.operation == nullptr) continue;
 
         // A get is simply asked for again, and so is a refusal.
-        const bool is_put = chunk.direction == Transfers::Direction::out;
-        if (is_put && number < theirs_->taken &&
-            (theirs_->refusals >> (theirs_->taken - 1 - number) & 1) == 0) {
+        if (has_first_landed()) {
             traffic_->origin.conclude(chunk, FERRY_DONE);
             continue;
         }
-        if (is_put && number == theirs_->taken) {
+        if (chunk.direction == Transfers::Direction::out && chunks.popped() == theirs_->taken) {
             if (theirs_->placed > chunk.size) return false;
             chunk.at += theirs_->placed;
             chunk.size -= theirs_->placed;
@@ -77,9 +74,21 @@ bool Lane::wind_up(Ledger& main, Outlet& outlet) noexcept {
     return true;
 }
 
+// Whether the first chunk on the ledger is of a put, and the peer's tally says that it has it all.
+bool Lane::has_first_landed() noexcept {
+    auto& chunks = ledger().chunks;
+    if (!theirs_ || chunks.front().direction != Transfers::Direction::out) return false;
+    const std::uint64_t later = theirs_->taken - chunks.popped() - 1;
+    return later < session::most_unanswered && (theirs_->refusals >> later & 1) == 0;
+}
+
 void Lane::fail(Status status) noexcept {
     drop();
-    if (traffic_) std::exchange(traffic_, nullptr)->fail(status);
+    while (traffic_ && !ledger().chunks.empty()) {
+        const Status result = has_first_landed() ? FERRY_DONE : status;
+        traffic_->origin.conclude(ledger().chunks.pop(), result);
+    }
+    traffic_.reset();
     ours_.reset();
     state_ = State::free;
 }

@@ -77,6 +77,7 @@ private:
     void placed(Bytes note, bool intact) noexcept override;
     void ended(std::error_code /*error*/) noexcept override { faulty_ = true; }
 
+    [[nodiscard]] bool has_first_landed() noexcept;
     bool send_replies() noexcept;
     void report_end(wireup::Generation number, bool stalled);
 

@@ -13,11 +13,14 @@ Striper::Striper(Hub& hub, Endpoint& owner, session::OneSided& one_sided, sessio
     : hub_(hub), one_sided_(one_sided), session_(session) {
     while (lanes_.size() < rails)
         lanes_.emplace_back(hub, owner, wireup::RailNumber(lanes_.size()));
-    relinked();
+    relinked(false);
 }
 
-void Striper::relinked() noexcept {
-    for (session::Gauge& gauge : gauges_) gauge.reset(session_.round_trip(), Clock::now());
+void Striper::relinked(bool on_same_rail) noexcept {
+    for (session::Gauge& gauge : gauges_) {
+        on_same_rail ? gauge.resume(Clock::now())
+                     : gauge.reset(session_.round_trip(), Clock::now());
+    }
 }
 
 void Striper::rouse() noexcept {
@@ -71,10 +74,10 @@ std::optional<std::uint64_t> Striper::order(const Operation& operation, Outlet& 
         if (lane.is_usable()) enlist(&lane);
     }
     if (count == 0) return std::nullopt;
-    // With nothing to compare it with, the first link is measured by the transfer itself.
-    const auto known = [](const session::Bidder& bidder) { return bidder.gauge->is_known(); };
-    const bool any_known = std::any_of(bidders.begin(), bidders.begin() + count, known);
-    for (std::size_t i = any_known ? 0 : 1; i < count; ++i) try_out(links[i], direction, main);
+    const std::size_t favourite = session::fastest({bidders.data(), count});
+    for (std::size_t i = 0; i < count; ++i) {
+        if (i != favourite) try_out(links[i], direction, main);
+    }
 
     const std::uint64_t remaining = operation.order.length - operation.issued;
     while (const auto award = session::award_chunk({bidders.data(), count}, remaining)) {
@@ -94,7 +97,9 @@ std::optional<std::uint64_t> Striper::order(const Operation& operation, Outlet& 
 void Striper::try_out(Lane* lane, Transfers::Direction direction, Outlet& main) noexcept {
     session::Gauge& gauge = gauges_of(lane)[std::size_t(direction)];
     constexpr std::uint64_t piece = session::filler.size();
-    for (std::uint64_t left = gauge.begin_trial(); left >= piece; left -= piece) {
+    // On the session, messages would wait behind it.
+    const std::uint64_t most = lane == nullptr ? piece : session::largest_chunk;
+    for (std::uint64_t left = gauge.begin_trial(most); left >= piece; left -= piece) {
         const wireup::Time now = Clock::now();
         if (!with_outlet(lane, main, [&](Ledger& ledger, Outlet& outlet) {
                 return session::Origin::order({nullptr, 0, piece, direction, true}, ledger, outlet);

@@ -19,7 +19,7 @@ public:
 
     Lane& lane(wireup::RailNumber rail) { return lanes_.at(rail); }
     /// The session has a new link.
-    void relinked() noexcept;
+    void relinked(bool on_same_rail) noexcept;
     /// The peer has begun a large transfer, so its lanes are worth polling.
     void rouse() noexcept;
     /// False if there is no such rail.

@@ -19,6 +19,8 @@ constexpr double least_window = 4 * least_chunk;
 constexpr Seconds memory = 50ms;
 // A helper's share is small enough that it would be no hindrance at two thirds of its rate.
 constexpr double caution = 1.5;
+// A rate that one answer divides by this much is not believed without a trial.
+constexpr double collapse = 4;
 // A later trial takes about this long, and at most a fiftieth of the time.
 constexpr Seconds trial_length = 5ms;
 constexpr Seconds between_trials = 1s;
@@ -62,24 +64,25 @@ void Gauge::ordered(std::uint64_t size, wireup::Time now) noexcept {
 Seconds Gauge::answered(std::uint64_t size, wireup::Time now) noexcept {
     Seconds took = std::max<Seconds>(now - std::exchange(busy_since_, now), 1us);
     if (std::exchange(was_idle_, false)) took = std::max(took - round_trip_, took / 4);
+    const double before = is_known() ? rate() : 0;
     const Seconds horizon = memory + 8 * round_trip_;
     const double kept = horizon / (horizon + took);
     bytes_ = bytes_ * kept + double(size);
     time_ = time_ * kept + took;
+    has_collapsed_ |= rate() < before / collapse;
     outstanding_ -= size;
     trial_left_ = std::min(trial_left_ - std::min(trial_left_, size), outstanding_);
     passed_over_ = {};
     return took;
 }
 
-std::uint64_t Gauge::begin_trial() noexcept {
+std::uint64_t Gauge::begin_trial(std::uint64_t most) noexcept {
     if (outstanding_ > 0) return 0;
-    double size = largest_chunk;
-    if (bytes_ > 0) {
+    auto size = double(most);
+    if (bytes_ > 0 && !std::exchange(has_collapsed_, false)) {
         size = std::clamp(rate() * trial_length.count(), 2 * least_chunk, size);
-        if (passed_over_ <
-            std::max(between_trials, Seconds(idle_time_per_trial_time * size / rate())))
-            return 0;
+        const Seconds rest(idle_time_per_trial_time * size / rate());
+        if (passed_over_ < std::max(between_trials, rest)) return 0;
     }
     bytes_ = 0;
     time_ = {};
@@ -95,6 +98,13 @@ void Gauge::pass_over(Seconds time) noexcept {
 double Gauge::window() const noexcept {
     const double wanted = rate() * (queue_length + 2 * round_trip_).count();
     return std::max(std::min(wanted, bytes_ / 2), least_window);
+}
+
+std::size_t fastest(std::span<const Bidder> bidders) noexcept {
+    const auto rate = [](const Bidder& each) {
+        return each.gauge->is_known() ? each.gauge->rate() : 0;
+    };
+    return std::size_t(std::ranges::max_element(bidders, {}, rate) - bidders.begin());
 }
 
 // The link that would be done soonest on its own takes what is left when the others, its helpers,

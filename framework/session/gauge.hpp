@@ -16,13 +16,16 @@ class Gauge {
 public:
     /// The link is another one now. What is outstanding has moved to it.
     void reset(Seconds round_trip, wireup::Time now) noexcept;
+    /// The link has been made anew, on the same way. The time in between does not count.
+    void resume(wireup::Time now) noexcept { busy_since_ = now; }
     void ordered(std::uint64_t size, wireup::Time now) noexcept;
     /// Returns how long the link took over these bytes.
     Seconds answered(std::uint64_t size, wireup::Time now) noexcept;
 
-    /// A link that is new, or has long been passed over, is measured with filler. No transfer waits
-    /// for that, however slow the link turns out to be. Returns how much to order now, if any.
-    std::uint64_t begin_trial() noexcept;
+    /// A link that is new, has long been passed over or has seemed to collapse is measured with
+    /// filler. No transfer waits for that, however slow the link turns out to be. Returns how much
+    /// to order now, if any.
+    std::uint64_t begin_trial(std::uint64_t most) noexcept;
     /// Another link has been at work for so long.
     void pass_over(Seconds time) noexcept;
 
@@ -43,6 +46,7 @@ private:
     double bytes_ = 0;  // These two fade together.
     Seconds time_{};
     Seconds passed_over_{};
+    bool has_collapsed_ = false;  // Or else one of its ends was stopped for a while.
 };
 
 struct Bidder {
@@ -53,6 +57,9 @@ struct Award {
     std::size_t bidder;
     std::uint64_t size;
 };
+
+/// Or the first, if none is known. It is measured by the transfers themselves, and needs no trial.
+std::size_t fastest(std::span<const Bidder> bidders) noexcept;
 
 /// Who takes how much of `remaining` next. Nobody, if it is better to wait. While no link has been
 /// measured, the first one carries everything.

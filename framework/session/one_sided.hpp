@@ -22,9 +22,6 @@ struct Traffic {
         return note.size() == sizeof(Reply) &&
                origin.take(ledger, read_as<Reply>(note), intact, link);
     }
-    void fail(Status status) noexcept {
-        while (!ledger.chunks.empty()) origin.conclude(ledger.chunks.pop(), status);
-    }
 
     Origin& origin;
     Ledger ledger;
@@ -37,6 +34,12 @@ struct OneSided {
 
     [[nodiscard]] bool has_output() const noexcept {
         return origin.has_output() || main.target.has_output();
+    }
+
+    /// The peer has ended, and so have its lanes.
+    void fail(Status status) noexcept {
+        while (!main.ledger.chunks.empty()) origin.conclude(main.ledger.chunks.pop(), status);
+        origin.fail_waiting(status);
     }
 
     /// Orders and replies take turns, so that a stream of either cannot hold the other up.

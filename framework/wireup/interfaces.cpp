@@ -32,7 +32,9 @@ void ask_driver(const Descriptor& socket, Nic& nic) {
         return ioctl(socket.get(), SIOCETHTOOL, &request) == 0;
     };
     ethtool_drvinfo driver{.cmd = ETHTOOL_GDRVINFO};
-    if (ask(driver) && std::string_view(driver.driver) == "bridge") nic.kind = Nic::Kind::bridge;
+    const std::string_view name = ask(driver) ? driver.driver : "";
+    if (name == "bridge") nic.kind = Nic::Kind::bridge;
+    if (name == "tun" || name == "veth") return;  // Their speeds are made up.
     ethtool_cmd link{.cmd = ETHTOOL_GSET};
     if (ask(link) && ethtool_cmd_speed(&link) != std::uint32_t(SPEED_UNKNOWN))
         nic.speed = ethtool_cmd_speed(&link);

@@ -32,7 +32,7 @@ void LostRails::note(const Peer& peer, const Rail& rail, RailNews news) {
                                           {"theirs", rail.theirs.address.text()}});
     };
     if (peer.record->host < settings_.self.host) {  // The other host speaks for both.
-        if (news == RailNews::lost) log_.detail(text());
+        if (news != RailNews::down && news != RailNews::fine) log_.detail(text());
         return;
     }
     Outage& outage = outages_[device];
@@ -45,6 +45,10 @@ void LostRails::note(const Peer& peer, const Rail& rail, RailNews news) {
             if (--outage.peers == 0) outages_.erase(device);
             return;
         case RailNews::lost:
+            // Its holder may have let go. At a close, that may be because it has spoken.
+            if (!outage.floor) outage.floor = take_the_floor(settings_.self.name.job, device);
+            [[fallthrough]];
+        case RailNews::down_at_close:
             const bool speaks = outage.floor && !std::exchange(outage.said, true);
             return speaks ? log_.say(text()) : log_.detail(text());
     }

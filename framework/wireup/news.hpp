@@ -17,6 +17,8 @@ struct News {
         std::size_t rails = 0;
         RailNumber rail = no_rail;
     };
+    /// The link was to be replaced, and that failed. Closing it has the peer look for one too.
+    struct Unlinked {};
     struct LaneMade {
         Link link;
         LaneName lane;
@@ -31,7 +33,7 @@ struct News {
     struct Settled {};
 
     Name peer;
-    std::variant<Linked, LaneMade, Ended, Retried, TurnedAway, Settled> what;
+    std::variant<Linked, Unlinked, LaneMade, Ended, Retried, TurnedAway, Settled> what;
 };
 
 }  // namespace ferry::wireup

@@ -48,7 +48,7 @@ struct Peer {
 };
 
 /// Each `down` is followed by one of the others.
-enum class RailNews { down, fine, lost };
+enum class RailNews { down, fine, lost, down_at_close };
 
 /// None of these may call back into the switchboard before it returns.
 class Wires : public Interface {
@@ -71,6 +71,8 @@ public:
     /// The connection is the peer's link now, and no longer the switchboard's.
     virtual void establish(ConnectionId id, const Peer& peer) = 0;
     virtual void establish_lane(ConnectionId id, const Peer& peer, LaneName lane) = 0;
+    /// Has the data path close any link that it still holds.
+    virtual void unlink(const Peer& peer) = 0;
     virtual void give_up(const Peer& peer) = 0;
 
     // For counters and verbose output.

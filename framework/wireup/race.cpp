@@ -12,7 +12,8 @@ using Cause = Outcome::Cause;
 constexpr Duration stagger = 100ms;
 // A connected socket is given this long to finish before rivals start, since the peer may be busy.
 constexpr Duration head_start = 1s;
-// A route that drops large packets is tried with small ones, but only after the others have begun.
+// A route that drops large packets twice running is tried with small ones, but only after the
+// others have begun.
 constexpr Duration pause_before_narrowing = 3 * stagger;
 constexpr Duration first_backoff = 10ms;
 constexpr Duration longest_backoff = 1s;
@@ -91,10 +92,11 @@ void Race::told_to_wait(std::size_t runner, Time now) {
 
 void Race::failed(std::size_t runner, Outcome outcome, Time now) {
     Runner& failed = runners_[runner];
-    failed.outcome = outcome;
+    const bool dropped_before =
+        std::exchange(failed.outcome, outcome).refusal == Refusal::large_packets;
     // A parked attempt is renewed at once: each answer to it shows that the peer still lives.
     Duration pause = outcome.cause == Cause::parked ? 0s : backoff(failed.failures);
-    if (outcome.refusal == Refusal::large_packets) {
+    if (outcome.refusal == Refusal::large_packets && dropped_before) {
         failed.route.narrow = true;
         pause = std::max(pause, pause_before_narrowing);
     }
@@ -112,12 +114,14 @@ void Race::failed(std::size_t runner, Outcome outcome, Time now) {
         std::ranges::all_of(runners_, leads_to_vacancy) ? std::min(vacant_since_, now) : never;
     const bool hopeless =
         std::ranges::all_of(runners_, [](const Runner& each) { return is_final(each.outcome); });
-    const bool dead = vacant_since_ <= now - refusals_that_mean_death();
+    const bool dead = is_vacant(outcome) && vacant_since_ <= now - refusals_that_mean_death();
     // No network mends a lack of descriptors, so it gets the time of one attempt to pass.
     const bool starved = std::ranges::any_of(
         runners_, [](const Runner& each) { return each.outcome.lacked_descriptors(); });
     starved_since_ = starved ? std::min(starved_since_, now) : never;
-    if (dead || starved_since_ <= now - patience_.attempt() || hopeless) deadline_ = now;
+    const bool starves =
+        outcome.lacked_descriptors() && starved_since_ <= now - patience_.attempt();
+    if (dead || starves || hopeless) deadline_ = now;
 }
 
 Time Race::next_event() const noexcept {

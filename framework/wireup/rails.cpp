@@ -47,9 +47,11 @@ std::vector<Rail> pair_as_leader(const Record& self, const Record& peer) {
                 offer({ours, theirs, true});
         }
     }
-    std::stable_sort(rails.begin(), rails.end(), [](const Rail& a, const Rail& b) {
-        return std::min(a.ours.speed, a.theirs.speed) > std::min(b.ours.speed, b.theirs.speed);
-    });
+    const auto merit = [](const Rail& rail) {
+        return std::pair(!rail.is_bridged(), std::min(rail.ours.speed, rail.theirs.speed));
+    };
+    std::stable_sort(rails.begin(), rails.end(),
+                     [&](const Rail& a, const Rail& b) { return merit(a) > merit(b); });
     rails.resize(rails.size() < 2 ? 0 : std::min(rails.size(), most_rails));
     return rails;
 }

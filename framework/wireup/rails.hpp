@@ -8,12 +8,16 @@ namespace ferry::wireup {
 
 /// An interface at each end that no other rail uses.
 struct Rail {
+    [[nodiscard]] bool is_bridged() const noexcept {
+        return ours.kind == Nic::Kind::bridge || theirs.kind == Nic::Kind::bridge;
+    }
+
     PublishedAddress ours;
     PublishedAddress theirs;
     bool routed;  ///< They share no subnet, and were paired only because both were left over.
 };
 
-/// Fastest first. Empty unless there are two or more.
+/// Fastest first, and bridges last. Empty unless there are two or more.
 std::vector<Rail> pair_rails(const Record& self, const Record& peer);
 
 }  // namespace ferry::wireup

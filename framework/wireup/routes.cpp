@@ -92,7 +92,7 @@ std::vector<Route> network_routes(const Carrier& carrier, const std::vector<Nic>
         if (rail->routed || ranked.size() == first) {
             ranked.emplace_back(Tier::detour, along);
         } else {
-            ranked[first] = {Tier::rail, along};
+            ranked[first] = {rail->is_bridged() ? ranked[first].first : Tier::rail, along};
         }
     }
     const auto order = [](const auto& entry) {

@@ -100,6 +100,7 @@ private:
 
     Time attend_to_rails(Peer& peer, Time now);
     void dial_rail(Peer& peer, RailNumber rail, Time now);
+    bool has_use_for(const Call& call, Time now);
     void on_rail_proven(Call& call, Time now);
     void take_out_of_service(Peer& peer, RailNumber rail, bool stalled, Time now);
     void settle_rail(Peer& peer, RailNumber rail, RailNews news);

@@ -148,6 +148,9 @@ void Switchboard::admit(Call& call, Time now) {
         call.handshake.rail() != no_rail || call.handshake.purpose() != Purpose::link;
     if (needs_rail && call.handshake.rail() >= peer.tracks.size())
         return fail(call, {Cause::impostor}, now);
+    // Before the challenge, since a leader that has dialed answers that with its grant.
+    if (call.handshake.purpose() != Purpose::link && !has_use_for(call, now))
+        return refuse(call, Refusal::superfluous, now);
     if (call.source && !peer.record->publishes(*call.source)) {
         if (settings_.strict_source) return refuse(call, Refusal::source, now);
         wires_.note_foreign_source(peer, *call.source);
@@ -177,7 +180,11 @@ void Switchboard::on_proven(Call& call, Time now) {
 void Switchboard::on_refused(Call& call, Time now) {
     const Refusal refusal = call.handshake.refusal();
     // While there is a link, an end is learnt from that, after all that was sent on it.
-    if (call.handshake.purpose() != Purpose::link) return fail(call, Outcome::of(refusal), now);
+    if (call.handshake.purpose() != Purpose::link) {
+        if (refusal != Refusal::large_packets)
+            settle_rail(*call.peer, call.handshake.rail(), RailNews::fine);
+        return fail(call, Outcome::of(refusal), now);
+    }
     if (refusal == Refusal::closed) return end(*call.peer, Peer::Ending::closed, now);
     if (refusal == Refusal::given_up) return end(*call.peer, Peer::Ending::given_up, now);
     fail(call, Outcome::of(refusal), now);
@@ -228,6 +235,8 @@ void Switchboard::on_confirmed(Call& call, Time now) {
 void Switchboard::commit_to(Call& call, Generation generation, Time now) {
     Peer& peer = *call.peer;
     if (peer.granting != 0) fail(calls_.at(peer.granting), Outcome::of(Refusal::superfluous), now);
+    if (call.handshake.purpose() != Purpose::link)
+        peer.main_rail = no_rail;  // That one has not failed.
     link_broke(peer.name, {peer.generation, make_error_code(std::errc::connection_reset), true},
                now);
     peer.generation = generation;
@@ -239,11 +248,13 @@ void Switchboard::establish(Call& call, Time now) {
     Peer& peer = *call.peer;
     const RailNumber rail = call.handshake.rail();
     settle_rail(peer, rail, RailNews::fine);
-    if (rail != no_rail) peer.tracks[rail].entered_service(now);
+    if (rail != no_rail) peer.tracks[rail].entered_service(call.handshake.purpose(), now);
     if (const Generation lane = std::exchange(call.lane, 0)) {
         wires_.establish_lane(call.id, peer, {rail, lane});
         return forget(call);
     }
+    for (Track& track : peer.tracks)
+        track.restart_outage(now);  // They could not be dialed meanwhile.
     peer.carrier = call.carrier;
     peer.main_rail = rail;
     wires_.establish(call.id, peer);
@@ -282,7 +293,11 @@ void Switchboard::fail(Call& call, const Outcome& outcome, Time now) {
         call.runner ? call.peer->race->failed(*call.runner, outcome, now)
                     : call.peer->tracks[call.route->rail].dial_failed(now);
     }
-    if (call.peer != nullptr) peer_agenda_.set(call.peer, now);
+    if (call.peer != nullptr) {
+        if (call.peer->granting == call.id && call.peer->history.was_linked)
+            wires_.unlink(*call.peer);
+        peer_agenda_.set(call.peer, now);
+    }
     wires_.hang_up(call.id);
     forget(call);
 }

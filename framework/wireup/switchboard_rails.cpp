@@ -12,6 +12,12 @@ constexpr Duration scouting_spell = 3s;
 // A rail that was only reset has been proven again long before this.
 constexpr Duration outage_worth_a_word = 1s;
 
+// A bridge may be an overlay, and so no better than an interface that belongs to no rail.
+bool is_better(const Peer& peer, RailNumber rail) {
+    return rail < peer.main_rail &&
+           (peer.main_rail != no_rail || !peer.tracks[rail].rail.is_bridged());
+}
+
 }  // namespace
 
 void Switchboard::scout(const Name& name, bool wants_lanes, Time now) {
@@ -34,7 +40,8 @@ void Switchboard::take_out_of_service(Peer& peer, RailNumber rail, bool stalled,
     Track& track = peer.tracks[rail];
     if (!track.is_down()) wires_.note_rail(peer, track.rail, RailNews::down);
     track.left_service(stalled, now);
-    if (track.lane != 0) settle_rail(peer, rail, RailNews::fine);  // That lane's own end will tell.
+    // A lane that is left on it will tell for itself.
+    if (track.lane != 0 || !track.can_be_probed()) settle_rail(peer, rail, RailNews::fine);
 }
 
 void Switchboard::settle_rail(Peer& peer, RailNumber rail, RailNews news) {
@@ -48,7 +55,7 @@ void Switchboard::close_rails(Peer& peer, bool peer_is_lost, Time now) {
     for (RailNumber rail = 0; rail < RailNumber(peer.tracks.size()); ++rail) {
         const bool lost =
             !peer_is_lost && peer.tracks[rail].down_since() <= now - outage_worth_a_word;
-        settle_rail(peer, rail, lost ? RailNews::lost : RailNews::fine);
+        settle_rail(peer, rail, lost ? RailNews::down_at_close : RailNews::fine);
     }
 }
 
@@ -63,7 +70,7 @@ Time Switchboard::attend_to_rails(Peer& peer, Time now) {
                            : void(next = std::min(next, lost_at));
         }
         const bool is_of_use =
-            now < peer.scouts_until && (peer.wants_lanes || rail < peer.main_rail);
+            now < peer.scouts_until && (peer.wants_lanes || is_better(peer, rail));
         const bool is_free = rail != peer.main_rail && track.lane == 0 && !track.dialing;
         if (!is_free || !(is_of_use || track.is_down())) continue;
         if (now >= track.next_dial()) dial_rail(peer, rail, now);
@@ -79,20 +86,24 @@ void Switchboard::dial_rail(Peer& peer, RailNumber rail, Time now) {
          peer.wants_lanes ? Purpose::lane : Purpose::scout, std::nullopt, now);
 }
 
+bool Switchboard::has_use_for(const Call& call, Time now) {
+    const Peer& peer = *call.peer;
+    return peer.state == Peer::State::linked && peer.needs_stream && !closing_ &&
+           !peer.tracks[call.handshake.rail()].is_barred(now) &&
+           wires_.can_spare_descriptor(call.id);
+}
+
 // A call that was not made for want of a link. The leader moves the session to it if its rail is
 // the better one, or else makes it a lane if that is wanted. Until then the old link carries on.
 void Switchboard::on_rail_proven(Call& call, Time now) {
     Peer& peer = *call.peer;
     const RailNumber rail = call.handshake.rail();
-    const bool is_welcome = peer.state == Peer::State::linked && peer.needs_stream && !closing_ &&
-                            !peer.tracks[rail].is_barred(now) &&
-                            wires_.can_spare_descriptor(call.id);
-    if (!is_welcome) return refuse(call, Refusal::superfluous, now);
+    if (!has_use_for(call, now)) return refuse(call, Refusal::superfluous, now);
     if (call.route && !say(call, call.handshake.say_proof(0), now)) return;
     if (!leads(peer)) return;
 
     const bool is_free = rail != peer.main_rail && peer.tracks[rail].lane == 0;
-    if (is_free && rail < peer.main_rail) return grant(call, now);
+    if (is_free && is_better(peer, rail)) return grant(call, now);
     if (!is_free || !(peer.wants_lanes || call.handshake.purpose() == Purpose::lane))
         return refuse(call, Refusal::superfluous, now);
     call.lane = peer.tracks[rail].lane = ++peer.lanes_granted;

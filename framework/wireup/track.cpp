@@ -7,6 +7,8 @@ using namespace std::chrono_literals;
 
 // Long enough for the other end to have heard that a lane is gone.
 constexpr Duration first_rest = 100ms;
+// So that one that has come back is not taken for lost.
+constexpr Duration longest_rest_while_down = 500ms;
 constexpr Duration first_bar = 1s;
 
 Duration doubled(Duration first, unsigned times, Duration most) {
@@ -25,7 +27,8 @@ void Track::left_service(bool stalled, Time now) noexcept {
 }
 
 void Track::dial_failed(Time now) noexcept {
-    rests_until_ = now + doubled(first_rest, ++failed_dials_, patience_.attempt());
+    rests_until_ = now + doubled(first_rest, ++failed_dials_,
+                                 is_down() ? longest_rest_while_down : patience_.attempt());
 }
 
 }  // namespace ferry::wireup

@@ -10,13 +10,19 @@ public:
     Track(const Rail& paired, Patience patience) : rail(paired), patience_(patience) {}
 
     /// It has begun to carry a link.
-    void entered_service(Time now) noexcept { served_since_ = now; }
+    void entered_service(Purpose purpose, Time now) noexcept {
+        served_since_ = now;
+        was_probed_ |= purpose != Purpose::link;
+    }
     /// Its link has ended. It is down until it is proven again.
     void left_service(bool stalled, Time now) noexcept;
     void dial_failed(Time now) noexcept;
     /// A handshake has passed over it, or else its loss has been dealt with.
     void settle() noexcept { down_since_ = never; }
+    void restart_outage(Time now) noexcept { down_since_ = is_down() ? now : never; }
 
+    /// A session may have reached a routed rail's far end by some other way than the rail's own.
+    [[nodiscard]] bool can_be_probed() const noexcept { return !rail.routed || was_probed_; }
     [[nodiscard]] bool is_down() const noexcept { return down_since_ != never; }
     [[nodiscard]] Time down_since() const noexcept { return down_since_; }
     /// Each stall holds traffic up, so a rail that keeps stalling is kept out for ever longer.
@@ -38,6 +44,7 @@ private:
     Time barred_until_{};
     unsigned failed_dials_ = 0;
     unsigned stalls_ = 0;
+    bool was_probed_ = false;
 };
 
 }  // namespace ferry::wireup

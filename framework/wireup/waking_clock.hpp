@@ -10,6 +10,9 @@ namespace ferry::wireup {
 
 class WakingClock {
 public:
+    /// A stop takes up to two strides from a deadline, and each stride costs a wake-up.
+    explicit WakingClock(Duration stride) noexcept : stride_(stride) {}
+
     /// `real` is the system's time.
     Time now(Time real) noexcept {
         if (const Time time = real - slept_; time > due_) slept_ += time - due_;
@@ -18,15 +21,13 @@ public:
 
     /// How long to sleep, on the way to `event`. Being later than that counts as a stop.
     Duration sleep_until(Time event, Time now) noexcept {
-        const Duration sleep = std::min(event - now, stride);
-        due_ = event == never ? never : now + sleep + stride;
+        const Duration sleep = std::min(event - now, stride_);
+        due_ = event == never ? never : now + sleep + stride_;
         return sleep;
     }
 
 private:
-    // A stop takes up to twice this from a deadline. Less would mean more wake-ups.
-    static constexpr Duration stride = std::chrono::milliseconds(250);
-
+    Duration stride_;
     Time due_ = never;
     Duration slept_{};
 };

@@ -69,6 +69,7 @@ private:
     std::error_code meet(ConnectionId id, const GreetingBytes& theirs) override;
     void establish(ConnectionId id, const Peer& peer) override;
     void establish_lane(ConnectionId id, const Peer& peer, LaneName lane) override;
+    void unlink(const Peer& peer) override { around_.tell({peer.name, News::Unlinked{}}); }
     void give_up(const Peer& peer) override;
     void note_retry(const Peer& peer, const Route& route, const Outcome& outcome) override;
     void note_turned_away(const Peer* peer, const std::optional<Address>& source,
@@ -91,7 +92,7 @@ private:
     Surroundings around_;
     Switchboard switchboard_;
     LostRails lost_rails_{switchboard_.settings(), around_.log};
-    WakingClock clock_;
+    WakingClock clock_{switchboard_.settings().patience.deadline / 30};
     Descriptor reserve_;  // Given up when no other is left, so that a peer can be told of that.
     std::map<int, Socket> listeners_;
     std::map<ConnectionId, Connection> connections_;

@@ -15,13 +15,17 @@ FAR_TOO_LONG = 120  # No test measures with this. It only turns a hang into a fa
 
 class Job:
     def __init__(self, cluster, *program, each=1, before=(), options=(), **settings):
-        """`each` ranks on every host, or a list of counts. The settings are for --mca."""
-        counts = each if isinstance(each, list) else [each] * len(cluster.hosts)
+        """`each` ranks on every host, or a list of counts. The settings are for --mca.
+
+        In a cluster with no hosts, the ranks run on the head.
+        """
+        hosts = cluster.hosts or [cluster.head]
+        counts = each if isinstance(each, list) else [each] * len(hosts)
         self.size = sum(counts)
         folder = cluster.folder / f"job{len(cluster.jobs)}"
         folder.mkdir()
         self.stop, self.out, self.err = folder / "stop", folder / "out", folder / "err"
-        slots = ",".join(f"{host.name}:{count}" for host, count in zip(cluster.hosts, counts))
+        slots = ",".join(f"{host.name}:{count}" for host, count in zip(hosts, counts))
         launcher = mca(plm_rsh_agent=Path(__file__).with_name("enter_host"),
                        plm_rsh_no_tree_spawn=1, oob_tcp_if_include="10.99.0.0/24",
                        if_base_do_not_resolve=1)

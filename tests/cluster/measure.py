@@ -39,9 +39,10 @@ def links(build):
 
 def storm(build):
     print("| Peers | Seconds | KiB for each idle peer |\n|---|---|---|")
-    for peers in (700, 7000):
-        runs = [run(build / "tests/storm", peers, seconds=280).stdout for _ in range(5)]
-        figures = [[float(re.search(rf"{name}=(\S+)", each)[1]) for each in runs]
+    crowds = (700, 7000)
+    runs = [run(build / "tests/storm", peers, seconds=280).stdout for peers in crowds * 7]
+    for first, peers in enumerate(crowds):
+        figures = [[float(re.search(rf"{name}=(\S+)", each)[1]) for each in runs[first::2]]
                    for name in ("seconds", "kib_per_peer")]
         print(f"| {peers} |", *(f"{statistics.median(column)} |" for column in figures), flush=True)
 

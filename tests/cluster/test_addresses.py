@@ -147,7 +147,7 @@ def test_a_path_that_drops_all_but_the_smallest_packets_is_named_as_that(cluster
     for host in cluster.add_hosts():
         host.drop_large_packets("eth0", above=1000)
     cluster.send_packets_singly()
-    job = Job(cluster, ring, btl_base_connect_timeout=4).wait()
+    job = Job(cluster, ring, btl_base_connect_timeout=6).wait()
     assert "small packets pass, but large ones are dropped" in job.stderr
     assert "Check the MTU" in job.stderr
 

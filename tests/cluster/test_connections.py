@@ -1,11 +1,13 @@
 """Connections that are refused, reset and silenced, and peers that stop or die."""
 
+import os
 import signal
 import time
 
 import pytest
 from cluster import REJECT, SYN
 from job import Job
+from launch import COMPONENTS
 
 
 @pytest.mark.parametrize("match", [SYN, "tcp flags & psh == psh"], ids=["refused", "reset"])
@@ -121,18 +123,30 @@ def test_time_for_which_a_rank_is_stopped_does_not_count_against_its_peers(clust
     job.finish()
 
 
-@pytest.mark.parametrize("networks", [1, 2])
-def test_survivors_of_a_killed_rank_finish_their_work_and_exit(cluster, traffic, networks):
-    cluster.add_hosts(networks=networks)
-    job = traffic("survive", each=2, options=["--enable-recovery"]).running()
-    job.signal(3, signal.SIGKILL)
+def kill_the_last_of_four(job):
+    job.running().signal(3, signal.SIGKILL)
     job.until(lambda: job.reported("lost") == {0: 1, 1: 1, 2: 1, 3: 0})
     job.advances([0, 1, 2])
     job.stop.touch()
-    assert job.wait().reported("closed") == {0: 1, 1: 1, 2: 1}
+    job.until(lambda: job.reported("closed") == {0: 1, 1: 1, 2: 1})
+    job.until(lambda: not any(os.path.exists(f"/proc/{pid}") for pid in job.reported("pid").values()))
+    assert job.stderr.count("ferry (rank") == 3
+
+
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_survivors_of_a_killed_rank_finish_their_work_and_the_job_ends(cluster, traffic, component):
+    job = traffic("survive", each=4, options=["--enable-recovery"], btl=component)
+    kill_the_last_of_four(job)
+    assert job.wait().returncode == 0
+
+
+# With ranks on other hosts, mpirun 4.1 itself does not end after one is killed, whatever they run.
+def test_survivors_on_two_hosts_finish_their_work_and_exit(cluster, traffic):
+    cluster.add_hosts(networks=2)
+    job = traffic("survive", each=2, options=["--enable-recovery"], btl_base_connect_timeout=1000)
+    kill_the_last_of_four(job)
     assert job.stderr.count("rank 3 on node2, is lost: its process ended") == 1
     assert job.stderr.count("rank 3 on node2, is lost. Its link broke") == 2
-    assert job.stderr.count("ferry (rank") == 3
 
 
 def test_strangers_at_a_ranks_port_are_dropped_in_silence(cluster, any_traffic):

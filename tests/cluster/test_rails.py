@@ -81,6 +81,22 @@ def test_a_link_that_comes_back_is_used_again_in_silence(cluster, traffic, nic, 
     job.finish()
 
 
+def test_a_move_back_that_fails_half_way_does_not_cost_the_peer(cluster, traffic):
+    leader, follower = cluster.add_hosts(networks=2)
+    follower.filter(SYN)
+    follower.cable("eth0", False)
+    job = traffic("messages", btl_base_connect_timeout=6).running()
+    # A grant has the step 5 in the seventh byte of its packet, behind 32 bytes of TCP header.
+    follower.filter("ip length 668 @th,304,8 5", nic="eth0")
+    follower.cable("eth0", True)
+    job.until(lambda: "packets 0" not in follower.sh("nft list ruleset | grep eth0"))
+    follower.cable("eth0", False)
+    job.until(lambda: job.total("resumes") >= 2)
+    job.advances()
+    job.stop.touch()
+    assert job.wait().returncode == 0
+
+
 def test_a_dead_nic_is_left_for_another_in_the_same_subnet(cluster, traffic):
     for host in cluster.add_hosts(networks=1):
         host.add_nic("net1", "10.1.0.10{n}/24")

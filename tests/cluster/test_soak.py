@@ -74,4 +74,4 @@ def test_a_soak_ends_with_every_byte_and_sum_right_and_nothing_leaked(cluster, t
         )
         print(f"rank {rank}: {files} and {files_later} descriptors, {memory} and {memory_later} KiB")
         assert files_later <= files + job.size
-        assert memory_later <= memory * 1.25
+        assert memory_later <= memory * 1.1

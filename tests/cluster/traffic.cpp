@@ -49,8 +49,9 @@ struct Partner {
     std::optional<Totals> told{};
     std::uint64_t received = 0;
     std::uint64_t counted = 0;
-    std::vector<std::byte> out{};
-    std::vector<std::byte> back{};
+    // At their largest from the start, so that any growth in memory is ferry's.
+    std::vector<std::byte> out = std::vector<std::byte>(slot);
+    std::vector<std::byte> back = out;
     Clock::time_point next_round{};
 };
 
@@ -158,7 +159,8 @@ private:
         with.next_round = Clock::now() + 20ms;  // Other tests share the machine.
         ++with.sent.rounds;
         if (only_messages_) return;
-        with.out = pattern(random_() % (random_() % 2 == 0 ? slot : 100'000), random_());
+        with.out.resize(random_() % (random_() % 2 == 0 ? slot : 100'000));
+        write_pattern(with.out, random_());
         with.peer.put(with.out, *with.key, slot_at(rank_), with.requests[0]);
         with.peer.atomic({FERRY_ADD, 8, 1, 0}, &with.counted, *with.key,
                          8 * (std::size_t{1} + rank_), with.requests[1]);

@@ -8,13 +8,18 @@
 
 namespace ferry::test {
 
-inline std::vector<std::byte> pattern(std::size_t size, std::uint64_t number) {
-    std::vector<std::byte> bytes(size + 8);
+inline void write_pattern(std::span<std::byte> bytes, std::uint64_t number) {
     std::uint64_t word = (number + 1) * 0x9e3779b97f4a7c15;
-    for (std::size_t at = 0; at < size; at += 8, word = word * 6364136223846793005 + 1) {
-        std::memcpy(&bytes[at], &word, 8);
-    }
-    bytes.resize(size);
+    std::byte* next = bytes.data();
+    std::size_t left = bytes.size();
+    for (; left >= 8; left -= 8, next += 8, word = word * 6364136223846793005 + 1)
+        std::memcpy(next, &word, 8);
+    if (left > 0) std::memcpy(next, &word, left);
+}
+
+inline std::vector<std::byte> pattern(std::size_t size, std::uint64_t number) {
+    std::vector<std::byte> bytes(size);
+    write_pattern(bytes, number);
     return bytes;
 }
 

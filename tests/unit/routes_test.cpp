@@ -168,6 +168,27 @@ TEST_CASE("refusals mean death after five seconds only where no firewall is like
     CHECK(lose(hung_up, {Cause::hung_up}) == 30s);
 }
 
+TEST_CASE("an old refusal or lack of descriptors does not cut the deadline short") {
+    const auto first = GENERATE(wireup::Outcome(refused), wireup::Outcome::of(Refusal::descriptors));
+    const auto two_ways =
+        routes({nic("10.1.0.1/24"), nic("10.1.0.3/24", Kind::network, 2)}, {nic("10.1.0.2/24")});
+    REQUIRE(texts(two_ways) == Texts{"10.1.0.2:9", "10.1.0.2:9 from 10.1.0.3"});
+    Race race(two_ways, {30s}, {start, true, true}, start, 1);
+    race.failed(0, first, start);
+    for (Time now = start; now < start + 30s; now += 1s) {
+        race.failed(1, {Cause::no_answer}, now);
+        REQUIRE_FALSE(race.is_lost(now));
+    }
+}
+
+TEST_CASE("a route keeps to small packets only once it has dropped large ones twice") {
+    Race race(routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24")}), {30s}, {start}, start, 1);
+    for (const bool narrow : {false, true}) {
+        race.failed(0, wireup::Outcome::of(Refusal::large_packets), start);
+        CHECK(race.runners()[0].route.narrow == narrow);
+    }
+}
+
 TEST_CASE("being told to wait extends the deadline to ten times its length") {
     Race race(routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24")}), {30s}, {start}, start, 1);
     Time now = start;

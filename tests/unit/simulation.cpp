@@ -183,6 +183,11 @@ private:
     }
 
     void adopt_link() {
+        ++network_.activity;
+        if (links_.front().second == nullptr) {
+            session_.detach();
+            return links_.pop_front();
+        }
         generation_ = links_.front().first;
         session_.attach(std::move(links_.front().second));
         links_.pop_front();
@@ -280,6 +285,7 @@ private:
         hang_up(id);
     }
     void note_rail(const wireup::Peer&, const wireup::Rail&, wireup::RailNews) override {}
+    void unlink(const wireup::Peer& /*peer*/) override { links_.emplace_back(0, nullptr); }
     void give_up(const wireup::Peer& /*peer*/) override { network_.outcome.gave_up = true; }
     void note_retry(const wireup::Peer&, const wireup::Route&, const wireup::Outcome&) override {}
     void note_turned_away(const wireup::Peer*, const std::optional<wireup::Address>&,

@@ -1,0 +1,159 @@
+// Connections say anything to a real switchboard. Some packets are signed with the right keys, so
+// that what lies behind the signature is reached too. Without those, nothing may be admitted.
+#include <sodium.h>
+
+#include "framework/wireup/switchboard.hpp"
+#include "tests/fuzz/fuzz.hpp"
+
+namespace ferry::test {
+namespace {
+
+using namespace wireup;
+
+Switchboard::Settings settings_of(std::uint8_t rank) {
+    std::vector<Nic> nics;
+    for (const std::uint8_t net : {std::uint8_t{1}, std::uint8_t{2}})
+        nics.push_back({"eth", net, {{false, {10, net, 0, rank}}, 24}});
+    return {{.name = {"job", rank},
+             .host = {"boot", rank},
+             .key = {1, rank},
+             .components = {"tcp"},
+             .addresses = addresses_to_publish(nics)},
+            {{"tcp", Reach::network}},
+            nics,
+            {std::chrono::seconds(30)}};
+}
+
+class Caller final : Wires {
+public:
+    Caller() { board_.add_job("job", 3, now_); }
+
+    void act(Input& input) {
+        const auto choice = input.take<std::uint8_t>();
+        const auto detail = input.take<std::uint8_t>();
+        const Record& peer = peers_[detail % 2];
+        const auto line =
+            lines_.empty() ? lines_.end() : std::next(lines_.begin(), long(detail % lines_.size()));
+        switch (choice % 8) {
+            case 0:
+                lines_[board_.on_accepted(peer.addresses[0].address, detail == 2, now_)].peer =
+                    &peer;
+                break;
+            case 1: now_ += std::chrono::milliseconds(detail * detail); break;
+            case 2: board_.on_record(peer.name, peer.encode(), now_); break;
+            case 3: board_.scout(peer.name, detail > 1, now_); break;
+            case 4:
+                board_.link_broke(peer.name,
+                                  {detail / 2U, make_error_code(std::errc::timed_out), true}, now_);
+                break;
+            case 5:
+                if (line != lines_.end())
+                    say(line->first, input.take(input.take<std::uint16_t>() % 2000));
+                break;
+            case 6:
+                if (line != lines_.end()) say_signed(line->first, line->second, input);
+                break;
+            default:
+                if (line != lines_.end()) board_.on_closed(line->first, {}, now_);
+        }
+        board_.on_time(now_);
+    }
+
+private:
+    struct Line {
+        const Record* peer = nullptr;
+        bool connecting = false;
+        Hello hello{};
+        Nonce challenge{};
+    };
+
+    void say(ConnectionId id, Bytes bytes) {
+        if (std::exchange(lines_.at(id).connecting, false)) return board_.on_connected(id, now_);
+        while (const std::size_t size = std::min(board_.wanted(id), bytes.size())) {
+            require(board_.wanted(id) <= most_filler);
+            board_.on_bytes(id, bytes.first(size), now_);
+            bytes = bytes.subspan(size);
+        }
+    }
+
+    void say_signed(ConnectionId id, Line& line, Input& input) {
+        const auto fields = input.take<std::array<std::uint8_t, 7>>();
+        Packet packet{.step = Step(fields[0]),
+                      .refusal = Refusal(fields[1]),
+                      .generation = fields[2],
+                      .filler = std::uint16_t(fields[3] * fields[3]),
+                      .rail = fields[4],
+                      .purpose = Purpose(fields[5])};
+        const bool is_hello = packet.step == Step::hello;
+        if (is_hello) {
+            line.hello = {
+                {{"job"}, line.peer->name.rank + (fields[6] >> 6U)}, {{"job"}, 1}, {"tcp"}, {}};
+            if ((fields[6] & 1U) != 0)
+                std::ranges::copy(input.take(offsetof(Hello, to)),
+                                  reinterpret_cast<std::byte*>(&line.hello));
+            std::ranges::copy(bytes_of(line.hello), packet.body.begin());
+        }
+        const struct {
+            Hello hello;
+            Nonce challenge;
+            Packet packet;
+        } transcript{line.hello, line.challenge, packet};
+        crypto_auth(packet.signature.data(), reinterpret_cast<const unsigned char*>(&transcript),
+                    sizeof transcript, (is_hello ? board_.settings().self : *line.peer).key.data());
+        has_signed_ |= !is_hello;
+        say(id, bytes_of(packet));
+    }
+
+    std::error_code dial(ConnectionId id, const Route& route) override {
+        lines_[id] = {&peers_[route.address.bytes[3] / 2], true};
+        return {};
+    }
+    std::error_code send(ConnectionId id, const Packet& packet) override {
+        Line& line = lines_.at(id);
+        if (packet.step == Step::hello)
+            std::memcpy(&line.hello, packet.body.data(), sizeof line.hello);
+        if (packet.step == Step::challenge)
+            std::memcpy(&line.challenge, packet.body.data(), sizeof line.challenge);
+        return {};
+    }
+    void hang_up(ConnectionId id) override { lines_.erase(id); }
+    void establish(ConnectionId id, const Peer& /*peer*/) override {
+        require(has_signed_ && lines_.erase(id) == 1);
+    }
+    void establish_lane(ConnectionId id, const Peer& peer, LaneName lane) override {
+        require(lane.rail < peer.tracks.size());
+        establish(id, peer);
+    }
+    void look_up(const Name& name) override { require(name.job == "job" && name.rank < 3); }
+    void inquire_about(const std::string&) override {}
+    bool can_spare_descriptor(ConnectionId) override { return true; }
+    std::error_code greet(ConnectionId, const Carrier&, bool, GreetingBytes&) override {
+        return {};
+    }
+    std::error_code meet(ConnectionId, const GreetingBytes&) override { return {}; }
+    void unlink(const Peer&) override {}
+    void give_up(const Peer&) override {}
+    void note_retry(const Peer&, const Route&, const Outcome&) override {}
+    void note_turned_away(const Peer*, const std::optional<Address>&, const Outcome&) override {}
+    void note_foreign_source(const Peer&, const Address&) override {}
+    void note_rail(const Peer&, const Rail&, RailNews news) override {
+        require((rails_down_ += news == RailNews::down ? 1 : -1) >= 0);
+    }
+
+    Time now_{};
+    std::array<Record, 2> peers_{settings_of(0).self,
+                                 settings_of(2).self};  // One leads, one follows.
+    std::map<ConnectionId, Line> lines_;
+    bool has_signed_ = false;
+    int rails_down_ = 0;
+    Switchboard board_{settings_of(1), *this};
+};
+
+}  // namespace
+}  // namespace ferry::test
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+    ferry::test::Caller caller;
+    for (ferry::test::Input input(data, size); !input.rest.empty();) caller.act(input);
+    return 0;
+}

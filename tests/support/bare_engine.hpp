@@ -1,0 +1,100 @@
+// A real data path with no wire-up, whose links to its one peer are pipes in memory.
+#pragma once
+
+#include <bit>
+
+#include "framework/core/engine.hpp"
+
+namespace ferry::test {
+
+/// One direction of a link.
+struct Pipe {
+    std::vector<std::byte> bytes{};
+    std::size_t read = 0;
+    std::size_t pace = SIZE_MAX;    ///< The most that one read takes.
+    std::size_t cut_at = SIZE_MAX;  ///< Nothing beyond this arrives.
+    bool broken = false;            ///< The reader is told so, once it has all that arrives.
+
+    [[nodiscard]] std::size_t arrived() const { return std::min(bytes.size(), cut_at); }
+};
+
+class PipeStream final : public Stream {
+public:
+    PipeStream(Pipe& in, Pipe& out) : in_(in), out_(out) {}
+
+    Moved write(std::span<const iovec> pieces) noexcept override {
+        const std::size_t before = out_.bytes.size();
+        for (const iovec& piece : pieces) {
+            const auto* first = static_cast<const std::byte*>(piece.iov_base);
+            out_.bytes.insert(out_.bytes.end(), first, first + piece.iov_len);
+        }
+        return {out_.bytes.size() - before};
+    }
+    Moved read(std::span<const iovec> pieces) noexcept override {
+        const std::size_t size = std::min({pieces[0].iov_len, in_.pace, in_.arrived() - in_.read});
+        if (size == 0)
+            return {0,
+                    in_.broken ? make_error_code(std::errc::connection_reset) : std::error_code()};
+        std::memcpy(pieces[0].iov_base, &in_.bytes[in_.read], size);
+        in_.read += size;
+        return {size};
+    }
+    [[nodiscard]] int descriptor() const noexcept override { return -1; }
+    Health health() noexcept override { return Health::idle; }
+    [[nodiscard]] std::chrono::microseconds round_trip() const noexcept override { return {}; }
+
+private:
+    Pipe& in_;
+    Pipe& out_;
+};
+
+class BareEngine {
+public:
+    explicit BareEngine(std::size_t region_size) : memory(region_size) {
+        engine_.add_job("job", 2);
+        engine_.set_handler(
+            0, [](void* /*user*/, const ferry_message* /*message*/) {}, nullptr);
+    }
+
+    void link(Pipe& in, Pipe& out) {
+        engine_.tell({name_, wireup::News::Linked{
+                                 std::make_unique<PipeStream>(in, out), 1, "tcp", {}, 2, 0}});
+    }
+    void add_lane(Pipe& in, Pipe& out, wireup::Generation number) {
+        engine_.tell(
+            {name_, wireup::News::LaneMade{std::make_unique<PipeStream>(in, out), {1, number}}});
+    }
+    bool turn() {
+        engine_.signal(core::Engine::stirred);
+        return engine_.progress().moved;
+    }
+
+    /// `result` is FERRY_POSTED until it has ended.
+    void start(session::Order order, std::byte* local, ferry_request& request, Status& result) {
+        request = {
+            [](ferry_request* done, Status status) { *static_cast<Status*>(done->user) = status; },
+            &result,
+            {}};
+        result = peer().start(order, local, request);
+    }
+    core::Endpoint& peer() { return *engine_.endpoint(name_); }
+    core::Engine& engine() { return engine_; }
+
+    std::vector<std::byte> memory;
+
+private:
+    wireup::Name name_{"job", 1};
+    core::Errands errands_;
+    core::Log log_{{.log = [](void* /*user*/, const char* /*text*/) {}}};
+    core::Engine engine_{{{"job", 0}, nullptr, {}, errands_, log_, false}, true};
+
+public:
+    const session::RegionName region =
+        std::bit_cast<session::KeyFields>(engine_
+                                              .add_region(std::make_unique<core::Region>(
+                                                  engine_, memory, FERRY_READ | FERRY_WRITE))
+                                              .key())
+            .name;
+};
+
+}  // namespace ferry::test

@@ -1,0 +1,149 @@
+// Two real data paths, joined in memory by a slow session and a fast lane that is then cut.
+#include "tests/support/bare_engine.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/pattern.hpp"
+
+namespace ferry::test {
+namespace {
+
+using OrderKind = session::Order::Kind;
+
+constexpr std::size_t transfer_size = 150'003;
+
+struct Joined {
+    Joined() {
+        main[0].pace = main[1].pace = 500;
+        origin.link(main[1], main[0]);
+        target.link(main[0], main[1]);
+        origin.add_lane(lane[1], lane[0], 1);
+        target.add_lane(lane[0], lane[1], 1);
+    }
+
+    template <typename Condition>
+    bool run_until(Condition holds) {
+        for (int quiet = 0; !holds() && quiet < 10;) {
+            const bool moved = origin.turn();
+            quiet = target.turn() || moved ? 0 : quiet + 1;
+        }
+        return holds();
+    }
+    void start(OrderKind kind, std::uint64_t offset = 0) {
+        origin.start(
+            {.region = target.region, .kind = kind, .offset = offset, .length = transfer_size},
+            origin.memory.data(), request, result);
+    }
+    Status finish() {
+        run_until([&] { return result != FERRY_POSTED; });
+        return result;
+    }
+    // Transfers until the lane has been measured, and takes a share.
+    void warm_up(OrderKind kind) {
+        for (int turn = 0; turn < 100 && origin.peer().counters().striped_bytes == 0; ++turn) {
+            start(kind);
+            REQUIRE(finish() == FERRY_DONE);
+        }
+        REQUIRE(origin.peer().counters().striped_bytes > 0);
+        run_until([] { return false; });
+    }
+
+    std::array<Pipe, 2> main;  // From the origin, and to it.
+    std::array<Pipe, 2> lane;
+    ferry_request request{};
+    Status result = FERRY_DONE;
+    BareEngine origin{transfer_size};
+    BareEngine target{transfer_size};
+};
+
+}  // namespace
+
+TEST_CASE("a lane that is cut anywhere in a put or get leaves each byte to land once") {
+    const OrderKind kind = GENERATE(OrderKind::put, OrderKind::get);
+    std::size_t cuts = 0;
+    for (std::uint32_t seed = 0; seed < 100; ++seed) {
+        CAPTURE(int(kind), seed);
+        std::mt19937 random(seed);
+        Joined pair;
+        pair.warm_up(kind);
+        const bool is_put = kind == OrderKind::put;
+        auto& from = (is_put ? pair.origin : pair.target).memory;
+        auto& into = (is_put ? pair.target : pair.origin).memory;
+        std::ranges::transform(pattern(transfer_size, seed), from.begin(),
+                               [](std::byte each) { return each | std::byte{2}; });
+
+        // The first seeds cut each byte of the first frame's head. The other way loses it all.
+        Pipe& data = pair.lane[is_put ? 0 : 1];
+        data.cut_at = data.bytes.size() + (seed < 72 ? seed : random() % (transfer_size / 2));
+        if (is_put && seed % 2 == 0) pair.lane[1].cut_at = pair.lane[1].bytes.size();
+        pair.start(kind);
+        pair.run_until([] { return false; });
+        cuts += pair.result == FERRY_POSTED ? 1 : 0;
+
+        // The owner uses what a put has delivered so far, and it must not come again.
+        std::vector<std::byte> expected = from;
+        for (std::size_t at = 0; is_put && at < transfer_size; ++at) {
+            if (into[at] == from[at]) into[at] = expected[at] = std::byte{1};
+        }
+        const auto seen_by = random() % 3;
+        pair.lane[0].broken = seen_by != 0;
+        pair.lane[1].broken = seen_by != 1;
+        REQUIRE(pair.finish() == FERRY_DONE);
+        REQUIRE((into == expected));
+    }
+    CHECK(cuts > 80);
+}
+
+TEST_CASE("a refusal that is lost with its lane still fails the put") {
+    Joined pair;
+    pair.warm_up(OrderKind::put);
+    pair.lane[1].cut_at = pair.lane[1].bytes.size();
+    pair.start(OrderKind::put, 1);
+    REQUIRE_FALSE(pair.run_until([&] { return pair.result != FERRY_POSTED; }));
+    pair.lane[1].broken = true;
+    CHECK(pair.finish() == FERRY_OUT_OF_RANGE);
+}
+
+TEST_CASE("a put that has landed is done though its target closes before the lane has answered") {
+    Joined pair;
+    pair.warm_up(OrderKind::put);
+    std::ranges::fill(pair.origin.memory, std::byte{7});
+    pair.lane[1].cut_at = pair.lane[1].bytes.size();
+    pair.origin.start({.region = pair.target.region, .kind = OrderKind::put, .length = 65'536},
+                      pair.origin.memory.data(), pair.request, pair.result);
+    REQUIRE_FALSE(pair.run_until([&] { return pair.result != FERRY_POSTED; }));
+    REQUIRE(std::ranges::count(pair.target.memory, std::byte{7}) == 65'536);
+    pair.target.engine().begin_close();
+    CHECK(pair.finish() == FERRY_DONE);
+}
+
+TEST_CASE("a close goes on when its last transfer ends on a lane just before all is armed") {
+    Joined pair;
+    pair.warm_up(OrderKind::put);
+    pair.lane[1].cut_at = pair.lane[1].bytes.size();
+    pair.start(OrderKind::put);
+    pair.origin.engine().begin_close();
+    REQUIRE_FALSE(pair.run_until([&] { return pair.result != FERRY_POSTED; }));
+    pair.lane[1].cut_at = SIZE_MAX;
+    while (pair.result == FERRY_POSTED) pair.origin.turn();
+    const std::size_t before = pair.main[0].bytes.size();
+    const auto arming = pair.origin.engine().arm(core::Wakeup::Sleeper::waiter);
+    CHECK((arming == core::Engine::Arming::work_to_do || pair.main[0].bytes.size() > before));
+}
+
+TEST_CASE("a lane that comes after the news of its end is not used") {
+    Joined pair;
+    pair.warm_up(OrderKind::put);
+    pair.lane[0].broken = true;
+    pair.run_until([] { return false; });
+    std::array<Pipe, 2> late;
+    pair.target.add_lane(late[0], late[1], 2);
+    late[0].broken = true;
+    pair.run_until([] { return false; });
+    REQUIRE_FALSE(late[1].bytes.empty());  // The origin would take it to be working.
+    pair.origin.add_lane(late[1], late[0], 2);
+    pair.run_until([] { return false; });
+    pair.start(OrderKind::put);
+    CHECK(pair.finish() == FERRY_DONE);
+    CHECK(late[0].bytes.empty());
+}
+
+}  // namespace ferry::test

@@ -1,0 +1,91 @@
+#include "framework/wireup/track.hpp"
+#include "framework/wireup/waking_clock.hpp"
+#include "tests/support/catch.hpp"
+
+namespace ferry::test {
+namespace {
+
+using namespace wireup;
+
+PublishedAddress on(std::uint32_t device, const char* text, std::uint32_t speed = 1000,
+                    Nic::Kind kind = Nic::Kind::network) {
+    const Subnet subnet = Subnet::parse(text).value();
+    return {subnet.address, kind, std::uint8_t(subnet.prefix), device, speed};
+}
+
+// Also checks that the other end finds the same.
+std::string rails_between(const std::vector<PublishedAddress>& ours,
+                          const std::vector<PublishedAddress>& theirs) {
+    const Record self{.name = {"job", 0}, .host = {"here"}, .addresses = ours};
+    const Record peer{.name = {"job", 1}, .host = {"there"}, .addresses = theirs};
+    std::string found;
+    std::string mirrored;
+    for (const Rail& rail : pair_rails(self, peer))
+        found +=
+            rail.ours.address.text() + (rail.routed ? "~" : "-") + rail.theirs.address.text() + " ";
+    for (const Rail& rail : pair_rails(peer, self))  // NOLINT(*-suspicious-call-argument)
+        mirrored +=
+            rail.theirs.address.text() + (rail.routed ? "~" : "-") + rail.ours.address.text() + " ";
+    CHECK(found == mirrored);
+    return found;
+}
+
+}  // namespace
+
+TEST_CASE("rails pair interfaces by subnet and then by order with the fastest first") {
+    CHECK(rails_between(
+              {on(1, "10.1.0.1/24"), on(2, "10.2.0.1/24", 100'000), on(3, "10.3.1.1/24", 25'000)},
+              {on(7, "10.3.2.1/24", 25'000), on(8, "10.2.0.2/24", 100'000),
+               on(9, "10.1.0.2/24")}) == "10.2.0.1-10.2.0.2 10.3.1.1~10.3.2.1 10.1.0.1-10.1.0.2 ");
+    CHECK(rails_between({on(1, "10.1.0.1/24"), on(2, "10.1.0.3/24")},
+                        {on(1, "10.1.0.2/24"), on(2, "10.1.0.4/24")}) ==
+          "10.1.0.1-10.1.0.2 10.1.0.3-10.1.0.4 ");
+}
+
+TEST_CASE("an overlay's bridge ranks after a NIC of unknown speed") {
+    constexpr auto bridge = Nic::Kind::bridge;
+    CHECK(rails_between({on(1, "10.1.1.1/24", 0), on(2, "10.32.0.1/12", 10'000, bridge)},
+                        {on(1, "10.1.2.1/24", 0), on(2, "10.32.0.2/12", 10'000, bridge)}) ==
+          "10.1.1.1~10.1.2.1 10.32.0.1-10.32.0.2 ");
+}
+
+TEST_CASE("aliases and container bridges and tunnels make no second rail") {
+    using Two = std::pair<PublishedAddress, PublishedAddress>;
+    constexpr auto bridge = Nic::Kind::bridge;
+    const auto [ours, theirs] =
+        GENERATE_COPY(Two{on(1, "10.2.0.1/24"), on(1, "10.2.0.2/24")},
+                      Two{on(2, "172.17.0.1/16", 0, bridge), on(2, "172.17.0.1/16", 0, bridge)},
+                      Two{on(2, "10.244.1.1/24", 0, bridge), on(2, "10.244.2.1/24", 0, bridge)},
+                      Two{on(2, "100.64.0.1/32"), on(2, "100.64.0.2/32")});
+    CHECK(rails_between({on(1, "10.1.0.1/24"), ours}, {on(1, "10.1.0.2/24"), theirs}).empty());
+}
+
+TEST_CASE("a rail that keeps stalling is kept out for ever longer and is forgiven in time") {
+    Track track({}, {30s});
+    Time now{};
+    for (const auto bar : {1s, 2s, 4s, 8s, 16s, 32s, 60s, 60s}) {
+        track.entered_service(Purpose::lane, now);
+        track.left_service(true, now += 5s);
+        CHECK(track.next_dial() < now + 1s);
+        track.settle();
+        CHECK(track.next_dial() == now + bar);
+        now += bar;
+        CHECK_FALSE(track.is_barred(now));
+    }
+    track.entered_service(Purpose::lane, now);
+    track.left_service(true, now += 100s);
+    CHECK_FALSE(track.is_barred(now + 1s));
+}
+
+TEST_CASE("the clock for deadlines skips a stop and nothing else") {
+    WakingClock clock(1s);
+    const Time first{};
+    CHECK(clock.now(first + 100s) == first + 100s);
+    CHECK(clock.sleep_until(first + 130s, first + 100s) == 1s);
+    CHECK(clock.now(first + 101s) == first + 101s);
+    CHECK(clock.now(first + 500s) == first + 102s);
+    clock.sleep_until(never, first + 102s);
+    CHECK(clock.now(first + 600s) == first + 202s);
+}
+
+}  // namespace ferry::test
