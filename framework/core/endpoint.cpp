@@ -133,7 +133,7 @@ bool Endpoint::follow_up(bool moved) {
     if (moved && std::exchange(refused_a_send_, false)) hub_.dispatcher.note_event();
     if (state_ == State::closing && !has_pending()) {
         // The lanes' tallies go before the goodbye, so that a put that has landed counts as done.
-const bool retired = !is_striping() || striper_->retire();
+        const bool retired = !is_striping() || striper_->retire();
         moved |= !retired && post_notes();
         if (retired && !(one_sided_ && one_sided_->has_output())) channel_->close();
     }

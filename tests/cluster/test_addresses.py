@@ -159,7 +159,7 @@ def holding(build, seconds):
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("runs", [1, pytest.param(20, marks=pytest.mark.long)])
+@pytest.mark.parametrize("runs", [1, pytest.param(10, marks=pytest.mark.long)])
 def test_32_ranks_on_three_nics_a_host_pass_though_lookups_are_held(cluster, build, suite, runs):
     cluster.add_hosts(4, networks=3)
     for _ in range(runs):

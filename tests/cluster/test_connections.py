@@ -140,6 +140,15 @@ def test_survivors_of_a_killed_rank_finish_their_work_and_the_job_ends(cluster, 
     assert job.wait().returncode == 0
 
 
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_mpi_ranks_that_survive_finish_and_only_sends_to_the_dead_fail(
+        cluster, build, prefix, component):
+    job = Job(cluster, build / "tests/mpi_checks", "survive", each=3, options=["--enable-recovery"],
+              before=[prefix / "bin/ferry-openmpi"], btl_ferry_components=f"{component},self").wait()
+    assert sorted(job.stdout.splitlines()) == ["rank 0 survived", "rank 1 survived"], job.stderr
+    assert "rank 2 on head, is lost" in job.stderr
+
+
 # With ranks on other hosts, mpirun 4.1 itself does not end after one is killed, whatever they run.
 def test_survivors_on_two_hosts_finish_their_work_and_exit(cluster, traffic):
     cluster.add_hosts(networks=2)

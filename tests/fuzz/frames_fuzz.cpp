@@ -5,10 +5,42 @@
 namespace ferry::test {
 namespace {
 
-// The fuzzer cannot guess a region's name, so it has a short way to write it.
-void spell_out_names(std::vector<std::byte>& bytes, const session::RegionName& name) {
-    for (std::size_t at = 0; at + sizeof name <= bytes.size(); at += 8) {
-        if (bytes[at] == std::byte{'R'}) std::memcpy(&bytes[at], &name, sizeof name);
+using session::Frame;
+
+void append(Pipe& pipe, Bytes bytes) {
+    pipe.bytes.insert(pipe.bytes.end(), bytes.begin(), bytes.end());
+}
+
+void append_frame(Pipe& pipe, Frame::Kind kind, Bytes body, std::size_t payload) {
+    const std::size_t size = body.size() + payload;
+    const auto tag = Tag(kind == Frame::Kind::note ? body.size() : 0);
+    append(pipe, bytes_of(Frame{std::uint32_t(size), kind, tag, 0}));
+    append(pipe, body);
+    pipe.bytes.resize(pipe.bytes.size() + Frame::span(size) - sizeof(Frame) - body.size());
+}
+
+// Any bytes at all, or else a well-formed frame with any numbers in it. The fuzzer could not guess
+// a region's name, and would seldom get a whole frame right.
+void append_next(Input& input, std::uint8_t choice, Pipe& pipe, const session::RegionName& region) {
+    const auto byte = [&] { return input.take<std::uint8_t>(); };
+    const auto number = [&]() -> std::uint64_t {
+        const std::uint64_t small = byte();
+        return small == 255 ? input.take<std::uint64_t>() : small * small * (small < 200 ? 1 : 2);
+    };
+    const auto note = [&](const auto& body) {
+        append_frame(pipe, Frame::Kind::note, bytes_of(body), number() % 140'000);
+    };
+    switch (choice % 6) {
+        case 0: return append(pipe, input.take(byte()));
+        case 1:
+            return note(session::Order{region, session::Order::Kind(byte()), byte(), byte(), 0,
+                                       number(), number() * 4, number(), number()});
+        case 2: return note(session::Reply{std::int8_t(byte()), byte(), number()});
+        case 3: return note(session::Tally{byte(), byte(), number(), number(), number()});
+        case 4:
+            return append_frame(pipe, Frame::Kind::ack, bytes_of(session::Ack{number(), number()}),
+                                0);
+        default: return append_frame(pipe, Frame::Kind(byte()), {}, number() % 140'000);
     }
 }
 
@@ -22,29 +54,27 @@ void receive(Input input) {
     std::vector<std::byte> small(8);
     BareEngine engine(1000);
 
-    const auto plan = input.take<std::array<std::uint8_t, 8>>();
+    const auto plan = input.take<std::array<std::uint8_t, 7>>();
     for (std::size_t link = 0; link < in.size(); ++link) {
-        const Bytes frames =
-            input.take(link == 0 && plan[0] > 0 ? plan[0] * std::size_t{8} : SIZE_MAX);
-        in[link].bytes.resize(sizeof(session::Offset), std::byte(plan[1] == 1));
-        in[link].bytes.insert(in[link].bytes.end(), frames.begin(), frames.end());
-        in[link].pace = plan[2 + link] == 0 ? SIZE_MAX : plan[2 + link];
-        spell_out_names(in[link].bytes, engine.region);
+        append(in[link], bytes_of(session::Offset(plan[0] == link + 1)));
+        in[link].pace = plan[1 + link] == 0 ? SIZE_MAX : std::size_t{plan[1 + link]} * 37;
     }
     engine.link(in[0], out[0]);
     engine.add_lane(in[1], out[1], 1);
     engine.turn();
     for (std::size_t i = 0; i < requests.size(); ++i) {
         const auto kind =
-            std::array{Kind::put, Kind::get, Kind::atomic, Kind::flush}[plan[4 + i] % 4];
-        auto& buffer = kind <= Kind::get && plan[4 + i] >= 128 ? local : small;
+            std::array{Kind::put, Kind::get, Kind::atomic, Kind::flush}[plan[3 + i] % 4];
+        auto& buffer = kind <= Kind::get && plan[3 + i] >= 128 ? local : small;
         engine.start({.kind = kind, .length = buffer.size()}, buffer.data(), requests[i],
                      results[i]);
     }
-    while (engine.turn()) {
-    }
-    in[1].broken = true;
-    while (engine.turn()) {
+    for (int frames = 0; frames < 80 && !input.rest.empty(); ++frames) {
+        const auto choice = input.take<std::uint8_t>();
+        append_next(input, choice / 2, in[choice % 2], engine.region);
+        in[1].broken |= choice == 255;
+        while (engine.turn()) {
+        }
     }
     engine.engine().tell({{"job", 1}, wireup::News::Ended{FERRY_PEER_LOST, {}}});
     engine.turn();

@@ -65,7 +65,13 @@ private:
         bool connecting = false;
         Hello hello{};
         Nonce challenge{};
+        Step last{};  // From either end.
     };
+
+    static Step next_step(const Line& line) {
+        if (line.last == Step::hello || line.last == Step::wait) return Step::challenge;
+        return Step(std::uint8_t(line.last) + 1);
+    }
 
     void say(ConnectionId id, Bytes bytes) {
         if (std::exchange(lines_.at(id).connecting, false)) return board_.on_connected(id, now_);
@@ -77,13 +83,15 @@ private:
     }
 
     void say_signed(ConnectionId id, Line& line, Input& input) {
+        // Most values mean what an honest peer would say, or no handshake would ever get far.
         const auto fields = input.take<std::array<std::uint8_t, 7>>();
-        Packet packet{.step = Step(fields[0]),
+        Packet packet{.step = fields[0] < 240 ? next_step(line) : Step(fields[0] - 240),
                       .refusal = Refusal(fields[1]),
                       .generation = fields[2],
-                      .filler = std::uint16_t(fields[3] * fields[3]),
-                      .rail = fields[4],
-                      .purpose = Purpose(fields[5])};
+                      .filler = std::uint16_t(fields[3] < 240 ? 0 : (fields[3] - 240) * 700),
+                      .rail = RailNumber(fields[4] % 4 - 1),
+                      .purpose = Purpose(fields[5] % 4)};
+        line.last = packet.step;
         const bool is_hello = packet.step == Step::hello;
         if (is_hello) {
             line.hello = {
@@ -110,6 +118,7 @@ private:
     }
     std::error_code send(ConnectionId id, const Packet& packet) override {
         Line& line = lines_.at(id);
+        line.last = packet.step;
         if (packet.step == Step::hello)
             std::memcpy(&line.hello, packet.body.data(), sizeof line.hello);
         if (packet.step == Step::challenge)

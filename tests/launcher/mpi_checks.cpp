@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
@@ -256,6 +257,26 @@ void traffic() {
     }
 }
 
+// The last of three ranks is killed. The others go on, and only their sends to it fail.
+void survive() {
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    shift(MPI_COMM_WORLD, next, previous, 0, 8);
+    if (rank == 2) {
+        MPI_Recv(nullptr, 0, MPI_BYTE, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        std::raise(SIGKILL);
+    }
+    shift(MPI_COMM_WORLD, 1 - rank, 1 - rank, 0, 8);
+    for (int failed = 0; failed == 0; usleep(100'000)) {
+        if (rank == 0) failed = MPI_Send(nullptr, 0, MPI_BYTE, 2, 1, MPI_COMM_WORLD);
+        rank == 0 ? MPI_Send(&failed, 1, MPI_INT, 1, 1, MPI_COMM_WORLD)
+                  : MPI_Recv(&failed, 1, MPI_INT, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+    shift(MPI_COMM_WORLD, 1 - rank, 1 - rank, 0, 1'000'000);
+    MPI_Finalize();
+    std::printf("rank %d survived\n", rank);
+    std::exit(0);
+}
+
 // Rank 1 becomes another program. So its links end, and the launcher sees nothing wrong.
 void vanish() {
     shift(MPI_COMM_WORLD, next, previous, 0, 8);
@@ -287,7 +308,8 @@ int main(int argc, char** argv) {
         {"windows", windows}, {"dynamic", dynamic_window},
         {"threads", threads}, {"spawn", spawn},
         {"overlap", overlap}, {"huge", huge},
-        {"vanish", vanish},   {"traffic", traffic}};
+        {"vanish", vanish},   {"traffic", traffic},
+        {"survive", survive}};
     for (const std::string& name : names) {
         checks.at(name)();
         MPI_Barrier(MPI_COMM_WORLD);

@@ -169,7 +169,8 @@ TEST_CASE("refusals mean death after five seconds only where no firewall is like
 }
 
 TEST_CASE("an old refusal or lack of descriptors does not cut the deadline short") {
-    const auto first = GENERATE(wireup::Outcome(refused), wireup::Outcome::of(Refusal::descriptors));
+    const auto first =
+        GENERATE(wireup::Outcome(refused), wireup::Outcome::of(Refusal::descriptors));
     const auto two_ways =
         routes({nic("10.1.0.1/24"), nic("10.1.0.3/24", Kind::network, 2)}, {nic("10.1.0.2/24")});
     REQUIRE(texts(two_ways) == Texts{"10.1.0.2:9", "10.1.0.2:9 from 10.1.0.3"});

@@ -105,7 +105,8 @@ int send(mca_btl_base_module_t* base, mca_btl_base_endpoint_t* endpoint,
                    payload.seg_addr.pval, payload.seg_len, &fragment.request);
     if (status == FERRY_POSTED) return 0;
     if (status < 0) {
-        Module::of(base).fail(Module::peer(endpoint), status);
+        if (Module& module = Module::of(base); !module.survives_losses)
+            module.fail(Module::peer(endpoint), status);
         return OPAL_ERR_UNREACH;
     }
     finish(fragment, (fragment.des_flags & MCA_BTL_DES_SEND_ALWAYS_CALLBACK) != 0);

@@ -55,6 +55,15 @@ void dump(mca_btl_base_module_t* /*base*/, mca_btl_base_endpoint_t* endpoint,
                  counted.component, counted.messages_sent, counted.messages_received);
 }
 
+// By mpirun 4's --enable-recovery. Open MPI 5's fault tolerance takes a loss from the error
+// callback.
+bool is_recovery_enabled() noexcept {
+    const bool* enabled = nullptr;
+    mca_base_var_get_value(mca_base_var_find("orte", "orte", nullptr, "enable_recovery"), &enabled,
+                           nullptr, nullptr);
+    return enabled != nullptr && *enabled;
+}
+
 }  // namespace
 
 Module::Module(mca_btl_base_component_t& component, Context opened, bool threaded)
@@ -62,6 +71,7 @@ Module::Module(mca_btl_base_component_t& component, Context opened, bool threade
       small_fragments(threaded),
       large_fragments(threaded),
       transfers(threaded),
+      survives_losses(is_recovery_enabled()),
       context(std::move(opened)) {
     btl_component = &component;
     // Above all but Open MPI's own self, which keeps a rank's messages to itself if it is selected.
@@ -75,7 +85,7 @@ Module::Module(mca_btl_base_component_t& component, Context opened, bool threade
     offer_messages(*this);
     offer_one_sided(*this);
     context.on_end([this](Endpoint lost, Status status, std::string_view /*why*/) {
-        if (status != FERRY_CLOSED) fail(lost.handle(), status);
+        if (status != FERRY_CLOSED && !survives_losses) fail(lost.handle(), status);
     });
 }
 

@@ -54,14 +54,17 @@ struct Module : mca_btl_base_module_t {
         return reinterpret_cast<ferry_endpoint*>(endpoint);
     }
 
-    /// Open MPI cannot recover from a failed transfer, and its one-sided layer would not even
-    /// notice one. So any failure is reported as fatal, once ferry has had its say.
+    /// Open MPI cannot recover from a transfer that fails once it has begun, and its one-sided
+    /// layer would not even notice one. So that is reported as fatal, once ferry has had its say.
     void fail(ferry_endpoint* peer, Status status) noexcept;
 
     Pool<SmallFragment> small_fragments;
     Pool<LargeFragment> large_fragments;
     Pool<Transfer> transfers;
     mca_btl_base_module_error_cb_fn_t on_error = nullptr;
+    /// Whether the job is meant to outlive a rank. If not, any loss ends it, since a receive from
+    /// the lost rank would otherwise wait for ever.
+    const bool survives_losses;
     /// The layers above are gone, so completions have nobody to call. It orders nothing.
     std::atomic<bool> finalizing = false;
     std::mutex mutex;  ///< For `procs`.
