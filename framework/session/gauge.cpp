@@ -113,7 +113,7 @@ std::optional<Award> award_chunk(std::span<const Bidder> bidders,
                                  std::uint64_t remaining) noexcept {
     std::optional<std::size_t> best;
     double alone = 0;
-    double work = double(remaining);
+    auto work = double(remaining);
     double rates = 0;
     for (std::size_t i = 0; i < bidders.size(); ++i) {
         const Gauge& gauge = *bidders[i].gauge;

@@ -155,7 +155,8 @@ def test_a_path_that_drops_all_but_the_smallest_packets_is_named_as_that(cluster
 def holding(build, seconds):
     """The start of a command in which rank 0's lookups are held."""
     script = '[ "$PMIX_RANK" != 0 ] || export LD_PRELOAD="$0"; exec "$@"'
-    return ["env", f"FERRY_TEST_HOLD={seconds}", "sh", "-c", script, build / "tests/held_lookups.so"]
+    library = build / "tests/held_lookups.so"
+    return ["env", f"FERRY_TEST_HOLD={seconds}", "sh", "-c", script, library]
 
 
 @pytest.mark.alone

@@ -129,7 +129,8 @@ def kill_the_last_of_four(job):
     job.advances([0, 1, 2])
     job.stop.touch()
     job.until(lambda: job.reported("closed") == {0: 1, 1: 1, 2: 1})
-    job.until(lambda: not any(os.path.exists(f"/proc/{pid}") for pid in job.reported("pid").values()))
+    pids = job.reported("pid").values()
+    job.until(lambda: not any(os.path.exists(f"/proc/{pid}") for pid in pids))
     assert job.stderr.count("ferry (rank") == 3
 
 
@@ -144,7 +145,8 @@ def test_survivors_of_a_killed_rank_finish_their_work_and_the_job_ends(cluster, 
 def test_mpi_ranks_that_survive_finish_and_only_sends_to_the_dead_fail(
         cluster, build, prefix, component):
     job = Job(cluster, build / "tests/mpi_checks", "survive", each=3, options=["--enable-recovery"],
-              before=[prefix / "bin/ferry-openmpi"], btl_ferry_components=f"{component},self").wait()
+              before=[prefix / "bin/ferry-openmpi"], btl_ferry_components=f"{component},self")
+    job.wait()
     assert sorted(job.stdout.splitlines()) == ["rank 0 survived", "rank 1 survived"], job.stderr
     assert "rank 2 on head, is lost" in job.stderr
 

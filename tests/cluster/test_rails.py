@@ -74,7 +74,8 @@ def test_a_link_that_comes_back_is_used_again_in_silence(cluster, traffic, nic, 
     for _ in range(2):
         uses(job, host, nic, enough)
         host.cable(nic, False)
-        job.until(lambda: "SYN-SENT" in cluster.hosts[0].sh(f"ss -Htn dst 10.{int(nic[3]) + 1}.0.2"))
+        far_end = f"10.{int(nic[3]) + 1}.0.2"
+        job.until(lambda: "SYN-SENT" in cluster.hosts[0].sh(f"ss -Htn dst {far_end}"))
         job.advances()
         host.cable(nic, True)
     uses(job, host, nic, enough)

@@ -72,6 +72,6 @@ def test_a_soak_ends_with_every_byte_and_sum_right_and_nothing_leaked(cluster, t
             [statistics.median(column) for column in zip(*(sample[rank] for sample in part))]
             for part in (samples[quarter:2 * quarter], samples[-quarter:])
         )
-        print(f"rank {rank}: {files} and {files_later} descriptors, {memory} and {memory_later} KiB")
+        print(f"rank {rank}: {files} to {files_later} descriptors, {memory} to {memory_later} KiB")
         assert files_later <= files + job.size
         assert memory_later <= memory * 1.1
