@@ -10,6 +10,23 @@ components = {
   ),
   'tcp': files('tcp/tcp.cpp'),
 }
+extra_deps = {}
+verbs_dep = dependency('libibverbs', version: '>= 1.14', include_type: 'system', required: get_option('openib'))
+summary('openib component', verbs_dep.found() ? 'built' : 'left out: no libibverbs')
+gid_sources = files('openib/gids.cpp')
+if verbs_dep.found()
+  components += {
+    'openib': gid_sources + files(
+      'openib/buffers.cpp',
+      'openib/device.cpp',
+      'openib/openib.cpp',
+      'openib/ports.cpp',
+      'openib/queue_pair.cpp',
+      'openib/transfers.cpp',
+    ),
+  }
+  extra_deps += {'openib': [verbs_dep, fmt_dep]}
+endif
 
 plugins = []
 foreach name, sources : components
@@ -17,7 +34,7 @@ foreach name, sources : components
     'ferry_btl_' + name,
     sources,
     name_prefix: '',
-    dependencies: ferry_dep,
+    dependencies: [ferry_dep, extra_deps.get(name, [])],
     gnu_symbol_visibility: 'inlineshidden',
     install: true,
     install_dir: get_option('libdir') / 'ferry',

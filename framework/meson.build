@@ -49,6 +49,7 @@ framework_sources = files(
   'session/access.cpp',
   'session/byte_queue.cpp',
   'session/gauge.cpp',
+  'session/mover.cpp',
   'session/origin.cpp',
   'session/replay_window.cpp',
   'session/session_receive.cpp',

@@ -6,6 +6,12 @@ if has_open_mpi
     include_directories: all_headers,
     dependencies: [open_mpi.as_system(), threads_dep],
   )
+  executable(
+    'packets',
+    'rdma/packets.cpp',
+    cpp_args: ['-DOMPI_SKIP_MPICXX', '-fno-lto'],
+    dependencies: open_mpi.as_system(),
+  )
   shared_module('other_version', 'launcher/other_version.cpp', name_prefix: '')
 endif
 
@@ -60,7 +66,7 @@ suites = {
       'unit/settings_test.cpp',
       'unit/simulation.cpp',
       'unit/simulation_test.cpp',
-    ),
+    ) + (verbs_dep.found() ? files('unit/gids_test.cpp') + gid_sources : []),
     'inner': [internals],
   },
 }
@@ -78,6 +84,16 @@ foreach name, suite : suites
   test(name, program, depends: [plugins, plugin_folder, echo_peer], timeout: 900)
   test_programs += {name: program}
 endforeach
+if verbs_dep.found()
+  executable(
+    'rdma_faults',
+    'rdma/faults.cpp',
+    link_with: [support, libferry],
+    dependencies: [catch_dep, verbs_dep, threads_dep],
+    export_dynamic: true,
+    kwargs: quick,
+  )
+endif
 threaded = [test_programs['conformance'], test_programs['faults'], plugins, plugin_folder, echo_peer]
 alias_target('tsan-tests', threaded)
 alias_target('asan-tests', threaded, test_programs['unit'])

@@ -10,11 +10,6 @@
 namespace ferry::tcp {
 namespace {
 
-// An idle link is probed after 5 s and found dead 3 s later. Sooner would mean more packets from
-// every idle pair in the job.
-constexpr int keepalive_idle_s = 5;
-constexpr int keepalive_interval_s = 1;
-constexpr int keepalive_probes = 3;
 // Retransmissions back off from 200 ms, so this many in a row have gone unanswered for 1.4 s or
 // more. Giving up on a link early costs only a reconnect.
 constexpr unsigned timeouts_that_mean_stall = 3;
@@ -27,10 +22,6 @@ constexpr int longest_backoff_ms = 2000;
 class TcpStream final : public Stream {
 public:
     explicit TcpStream(Descriptor socket) noexcept : socket_(std::move(socket)) {
-        set(SOL_SOCKET, SO_KEEPALIVE, 1);
-        set(IPPROTO_TCP, TCP_KEEPIDLE, keepalive_idle_s);
-        set(IPPROTO_TCP, TCP_KEEPINTVL, keepalive_interval_s);
-        set(IPPROTO_TCP, TCP_KEEPCNT, keepalive_probes);
         set(IPPROTO_TCP, longest_backoff_option, longest_backoff_ms);
     }
     // The kernel would go on resending what a stalled link holds, and the peer would not be told.

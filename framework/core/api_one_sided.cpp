@@ -30,11 +30,14 @@ Order order_for(Order::Kind kind, const ferry_key* key, std::uint64_t offset,
 }
 
 Status start(ferry_endpoint* endpoint, const Order& order, const void* local,
-             ferry_request* request) noexcept {
+             ferry_request* request, const ferry_key* key = nullptr) noexcept {
     if (request == nullptr) return FERRY_INVALID;
     auto* bytes = static_cast<std::byte*>(const_cast<void*>(local));
+    const auto remote = key == nullptr
+                            ? std::nullopt
+                            : std::bit_cast<ferry::session::KeyFields>(*key).locate(order);
     return core::on_endpoint(
-        endpoint, [&](core::Endpoint& peer) { return peer.start(order, bytes, *request); });
+        endpoint, [&](core::Endpoint& peer) { return peer.start(order, bytes, *request, remote); });
 }
 
 }  // namespace
@@ -65,12 +68,12 @@ void ferry_region_key(const ferry_region* region, ferry_key* key) {
 
 ferry_status ferry_put(ferry_endpoint* endpoint, const void* from, size_t size,
                        const ferry_key* key, uint64_t offset, ferry_request* request) {
-    return start(endpoint, order_for(Order::Kind::put, key, offset, size), from, request);
+    return start(endpoint, order_for(Order::Kind::put, key, offset, size), from, request, key);
 }
 
 ferry_status ferry_get(ferry_endpoint* endpoint, void* into, size_t size, const ferry_key* key,
                        uint64_t offset, ferry_request* request) {
-    return start(endpoint, order_for(Order::Kind::get, key, offset, size), into, request);
+    return start(endpoint, order_for(Order::Kind::get, key, offset, size), into, request, key);
 }
 
 ferry_status ferry_atomic(ferry_endpoint* endpoint, const ferry_update* update, void* before,

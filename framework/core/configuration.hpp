@@ -22,6 +22,7 @@ class AnyMachine final : public Machine {
 public:
     void keep_near(std::span<std::byte> /*memory*/) const noexcept override {}
     [[nodiscard]] std::size_t core_cache() const noexcept override { return 0; }
+    [[nodiscard]] bool is_near(const char* /*device*/) const noexcept override { return true; }
 };
 
 /// Describes a configuration to the inspector.

@@ -25,7 +25,8 @@ Context::Context(const ferry_options& options, std::shared_ptr<Log> log)
       errands_(std::make_shared<Errands>()),
       engine_({record_.name, configuration_.components.best(Reach::process),
                configuration_.parameters.describe("btl"), *errands_, *log_,
-               configuration_.parameters.boolean("btl_base_background_handlers")},
+               configuration_.parameters.boolean("btl_base_background_handlers"),
+               configuration_.components.in_use(), may_need_the_network()},
               (options.flags & FERRY_THREAD_SAFE) != 0 || !has_membarrier_),
       waiter_(engine_, membership().local_size, *log_),
       loop_([this](const char* what) {
@@ -118,7 +119,8 @@ wireup::Switchboard::Settings Context::switchboard_settings() const {
     const mca::Parameters& parameters = configuration_.parameters;
     std::vector<wireup::Carrier> carriers;
     for (const mca::Candidate* each : configuration_.components.in_use()) {
-        if (each->reach() != Reach::process) carriers.push_back({each->name(), each->reach()});
+        if (each->reach() != Reach::process)
+            carriers.push_back({each->name(), each->reach(), each->file.plugin->uses_socket});
     }
     const auto deadline = parameters.seconds("btl_base_connect_timeout");
     return {.self = record_,
@@ -127,6 +129,12 @@ wireup::Switchboard::Settings Context::switchboard_settings() const {
             .patience = {std::chrono::duration_cast<wireup::Duration>(deadline)},
             .strict_source = parameters.text("btl_tcp_source_check") == "strict",
             .seed = randombytes_random()};
+}
+
+// Exposing a region pins it, which a job that has only shared memory to use should not pay for.
+bool Context::may_need_the_network() const noexcept {
+    return membership().local_size != membership().size ||
+           configuration_.components.best(Reach::host) == nullptr;
 }
 
 void Context::look_up(const wireup::Name& name) {

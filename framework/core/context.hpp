@@ -40,6 +40,7 @@ public:
 private:
     wireup::Record listen_and_publish();
     [[nodiscard]] wireup::Switchboard::Settings switchboard_settings() const;
+    [[nodiscard]] bool may_need_the_network() const noexcept;
     void look_up(const wireup::Name& name);
     void inquire_about(const std::string& job);
     void run_errands();

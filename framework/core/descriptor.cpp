@@ -63,6 +63,12 @@ Descriptor Descriptor::open(const std::function<int()>& create) noexcept {
     return descriptor;
 }
 
+void Descriptor::disown() noexcept {
+    if (number_ < 0) return;
+    const std::lock_guard lock(table().mutex);
+    table().owned[std::size_t(std::exchange(number_, -1))] = false;
+}
+
 Descriptor::~Descriptor() {
     if (number_ < 0) return;
     const int error = errno;

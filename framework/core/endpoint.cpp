@@ -46,7 +46,8 @@ void Endpoint::hear(wireup::News::Linked linked) {
     }
     auto* stream = std::get_if<std::unique_ptr<Stream>>(&linked.link);
     if (status_ != FERRY_DONE) return;
-    hub_.poller.unwatch(*this);
+    detach();
+    uses_socket_ = stream != nullptr && linked.uses_socket;
     if (stream == nullptr) {
         channel_ = std::move(std::get<std::unique_ptr<Channel>>(linked.link));
     } else if (has_session()) {
@@ -56,7 +57,10 @@ void Endpoint::hear(wireup::News::Linked linked) {
         session_ = session.get();
         channel_ = std::move(session);
     }
-    if (stream != nullptr) session_->attach(std::move(*stream));
+    if (stream != nullptr) {
+        (*stream)->attach(*this);
+        session_->attach(std::move(*stream));
+    }
     if (is_striping()) striper_->relinked(linked.rail == rail_);
     generation_ = linked.generation;
     rails_ = has_session() ? linked.rails : 0;
@@ -70,7 +74,18 @@ void Endpoint::hear(wireup::News::Linked linked) {
 
 void Endpoint::hear(wireup::News::Unlinked /*news*/) noexcept {
     if (!has_session()) return;
+    detach();
+    hub_.poller.heat(*this);
+}
+
+// Closes the session's link, if it has one.
+void Endpoint::detach() noexcept {
     hub_.poller.unwatch(*this);
+    if (!has_session()) return;
+    if (session::Mover* mover = one_sided_ ? one_sided_->mover.get() : nullptr) {
+        if (Rdma* rdma = session_->rdma()) mover->collect(*rdma);
+        mover->strand();
+    }
     session_->detach();
 }
 
@@ -158,8 +173,7 @@ void Endpoint::report_break() {
     });
     hub_.log.detail(
         help::render("link-broke", {{"peer", description_}, {"error", broke.error.message()}}));
-    hub_.poller.unwatch(*this);
-    session_->detach();
+    detach();
 }
 
 void Endpoint::end(Status status, help::Text why) {
@@ -174,11 +188,10 @@ void Endpoint::end(Status status, help::Text why) {
         has_messages())
         explain();
 
+    detach();
     while (!queue_.empty()) hub_.dispatcher.complete(queue_.pop(), status_);
     if (is_striping()) striper_->fail(status_);
     if (one_sided_) std::exchange(one_sided_, nullptr)->fail(status_);
-    hub_.poller.unwatch(*this);
-    if (has_session()) session_->detach();
     enter(State::draining);
     hub_.poller.heat(*this);
     hub_.errands.post([name = name_, clean = status_ == FERRY_CLOSED](

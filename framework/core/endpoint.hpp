@@ -10,7 +10,7 @@ struct ferry_endpoint {};
 
 namespace ferry::core {
 
-class Endpoint final : public ferry_endpoint, public Polled, Receiver {
+class Endpoint final : public ferry_endpoint, public Polled, Receiver, Waker {
 public:
     Endpoint(Hub& hub, wireup::Name name)
         : Receiver(hub.dispatcher.allowed()), hub_(hub), name_(std::move(name)) {
@@ -44,7 +44,8 @@ public:
         return is_clear() && emit(tag, size, fill) ? FERRY_DONE : hold_up();
     }
     /// A put, get, atomic or flush.
-    Status start(const session::Order& order, std::byte* local, ferry_request& request);
+    Status start(const session::Order& order, std::byte* local, ferry_request& request,
+                 std::optional<session::RemoteAddress> remote = {});
     /// Returns once the channel has let go of the region.
     void recall(const Region& region) noexcept;
     void close();
@@ -73,6 +74,7 @@ public:
     void notice() noexcept override;
     bool audit() override;
     [[nodiscard]] bool has_session() const noexcept override { return session_ != nullptr; }
+    [[nodiscard]] bool polls_a_socket() const noexcept override { return uses_socket_; }
     [[nodiscard]] bool has_messages() const noexcept override {
         return channel_ && channel_->has_messages();
     }
@@ -120,12 +122,17 @@ private:
     void placed(Bytes note, bool intact) noexcept override;
     void ended(std::error_code error) noexcept override;
 
+    void wake() noexcept override { hub_.poller.heat(*this); }
+
     Status seek_connection();
+    void detach() noexcept;
     Status hold_up();
     bool follow_up(bool moved);
     bool send_queued() noexcept;
     bool post_notes() noexcept;
     session::OneSided* one_sided() noexcept;
+    bool order_next(const Operation& operation, session::Outlet& outlet,
+                    bool& went_elsewhere) noexcept;
     bool take_note(Bytes note, bool intact) noexcept;
     bool start_striping() noexcept;
     void scout();
@@ -150,6 +157,7 @@ private:
     wireup::Name name_;
     help::Text description_;
     wireup::Generation generation_ = 0;
+    bool uses_socket_ = false;
     std::size_t rails_ = 0;
     wireup::RailNumber rail_ = wireup::no_rail;
     std::error_code channel_error_;

@@ -8,7 +8,8 @@ namespace ferry::core {
 
 using Kind = session::Order::Kind;
 
-Status Endpoint::start(const session::Order& order, std::byte* local, ferry_request& request) {
+Status Endpoint::start(const session::Order& order, std::byte* local, ferry_request& request,
+                       std::optional<session::RemoteAddress> remote) {
     if (const Status status = seek_connection(); status < 0) return status;
     if (one_sided() == nullptr) return FERRY_NO_RESOURCES;
     if (order.kind == Kind::flush) {
@@ -37,6 +38,7 @@ Status Endpoint::start(const session::Order& order, std::byte* local, ferry_requ
     Operation& operation = Operation::begin(request);
     operation.order = order;
     operation.local = local;
+    operation.remote = remote;
     one_sided_->origin.start(operation);
     if (channel_) hub_.poller.heat(*this);
     post_notes();
@@ -68,7 +70,7 @@ bool Endpoint::take_note(Bytes note, bool intact) noexcept {
     if (note.size() == sizeof(session::Tally))
         return start_striping() && striper_->hear(session::read_as<session::Tally>(note));
     // This end asks for lanes too, since it may be the only one that can dial.
-    if (rails_ > 0 && note.size() == sizeof(session::Order) &&
+    if (rails_ > 0 && uses_socket_ && note.size() == sizeof(session::Order) &&
         Striper::wants(session::read_as<session::Order>(note)) && start_striping()) {
         striper_->rouse();
     }
@@ -79,16 +81,35 @@ bool Endpoint::post_notes() noexcept {
     if (!channel_ || !one_sided_ || !(striper_ || one_sided_->has_output())) return false;
     session::Outlet outlet{*channel_->transfers()};
     if (striper_ && !striper_->catch_up(outlet)) ended(make_error_code(std::errc::protocol_error));
-    const std::uint64_t striped_before = counters_.striped_bytes;
-    one_sided_->send(outlet, [&](const Operation& operation) {
-        if (rails_ == 0 || !Striper::wants(operation.order) || !start_striping())
-            return one_sided_->origin.order(one_sided_->main.ledger, outlet);
-        const auto striped = striper_->order(operation, outlet);
-        counters_.striped_bytes += striped.value_or(0);
-        return striped.has_value();
-    });
+    bool moved = false;
+    if (session::Mover* mover = one_sided_->mover.get()) {
+        if (Rdma* rdma = session_->rdma()) moved = mover->collect(*rdma);
+        mover->reorder(one_sided_->main.ledger, outlet);
+    }
+    one_sided_->send(
+        outlet, [&](const Operation& operation) { return order_next(operation, outlet, moved); });
     if (outlet.batched) hub_.poller.note_batch();
-    return outlet.posted || counters_.striped_bytes != striped_before;
+    return outlet.posted || moved;
+}
+
+// Gives the operation's next chunk to RDMA, to the striper or to the channel. False if it must
+// wait.
+bool Endpoint::order_next(const Operation& operation, session::Outlet& outlet,
+                          bool& went_elsewhere) noexcept {
+    if (Rdma* rdma = operation.remote && has_session() ? session_->rdma() : nullptr) {
+        std::unique_ptr<session::Mover>& mover = one_sided_->mover;
+        if (!mover) mover = try_make<session::Mover>(one_sided_->origin);
+        const Rdma::Started started =
+            mover ? mover->start(operation, *rdma) : Rdma::Started::cannot;
+        went_elsewhere |= started == Rdma::Started::yes;
+        if (started != Rdma::Started::cannot) return started == Rdma::Started::yes;
+    }
+    if (rails_ == 0 || !uses_socket_ || !Striper::wants(operation.order) || !start_striping())
+        return one_sided_->origin.order(one_sided_->main.ledger, outlet);
+    const auto striped = striper_->order(operation, outlet);
+    counters_.striped_bytes += striped.value_or(0);
+    went_elsewhere |= striped > 0;
+    return striped.has_value();
 }
 
 // Null if memory has run out, or the endpoint has ended.

@@ -18,7 +18,12 @@ private:
 }  // namespace
 
 Engine::Engine(Surroundings surroundings, bool shared)
-    : around_(std::move(surroundings)), gate_(shared || around_.background_handlers) {}
+    : around_(std::move(surroundings)), gate_(shared || around_.background_handlers) {
+    for (const mca::Candidate* each : around_.components) {
+        if (Completions* completions = each->component->completions())
+            queues_.emplace_back(*completions, poller_);
+    }
+}
 
 Engine::Turn Engine::progress() {
     const Gate::Entry entry(gate_);
@@ -86,6 +91,8 @@ void Engine::read_news() {
                     wireup_settled_ = true;
                     dispatcher_.note_event();
                 } else {
+                    if constexpr (std::is_same_v<What, wireup::News::Linked>)
+                        around_.exposes_regions |= !what.uses_socket;
                     endpoint_named(news.peer).hear(std::move(what));
                 }
             },
@@ -138,7 +145,10 @@ void Engine::set_end_handler(ferry_end_handler* handler, void* user) noexcept {
 
 Region& Engine::add_region(std::unique_ptr<Region> region) {
     const Gate::Entry entry(gate_);
-    return regions_.add(std::move(region));
+    Region& added = regions_.add(std::move(region));
+    if (!around_.exposes_regions) return added;
+    for (const mca::Candidate* each : around_.components) added.expose(*each->component);
+    return added;
 }
 
 // The gate stays held, so that no transfer can begin between the recall and the removal.

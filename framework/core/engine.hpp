@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "framework/core/endpoint.hpp"
+#include "framework/core/shared_queue.hpp"
 #include "framework/core/wakeup.hpp"
 #include "framework/mca/components.hpp"
 
@@ -31,6 +32,9 @@ public:
         Errands& errands;
         Log& log;
         bool background_handlers;
+        std::vector<const mca::Candidate*> components{};  ///< Those in use.
+        bool exposes_regions =
+            false;  ///< To RDMA, from the start. Otherwise once a link can use it.
     };
 
     Engine(Surroundings surroundings, bool shared);
@@ -95,6 +99,7 @@ private:
     Dispatcher dispatcher_{gate_, around_.log};
     Regions regions_;
     Hub hub_{gate_, dispatcher_, poller_, regions_, around_.errands, around_.log};
+    std::deque<SharedQueue> queues_;
     std::map<std::string, std::uint32_t> job_sizes_;
     std::map<wireup::Name, Endpoint> endpoints_;
 };

@@ -57,6 +57,7 @@ public:
     void notice() noexcept override {}
     bool audit() override { return is_up() && session_->audit(); }
     [[nodiscard]] bool has_session() const noexcept override { return true; }
+    [[nodiscard]] bool polls_a_socket() const noexcept override { return true; }
     [[nodiscard]] bool has_messages() const noexcept override { return false; }
     [[nodiscard]] int descriptor() const noexcept override {
         return is_up() ? session_->descriptor() : -1;

@@ -5,7 +5,7 @@
 
 #include <new>
 
-#include "framework/session/notes.hpp"
+#include "framework/session/key.hpp"
 
 namespace ferry::core {
 
@@ -26,6 +26,7 @@ struct Operation {
 
     // A one-sided operation.
     session::Order order{};
+    std::optional<session::RemoteAddress> remote{};
     std::byte* local = nullptr;  ///< The source of a put; where a get or an atomic's result goes.
     std::uint64_t issued = 0;    ///< How many bytes have been ordered.
     std::uint32_t unanswered = 0;

@@ -1,6 +1,7 @@
 #include "framework/core/placement.hpp"
 
 #include <hwloc.h>
+#include <hwloc/linux.h>
 
 namespace ferry::core {
 namespace {
@@ -72,6 +73,15 @@ void Placement::keep_near(std::span<std::byte> memory) const noexcept {
         return;
     hwloc_set_area_membind(topology_, memory.data(), memory.size(), nodes_.get(),
                            HWLOC_MEMBIND_BIND, HWLOC_MEMBIND_BYNODESET);
+}
+
+bool Placement::is_near(const char* device) const noexcept try {
+    const Bitmap beside = new_bitmap();
+    const std::string path = std::string(device) + "/device/local_cpus";
+    return hwloc_linux_read_path_as_cpumask(path.c_str(), beside.get()) == 0 &&
+           hwloc_bitmap_intersects(beside.get(), cores_.get()) != 0;
+} catch (const std::bad_alloc&) {
+    return false;
 }
 
 void Placement::move_thread() const noexcept {

@@ -21,6 +21,7 @@ public:
 
     void keep_near(std::span<std::byte> memory) const noexcept override;
     [[nodiscard]] std::size_t core_cache() const noexcept override { return core_cache_; }
+    [[nodiscard]] bool is_near(const char* device) const noexcept override;
 
     /// The rank's cores with all their hardware threads. There the progress thread shares the
     /// rank's caches, can use an idle sibling, and takes no time from another rank's core.

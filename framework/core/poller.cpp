@@ -91,7 +91,7 @@ void Poller::tick() {
         seat.hot_ticks = std::min<std::uint8_t>(seat.hot_ticks + 1, 2);
         // In the epoll set, a busy socket would cost each of its packets a wake-up. A channel's
         // descriptor is quiet while it is polled, and tells of the peer's death.
-        if (!polled.has_session()) {
+        if (!polled.polls_a_socket()) {
             watch(polled, EPOLLIN);
         } else if (seat.hot_ticks > 1) {
             unwatch(polled);
@@ -167,9 +167,9 @@ bool Poller::cool_if(Predicate wanted) {
 }
 
 void Poller::limit_hot_streams() {
-    const auto is_stream = [](const Polled* polled) { return polled->has_session(); };
+    const auto is_stream = [](const Polled* polled) { return polled->polls_a_socket(); };
     if (std::size_t(std::count_if(hot_.begin(), hot_.end(), is_stream)) <= most_hot_streams) return;
-    cool_if([](const Polled& polled) { return polled.has_session() && !polled.seat.active; });
+    cool_if([](const Polled& polled) { return polled.polls_a_socket() && !polled.seat.active; });
     eager_ticks_ = ticks_to_cool;
 }
 

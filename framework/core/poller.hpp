@@ -37,6 +37,8 @@ public:
     virtual void notice() noexcept = 0;
     virtual bool audit() = 0;
     [[nodiscard]] virtual bool has_session() const noexcept = 0;
+    /// Then each poll costs a system call.
+    [[nodiscard]] virtual bool polls_a_socket() const noexcept = 0;
     [[nodiscard]] virtual bool has_messages() const noexcept = 0;
     [[nodiscard]] virtual int descriptor() const noexcept = 0;
 

@@ -28,13 +28,35 @@ Region::Region(Engine& owner, std::size_t size) : Region(owner, {}, FERRY_READ |
 
 // Peers keep their mappings until they notice, so the pages are taken out from under them.
 Region::~Region() {
+    exposure_.reset();
     if (memory_.bytes().empty()) return;
     RegionTrailer::of(memory_).live.store(false);
     madvise(memory_.bytes().data(), memory_.bytes().size(), MADV_REMOVE);
 }
 
 Key Region::key() const noexcept {
-    return std::bit_cast<Key>(session::KeyFields{name_, descriptor_ ? 1U : 0U, {}});
+    session::KeyFields fields{name_, descriptor_ ? 1U : 0U};
+    if (exposure_) {
+        fields.exposed_rights = rights_;
+        fields.token = exposure_->token;
+        fields.address = exposed_address();
+        fields.size = bytes_.size();
+        fields.balance = -fields.sum();
+    }
+    return std::bit_cast<Key>(fields);
+}
+
+void Region::expose(Component& component) noexcept {
+    if (!exposure_) exposure_ = component.expose(bytes_, rights_, exposed_address());
+}
+
+// A device soon reuses a token, so a stale key is told by its address, most of which is random. The
+// rest is the real one's, so that huge pages stay aligned.
+std::uint64_t Region::exposed_address() const noexcept {
+    constexpr std::uint64_t within_a_huge_page = (1U << 30) - 1;
+    const std::uint64_t random = std::bit_cast<std::array<std::uint64_t, 2>>(name_.secret)[0] >> 2;
+    return (random & ~within_a_huge_page) |
+           (reinterpret_cast<std::uintptr_t>(bytes_.data()) & within_a_huge_page);
 }
 
 Region& Regions::add(std::unique_ptr<Region> region) {

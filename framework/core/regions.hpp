@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "framework/session/notes.hpp"
+#include "framework/session/key.hpp"
 
 struct ferry_region {};
 
@@ -36,6 +36,8 @@ public:
     /// Empty unless the region was allocated.
     [[nodiscard]] const Descriptor& descriptor() const noexcept { return descriptor_; }
     [[nodiscard]] Key key() const noexcept;
+    /// Opens it to RDMA, if the component can and no other has.
+    void expose(Component& component) noexcept;
 
     /// A release must recall the memory from the channels of those who have used it.
     void note_user(ferry_endpoint* peer) noexcept {
@@ -48,12 +50,15 @@ public:
 private:
     friend class Regions;
 
+    [[nodiscard]] std::uint64_t exposed_address() const noexcept;
+
     Engine& owner_;
     std::span<std::byte> bytes_;
     unsigned rights_;
     session::RegionName name_{};
     SharedMemory memory_;
     Descriptor descriptor_;
+    std::unique_ptr<Exposure> exposure_;
 };
 
 class Regions {

@@ -52,6 +52,18 @@ void open(Candidate& candidate, const Parameters& parameters, const Machine& mac
     }
 }
 
+// For a component that has declined.
+void report_idle_settings(const Candidate& candidate, const Parameters& parameters,
+                          Notices& notices) {
+    for (const Parameter& parameter : candidate.file.plugin->parameters) {
+        if (parameters.text(parameter.name) == parameter.default_value) continue;
+        notices.warn(help::render("setting-of-unused-component",
+                                  {{"setting", parameters.describe(parameter.name)},
+                                   {"name", candidate.name()},
+                                   {"reason", candidate.unused_because}}));
+    }
+}
+
 void check_names(const Selection& selection, const std::vector<Candidate>& candidates,
                  const help::Text& setting, Notices& notices) {
     // Launch scripts exclude these to steer Open MPI. They get what they ask for.
@@ -119,6 +131,8 @@ Components::Components(Parameters& parameters, const Machine& machine, Notices& 
         } else if (candidate.file.plugin == nullptr) {
             notices.warn(help::render("plugin-skipped", {{"path", candidate.file.path.native()},
                                                          {"reason", candidate.unused_because}}));
+        } else {
+            report_idle_settings(candidate, parameters, notices);
         }
     }
     if (!candidates_.empty()) check_names(selection, candidates_, setting, notices);

@@ -15,13 +15,6 @@ struct RegionName {
     std::uint32_t index;
 };
 
-/// What a ferry_key holds.
-struct KeyFields {
-    RegionName name;
-    std::uint32_t mappable;
-    std::array<std::uint64_t, 5> unused;
-};
-
 struct Order {
     /// A trial measures a link: its payload is dropped, and its reply has `second` bytes of filler.
     /// A flush is never sent.
@@ -62,7 +55,6 @@ inline constexpr std::array<std::byte, std::size_t{64} * 1024> filler{};
 inline constexpr std::size_t most_unanswered = 64;
 
 static_assert(most_unanswered <= 8 * sizeof Tally::refusals);
-static_assert(sizeof(KeyFields) == sizeof(ferry_key));
 static_assert(std::has_unique_object_representations_v<Order> &&
               sizeof(Order) <= Transfers::longest_note);
 

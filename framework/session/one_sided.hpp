@@ -2,7 +2,7 @@
 #pragma once
 
 #include "framework/session/frames.hpp"
-#include "framework/session/origin.hpp"
+#include "framework/session/mover.hpp"
 #include "framework/session/target.hpp"
 
 namespace ferry::session {
@@ -33,12 +33,13 @@ struct OneSided {
         : origin(dispatcher), main(origin, regions, peer) {}
 
     [[nodiscard]] bool has_output() const noexcept {
-        return origin.has_output() || main.target.has_output();
+        return origin.has_output() || main.target.has_output() || (mover && !mover->is_idle());
     }
 
     /// The peer has ended, and so have its lanes.
     void fail(Status status) noexcept {
         while (!main.ledger.chunks.empty()) origin.conclude(main.ledger.chunks.pop(), status);
+        if (mover) mover->fail(status);
         origin.fail_waiting(status);
     }
 
@@ -61,7 +62,8 @@ struct OneSided {
     }
 
     Origin origin;
-    Traffic main;  ///< On the channel itself, as against its lanes.
+    Traffic main;                  ///< On the channel itself, as against its lanes.
+    std::unique_ptr<Mover> mover;  ///< Made when it is first needed.
     bool order_is_next = false;
 };
 

@@ -27,11 +27,19 @@ bool Origin::order(Ledger& ledger, Outlet& outlet, std::uint64_t gauged_size) no
     if (!order({&operation, operation.issued, size, direction, gauged_size > 0}, ledger, outlet))
         return false;
     operation.order.wants_mapping = 0;
+    cut(size);
+    return true;
+}
+
+Ledger::Chunk Origin::cut(std::uint64_t size) noexcept {
+    Operation& operation = waiting_.front();
+    const Ledger::Chunk chunk{&operation, operation.issued, size, direction_of(operation.order),
+                              false};
     operation.issued += size;
     ++operation.unanswered;
     ++unanswered_;
     if (operation.issued == operation.order.length) waiting_.pop();
-    return true;
+    return chunk;
 }
 
 bool Origin::order(Ledger::Chunk chunk, Ledger& ledger, Outlet& outlet) noexcept {

@@ -44,6 +44,9 @@ public:
     /// Filler, or a chunk that has been on another ledger.
     static bool order(Ledger::Chunk chunk, Ledger& ledger, Outlet& outlet) noexcept;
 
+    /// Takes so much off next(), for the caller to carry and conclude.
+    Ledger::Chunk cut(std::uint64_t size) noexcept;
+
     /// Null if no get has asked for this.
     static std::byte* place(Ledger& ledger, std::size_t size) noexcept;
     /// False if nothing was ordered.

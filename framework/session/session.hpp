@@ -31,6 +31,7 @@ public:
     [[nodiscard]] std::chrono::microseconds round_trip() const noexcept {
         return stream_ ? stream_->round_trip() : std::chrono::microseconds();
     }
+    [[nodiscard]] Rdma* rdma() const noexcept { return stream_ ? stream_->rdma() : nullptr; }
     /// The note whose payload is coming in, if any, and how much of that has come.
     [[nodiscard]] std::pair<Bytes, std::size_t> half_placed() const noexcept {
         return placing_ ? std::pair(placing_->bytes(), placing_->done)
@@ -54,6 +55,9 @@ public:
     bool poll(Receiver& receiver) noexcept override;
     [[nodiscard]] bool has_messages() const noexcept override { return !backlog_.empty(); }
     Awaits arm(const Receiver& receiver) noexcept override;
+    void notice() noexcept override {
+        if (stream_) stream_->notice();
+    }
     [[nodiscard]] int descriptor() const noexcept override {
         return stream_ ? stream_->descriptor() : -1;
     }

@@ -108,7 +108,7 @@ void Session::say_goodbye() noexcept {
 Awaits Session::arm(const Receiver& /*receiver*/) noexcept {
     flush();
     if (broken_ || fault_ || wrote_in_bulk_) return Awaits::nothing;
-    return has_output() ? Awaits::readable_or_writable : Awaits::readable;
+    return stream_ ? stream_->arm(has_output()) : Awaits::readable;
 }
 
 bool Session::audit() noexcept {

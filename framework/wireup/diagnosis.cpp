@@ -24,6 +24,7 @@ const char* topic_of(Refusal refusal) {
         case Refusal::source: return "refused-source";
         case Refusal::superfluous: return "refused-superfluous";
         case Refusal::descriptors: return "refused-descriptors";
+        case Refusal::unusable: return "refused-unusable";
         case Refusal::large_packets: return "refused-large-packets";
         default: return "refused-ended";
     }
@@ -46,6 +47,7 @@ const char* advice_for(const Race& race) {
     };
     if (any(std::mem_fn(&Outcome::lacked_descriptors))) return "advice-descriptors";
     if (refused_for(Refusal::source)) return "advice-source";
+    if (refused_for(Refusal::unusable)) return "advice-unusable";
     if (refused_for(Refusal::large_packets)) return "advice-mtu";
     if (caused(Cause::parked)) return "advice-parked";
     if (caused(Cause::silent)) return "advice-silent";
@@ -65,7 +67,9 @@ Text no_link(const Peer& peer, const Text& who, Time now) {
                    {"error", describe(peer.broke_with)},
                    {"seconds", seconds(now - peer.history.since)},
                    {"attempts", Text::join(lines, "\n")},
-                   {"advice", render(advice_for(*peer.race))}});
+                   {"advice", render(peer.carrier_failures > 1 && !peer.carrier->uses_socket
+                                         ? "advice-unusable"
+                                         : advice_for(*peer.race))}});
 }
 
 Text no_route(const Record& peer, const Text& who, const Switchboard::Settings& settings,

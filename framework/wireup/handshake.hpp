@@ -60,6 +60,7 @@ enum class Refusal : std::uint8_t {
     given_up,       ///< This end has declared the other lost.
     closed,         ///< The session has ended with a clean close.
     descriptors,    ///< This end has none left.
+    unusable,       ///< The component cannot make a link to this peer just now.
     large_packets,  ///< The filler did not come.
 };
 

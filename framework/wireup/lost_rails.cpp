@@ -54,4 +54,14 @@ void LostRails::note(const Peer& peer, const Rail& rail, RailNews news) {
     }
 }
 
+void LostRails::note_fallback(const Peer& peer, const Carrier& from, const Carrier& to) {
+    const help::Text text = help::render(
+        "fell-back",
+        {{"peer", describe(peer, settings_.self.name)}, {"from", from.name}, {"to", to.name}});
+    if (fallback_floor_ || peer.record->host < settings_.self.host) return log_.detail(text);
+    constexpr std::uint32_t no_interface = 0;
+    fallback_floor_ = take_the_floor(settings_.self.name.job, no_interface);
+    fallback_floor_ ? log_.say(text) : log_.detail(text);
+}
+
 }  // namespace ferry::wireup

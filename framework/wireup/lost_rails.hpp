@@ -1,5 +1,5 @@
-// Says that a rail is lost: once for an interface, however many ranks and peers were using it. Runs
-// on the progress thread.
+// Says that a rail is lost, or a component: once for each on a host, however many ranks and peers
+// were using it. Runs on the progress thread.
 #pragma once
 
 #include <map>
@@ -15,6 +15,7 @@ public:
         : settings_(settings), log_(log) {}
 
     void note(const Peer& peer, const Rail& rail, RailNews news);
+    void note_fallback(const Peer& peer, const Carrier& from, const Carrier& to);
 
 private:
     /// The ranks of a host that see an outage each try to bind one abstract socket name, and the
@@ -28,6 +29,7 @@ private:
     const Switchboard::Settings& settings_;
     core::Log& log_;
     std::map<std::uint32_t, Outage> outages_;  // By interface.
+    Descriptor fallback_floor_;
 };
 
 }  // namespace ferry::wireup

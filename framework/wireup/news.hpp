@@ -16,6 +16,7 @@ struct News {
         help::Text peer;  ///< How to speak of it.
         std::size_t rails = 0;
         RailNumber rail = no_rail;
+        bool uses_socket = true;
     };
     /// The link was to be replaced, and that failed. Closing it has the peer look for one too.
     struct Unlinked {};

@@ -35,6 +35,9 @@ struct Peer {
     Time linked_at{};
     std::error_code broke_with{};
     const Carrier* carrier = nullptr;  ///< Of the newest link.
+    unsigned carrier_failures = 0;     ///< Its links in a row that carried nothing.
+    const Carrier* shunned =
+        nullptr;  ///< It has kept failing, so it is left out until another has worked.
 
     std::vector<Track> tracks{};     ///< One for each rail.
     RailNumber main_rail = no_rail;  ///< The one that the session's link is on, or was last.
@@ -67,7 +70,8 @@ public:
     // The component's part. A descriptor in the greeting goes with the next packet.
     virtual std::error_code greet(ConnectionId id, const Carrier& carrier, bool leads,
                                   GreetingBytes& mine) = 0;
-    virtual std::error_code meet(ConnectionId id, const GreetingBytes& theirs) = 0;
+    virtual std::error_code meet(ConnectionId id, const Carrier& carrier, bool leads,
+                                 const GreetingBytes& theirs) = 0;
     /// The connection is the peer's link now, and no longer the switchboard's.
     virtual void establish(ConnectionId id, const Peer& peer) = 0;
     virtual void establish_lane(ConnectionId id, const Peer& peer, LaneName lane) = 0;
@@ -82,6 +86,7 @@ public:
                                   const Outcome& outcome) = 0;
     virtual void note_foreign_source(const Peer& peer, const Address& source) = 0;
     virtual void note_rail(const Peer& peer, const Rail& rail, RailNews news) = 0;
+    virtual void note_fallback(const Peer& peer, const Carrier& from, const Carrier& to) = 0;
 };
 
 }  // namespace ferry::wireup

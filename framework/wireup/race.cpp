@@ -15,6 +15,8 @@ constexpr Duration head_start = 1s;
 // A route that drops large packets twice running is tried with small ones, but only after the
 // others have begun.
 constexpr Duration pause_before_narrowing = 3 * stagger;
+// A session that falls back stays there, so a port that is only flapping gets time to come up.
+constexpr Duration patience_with_a_carrier = 2s;
 constexpr Duration first_backoff = 10ms;
 constexpr Duration longest_backoff = 1s;
 // A firewall refuses just as a dead process does. This outlasts the reload of one.
@@ -52,8 +54,11 @@ Race::Race(const std::vector<Route>& routes, Patience patience, History history,
     for (const Route& route : routes) runners_.push_back({route});
     if (runners_.empty()) return;
     // A route that connects and then carries nothing must not always win.
-    const auto first = static_cast<std::ptrdiff_t>(history.futile_links % runners_.size());
-    std::rotate(runners_.begin(), runners_.begin() + first, runners_.end());
+    const auto best = std::ranges::count_if(runners_, [&](const Runner& each) {
+        return each.route.carrier.name == routes[0].carrier.name;
+    });
+    std::rotate(runners_.begin(), runners_.begin() + history.futile_links % best,
+                runners_.begin() + best);
 
     Time start = now + backoff(history.futile_links);
     Time turn = start;
@@ -102,7 +107,11 @@ void Race::failed(std::size_t runner, Outcome outcome, Time now) {
     }
     failed.start = is_final(outcome) ? never : now + pause;
     ++failed.failures;
-    if (!reached_peer(outcome)) bring_on_untried(runner, now);
+    if (outcome.refusal == Refusal::unusable) {
+        bring_on_other_carriers(runner, now + (history_.was_linked ? patience_with_a_carrier : 0s));
+    } else if (!reached_peer(outcome)) {
+        bring_on_untried(runner, now);
+    }
 
     // An address may be dialed from several interfaces, of which only one leads there.
     const auto leads_to_vacancy = [&](const Runner& one) {
@@ -157,6 +166,16 @@ void Race::hold_untried(Time until) {
         if (runner.outcome.cause != Cause::untried) continue;
         if (!delay) delay = std::max(until - runner.start, Duration::zero());
         runner.start += *delay;
+    }
+}
+
+void Race::bring_on_other_carriers(std::size_t failed, Time start) {
+    for (Runner& runner : runners_) {
+        if (runner.outcome.cause != Cause::untried ||
+            runner.route.carrier.name == runners_[failed].route.carrier.name)
+            continue;
+        runner.start = std::min(runner.start, start);
+        start += stagger;
     }
 }
 

@@ -80,6 +80,7 @@ private:
     [[nodiscard]] Duration refusals_that_mean_death() const noexcept;
     Duration backoff(unsigned failures);
     void hold_untried(Time until);
+    void bring_on_other_carriers(std::size_t failed, Time start);
     void bring_on_untried(std::size_t failed, Time now);
 
     std::vector<Runner> runners_;

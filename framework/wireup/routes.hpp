@@ -9,6 +9,7 @@ namespace ferry::wireup {
 struct Carrier {
     std::string name;
     Reach reach;
+    bool uses_socket = true;
 };
 
 /// One place to dial, for one component.

@@ -11,6 +11,15 @@ namespace {
 
 // Fits the smallest MTU that IPv6 allows, and so any tunnel that is worth using.
 constexpr int narrow_segment = 1200;
+// An idle link is probed after 5 s and found dead 3 s later. Sooner would mean more packets from
+// every idle pair in the job.
+constexpr int keepalive_idle_s = 5;
+constexpr int keepalive_interval_s = 1;
+constexpr int keepalive_probes = 3;
+
+void set_tcp_option(const Descriptor& socket, int option, int value) noexcept {
+    setsockopt(socket.get(), IPPROTO_TCP, option, &value, sizeof value);
+}
 
 }  // namespace
 
@@ -24,6 +33,13 @@ void turn_on(const Descriptor& socket, int level, int option) noexcept {
     setsockopt(socket.get(), level, option, &on, sizeof on);
 }
 
+void keep_alive(const Descriptor& socket) noexcept {
+    turn_on(socket, SOL_SOCKET, SO_KEEPALIVE);
+    set_tcp_option(socket, TCP_KEEPIDLE, keepalive_idle_s);
+    set_tcp_option(socket, TCP_KEEPINTVL, keepalive_interval_s);
+    set_tcp_option(socket, TCP_KEEPCNT, keepalive_probes);
+}
+
 std::error_code start_connect(const Route& route, Descriptor& socket) noexcept {
     const bool local = route.carrier.reach == Reach::host;
     const SocketAddress target = local ? SocketAddress::unix_abstract(route.socket_name)
@@ -31,8 +47,7 @@ std::error_code start_connect(const Route& route, Descriptor& socket) noexcept {
     socket = open_socket(target.storage.ss_family);
     if (!socket) return last_error();
     if (!local) turn_on(socket, IPPROTO_TCP, TCP_NODELAY);
-    if (route.narrow)
-        setsockopt(socket.get(), IPPROTO_TCP, TCP_MAXSEG, &narrow_segment, sizeof narrow_segment);
+    if (route.narrow) set_tcp_option(socket, TCP_MAXSEG, narrow_segment);
     if (route.device != 0 && setsockopt(socket.get(), SOL_SOCKET, SO_BINDTOIFINDEX, &route.device,
                                         sizeof route.device) != 0) {
         return last_error();

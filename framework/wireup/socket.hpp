@@ -9,6 +9,7 @@ namespace ferry::wireup {
 
 Descriptor open_socket(int family) noexcept;
 void turn_on(const Descriptor& socket, int level, int option) noexcept;
+void keep_alive(const Descriptor& socket) noexcept;
 
 /// Begins to connect. When the socket is writable, connect_result() tells how that went.
 std::error_code start_connect(const Route& route, Descriptor& socket) noexcept;

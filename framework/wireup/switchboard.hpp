@@ -91,6 +91,8 @@ private:
 
     Peer& peer_named(const Name& name);
     [[nodiscard]] bool may_dial_us(const Peer& peer) const;
+    void judge_carrier(Peer& peer, bool worked) const;
+    void replace_link(Peer& peer, const Break& broke, Time now);
     void seek_link(Peer& peer, Time now);
     void enter(Peer& peer, Peer::State state, Time now);
     void end(Peer& peer, Peer::Ending ending, Time now);
@@ -121,6 +123,7 @@ private:
     void expire(Call& call, Time now);
     bool say(Call& call, const Packet& packet, Time now);
     void refuse(Call& call, Refusal refusal, Time now);
+    void fail_to_join(Call& call, std::error_code error, Time now);
     void fail(Call& call, const Outcome& outcome, Time now);
     void forget(Call& call);
     [[nodiscard]] const Carrier* carrier_named(const std::string& name) const;

@@ -24,6 +24,7 @@ Refusal objection(const Peer& peer, const Carrier& carrier) {
         return peer.ending == Peer::Ending::closed ? Refusal::closed : Refusal::given_up;
     }
     if (peer.withdrawn) return Refusal::closed;
+    if (peer.shunned == &carrier) return Refusal::unusable;
     const bool fits = !peer.needs_stream || carrier.reach == Reach::network;
     return fits ? Refusal::none : Refusal::component;
 }
@@ -194,7 +195,7 @@ void Switchboard::grant(Call& call, Time now) {
     if (call.lane == 0) commit_to(call, call.peer->generation + 1, now);
     GreetingBytes greeting{};
     if (const auto error = wires_.greet(call.id, *call.carrier, true, greeting)) {
-        return fail(call, Outcome::of(error), now);
+        return fail_to_join(call, error, now);
     }
     say(call,
         call.lane == 0 ? call.handshake.say_grant(Purpose::link, call.peer->generation, greeting)
@@ -214,9 +215,9 @@ void Switchboard::confirm(Call& call, Time now) {
         return refuse(call, Refusal::superfluous, now);
     }
     GreetingBytes greeting{};
-    std::error_code error = wires_.greet(call.id, *call.carrier, false, greeting);
-    if (!error) error = wires_.meet(call.id, call.handshake.greeting());
-    if (error) return fail(call, Outcome::of(error), now);
+    std::error_code error = wires_.meet(call.id, *call.carrier, false, call.handshake.greeting());
+    if (!error) error = wires_.greet(call.id, *call.carrier, false, greeting);
+    if (error) return fail_to_join(call, error, now);
     if (!say(call, call.handshake.say_confirm(greeting), now)) return;
     // The leader writes into a channel as soon as it has said ready, and a channel has no replay.
     // So only the leader may abandon this connection now.
@@ -224,8 +225,8 @@ void Switchboard::confirm(Call& call, Time now) {
 }
 
 void Switchboard::on_confirmed(Call& call, Time now) {
-    if (const auto error = wires_.meet(call.id, call.handshake.greeting())) {
-        return fail(call, Outcome::of(error), now);
+    if (const auto error = wires_.meet(call.id, *call.carrier, true, call.handshake.greeting())) {
+        return fail_to_join(call, error, now);
     }
     if (say(call, call.handshake.say_ready(), now)) establish(call, now);
 }
@@ -237,8 +238,9 @@ void Switchboard::commit_to(Call& call, Generation generation, Time now) {
     if (peer.granting != 0) fail(calls_.at(peer.granting), Outcome::of(Refusal::superfluous), now);
     if (call.handshake.purpose() != Purpose::link)
         peer.main_rail = no_rail;  // That one has not failed.
-    link_broke(peer.name, {peer.generation, make_error_code(std::errc::connection_reset), true},
-               now);
+    if (peer.state == Peer::State::linked)
+        replace_link(peer, {peer.generation, make_error_code(std::errc::connection_reset), true},
+                     now);
     peer.generation = generation;
     peer.granting = call.id;
     peer.needs_stream = call.carrier->reach == Reach::network;
@@ -255,8 +257,12 @@ void Switchboard::establish(Call& call, Time now) {
     }
     for (Track& track : peer.tracks)
         track.restart_outage(now);  // They could not be dialed meanwhile.
-    peer.carrier = call.carrier;
-    peer.main_rail = rail;
+    if (const Carrier* before = std::exchange(peer.carrier, call.carrier); before != call.carrier) {
+        peer.carrier_failures = 0;
+        if (before != nullptr && before < call.carrier)
+            wires_.note_fallback(peer, *before, *call.carrier);
+    }
+    peer.main_rail = call.carrier->uses_socket ? rail : no_rail;
     wires_.establish(call.id, peer);
     forget(call);
     enter(peer, Peer::State::linked, now);
@@ -283,6 +289,14 @@ bool Switchboard::say(Call& call, const Packet& packet, Time now) {
 void Switchboard::refuse(Call& call, Refusal refusal, Time now) {
     wires_.send(call.id, call.handshake.say_refuse(refusal));
     fail(call, Outcome::of(refusal), now);
+}
+
+// Where the socket is only for the handshake, no other route would fare better, and the peer is
+// told.
+void Switchboard::fail_to_join(Call& call, std::error_code error, Time now) {
+    if (call.carrier->uses_socket) return fail(call, Outcome::of(error), now);
+    wires_.send(call.id, call.handshake.say_refuse(Refusal::unusable));
+    fail(call, {Cause::system, error, Refusal::unusable}, now);
 }
 
 void Switchboard::fail(Call& call, const Outcome& outcome, Time now) {

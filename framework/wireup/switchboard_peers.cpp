@@ -19,6 +19,9 @@ constexpr Duration unanswered_lookup_pause = 5s;
 // A spawned job dials its parent within moments of the parent's learning of it.
 constexpr Duration inquiry_pause = 20ms;
 
+// Each takes the device about a second to give up on. Fewer would leave RDMA for a passing fault.
+constexpr unsigned failures_that_shun_a_carrier = 3;
+
 // Among the routes of each carrier.
 void put_barred_last(std::vector<Route>& routes, const std::vector<Track>& tracks, Time now) {
     for (auto first = routes.begin(); first != routes.end();) {
@@ -51,7 +54,23 @@ void Switchboard::connect(const Name& name, Time now) {
 
 void Switchboard::link_broke(const Name& name, const Break& broke, Time now) {
     Peer& peer = peer_named(name);
-    if (peer.state != State::linked || broke.generation != peer.generation) return;
+    judge_carrier(peer, broke.worked);  // Also if the peer's dial has beaten this news here.
+    if (peer.state == State::linked && broke.generation == peer.generation)
+        replace_link(peer, broke, now);
+}
+
+void Switchboard::judge_carrier(Peer& peer, bool worked) const {
+    peer.carrier_failures = worked ? 0 : peer.carrier_failures + 1;
+    if (worked || peer.carrier_failures >= failures_that_shun_a_carrier) peer.shunned = nullptr;
+    if (peer.carrier_failures < failures_that_shun_a_carrier) return;
+    const auto could_take_over = [&](const Carrier& each) {
+        return &each != peer.carrier && each.reach == Reach::network &&
+               mca::contains(peer.record->components, each.name);
+    };
+    if (std::ranges::any_of(settings_.carriers, could_take_over)) peer.shunned = peer.carrier;
+}
+
+void Switchboard::replace_link(Peer& peer, const Break& broke, Time now) {
     // Links that are made and carry nothing do not put the deadline off.
     if (broke.worked || now - peer.linked_at > settings_.patience.deadline) {
         peer.history.since = now;
@@ -152,7 +171,8 @@ void Switchboard::seek_link(Peer& peer, Time now) {
     std::vector<Route> routes =
         rank_routes(settings_.carriers, settings_.nics, settings_.self, *peer.record);
     std::erase_if(routes, [&](const Route& route) {
-        return peer.needs_stream && route.carrier.reach != Reach::network;
+        return (peer.needs_stream && route.carrier.reach != Reach::network) ||
+               (peer.shunned != nullptr && route.carrier.name == peer.shunned->name);
     });
     put_barred_last(routes, peer.tracks, now);
     if (routes.empty() && !may_dial_us(peer)) return end(peer, Ending::no_route, now);

@@ -61,6 +61,10 @@ void Switchboard::close_rails(Peer& peer, bool peer_is_lost, Time now) {
 
 // For a linked peer. Returns when to come back.
 Time Switchboard::attend_to_rails(Peer& peer, Time now) {
+    if (!peer.carrier->uses_socket) {
+        close_rails(peer, true, now);
+        return never;
+    }
     Time next = never;
     for (RailNumber rail = 0; rail < RailNumber(peer.tracks.size()) && !closing_; ++rail) {
         const Track& track = peer.tracks[rail];
@@ -88,8 +92,8 @@ void Switchboard::dial_rail(Peer& peer, RailNumber rail, Time now) {
 
 bool Switchboard::has_use_for(const Call& call, Time now) {
     const Peer& peer = *call.peer;
-    return peer.state == Peer::State::linked && peer.needs_stream && !closing_ &&
-           !peer.tracks[call.handshake.rail()].is_barred(now) &&
+    return peer.state == Peer::State::linked && peer.needs_stream && peer.carrier->uses_socket &&
+           !closing_ && !peer.tracks[call.handshake.rail()].is_barred(now) &&
            wires_.can_spare_descriptor(call.id);
 }
 

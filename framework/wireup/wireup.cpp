@@ -31,6 +31,17 @@ Wireup::Wireup(Surroundings surroundings, Switchboard::Settings settings,
             .first->second.ready.when_readable(number);
     }
     keep_a_reserve();
+    for (const mca::Candidate* each : around_.components.in_use())
+        watch_events_of(*each->component);
+}
+
+void Wireup::watch_events_of(Component& component) {
+    if (component.event_descriptor() < 0) return;
+    const auto take = [this, &component, place = std::ptrdiff_t(device_events_.size())] {
+        component.take_events();
+        std::next(device_events_.begin(), place)->when_readable(component.event_descriptor());
+    };
+    device_events_.emplace_back(around_.loop, take).when_readable(component.event_descriptor());
 }
 
 void Wireup::accept_from(Socket& listener) {
@@ -134,32 +145,42 @@ bool Wireup::can_spare_descriptor(ConnectionId id) {
     return is_far_below_limit(connections_.at(id).descriptor);
 }
 
-std::error_code Wireup::greet(ConnectionId id, const Carrier& carrier, bool leads,
-                              GreetingBytes& mine) {
-    Connection& connection = connections_.at(id);
+// Null if memory has run out.
+Joint* Wireup::joint_of(Connection& connection, const Carrier& carrier, bool leads) {
     for (const mca::Candidate* candidate : around_.components.in_use()) {
         if (candidate->name() == carrier.name) connection.candidate = candidate;
     }
-    connection.joint = connection.candidate->component->join(leads);
-    if (!connection.joint) return make_error_code(std::errc::not_enough_memory);
+    if (!connection.joint) connection.joint = connection.candidate->component->join(leads);
+    return connection.joint.get();
+}
+
+std::error_code Wireup::greet(ConnectionId id, const Carrier& carrier, bool leads,
+                              GreetingBytes& mine) {
+    Connection& connection = connections_.at(id);
+    Joint* joint = joint_of(connection, carrier, leads);
+    if (joint == nullptr) return make_error_code(std::errc::not_enough_memory);
     Greeting greeting;
-    const std::error_code error = connection.joint->greet(greeting);
+    const std::error_code error = joint->greet(greeting);
     mine = greeting.bytes;
     connection.to_pass = std::move(greeting.descriptor);
     return error;
 }
 
-std::error_code Wireup::meet(ConnectionId id, const GreetingBytes& theirs) {
+std::error_code Wireup::meet(ConnectionId id, const Carrier& carrier, bool leads,
+                             const GreetingBytes& theirs) {
     Connection& connection = connections_.at(id);
-    return connection.joint->meet({theirs, std::move(connection.passed)});
+    Joint* joint = joint_of(connection, carrier, leads);
+    if (joint == nullptr) return make_error_code(std::errc::not_enough_memory);
+    return joint->meet({theirs, std::move(connection.passed)});
 }
 
 void Wireup::establish(ConnectionId id, const Peer& peer) {
     const std::string& component = connections_.at(id).candidate->name();
     around_.log.detail(help::render(
         "linked", {{"peer", who(peer)}, {"component", component}, {"number", peer.generation}}));
-    around_.tell({peer.name, News::Linked{finish(id), peer.generation, component.c_str(), who(peer),
-                                          peer.tracks.size(), peer.main_rail}});
+    around_.tell(
+        {peer.name, News::Linked{finish(id), peer.generation, component.c_str(), who(peer),
+                                 peer.tracks.size(), peer.main_rail, peer.carrier->uses_socket}});
 }
 
 void Wireup::establish_lane(ConnectionId id, const Peer& peer, LaneName lane) {
@@ -173,6 +194,7 @@ Link Wireup::finish(ConnectionId id) {
     const auto taken = connections_.extract(id);
     Connection& connection = taken.mapped();
     connection.ready.cancel();
+    if (connection.candidate->reach() == Reach::network) keep_alive(connection.descriptor);
     return connection.joint->finish(std::move(connection.descriptor));
 }
 

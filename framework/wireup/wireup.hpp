@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <list>
 
 #include "framework/core/log.hpp"
 #include "framework/mca/components.hpp"
@@ -66,7 +67,8 @@ private:
     bool can_spare_descriptor(ConnectionId id) override;
     std::error_code greet(ConnectionId id, const Carrier& carrier, bool leads,
                           GreetingBytes& mine) override;
-    std::error_code meet(ConnectionId id, const GreetingBytes& theirs) override;
+    std::error_code meet(ConnectionId id, const Carrier& carrier, bool leads,
+                         const GreetingBytes& theirs) override;
     void establish(ConnectionId id, const Peer& peer) override;
     void establish_lane(ConnectionId id, const Peer& peer, LaneName lane) override;
     void unlink(const Peer& peer) override { around_.tell({peer.name, News::Unlinked{}}); }
@@ -79,9 +81,15 @@ private:
         lost_rails_.note(peer, rail, news);
     }
 
+    void note_fallback(const Peer& peer, const Carrier& from, const Carrier& to) override {
+        lost_rails_.note_fallback(peer, from, to);
+    }
+
     Time now() noexcept { return clock_.now(Clock::now()); }
     bool keep_a_reserve();
     bool make_room_to_accept(std::error_code error);
+    Joint* joint_of(Connection& connection, const Carrier& carrier, bool leads);
+    void watch_events_of(Component& component);
     Link finish(ConnectionId id);
     void accept_from(Socket& listener);
     Connection& track(ConnectionId id, Descriptor socket);
@@ -95,6 +103,7 @@ private:
     WakingClock clock_{switchboard_.settings().patience.deadline / 30};
     Descriptor reserve_;  // Given up when no other is left, so that a peer can be told of that.
     std::map<int, Socket> listeners_;
+    std::list<progress::Event> device_events_;
     std::map<ConnectionId, Connection> connections_;
     progress::Event timer_;
     std::atomic<std::uint64_t> strangers_{0};

@@ -11,9 +11,7 @@ Settings with_only(const std::string& component, Settings settings) {
     return settings;
 }
 
-}  // namespace
-
-std::vector<std::string> usable_components() {
+std::vector<std::string> found_components() {
     std::vector<std::string> names;
     const ferry_inspector inspector{
         .user = &names, .component = [](void* user, const ferry_component_info* info) {
@@ -22,6 +20,13 @@ std::vector<std::string> usable_components() {
         }};
     check(ferry_inspect(nullptr, &inspector));
     return names;
+}
+
+}  // namespace
+
+std::vector<std::string> usable_components() {
+    const char* only = std::getenv("FERRY_TEST_COMPONENT");
+    return only == nullptr ? found_components() : std::vector<std::string>{only};
 }
 
 bool in_child(const std::function<bool()>& holds) {
@@ -48,7 +53,7 @@ void Pair::connect() {
 }
 
 TEST_CASE("the loader finds self, sm and tcp") {
-    CHECK_THAT(usable_components(), Contains(std::vector<std::string>{"self", "sm", "tcp"}));
+    CHECK_THAT(found_components(), Contains(std::vector<std::string>{"self", "sm", "tcp"}));
 }
 
 }  // namespace ferry::test

@@ -1,4 +1,5 @@
-// Every test of this suite runs once for each component that the real loader finds and can use.
+// Every test of this suite runs once for each component that the real loader finds and can use, or
+// only for $FERRY_TEST_COMPONENT.
 #pragma once
 
 #include "tests/support/catch.hpp"

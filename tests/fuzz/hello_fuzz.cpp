@@ -43,6 +43,7 @@ public:
             case 2: board_.on_record(peer.name, peer.encode(), now_); break;
             case 3: board_.scout(peer.name, detail > 1, now_); break;
             case 4:
+                if (!has_linked_[detail % 2]) break;
                 board_.link_broke(peer.name,
                                   {detail / 2U, make_error_code(std::errc::timed_out), true}, now_);
                 break;
@@ -126,7 +127,8 @@ private:
         return {};
     }
     void hang_up(ConnectionId id) override { lines_.erase(id); }
-    void establish(ConnectionId id, const Peer& /*peer*/) override {
+    void establish(ConnectionId id, const Peer& peer) override {
+        has_linked_[peer.name.rank / 2] = true;
         require(has_signed_ && lines_.erase(id) == 1);
     }
     void establish_lane(ConnectionId id, const Peer& peer, LaneName lane) override {
@@ -139,8 +141,11 @@ private:
     std::error_code greet(ConnectionId, const Carrier&, bool, GreetingBytes&) override {
         return {};
     }
-    std::error_code meet(ConnectionId, const GreetingBytes&) override { return {}; }
+    std::error_code meet(ConnectionId, const Carrier&, bool, const GreetingBytes&) override {
+        return {};
+    }
     void unlink(const Peer&) override {}
+    void note_fallback(const Peer&, const Carrier&, const Carrier&) override {}
     void give_up(const Peer&) override {}
     void note_retry(const Peer&, const Route&, const Outcome&) override {}
     void note_turned_away(const Peer*, const std::optional<Address>&, const Outcome&) override {}
@@ -153,6 +158,7 @@ private:
     std::array<Record, 2> peers_{settings_of(0).self,
                                  settings_of(2).self};  // One leads, one follows.
     std::map<ConnectionId, Line> lines_;
+    std::array<bool, 2> has_linked_{};
     bool has_signed_ = false;
     int rails_down_ = 0;
     Switchboard board_{settings_of(1), *this};

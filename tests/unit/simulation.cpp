@@ -275,7 +275,10 @@ private:
                           wireup::GreetingBytes&) override {
         return {};
     }
-    std::error_code meet(ConnectionId, const wireup::GreetingBytes&) override { return {}; }
+    std::error_code meet(ConnectionId, const wireup::Carrier&, bool,
+                         const wireup::GreetingBytes&) override {
+        return {};
+    }
     void establish(ConnectionId id, const wireup::Peer& peer) override {
         links_.emplace_back(peer.generation,
                             std::make_unique<SimulatedStream>(network_, *by_id_.at(id), rank_));
@@ -286,6 +289,8 @@ private:
     }
     void note_rail(const wireup::Peer&, const wireup::Rail&, wireup::RailNews) override {}
     void unlink(const wireup::Peer& /*peer*/) override { links_.emplace_back(0, nullptr); }
+    void note_fallback(const wireup::Peer&, const wireup::Carrier&,
+                       const wireup::Carrier&) override {}
     void give_up(const wireup::Peer& /*peer*/) override { network_.outcome.gave_up = true; }
     void note_retry(const wireup::Peer&, const wireup::Route&, const wireup::Outcome&) override {}
     void note_turned_away(const wireup::Peer*, const std::optional<wireup::Address>&,

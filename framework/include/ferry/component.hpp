@@ -12,6 +12,7 @@
 #include <array>
 #include <functional>
 #include <new>
+#include <optional>
 #include <system_error>
 #include <variant>
 
@@ -37,6 +38,8 @@ public:
 
     [[nodiscard]] int get() const noexcept { return number_; }
     explicit operator bool() const noexcept { return number_ >= 0; }
+    /// Leaves it open, for a library that closes its own.
+    void disown() noexcept;
 
 private:
     int number_ = -1;
@@ -177,6 +180,29 @@ public:
     virtual void close() noexcept = 0;
 };
 
+/// A stream's way of moving bytes to and from the peer's regions without the peer's help.
+class Rdma : public Interface {
+public:
+    struct Move {
+        Transfers::Direction direction;
+        std::span<std::byte> local;
+        std::uint64_t address;  ///< As the peer gave Component::expose, plus an offset.
+        std::uint32_t token;
+    };
+    /// After `no_room`, the stream wakes its owner when there may be some.
+    enum class Started { yes, no_room, cannot };
+
+    virtual Started start(const Move& move) noexcept = 0;
+    /// The result of the oldest move, once it has one. Those under way at a break get none.
+    virtual std::optional<Status> finished() noexcept = 0;
+};
+
+/// Has a stream polled, though its descriptor is quiet. On the data path.
+class Waker : public Interface {
+public:
+    virtual void wake() noexcept = 0;
+};
+
 /// Carries bytes in order, and may break at any byte. The framework adds frames, credit and replay.
 class Stream : public Interface {
 public:
@@ -188,6 +214,15 @@ public:
     virtual Moved write(std::span<const iovec> pieces) noexcept = 0;
     virtual Moved read(std::span<const iovec> pieces) noexcept = 0;
     [[nodiscard]] virtual int descriptor() const noexcept = 0;
+
+    /// The first call on the data path.
+    virtual void attach(Waker& /*waker*/) noexcept {}
+    // As in Channel.
+    virtual Awaits arm(bool has_output) noexcept {
+        return has_output ? Awaits::readable_or_writable : Awaits::readable;
+    }
+    virtual void notice() noexcept {}
+    virtual Rdma* rdma() noexcept { return nullptr; }
 
     enum class Health { idle, delivering, stalled };
     /// Asked about once a second after a write, until the answer is `idle`.
@@ -206,6 +241,7 @@ struct Greeting {
 };
 
 /// One end of a link in the making. The peer's identity is proven before any of these is called.
+/// The leader greets and then meets; the follower meets and then greets.
 class Joint : public Interface {
 public:
     virtual std::error_code greet(Greeting& /*mine*/) noexcept { return {}; }
@@ -250,6 +286,27 @@ public:
     virtual void keep_near(std::span<std::byte> memory) const noexcept = 0;
     /// The largest cache that this rank's core has to itself, in bytes.
     [[nodiscard]] virtual std::size_t core_cache() const noexcept = 0;
+    /// Whether the device with this folder in /sys is attached beside this rank's cores.
+    [[nodiscard]] virtual bool is_near(const char* device) const noexcept = 0;
+};
+
+/// A queue that all of a component's streams share. Polling it wakes those that have news.
+class Completions : public Interface {
+public:
+    /// True if anything came.
+    virtual bool poll() noexcept = 0;
+    /// True if nothing more will come without the descriptor becoming readable.
+    virtual bool arm() noexcept = 0;
+    virtual void notice() noexcept = 0;
+    [[nodiscard]] virtual int descriptor() const noexcept = 0;
+};
+
+/// Keeps a region open to peers' RDMA. Once it is destroyed, none touches the memory.
+class Exposure : public Interface {
+public:
+    explicit Exposure(std::uint32_t given) noexcept : token(given) {}
+
+    const std::uint32_t token;
 };
 
 /// One per context.
@@ -261,6 +318,18 @@ public:
     }
     /// Exactly one end of a link `leads`.
     virtual std::unique_ptr<Joint> join(bool leads) noexcept = 0;
+
+    /// While this is readable, take_events() is called on the progress thread.
+    [[nodiscard]] virtual int event_descriptor() const noexcept { return -1; }
+    virtual void take_events() noexcept {}
+
+    // On the data path.
+    virtual Completions* completions() noexcept { return nullptr; }
+    /// Peers know the memory by `address`. With a null result, they reach it by notes.
+    virtual std::unique_ptr<Exposure> expose(std::span<std::byte> /*memory*/, unsigned /*rights*/,
+                                             std::uint64_t /*address*/) noexcept {
+        return nullptr;
+    }
 };
 
 /// The file `ferry_btl_<name>.so` exports one of these as `ferry_plugin`.
@@ -270,6 +339,8 @@ struct Plugin {
     int priority;  ///< The default of `btl_<name>_priority`.
     std::span<const Parameter> parameters{};
     std::unique_ptr<Component> (*make)() noexcept;
+    /// A stream's bytes go through its socket, so a socket on another rail gives another way.
+    bool uses_socket = true;
 };
 
 template <typename T>

@@ -1,0 +1,60 @@
+// The registered memory through which all peers' messages pass. Its size is fixed, however many
+// peers there are. Runs on the data path.
+#pragma once
+
+#include <bitset>
+
+#include "verbs.hpp"
+
+namespace ferry::openib {
+
+/// Opens every send.
+struct Header {
+    std::uint32_t queue_pair;  ///< The receiver's. It shows whose a half-filled buffer is.
+    std::uint32_t is_proof;    ///< What follows only fills a packet.
+};
+
+class Buffers {
+public:
+    using Index = std::uint16_t;
+
+    // Each send costs the receiver an acknowledgement, which larger buffers would spare. All
+    // together stay under the usual limit of 8 MiB on locked memory.
+    static constexpr std::size_t size = std::size_t{36} * 1024;
+    static constexpr std::size_t for_receiving = 128;
+    static constexpr std::size_t for_sending = 64;
+    static constexpr std::size_t total_size = (for_receiving + for_sending) * size;
+
+    /// Throws std::system_error.
+    Buffers(ibv_pd* domain, const Machine& machine);
+
+    [[nodiscard]] ibv_srq* receive_queue() const noexcept { return queue_.get(); }
+    [[nodiscard]] std::byte* at(Index index) const noexcept {
+        return &memory_.bytes()[index * size];
+    }
+    [[nodiscard]] ibv_sge piece(Index index, std::size_t length) const noexcept {
+        return {reinterpret_cast<std::uintptr_t>(at(index)), std::uint32_t(length), region_->lkey};
+    }
+
+    std::optional<Index> take_for_sending() noexcept;
+    void give_back(Index index) noexcept { free_.push_back(index); }
+
+    /// The device has handed the buffer back.
+    void note_filled(Index index) noexcept { posted_.reset(index); }
+    /// They are posted in batches.
+    void repost(Index index) noexcept;
+    /// A destroyed queue pair reports nothing of a buffer that it had begun to fill.
+    void reclaim_from(std::uint32_t queue_pair) noexcept;
+
+private:
+    void post_waiting() noexcept;
+
+    SharedMemory memory_;  // Which the child of a fork does not inherit.
+    MemoryRegion region_;
+    Owner<ibv_srq, ibv_destroy_srq> queue_;
+    std::vector<Index> free_;
+    std::vector<Index> waiting_;
+    std::bitset<for_receiving> posted_;
+};
+
+}  // namespace ferry::openib

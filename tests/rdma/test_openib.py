@@ -1,0 +1,118 @@
+"""The openib component on a real verbs device. One boot of the guest serves all these tests."""
+
+import os
+from functools import partial
+
+import pytest
+from guest import MPIRUN, boot, over_ferry, result
+from launch import by_name, hops, info, mca, mpirun
+
+pytestmark = pytest.mark.alone
+
+ON_RXE0 = "FERRY_MCA_btl_openib_if_include=rxe0"
+OPENIB = f"{ON_RXE0} {MPIRUN} --mca btl openib,self"
+LOCKED = "ulimit -l 64; setpriv --bounding-set=-ipc_lock"
+KILL_ONE = f"""
+    export FERRY_TEST_STOP=/run/stop
+    {OPENIB} --enable-recovery -np 3 tests/traffic survive messages >/run/traffic &
+    until [ "$(grep -o '^rank .: pid=[0-9]* rounds=[1-9]' /run/traffic | cut -c6 | sort -u | wc -l)" = 3 ]
+    do sleep 1; done
+    kill -KILL "$(sed -n 's/^rank 2: pid=\\([0-9]*\\).*/\\1/p' /run/traffic | head -n 1)"
+    until grep -q '^rank 0.*lost=1' /run/traffic && grep -q '^rank 1.*lost=1' /run/traffic
+    do sleep 1; done
+    touch /run/stop; wait; grep closed /run/traffic
+"""
+COMMANDS = {
+    "conformance": f"{ON_RXE0} FERRY_TEST_COMPONENT=openib tests/conformance_test",
+    **{f"ring{n}": f"{OPENIB} -np {n} tools/ferry-ring" for n in (2, 4)},
+    **{f"suite{n}": f"{OPENIB} -np {n} tools/ferry-suite" for n in (2, 4)},
+    "default": f"FERRY_MCA_btl=^sm {MPIRUN} -np 2 tools/ferry-ring",
+    "killed": KILL_ONE,
+    "locked": f"{LOCKED} tools/ferry-ring",
+    "locked-demanded": f"{LOCKED} tools/ferry-ring --mca btl openib,self",
+    "hole": "tools/ferry-ring --mca btl openib,self --mca btl_openib_if_include rxe2,mlx5_0"
+            " --mca btl_openib_gid_index 1",
+    "faults": "tests/rdma_faults",
+    "down": "ip link set wire1 down; tools/ferry-ring --mca btl openib,self"
+            " --mca btl_openib_if_exclude rxe0",
+}
+
+
+@pytest.fixture(scope="session")
+def ran(build, prefix, tmp_path_factory):
+    shared = tmp_path_factory.getbasetemp()
+    folder = (shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared) / "guest"
+    if not folder.exists():  # These tests run alone, so no other is looking.
+        folder.mkdir()
+        mpi = f"{over_ferry(prefix)} -np 2 tests/mpi_checks datatypes windows"
+        boot(build, folder, {"mpi": mpi, **COMMANDS})
+    return partial(result, folder)
+
+
+@pytest.mark.parametrize("name", ["conformance", "suite2", "suite4"])
+def test_a_suite_passes_and_the_device_carries_it(ran, name):
+    done = ran(name)
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+    assert "All tests passed" in done.stdout
+    assert done.packets > 10_000
+
+
+@pytest.mark.parametrize("name, ranks", [("ring2", 2), ("ring4", 4), ("default", 2)])
+def test_the_ring_passes_though_the_hosts_name_leads_to_no_rdma(ran, name, ranks):
+    assert hops(ran(name), ranks) == ["openib"] * ranks
+    assert ran(name).packets > 50
+
+
+def test_an_mpi_program_passes(ran):
+    done = ran("mpi")
+    assert (done.returncode, done.stderr, done.stdout) == (0, "", "ok datatypes\nok windows\n")
+    assert done.packets > 100
+
+
+def test_faults_of_queue_pairs_and_of_the_wire_are_survived(ran):
+    assert ran("faults").returncode == 0, ran("faults").stdout
+    assert "All tests passed" in ran("faults").stdout
+
+
+def test_a_killed_peer_is_reported_and_the_others_finish(ran):
+    assert ran("killed").stdout.count("closed=1") == 2
+    assert ran("killed").stderr.count("The peer, rank 2 on guest, is lost") == 2
+
+
+def test_a_low_limit_on_locked_memory_is_passed_over_or_named(ran):
+    assert hops(ran("locked"), 1)
+    assert ran("locked-demanded").returncode != 0
+    assert "6912 KiB cannot be locked, with ulimit -l at 64" in ran("locked-demanded").stderr
+    assert ran("locked-demanded").stderr.count("cannot be locked") == 1
+
+
+def test_each_port_that_cannot_be_used_is_named_with_its_reason(ran):
+    assert "rxe0:1: not in btl_openib_if_include" in ran("hole").stderr
+    assert "rxe2:1: no GID at btl_openib_gid_index" in ran("hole").stderr
+    assert "rxe0:1: in btl_openib_if_exclude; rxe1:1: down; rxe2:1: down" in ran("down").stderr
+
+
+@pytest.fixture
+def without_rdma(build):
+    """Hides any device that this machine has."""
+    entry = by_name(info(build / "tools/ferry-info")["components"])["openib"]
+    assert entry["file"].endswith("ferry_btl_openib.so")
+    hide = '[ ! -d /dev/infiniband ] || mount -t tmpfs none /dev/infiniband; exec "$@"'
+    return ["unshare", "--mount", "sh", "-ec", hide, "-", build / "tools/ferry-ring"]
+
+
+def test_without_rdma_a_default_job_says_nothing(without_rdma):
+    assert hops(mpirun("-np", 2, *without_rdma), 2) == ["sm", "sm"]
+
+
+def test_without_rdma_asking_for_openib_gives_the_reason_and_what_to_try(without_rdma):
+    done = mpirun("-np", 2, *mca(btl="openib,self"), *without_rdma)
+    assert done.returncode != 0
+    assert done.stderr.count("The component openib cannot be used") == 1
+    assert "RDMA" in done.stderr and "ibv_devices" in done.stderr and "leave btl unset" in done.stderr
+
+
+def test_without_rdma_a_setting_for_openib_is_reported(without_rdma):
+    done = mpirun("-np", 2, *mca(btl_openib_gid_index=3), *without_rdma)
+    assert done.returncode == 0
+    assert done.stderr.count("has no effect, since openib is not in use") == 1
