@@ -18,6 +18,7 @@ if verbs_dep.found()
   components += {
     'openib': gid_sources + files(
       'openib/buffers.cpp',
+      'openib/connection.cpp',
       'openib/device.cpp',
       'openib/openib.cpp',
       'openib/ports.cpp',
@@ -25,7 +26,7 @@ if verbs_dep.found()
       'openib/transfers.cpp',
     ),
   }
-  extra_deps += {'openib': [verbs_dep, fmt_dep]}
+  extra_deps += {'openib': [verbs_dep, fmt_dep, threads_dep]}
 endif
 
 plugins = []

@@ -3,18 +3,22 @@
 #include <fmt/format.h>
 #include <sys/resource.h>
 
+#include <algorithm>
+
 namespace ferry::openib {
 namespace {
 
 // One doorbell serves this many buffers, and meanwhile they cannot be filled.
 constexpr std::size_t repost_batch = 16;
 
-std::string describe_registration() {
+// Each send costs the receiver an acknowledgement, which larger buffers spare.
+constexpr std::size_t large_buffer = std::size_t{36} * 1024;
+constexpr std::size_t small_buffer = std::size_t{9} * 1024;
+
+rlim_t lockable_kib() noexcept {
     rlimit limit{};
     getrlimit(RLIMIT_MEMLOCK, &limit);
-    if (limit.rlim_cur == RLIM_INFINITY) return "ibv_reg_mr";
-    return fmt::format("{} KiB cannot be locked, with ulimit -l at {}", Buffers::total_size / 1024,
-                       limit.rlim_cur / 1024);
+    return limit.rlim_cur / 1024;
 }
 
 // The device may be writing it.
@@ -24,18 +28,28 @@ std::atomic_ref<std::uint32_t> filler_of(std::byte* buffer) noexcept {
 
 }  // namespace
 
-Buffers::Buffers(ibv_pd* domain, const Machine& machine) {
+bool is_locked_memory_scarce() noexcept {
+    return lockable_kib() < rlim_t{64} * 1024;
+}
+
+Buffers::Buffers(ibv_pd* domain, const Machine& machine)
+    : size_(is_locked_memory_scarce() ? small_buffer : large_buffer) {
+    const std::size_t total_size = (for_receiving + for_sending) * size_;
     Descriptor unshared;
     if (const auto error = memory_.create(total_size, unshared))
         throw std::system_error(error, "mmap");
     machine.keep_near(memory_.bytes());
-    const std::string call = describe_registration();
+    const std::string call = is_locked_memory_scarce()
+                                 ? fmt::format("{} KiB cannot be locked, with ulimit -l at {}",
+                                               total_size / 1024, lockable_kib())
+                                 : "ibv_reg_mr";
     region_.reset(
         made(ibv_reg_mr(domain, at(0), total_size, IBV_ACCESS_LOCAL_WRITE), call.c_str()));
-    ibv_srq_init_attr wanted{.attr = {.max_wr = for_receiving, .max_sge = 1}};
+    // With places to spare, since a device may lose one with a half-filled buffer.
+    ibv_srq_init_attr wanted{.attr = {.max_wr = 2 * for_receiving, .max_sge = 1}};
     queue_.reset(made(ibv_create_srq(domain, &wanted), "ibv_create_srq"));
     for (std::size_t i = 0; i < for_sending; ++i) free_.push_back(Index(for_receiving + i));
-    waiting_.reserve(repost_batch);
+    waiting_.reserve(for_receiving);
     for (std::size_t i = 0; i < for_receiving; ++i) repost(Index(i));
 }
 
@@ -49,7 +63,7 @@ std::optional<Buffers::Index> Buffers::take_for_sending() noexcept {
 void Buffers::repost(Index index) noexcept {
     filler_of(at(index)).store(0, std::memory_order_relaxed);
     waiting_.push_back(index);
-    if (waiting_.size() == repost_batch) post_waiting();
+    if (waiting_.size() >= repost_batch) post_waiting();
 }
 
 void Buffers::reclaim_from(std::uint32_t queue_pair) noexcept {
@@ -61,19 +75,20 @@ void Buffers::reclaim_from(std::uint32_t queue_pair) noexcept {
     }
 }
 
-// The queue has room for them all, so this fails only with the device.
 void Buffers::post_waiting() noexcept {
     std::array<ibv_sge, repost_batch> pieces{};
     std::array<ibv_recv_wr, repost_batch> requests{};
     for (std::size_t i = 0; i < repost_batch; ++i) {
-        pieces[i] = piece(waiting_[i], size);
+        pieces[i] = piece(waiting_[i], size_);
         requests[i] = {waiting_[i], i + 1 < repost_batch ? &requests[i + 1] : nullptr, &pieces[i],
                        1};
-        posted_.set(waiting_[i]);
     }
-    waiting_.clear();
     ibv_recv_wr* refused = nullptr;
-    ibv_post_srq_recv(queue_.get(), requests.data(), &refused);
+    const bool took_all = ibv_post_srq_recv(queue_.get(), requests.data(), &refused) == 0;
+    const auto end =
+        waiting_.begin() + (took_all ? std::ptrdiff_t(repost_batch) : refused - requests.data());
+    std::for_each(waiting_.begin(), end, [this](Index index) { posted_.set(index); });
+    waiting_.erase(waiting_.begin(), end);
 }
 
 }  // namespace ferry::openib

@@ -14,23 +14,23 @@ struct Header {
     std::uint32_t is_proof;    ///< What follows only fills a packet.
 };
 
+/// Whether ulimit -l is so low that the buffers and queues must leave room for peers and regions.
+bool is_locked_memory_scarce() noexcept;
+
 class Buffers {
 public:
     using Index = std::uint16_t;
 
-    // Each send costs the receiver an acknowledgement, which larger buffers would spare. All
-    // together stay under the usual limit of 8 MiB on locked memory.
-    static constexpr std::size_t size = std::size_t{36} * 1024;
     static constexpr std::size_t for_receiving = 128;
     static constexpr std::size_t for_sending = 64;
-    static constexpr std::size_t total_size = (for_receiving + for_sending) * size;
 
     /// Throws std::system_error.
     Buffers(ibv_pd* domain, const Machine& machine);
 
+    [[nodiscard]] std::size_t size() const noexcept { return size_; }
     [[nodiscard]] ibv_srq* receive_queue() const noexcept { return queue_.get(); }
     [[nodiscard]] std::byte* at(Index index) const noexcept {
-        return &memory_.bytes()[index * size];
+        return &memory_.bytes()[index * size_];
     }
     [[nodiscard]] ibv_sge piece(Index index, std::size_t length) const noexcept {
         return {reinterpret_cast<std::uintptr_t>(at(index)), std::uint32_t(length), region_->lkey};
@@ -49,6 +49,7 @@ public:
 private:
     void post_waiting() noexcept;
 
+    std::size_t size_;
     SharedMemory memory_;  // Which the child of a fork does not inherit.
     MemoryRegion region_;
     Owner<ibv_srq, ibv_destroy_srq> queue_;

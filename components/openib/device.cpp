@@ -1,7 +1,6 @@
 #include "device.hpp"
 
 #include <fcntl.h>
-#include <sys/socket.h>
 
 #include <algorithm>
 
@@ -11,7 +10,9 @@ namespace ferry::openib {
 namespace {
 
 // At 64 bytes each. With fewer, a rank with thousands of busy peers would have to wait for room.
-constexpr int completion_entries = 16'383;
+int completion_entries() noexcept {
+    return is_locked_memory_scarce() ? 4095 : 16'383;
+}
 
 // Before Linux 5.13, a fork would leave the device with the child's copy of a pinned page.
 // libibverbs can prevent that, unless the process has registered memory already.
@@ -61,10 +62,10 @@ Device::Device(Port& port, const Machine& machine)
     : pins_safely_(prepare_for_fork()),
       domain_(made(ibv_alloc_pd(port.context.get()), "ibv_alloc_pd")),
       channel_(made(ibv_create_comp_channel(port.context.get()), "ibv_create_comp_channel")),
-      queue_(
-          made(ibv_create_cq(port.context.get(), std::min(completion_entries, port.limits.max_cqe),
-                             nullptr, channel_.get(), 0),
-               "ibv_create_cq")),
+      queue_(made(
+          ibv_create_cq(port.context.get(), std::min(completion_entries(), port.limits.max_cqe),
+                        nullptr, channel_.get(), 0),
+          "ibv_create_cq")),
       buffers_(domain_.get(), machine),
       descriptors_{Borrowed(port.context->cmd_fd), Borrowed(port.context->async_fd),
                    Borrowed(channel_->fd)} {
@@ -77,30 +78,28 @@ void Device::take_events() noexcept try {
             case IBV_EVENT_QP_FATAL:
             case IBV_EVENT_QP_REQ_ERR:
             case IBV_EVENT_QP_ACCESS_ERR:
-                // Both ends watch the socket. It is still open, since destroying the queue pair
-                // comes first and waits for this event to be acknowledged.
-                shutdown(static_cast<std::atomic<int>*>(event.element.qp->qp_context)->load(),
-                         SHUT_RDWR);
+                // Destroying the queue pair waits for this event to be acknowledged.
+                static_cast<Connection*>(event.element.qp->qp_context)->hang_up();
                 break;
             case IBV_EVENT_DEVICE_FATAL:
             case IBV_EVENT_CQ_ERR:
-            case IBV_EVENT_SRQ_ERR: has_failed_ = true; break;
+            case IBV_EVENT_SRQ_ERR: has_failed_.store(true, std::memory_order_relaxed); break;
             default: break;
         }
         ibv_ack_async_event(&event);
     }
     port_.refresh();  // Its state, LID or GIDs may have changed.
-    if (has_failed_) port_.gids.clear();
+    if (has_failed()) port_.gids.clear();
 } catch (const std::bad_alloc&) {
     port_.gids.clear();
 }
 
-ibv_qp* Device::make_queue_pair(std::uint32_t depth, std::uint32_t& inline_size,
-                                std::atomic<int>& socket) noexcept {
+std::uint32_t Device::make_queue_pair(Connection& connection, std::uint32_t depth,
+                                      std::uint32_t& inline_size) {
     // No query gives the limit on inline data.
     for (std::uint32_t wanted = inline_size;; wanted /= 2) {
         ibv_qp_init_attr attributes{
-            .qp_context = &socket,
+            .qp_context = &connection,
             .send_cq = queue_.get(),
             .recv_cq = queue_.get(),
             .srq = buffers_.receive_queue(),
@@ -108,9 +107,22 @@ ibv_qp* Device::make_queue_pair(std::uint32_t depth, std::uint32_t& inline_size,
             .qp_type = IBV_QPT_RC};
         ibv_qp* queue_pair = ibv_create_qp(domain_.get(), &attributes);
         if (queue_pair == nullptr && errno == EINVAL && wanted > 0) continue;
+        connection.pair.reset(made(queue_pair, "ibv_create_qp"));
         inline_size = std::min(inline_size, attributes.cap.max_inline_data);
-        return queue_pair;
+        return queue_pair->qp_num;
     }
+}
+
+void Device::connect(const std::shared_ptr<Connection>& connection, const Path& path) noexcept try {
+    std::erase_if(connecting_, [](const std::future<void>& each) {
+        return each.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    });
+    connecting_.reserve(connecting_.size() + 1);
+    connecting_.push_back(std::async(std::launch::async, [shared = connection, path]() mutable {
+        std::exchange(shared, nullptr)->connect(path);
+    }));
+} catch (const std::exception&) {
+    connection->hang_up();
 }
 
 bool Device::enlist(std::uint32_t number, QueuePair& queue_pair) noexcept try {

@@ -2,10 +2,12 @@
 // registered regions. Runs on the data path, except where a method says otherwise.
 #pragma once
 
+#include <future>
 #include <map>
 #include <unordered_map>
 
 #include "buffers.hpp"
+#include "connection.hpp"
 #include "ports.hpp"
 
 namespace ferry::openib {
@@ -17,13 +19,21 @@ public:
     /// Takes the port only if it succeeds. Throws std::system_error.
     Device(Port& port, const Machine& machine);
 
+    /// Any thread. Nothing more comes of a device that has, and its descriptors may never be quiet.
+    [[nodiscard]] bool has_failed() const noexcept {
+        return has_failed_.load(std::memory_order_relaxed);
+    }
+
     // On the progress thread.
     [[nodiscard]] const Port& port() const noexcept { return port_; }
-    [[nodiscard]] int event_descriptor() const noexcept { return port_.context->async_fd; }
+    [[nodiscard]] int event_descriptor() const noexcept {
+        return has_failed() ? -1 : port_.context->async_fd;
+    }
     void take_events() noexcept;
-    /// Null, with errno set, if the device refuses. A fatal event shuts `socket` down.
-    ibv_qp* make_queue_pair(std::uint32_t depth, std::uint32_t& inline_size,
-                            std::atomic<int>& socket) noexcept;
+    /// Gives the connection a queue pair, and returns its number. Throws std::system_error.
+    std::uint32_t make_queue_pair(Connection& connection, std::uint32_t depth,
+                                  std::uint32_t& inline_size);
+    void connect(const std::shared_ptr<Connection>& connection, const Path& path) noexcept;
 
     /// False if memory has run out.
     bool enlist(std::uint32_t number, QueuePair& queue_pair) noexcept;
@@ -43,10 +53,16 @@ public:
     std::optional<ibv_sge> pin(std::span<std::byte> memory, bool writable,
                                MemoryRegion* temporary) noexcept;
 
+    void drain() noexcept {
+        while (poll()) {
+        }
+    }
     bool poll() noexcept override;
     bool arm() noexcept override;
     void notice() noexcept override;
-    [[nodiscard]] int descriptor() const noexcept override { return channel_->fd; }
+    [[nodiscard]] int descriptor() const noexcept override {
+        return has_failed() ? -1 : channel_->fd;
+    }
 
 private:
     class Region;
@@ -58,9 +74,11 @@ private:
     Owner<ibv_cq, ibv_destroy_cq> queue_;
     Buffers buffers_;
     std::array<Borrowed, 3> descriptors_;
-    bool has_failed_ = false;  // On the progress thread.
+    std::atomic<bool> has_failed_{false};  // Orders nothing.
     std::unordered_map<std::uint32_t, QueuePair*> queue_pairs_;
     std::multimap<const std::byte*, const Region*> regions_;
+    std::vector<std::future<void>>
+        connecting_;  // On the progress thread. Last, so that it is waited for first.
 };
 
 }  // namespace ferry::openib

@@ -28,7 +28,8 @@ struct Offer {
     std::uint32_t mtu : 4;
     std::uint32_t gid_count : 2;
     std::uint32_t picked : 2;
-    std::uint32_t lid;
+    std::uint16_t lid;
+    std::uint16_t buffer_size;
     std::uint8_t reads;
     std::array<std::uint8_t, most_gids> types;
     std::array<decltype(Gid::bytes), most_gids> gids;
@@ -42,6 +43,7 @@ public:
         mine_.first_sequence = first_sequence & 0xffffffU;
         mine_.mtu = port.state.active_mtu & 0xfU;
         mine_.lid = port.state.lid;
+        mine_.buffer_size = std::uint16_t(device.buffers().size());
         mine_.reads = std::uint8_t(
             std::min({port.limits.max_qp_rd_atom, port.limits.max_qp_init_rd_atom, 16}));
     }
@@ -61,7 +63,7 @@ public:
         std::array<Gid, Offer::most_gids> gids{};
         for (std::size_t i = 0; i < gids.size(); ++i)
             gids[i] = {theirs.gids[i], ibv_gid_type(theirs.types[i])};
-        if (theirs.mtu < IBV_MTU_256 || theirs.picked >= gids.size())
+        if (theirs.mtu < IBV_MTU_256 || theirs.buffer_size < 4096 || theirs.picked >= gids.size())
             return make_error_code(std::errc::protocol_error);
 
         GidPair pair{theirs.picked, 0};
@@ -74,25 +76,37 @@ public:
             mine_.picked = match->theirs & 3U;
             pair = {0, match->theirs};
         }
-        return queue_pair_->connect(
-            {theirs.queue_pair, theirs.first_sequence, std::uint16_t(theirs.lid),
-             ibv_mtu(std::min<unsigned>(mine_.mtu, theirs.mtu)),
-             std::min(mine_.reads, theirs.reads), offered_[pair.ours], gids[pair.theirs]},
-            mine_.first_sequence);
+        const Port& port = device_.port();
+        path_ = {.port = port.number,
+                 .needs_routing_header = port.state.link_layer == IBV_LINK_LAYER_ETHERNET ||
+                                         (port.state.flags & IBV_QPF_GRH_REQUIRED) != 0,
+                 .ours = offered_[pair.ours],
+                 .theirs = gids[pair.theirs],
+                 .lid = theirs.lid,
+                 .mtu = ibv_mtu(std::min<unsigned>(mine_.mtu, theirs.mtu)),
+                 .reads = std::min(mine_.reads, theirs.reads),
+                 .queue_pair = theirs.queue_pair,
+                 .buffer_size = std::min(mine_.buffer_size, theirs.buffer_size),
+                 .our_sequence = mine_.first_sequence,
+                 .their_sequence = theirs.first_sequence};
+        return {};
     }
 
     Link finish(Descriptor socket) noexcept override {
-        queue_pair_->keep(std::move(socket));
+        queue_pair_->connect(path_, std::move(socket));
         return std::move(queue_pair_);
     }
 
 private:
-    std::error_code make_queue_pair() noexcept {
+    std::error_code make_queue_pair() noexcept try {
         if (device_.port().gids.empty()) return make_error_code(std::errc::network_down);
-        queue_pair_ = try_make<QueuePair>(device_);
-        if (!queue_pair_ || queue_pair_->number() == 0) return last_error();
+        queue_pair_ = std::make_unique<QueuePair>(device_);
         mine_.queue_pair = queue_pair_->number();
         return {};
+    } catch (const std::system_error& error) {
+        return error.code();
+    } catch (const std::bad_alloc&) {
+        return make_error_code(std::errc::not_enough_memory);
     }
 
     void offer(std::span<const Gid> gids) noexcept {
@@ -107,6 +121,7 @@ private:
     Device& device_;
     bool leads_;
     Offer mine_{};
+    Path path_{};
     std::array<Gid, Offer::most_gids> offered_{};
     std::unique_ptr<QueuePair> queue_pair_;
 };

@@ -83,8 +83,8 @@ std::vector<Port> find_ports(const Values& values, const Machine& machine, std::
 
     std::vector<Port> ports;
     for (ibv_device* device : std::span(devices.get(), std::size_t(count))) {
-        for (std::uint8_t number = 1, last = 1; number <= last; ++number) {
-            Port port{DeviceContext(ibv_open_device(device)), number,
+        for (unsigned number = 1, last = 1; number <= last; ++number) {
+            Port port{DeviceContext(ibv_open_device(device)), std::uint8_t(number),
                       values.integer("btl_openib_gid_index")};
             if (!port.context || ibv_query_device(port.context.get(), &port.limits) != 0) {
                 faults += fmt::format("{}{}: {}", faults.empty() ? "" : "; ", device->name,

@@ -1,33 +1,22 @@
 // A reliable connection as a stream of bytes, and as a way into the peer's regions. The socket that
 // wire-up has checked stays open beside it, and tells either end that the other has gone.
 //
-// It is made and connected on the progress thread, and from attach() on runs on the data path.
+// It is made on the progress thread, and from attach() on runs on the data path.
 #pragma once
 
 #include "device.hpp"
 
 namespace ferry::openib {
 
-/// What connects a queue pair to the peer's.
-struct Path {
-    std::uint32_t queue_pair;
-    std::uint32_t first_sequence;
-    std::uint16_t lid;
-    ibv_mtu mtu;
-    std::uint8_t reads;  ///< How many RDMA reads may be under way.
-    Gid ours;
-    Gid theirs;
-};
-
 class QueuePair final : public Stream, Rdma {
 public:
-    explicit QueuePair(Device& device) noexcept;
+    /// Throws std::system_error.
+    explicit QueuePair(Device& device);
     ~QueuePair() override;
 
-    /// Zero, with errno set, if it could not be made.
-    [[nodiscard]] std::uint32_t number() const noexcept { return pair_ ? pair_->qp_num : 0; }
-    std::error_code connect(const Path& path, std::uint32_t first_sequence) noexcept;
-    void keep(Descriptor socket) noexcept;
+    [[nodiscard]] std::uint32_t number() const noexcept { return number_; }
+    /// Only begins to. A failure shows as a break.
+    void connect(const Path& path, Descriptor socket) noexcept;
 
     // From the device.
     void received(const ibv_wc& completion) noexcept;
@@ -38,9 +27,8 @@ public:
     Moved read(std::span<const iovec> pieces) noexcept override;
     Awaits arm(bool has_output) noexcept override;
     void notice() noexcept override;
-    [[nodiscard]] int descriptor() const noexcept override { return socket_.get(); }
-    /// The device retries, and fails the queue pair when that does not help.
-    Health health() noexcept override { return Health::idle; }
+    [[nodiscard]] int descriptor() const noexcept override { return connection_->socket().get(); }
+    Health health() noexcept override;
     [[nodiscard]] std::chrono::microseconds round_trip() const noexcept override { return {}; }
     Rdma* rdma() noexcept override { return this; }
 
@@ -64,6 +52,9 @@ private:
     Started start(const Move& move) noexcept override;
     std::optional<Status> finished() noexcept override;
 
+    [[nodiscard]] bool awaits_completion() const noexcept {
+        return posted_ - ended_ > unsignalled_;
+    }
     [[nodiscard]] bool has_room() const noexcept;
     std::optional<Buffers::Index> take_buffer() noexcept;
     ibv_send_wr describe(Work work, ibv_sge& piece, ibv_wr_opcode opcode) noexcept;
@@ -73,15 +64,16 @@ private:
     void fail(std::error_code error) noexcept;
 
     Device& device_;
-    Descriptor socket_;
-    std::atomic<int> socket_number_{-1};  // For the device's events.
+    std::shared_ptr<Connection> connection_ = std::make_shared<Connection>();
     std::uint32_t inline_size_ = most_inline;
-    Owner<ibv_qp, ibv_destroy_qp> pair_;
+    std::uint32_t number_;
     std::uint32_t peer_number_ = 0;
     std::size_t packet_size_ = 0;
+    std::size_t send_size_ = 0;
     Waker* waker_ = nullptr;
-    // Nothing is sent before the peer's data path has its end, and no data before the proof.
+    // Nothing is sent before both ends are ready, and no data before the proof.
     enum class Phase { awaiting_peer, proving, open } phase_ = Phase::awaiting_peer;
+    unsigned words_heard_ = 0;
     std::error_code error_;
 
     std::array<Work, depth> work_{};

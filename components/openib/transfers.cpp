@@ -64,12 +64,11 @@ Stream::Moved QueuePair::write(std::span<const iovec> pieces) noexcept {
         std::byte* room = buffer ? device_.buffers().at(*buffer) : small.data();
         new (room) Header{peer_number_, 0};
         const std::size_t size =
-            sizeof(Header) +
-            source.advance((buffer ? Buffers::size : inline_size_) - sizeof(Header),
-                           [&](Bytes bytes, std::size_t done) {
-                               std::memcpy(room + sizeof(Header) + done, bytes.data(),
-                                           bytes.size());
-                           });
+            sizeof(Header) + source.advance((buffer ? send_size_ : inline_size_) - sizeof(Header),
+                                            [&](Bytes bytes, std::size_t done) {
+                                                std::memcpy(room + sizeof(Header) + done,
+                                                            bytes.data(), bytes.size());
+                                            });
         parts[count] =
             buffer ? device_.buffers().piece(*buffer, size)
                    : ibv_sge{reinterpret_cast<std::uintptr_t>(room), std::uint32_t(size), 0};
@@ -82,7 +81,7 @@ Stream::Moved QueuePair::write(std::span<const iovec> pieces) noexcept {
 
 Stream::Moved QueuePair::read(std::span<const iovec> pieces) noexcept {
     if (phase_ == Phase::awaiting_peer && !error_) notice();
-    if (taken_ == arrived_) device_.poll();
+    if (taken_ == arrived_) error_ ? device_.drain() : void(device_.poll());
     Cursor target(pieces);
     const std::size_t room = target.left;
     while (taken_ < arrived_ && target.left > 0) {
@@ -101,7 +100,7 @@ Stream::Moved QueuePair::read(std::span<const iovec> pieces) noexcept {
 
 // A whole packet, so that a path that drops large ones fails now, and not under data.
 void QueuePair::send_proof() noexcept {
-    const auto buffer = take_buffer();
+    const auto buffer = device_.pending < device_.most_pending() ? take_buffer() : std::nullopt;
     if (!buffer) {  // Other peers hold them all. The session's first exchange will have to do.
         phase_ = Phase::open;
         return;
@@ -116,11 +115,16 @@ void QueuePair::send_proof() noexcept {
 
 // Memory outside any region is copied through a buffer if it fits, which is cheaper than pinning.
 Rdma::Started QueuePair::start(const Move& move) noexcept {
+    // What other queue pairs hold brings no wake-up when it is freed.
+    const auto lack_of_room = [this] {
+        return phase_ != Phase::open || error_ || awaits_completion() ? Started::no_room
+                                                                      : Started::cannot;
+    };
     if (!has_room() || posted_ - ended_ >= depth / 2)
-        return Started::no_room;  // The rest is the stream's.
+        return lack_of_room();  // The rest is the stream's.
     const bool inward = move.direction == Transfers::Direction::in;
     const bool goes_inline = !inward && move.local.size() <= inline_size_;
-    const bool is_small = move.local.size() <= Buffers::size;
+    const bool is_small = move.local.size() <= device_.buffers().size();
     Work work{.is_move = true};
     std::optional<ibv_sge> piece =
         goes_inline ? ibv_sge{reinterpret_cast<std::uintptr_t>(move.local.data()),
@@ -132,7 +136,7 @@ Rdma::Started QueuePair::start(const Move& move) noexcept {
         if (!inward)
             std::copy(move.local.begin(), move.local.end(), device_.buffers().at(*work.buffer));
     }
-    if (!piece) return posted_ - ended_ > unsignalled_ ? Started::no_room : Started::cannot;
+    if (!piece) return lack_of_room();
 
     ibv_send_wr request =
         describe(std::move(work), *piece, inward ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE);
@@ -186,7 +190,7 @@ void QueuePair::post(std::span<ibv_send_wr> requests) noexcept {
         unsignalled_ = 0;
     }
     ibv_send_wr* refused = nullptr;
-    if (const int error = ibv_post_send(pair_.get(), requests.data(), &refused))
+    if (const int error = ibv_post_send(connection_->pair.get(), requests.data(), &refused))
         fail({error, std::generic_category()});
 }
 

@@ -136,7 +136,7 @@ bool Poller::arm(Polled& polled) {
 
 void Poller::watch(Polled& polled, std::uint32_t events) {
     Seat& seat = polled.seat;
-    if (seat.descriptor >= 0 && seat.events == events) return;
+    if (seat.descriptor == polled.descriptor() && seat.events == events) return;
     unwatch(polled);
     if (polled.descriptor() < 0) return;
     epoll_.add(polled.descriptor(), events, &polled);

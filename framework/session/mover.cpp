@@ -3,8 +3,15 @@
 #include "framework/session/frames.hpp"
 
 namespace ferry::session {
+namespace {
+
+// After so many, it may be the moves that break the link, and notes would do better.
+constexpr unsigned most_strandings = 5;
+
+}  // namespace
 
 Rdma::Started Mover::start(const core::Operation& operation, Rdma& link) noexcept {
+    if (strandings_ >= most_strandings) return Rdma::Started::cannot;
     if (stranded_ || chunks_.full()) return Rdma::Started::no_room;
     const std::uint64_t at = operation.issued;
     const std::uint64_t size = std::min<std::uint64_t>(operation.order.length - at, largest_chunk);
@@ -22,6 +29,7 @@ bool Mover::collect(Rdma& link) noexcept {
         const std::optional<Status> result = link.finished();
         if (!result) break;
         origin_.conclude(chunks_.pop(), *result);
+        strandings_ = 0;
     }
     return chunks_.popped() != before;
 }

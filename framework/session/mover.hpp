@@ -18,7 +18,10 @@ public:
     bool collect(Rdma& link) noexcept;
 
     /// The link is gone, with its chunks in any state.
-    void strand() noexcept { stranded_ = !is_idle(); }
+    void strand() noexcept {
+        strandings_ += !is_idle() && !stranded_ ? 1 : 0;
+        stranded_ = !is_idle();
+    }
     /// Orders those by notes. The peer takes them only once it has closed its end of the old link,
     /// so no late byte can land on top.
     void reorder(Ledger& ledger, Outlet& outlet) noexcept;
@@ -28,6 +31,7 @@ private:
     Origin& origin_;
     BoundedQueue<Ledger::Chunk, most_unanswered> chunks_;
     bool stranded_ = false;
+    unsigned strandings_ = 0;  // Since a move last ended.
 };
 
 }  // namespace ferry::session

@@ -39,6 +39,7 @@ void Wireup::watch_events_of(Component& component) {
     if (component.event_descriptor() < 0) return;
     const auto take = [this, &component, place = std::ptrdiff_t(device_events_.size())] {
         component.take_events();
+        if (component.event_descriptor() < 0) return;
         std::next(device_events_.begin(), place)->when_readable(component.event_descriptor());
     };
     device_events_.emplace_back(around_.loop, take).when_readable(component.event_descriptor());

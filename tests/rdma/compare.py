@@ -17,7 +17,8 @@ def main(build, folder):
                    check=True, stdout=subprocess.DEVNULL)
     launchers = {"ferry": over_ferry(next(folder.rglob("bin")).parent), "ucx": UCX}
     boot(build, folder, {name: f"{start} -np 2 tests/packets" for name, start in launchers.items()})
-    print("| Row | Packets, ferry | Packets, UCX | Time, ferry | Time, UCX |\n|---|---|---|---|---|")
+    print("| Row | Packets, ferry | Packets, UCX | Time, ferry | Time, UCX |")
+    print("|---|---|---|---|---|")
     ours, theirs = (map(str.split, result(folder, name).stdout.splitlines()) for name in launchers)
     for (row, time, packets), (_, their_time, their_packets) in zip(ours, theirs, strict=True):
         print(f"| `{row}` | {packets} | {their_packets} | {time} us | {their_time} us |")

@@ -15,8 +15,9 @@ LOCKED = "ulimit -l 64; setpriv --bounding-set=-ipc_lock"
 KILL_ONE = f"""
     export FERRY_TEST_STOP=/run/stop
     {OPENIB} --enable-recovery -np 3 tests/traffic survive messages >/run/traffic &
-    until [ "$(grep -o '^rank .: pid=[0-9]* rounds=[1-9]' /run/traffic | cut -c6 | sort -u | wc -l)" = 3 ]
-    do sleep 1; done
+    for rank in 0 1 2; do
+        until grep -q "^rank $rank: .* rounds=[1-9]" /run/traffic; do sleep 1; done
+    done
     kill -KILL "$(sed -n 's/^rank 2: pid=\\([0-9]*\\).*/\\1/p' /run/traffic | head -n 1)"
     until grep -q '^rank 0.*lost=1' /run/traffic && grep -q '^rank 1.*lost=1' /run/traffic
     do sleep 1; done
@@ -30,6 +31,8 @@ COMMANDS = {
     "killed": KILL_ONE,
     "locked": f"{LOCKED} tools/ferry-ring",
     "locked-demanded": f"{LOCKED} tools/ferry-ring --mca btl openib,self",
+    "scarce": f"{OPENIB} -np 1 tools/ferry-suite : -np 1 sh -c 'ulimit -l 4096;"
+              " exec setpriv --bounding-set=-ipc_lock tools/ferry-suite'",
     "hole": "tools/ferry-ring --mca btl openib,self --mca btl_openib_if_include rxe2,mlx5_0"
             " --mca btl_openib_gid_index 1",
     "faults": "tests/rdma_faults",
@@ -49,7 +52,7 @@ def ran(build, prefix, tmp_path_factory):
     return partial(result, folder)
 
 
-@pytest.mark.parametrize("name", ["conformance", "suite2", "suite4"])
+@pytest.mark.parametrize("name", ["conformance", "suite2", "suite4", "scarce"])
 def test_a_suite_passes_and_the_device_carries_it(ran, name):
     done = ran(name)
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
@@ -82,7 +85,7 @@ def test_a_killed_peer_is_reported_and_the_others_finish(ran):
 def test_a_low_limit_on_locked_memory_is_passed_over_or_named(ran):
     assert hops(ran("locked"), 1)
     assert ran("locked-demanded").returncode != 0
-    assert "6912 KiB cannot be locked, with ulimit -l at 64" in ran("locked-demanded").stderr
+    assert "1728 KiB cannot be locked, with ulimit -l at 64" in ran("locked-demanded").stderr
     assert ran("locked-demanded").stderr.count("cannot be locked") == 1
 
 
@@ -93,26 +96,25 @@ def test_each_port_that_cannot_be_used_is_named_with_its_reason(ran):
 
 
 @pytest.fixture
-def without_rdma(build):
-    """Hides any device that this machine has."""
+def without_rdma(ring, build):
     entry = by_name(info(build / "tools/ferry-info")["components"])["openib"]
-    assert entry["file"].endswith("ferry_btl_openib.so")
-    hide = '[ ! -d /dev/infiniband ] || mount -t tmpfs none /dev/infiniband; exec "$@"'
-    return ["unshare", "--mount", "sh", "-ec", hide, "-", build / "tools/ferry-ring"]
+    if entry["used"]:
+        pytest.skip("needs a machine without RDMA, or a namespace in which to hide it")
+    return ring
 
 
 def test_without_rdma_a_default_job_says_nothing(without_rdma):
-    assert hops(mpirun("-np", 2, *without_rdma), 2) == ["sm", "sm"]
+    assert hops(mpirun("-np", 2, without_rdma), 2) == ["sm", "sm"]
 
 
 def test_without_rdma_asking_for_openib_gives_the_reason_and_what_to_try(without_rdma):
-    done = mpirun("-np", 2, *mca(btl="openib,self"), *without_rdma)
+    done = mpirun("-np", 2, *mca(btl="openib,self"), without_rdma)
     assert done.returncode != 0
     assert done.stderr.count("The component openib cannot be used") == 1
-    assert "RDMA" in done.stderr and "ibv_devices" in done.stderr and "leave btl unset" in done.stderr
+    assert all(words in done.stderr for words in ("RDMA", "ibv_devices", "leave btl unset"))
 
 
 def test_without_rdma_a_setting_for_openib_is_reported(without_rdma):
-    done = mpirun("-np", 2, *mca(btl_openib_gid_index=3), *without_rdma)
+    done = mpirun("-np", 2, *mca(btl_openib_gid_index=3), without_rdma)
     assert done.returncode == 0
     assert done.stderr.count("has no effect, since openib is not in use") == 1

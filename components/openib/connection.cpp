@@ -1,0 +1,79 @@
+#include "connection.hpp"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+
+namespace ferry::openib {
+namespace {
+
+// A packet is resent after 4.096 us times two to this power, which is 134 ms, and so many times.
+// So a dead path is noticed in about a second. Seven retries would be for ever on soft-RoCE.
+constexpr std::uint8_t ack_timeout = 15;
+constexpr std::uint8_t retries = 6;
+// The session's credit bounds what a peer is sent, but all peers share its buffers, and it may be
+// stopped. So a receiver that has none free is asked again every 0.64 ms, for ever.
+constexpr std::uint8_t not_ready_pause = 12;
+constexpr std::uint8_t not_ready_retries = 7;
+
+ibv_ah_attr address_of(const Path& path) {
+    ibv_ah_attr address{
+        .dlid = path.lid, .is_global = path.needs_routing_header, .port_num = path.port};
+    std::copy(path.theirs.bytes.begin(), path.theirs.bytes.end(), address.grh.dgid.raw);
+    address.grh.sgid_index = std::uint8_t(path.ours.index);
+    address.grh.hop_limit = 64;
+    return address;
+}
+
+}  // namespace
+
+void Connection::connect(const Path& path) noexcept {
+    ibv_qp_attr attributes{.path_mtu = path.mtu,
+                           .rq_psn = path.their_sequence,
+                           .sq_psn = path.our_sequence,
+                           .dest_qp_num = path.queue_pair,
+                           .qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
+                           .ah_attr = address_of(path),
+                           .max_rd_atomic = path.reads,
+                           .max_dest_rd_atomic = path.reads,
+                           .min_rnr_timer = not_ready_pause,
+                           .port_num = path.port,
+                           .timeout = ack_timeout,
+                           .retry_cnt = retries,
+                           .rnr_retry = not_ready_retries};
+    const auto enter = [&](ibv_qp_state state, int fields) {
+        attributes.qp_state = state;
+        return ibv_modify_qp(pair.get(), &attributes, IBV_QP_STATE | fields) == 0;
+    };
+    const bool is_ready =
+        enter(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS) &&
+        enter(IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                               IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER) &&
+        enter(IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                               IBV_QP_MAX_QP_RD_ATOMIC);
+    is_ready ? finish(connected) : hang_up();
+}
+
+void Connection::attach() noexcept {
+    finish(attached);
+}
+
+void Connection::finish(Step step) noexcept {
+    const bool is_last = steps_.fetch_or(step, std::memory_order_acq_rel) != 0;
+    if (is_last && send_whole(socket_, bytes_of(Word::ready), {})) hang_up();
+}
+
+void Connection::hang_up() noexcept {
+    shutdown(socket_.get(), SHUT_RDWR);
+}
+
+// If it is still connecting, the peer can no longer hear that it is ready, and so sends nothing.
+bool Connection::stop() noexcept {
+    hang_up();
+    if ((steps_.load(std::memory_order_acquire) & connected) == 0) return false;
+    ibv_qp_attr attributes{.qp_state = IBV_QPS_ERR};
+    ibv_modify_qp(pair.get(), &attributes, IBV_QP_STATE);
+    return true;
+}
+
+}  // namespace ferry::openib
