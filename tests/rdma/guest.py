@@ -7,13 +7,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 MPIRUN = "mpirun.openmpi --oversubscribe --bind-to none"
-PACKETS = "$(cat /sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts)"
+PACKETS = "$(($(cat /sys/class/infiniband/*/ports/1/hw_counters/sent_pkts | paste -sd+)))"
 
 
 def boot(build, folder, commands):
     """Each command runs in the build folder. Its results are left in files of its name."""
     lines = [
-        f"(before={PACKETS}; cd {shlex.quote(str(build))}; timeout 600 bash -c {shlex.quote(text)};"
+        f"(before={PACKETS}; cd {shlex.quote(str(build))}; timeout 900 bash -c {shlex.quote(text)};"
         f' echo "ended $? $(({PACKETS} - before)) $SECONDS") >{name}.out 2>{name}.err'
         for name, text in commands.items()
     ]

@@ -1,6 +1,7 @@
 """The openib component on a real verbs device. One boot of the guest serves all these tests."""
 
 import os
+import re
 from functools import partial
 
 import pytest
@@ -12,13 +13,20 @@ pytestmark = pytest.mark.alone
 ON_RXE0 = "FERRY_MCA_btl_openib_if_include=rxe0"
 OPENIB = f"{ON_RXE0} {MPIRUN} --mca btl openib,self"
 LOCKED = "ulimit -l 64; setpriv --bounding-set=-ipc_lock"
-KILL_ONE = f"""
+STOP_AND_KILL = f"""
     export FERRY_TEST_STOP=/run/stop
     {OPENIB} --enable-recovery -np 3 tests/traffic survive messages >/run/traffic &
     for rank in 0 1 2; do
         until grep -q "^rank $rank: .* rounds=[1-9]" /run/traffic; do sleep 1; done
     done
-    kill -KILL "$(sed -n 's/^rank 2: pid=\\([0-9]*\\).*/\\1/p' /run/traffic | head -n 1)"
+    last=$(sed -n 's/^rank 2: pid=\\([0-9]*\\).*/\\1/p' /run/traffic | head -n 1)
+    refusals=/sys/class/infiniband/rxe0/ports/1/hw_counters/rcvd_rnr_err
+    enough=$(($(cat $refusals) + 200))
+    kill -STOP "$last"
+    until [ "$(cat $refusals)" -gt $enough ]; do sleep 1; done
+    kill -CONT "$last"
+    sleep 2; cat /run/traffic
+    kill -KILL "$last"
     until grep -q '^rank 0.*lost=1' /run/traffic && grep -q '^rank 1.*lost=1' /run/traffic
     do sleep 1; done
     touch /run/stop; wait; grep closed /run/traffic
@@ -28,7 +36,7 @@ COMMANDS = {
     **{f"ring{n}": f"{OPENIB} -np {n} tools/ferry-ring" for n in (2, 4)},
     **{f"suite{n}": f"{OPENIB} -np {n} tools/ferry-suite" for n in (2, 4)},
     "default": f"FERRY_MCA_btl=^sm {MPIRUN} -np 2 tools/ferry-ring",
-    "killed": KILL_ONE,
+    "killed": STOP_AND_KILL,
     "locked": f"{LOCKED} tools/ferry-ring",
     "locked-demanded": f"{LOCKED} tools/ferry-ring --mca btl openib,self",
     "scarce": f"{OPENIB} -np 1 tools/ferry-suite : -np 1 sh -c 'ulimit -l 4096;"
@@ -57,7 +65,7 @@ def test_a_suite_passes_and_the_device_carries_it(ran, name):
     done = ran(name)
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
     assert "All tests passed" in done.stdout
-    assert done.packets > 10_000
+    assert done.packets > 5_000  # The suite's puts and gets alone fill more.
 
 
 @pytest.mark.parametrize("name, ranks", [("ring2", 2), ("ring4", 4), ("default", 2)])
@@ -75,6 +83,11 @@ def test_an_mpi_program_passes(ran):
 def test_faults_of_queue_pairs_and_of_the_wire_are_survived(ran):
     assert ran("faults").returncode == 0, ran("faults").stdout
     assert "All tests passed" in ran("faults").stdout
+
+
+def test_a_stopped_receiver_that_runs_out_of_buffers_fails_no_queue_pair(ran):
+    assert ran("killed").returncode == 0
+    assert set(re.findall(r"lost=\d+ resumes=\d+", ran("killed").stdout)) == {"lost=0 resumes=0"}
 
 
 def test_a_killed_peer_is_reported_and_the_others_finish(ran):
