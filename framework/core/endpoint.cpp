@@ -46,7 +46,7 @@ void Endpoint::hear(wireup::News::Linked linked) {
     }
     auto* stream = std::get_if<std::unique_ptr<Stream>>(&linked.link);
     if (status_ != FERRY_DONE) return;
-    detach();
+    report_break();
     uses_socket_ = stream != nullptr && linked.uses_socket;
     if (stream == nullptr) {
         channel_ = std::move(std::get<std::unique_ptr<Channel>>(linked.link));
@@ -72,9 +72,9 @@ void Endpoint::hear(wireup::News::Linked linked) {
     hub_.dispatcher.note_event();
 }
 
-void Endpoint::hear(wireup::News::Unlinked /*news*/) noexcept {
+void Endpoint::hear(wireup::News::Unlinked /*news*/) {
     if (!has_session()) return;
-    detach();
+    report_break();
     hub_.poller.heat(*this);
 }
 
@@ -165,14 +165,18 @@ bool Endpoint::send_queued() noexcept {
     return sent;
 }
 
+// Lets go of the link, if there is one, and tells wire-up how it fared.
 void Endpoint::report_break() {
-    const Switchboard::Break broke{generation_, session_->broken()->error,
-                                   session_->broken()->worked};
-    hub_.errands.post([name = name_, broke](Switchboard& board, Time now) {
-        board.link_broke(name, broke, now);
-    });
-    hub_.log.detail(
-        help::render("link-broke", {{"peer", description_}, {"error", broke.error.message()}}));
+    if (const auto last = has_session() ? session_->last_word() : std::nullopt) {
+        const Switchboard::Break broke{generation_, last->error, last->worked};
+        hub_.errands.post([name = name_, broke](Switchboard& board, Time now) {
+            board.link_broke(name, broke, now);
+        });
+        if (session_->broken()) {
+            hub_.log.detail(help::render(
+                "link-broke", {{"peer", description_}, {"error", broke.error.message()}}));
+        }
+    }
     detach();
 }
 

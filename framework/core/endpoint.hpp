@@ -53,7 +53,7 @@ public:
     // From wire-up.
     void hear(wireup::News::Linked linked);
     void hear(wireup::News::LaneMade made);
-    void hear(wireup::News::Unlinked /*news*/) noexcept;
+    void hear(wireup::News::Unlinked /*news*/);
     void hear(wireup::News::Ended ended) { end(ended.status, std::move(ended.why)); }
     void hear(wireup::News::Retried /*news*/) noexcept { ++counters_.retries; }
     void hear(wireup::News::TurnedAway /*news*/) noexcept { ++counters_.refused; }

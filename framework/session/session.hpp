@@ -26,6 +26,11 @@ public:
     /// Set once the stream has failed. The owner then detaches it and finds another.
     [[nodiscard]] const std::optional<Break>& broken() const noexcept { return broken_; }
     void detach() noexcept;
+    /// As broken(), but also for a stream that is being given up for another.
+    [[nodiscard]] std::optional<Break> last_word() const noexcept {
+        if (!stream_ || broken_) return broken_;
+        return Break{make_error_code(std::errc::connection_reset), is_resumed()};
+    }
     /// Whether the peer has been heard on the present stream.
     [[nodiscard]] bool is_resumed() const noexcept { return count_read_ == sizeof(Offset); }
     [[nodiscard]] std::chrono::microseconds round_trip() const noexcept {

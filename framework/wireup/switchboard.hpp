@@ -91,7 +91,7 @@ private:
 
     Peer& peer_named(const Name& name);
     [[nodiscard]] bool may_dial_us(const Peer& peer) const;
-    void judge_carrier(Peer& peer, bool worked) const;
+    void judge_carrier(Peer& peer, bool worked, Time now) const;
     void replace_link(Peer& peer, const Break& broke, Time now);
     void seek_link(Peer& peer, Time now);
     void enter(Peer& peer, Peer::State state, Time now);

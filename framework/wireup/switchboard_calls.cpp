@@ -238,9 +238,14 @@ void Switchboard::commit_to(Call& call, Generation generation, Time now) {
     if (peer.granting != 0) fail(calls_.at(peer.granting), Outcome::of(Refusal::superfluous), now);
     if (call.handshake.purpose() != Purpose::link)
         peer.main_rail = no_rail;  // That one has not failed.
-    if (peer.state == Peer::State::linked)
-        replace_link(peer, {peer.generation, make_error_code(std::errc::connection_reset), true},
+    if (peer.state == Peer::State::linked) {
+        // The data path has yet to say whether the old link worked. It is taken to be like the
+        // last.
+        const bool worked =
+            peer.carrier_failures == 0 || now - peer.linked_at > settings_.patience.attempt();
+        replace_link(peer, {peer.generation, make_error_code(std::errc::connection_reset), worked},
                      now);
+    }
     peer.generation = generation;
     peer.granting = call.id;
     peer.needs_stream = call.carrier->reach == Reach::network;

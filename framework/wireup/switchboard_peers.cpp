@@ -54,15 +54,17 @@ void Switchboard::connect(const Name& name, Time now) {
 
 void Switchboard::link_broke(const Name& name, const Break& broke, Time now) {
     Peer& peer = peer_named(name);
-    judge_carrier(peer, broke.worked);  // Also if the peer's dial has beaten this news here.
+    judge_carrier(peer, broke.worked, now);  // Also if the peer's dial has beaten this news here.
     if (peer.state == State::linked && broke.generation == peer.generation)
         replace_link(peer, broke, now);
 }
 
-void Switchboard::judge_carrier(Peer& peer, bool worked) const {
+void Switchboard::judge_carrier(Peer& peer, bool worked, Time now) const {
     peer.carrier_failures = worked ? 0 : peer.carrier_failures + 1;
-    if (worked || peer.carrier_failures >= failures_that_shun_a_carrier) peer.shunned = nullptr;
-    if (peer.carrier_failures < failures_that_shun_a_carrier) return;
+    if (worked) peer.shunned = nullptr;
+    const bool time_is_short =
+        peer.carrier_failures > 1 && now - peer.history.since > settings_.patience.attempt();
+    if (peer.carrier_failures < failures_that_shun_a_carrier && !time_is_short) return;
     const auto could_take_over = [&](const Carrier& each) {
         return &each != peer.carrier && each.reach == Reach::network &&
                mca::contains(peer.record->components, each.name);

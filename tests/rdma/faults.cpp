@@ -1,7 +1,11 @@
 // Two ranks on the two ends of the guest's wire, whose queue pairs and wire are then spoilt.
 #include <dlfcn.h>
 #include <infiniband/verbs.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include <filesystem>
 #include <fstream>
 #include <set>
 
@@ -200,6 +204,9 @@ TEST_CASE("when a port goes down for good the session and its keys go on over tc
     work.round();
     REQUIRE(work.peer().counters().component == std::string("openib"));
     work.round([] { shell("ip link set wire1 down"); });
+    work.round();
+    // The device's event has told the ranks, so they turn each other's dials down.
+    CHECK(work.peer().counters().retries + work.job[1].endpoint(0).counters().retries > 0);
     expect_one_line_about_tcp(work);
     shell(
         "ip link set wire1 up; until grep -q ACTIVE /sys/class/infiniband/rxe2/ports/1/state; do "
@@ -249,6 +256,47 @@ TEST_CASE("a put and a get between regions are neither copied nor pinned again")
     CHECK(counter("rdma_recvs") - sends <
           8);  // Acks of the round's messages. Copying would take 18.
     CHECK(registered_bytes == pinned);
+}
+
+TEST_CASE("memory that is unmapped and whose address is reused is never stale") {
+    constexpr std::size_t size = 200'000;
+    Workload work("openib");
+    const auto map = [](void* at) {
+        const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (at == nullptr ? 0 : MAP_FIXED);
+        return std::span(
+            static_cast<std::byte*>(mmap(at, size, PROT_READ | PROT_WRITE, flags, -1, 0)), size);
+    };
+    const auto from = map(nullptr);
+    const auto into = map(nullptr);
+    for (std::uint64_t turn = 0; turn < 3; ++turn) {
+        write_pattern(map(from.data()), turn);
+        const Region region = work.job[1].expose(map(into.data()));
+        Request request;
+        work.peer().put(from, region.key(), 0, request);
+        REQUIRE(work.job[0].finish(request) == FERRY_DONE);
+        REQUIRE(matches(into, size, turn));
+    }
+}
+
+TEST_CASE("the child of a fork holds none of the device's descriptors") {
+    const auto held = [] {
+        return std::count_if(
+            std::filesystem::directory_iterator("/proc/self/fd"), {}, [](const auto& entry) {
+                std::error_code gone;
+                return std::filesystem::read_symlink(entry, gone).native().find("infiniband") !=
+                       std::string::npos;
+            });
+    };
+    Workload work("openib");
+    work.round([&] {
+        CHECK(held() == 6);
+        const pid_t child = fork();
+        if (child == 0) _exit(int(held()));
+        int status = -1;
+        waitpid(child, &status, 0);
+        CHECK(status == 0);
+    });
+    CHECK(work.end().empty());
 }
 
 TEST_CASE("registered memory does not grow with the number of peers") {

@@ -3,6 +3,7 @@
 #include <hwloc.h>
 
 #include "tests/support/catch.hpp"
+#include "tests/support/scratch.hpp"
 
 namespace ferry::test {
 namespace {
@@ -33,6 +34,9 @@ TEST_CASE("rings go to the rank's NUMA nodes and the progress thread to its core
     CHECK(listed(placement.thread_processors()) == thread);
     CHECK(listed(placement.nodes()) == nodes);
     CHECK(placement.core_cache() == 2097152);
+    Scratch device;
+    device.write("device/local_cpus", "0000ff00\n");  // Beside the second package.
+    CHECK(placement.is_near(device.path().c_str()) == (nodes != "0"));
     hwloc_topology_destroy(topology);
 }
 

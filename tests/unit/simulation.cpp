@@ -184,6 +184,8 @@ private:
 
     void adopt_link() {
         ++network_.activity;
+        if (const auto last = session_.last_word())
+            board_.link_broke(peer_, {generation_, last->error, last->worked}, network_.now);
         if (links_.front().second == nullptr) {
             session_.detach();
             return links_.pop_front();
