@@ -1,5 +1,7 @@
 #include "connection.hpp"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -26,6 +28,13 @@ ibv_ah_attr address_of(const Path& path) {
 }
 
 }  // namespace
+
+// Keepalives pause while a word is unacknowledged. Even a stopped peer's kernel takes two bytes.
+void Connection::keep(Descriptor socket) noexcept {
+    constexpr unsigned patience_ms = 8000;
+    socket_ = std::move(socket);
+    setsockopt(socket_.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &patience_ms, sizeof patience_ms);
+}
 
 void Connection::connect(const Path& path) noexcept {
     ibv_qp_attr attributes{.path_mtu = path.mtu,

@@ -40,7 +40,7 @@ public:
     bool stop() noexcept;
 
     /// Before connect().
-    void keep(Descriptor socket) noexcept { socket_ = std::move(socket); }
+    void keep(Descriptor socket) noexcept;
     [[nodiscard]] const Descriptor& socket() const noexcept { return socket_; }
 
 private:

@@ -85,6 +85,11 @@ std::optional<std::size_t> Race::start_next(Time now) {
 void Race::connected(std::size_t runner, Time now) {
     if (runners_[runner].failures > 0) return;
     runners_[runner].outcome = {Cause::silent};
+    const auto is_unusable = [](const Runner& each) {
+        return each.outcome.refusal == Refusal::unusable;
+    };
+    if (std::ranges::any_of(runners_, is_unusable))
+        return;  // The next carrier's turn has been set.
     hold_untried(now + std::min(head_start, patience_.attempt()));
 }
 

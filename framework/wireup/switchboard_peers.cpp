@@ -61,12 +61,16 @@ void Switchboard::link_broke(const Name& name, const Break& broke, Time now) {
 
 void Switchboard::judge_carrier(Peer& peer, bool worked, Time now) const {
     peer.carrier_failures = worked ? 0 : peer.carrier_failures + 1;
-    if (worked) peer.shunned = nullptr;
+    if (worked) {
+        peer.shunned = nullptr;
+        peer.history.futile_links = 0;
+    }
     const bool time_is_short =
         peer.carrier_failures > 1 && now - peer.history.since > settings_.patience.attempt();
     if (peer.carrier_failures < failures_that_shun_a_carrier && !time_is_short) return;
+    // An earlier carrier has had its turn.
     const auto could_take_over = [&](const Carrier& each) {
-        return &each != peer.carrier && each.reach == Reach::network &&
+        return &each > peer.carrier && each.reach == Reach::network &&
                mca::contains(peer.record->components, each.name);
     };
     if (std::ranges::any_of(settings_.carriers, could_take_over)) peer.shunned = peer.carrier;
@@ -229,7 +233,9 @@ void Switchboard::attend(Peer& peer, Time now) {
         }
         next = std::min(next, peer.next_lookup);
     }
-    if (peer.state == State::dialing) {
+    // A stream that is all but made gets to finish, within the time of its own call.
+    if (peer.state == State::dialing &&
+        !(peer.needs_stream && peer.granting != 0 && peer.race->is_lost(now))) {
         if (peer.race->is_lost(now))
             return end(peer, peer.race->runners().empty() ? Ending::no_route : Ending::no_link,
                        now);

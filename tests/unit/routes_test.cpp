@@ -190,6 +190,24 @@ TEST_CASE("a route keeps to small packets only once it has dropped large ones tw
     }
 }
 
+TEST_CASE("a carrier with no working port gives way in two seconds however many routes it has") {
+    Record peer = record_of(
+        {nic("10.1.0.2/24"), nic("10.1.0.3/24"), nic("10.1.0.4/24"), nic("10.1.0.5/24")}, 2);
+    peer.components.emplace_back("openib");
+    const std::vector ours{nic("10.1.0.1/24")};
+    Race race(rank_routes({{"openib", Reach::network, false}, {"tcp", Reach::network}}, ours,
+                          record_of(ours, 1), peer),
+              {30s}, {start, true}, start, 1);
+    Time now = start;
+    for (std::optional<std::size_t> runner; !runner || *runner < 4;
+         now = std::max(now, race.next_event())) {
+        runner = race.start_next(now);
+        REQUIRE(now <= start + 2s);
+        race.connected(runner.value(), now);
+        race.failed(*runner, wireup::Outcome::of(Refusal::unusable), now);
+    }
+}
+
 TEST_CASE("being told to wait extends the deadline to ten times its length") {
     Race race(routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24")}), {30s}, {start}, start, 1);
     Time now = start;
