@@ -236,14 +236,14 @@ TEST_CASE("a flush completes after all that was begun before it") {
 
 TEST_CASE("a flush does not overtake a completion that waits for the application") {
     Window window(EACH_REMOTE_COMPONENT(), 8, false);
-    Request put;
-    const std::uint64_t word = 1;
-    window.to_receiver.put(bytes_of(word), window.key, 0, put);
-    REQUIRE(eventually([&] { return !window.is_blank(0, 8); }));
+    const std::atomic_ref word(*reinterpret_cast<std::uint64_t*>(window.memory().data()));
+    Request swap;
+    window.to_receiver.atomic({FERRY_SWAP, 8, 1, 0}, nullptr, window.key, 0, swap);
+    REQUIRE(eventually([&] { return word.load() == 1; }));
     std::this_thread::sleep_for(20ms);  // Time for the progress thread to take the reply.
     window.to_receiver.flush(window.request);
     REQUIRE(window.finish() == FERRY_DONE);
-    CHECK(put.finished());
+    CHECK(swap.finished());
 }
 
 TEST_CASE("a rank that only ever calls ferry without polling still serves its peers") {

@@ -1,3 +1,5 @@
+import re
+
 from launch import SOURCE, by_name, hops, info, mpirun, run
 
 
@@ -29,5 +31,5 @@ def test_the_open_mpi_plugin_is_left_out_with_a_note_if_its_headers_are_missing(
     )
     done = run("meson", "setup", tmp_path / "build", SOURCE, env={"PKG_CONFIG_PATH": str(tmp_path)})
     assert done.returncode == 0, done.stdout
-    assert "Open MPI plugin: left out" in done.stdout
+    assert re.search("Open MPI plugin *: left out", done.stdout)
     assert "mca_btl_ferry" not in (tmp_path / "build/build.ninja").read_text()

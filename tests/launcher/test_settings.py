@@ -18,7 +18,7 @@ def test_a_misspelt_name_is_reported_once_and_the_job_runs(ring):
     [
         (dict(btl_base_connect_timeout="soon"), ['= "soon" (set by mpirun', "number of seconds"]),
         (dict(btl_tcp_source_check="yes"), ["one of relaxed, strict"]),
-        (dict(btl="tpc,self"), ["no component tpc", "Components found: self, sm, tcp"]),
+        (dict(btl="tpc,self"), ["no component tpc", "Components found: self, sm, openib, tcp"]),
         (dict(btl="tcpp,self"), ["Did you mean tcp?"]),
         (dict(btl="tcp,^sm"), ["both includes and excludes"]),
         (dict(btl="^tcp,sm,self"), ["No component can be used"]),
