@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from launch import MPIRUN, mca
+from launch import MPIRUN, mca, without_launcher_noise
 
 FAR_TOO_LONG = 120  # No test measures with this. It only turns a hang into a failure.
 
@@ -44,7 +44,7 @@ class Job:
 
     @property
     def stderr(self):
-        return re.sub(r".*Warning: setpgid.*\n", "", self.err.read_text())  # A race in mpirun.
+        return without_launcher_noise(self.err.read_text())
 
     @property
     def returncode(self):

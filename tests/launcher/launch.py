@@ -23,6 +23,11 @@ ON_LOOPBACK = {} if ISOLATED else {
 needs_namespace = pytest.mark.skipif(not ISOLATED, reason="needs a network namespace of its own")
 
 
+def without_launcher_noise(text):
+    """mpirun and its child for a remote host race to set the child's group. The loser says so."""
+    return re.sub(r".*Warning: setpgid.*\n", "", text)
+
+
 def run(*command, env=None, seconds=120):
     """Runs a command to its end. `timeout` ends a launcher gently enough to take its ranks too."""
     done = subprocess.run(
@@ -34,6 +39,7 @@ def run(*command, env=None, seconds=120):
         errors="replace",
     )
     assert done.returncode not in (124, 137), f"hung:\n{done.stdout}{done.stderr}"
+    done.stderr = without_launcher_noise(done.stderr)
     return done
 
 
