@@ -1,7 +1,12 @@
 // The module's peers, and their loss.
 #include "module.hpp"
 
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <cstdio>
+#include <thread>
 
 namespace ferry::openmpi {
 namespace {
@@ -64,6 +69,17 @@ bool is_recovery_enabled() noexcept {
     return enabled != nullptr && *enabled;
 }
 
+// Open MPI 5 reports an abort through PMIx, which would overtake what is still in stderr's pipe.
+void let_launcher_read_stderr() noexcept {
+    struct stat status {};
+    if (fstat(STDERR_FILENO, &status) != 0 || !S_ISFIFO(status.st_mode)) return;
+    int unread = 0;
+    for (int millis = 0; millis < 1000; ++millis) {
+        if (ioctl(STDERR_FILENO, FIONREAD, &unread) != 0 || unread == 0) return;
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+}
+
 }  // namespace
 
 Module::Module(mca_btl_base_component_t& component, Context opened, bool threaded)
@@ -92,6 +108,7 @@ Module::Module(mca_btl_base_component_t& component, Context opened, bool threade
 void Module::fail(ferry_endpoint* peer, Status status) noexcept {
     if (finalizing.load(std::memory_order_relaxed) || on_error == nullptr) return;
     ferry_connect(peer);  // Has ferry explain a loss that it has kept quiet about.
+    let_launcher_read_stderr();
     std::array<char, 100> text{};
     std::snprintf(text.data(), text.size(), "ferry: rank %u: %s", ferry_endpoint_rank(peer),
                   ferry_status_text(status));
