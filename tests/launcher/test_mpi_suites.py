@@ -11,6 +11,9 @@ pytestmark = pytest.mark.alone
 
 COARRAYS = next(Path("/usr/lib").glob("*/open-coarrays/openmpi/bin/*-tests"), Path("/missing"))
 SOME_COARRAYS = ["atomics", "co_sum_test", "get_array", "send_array", "strided_get", "syncimages"]
+# Its first and last images read each other's values, yet synchronise only if they are neighbours.
+# So with more than two, its result varies from run to run over any BTL.
+BURGERS = "coarray_burgers_pde"
 
 
 @pytest.mark.parametrize("component", COMPONENTS)
@@ -42,14 +45,24 @@ def test_some_coarray_programs_pass(over, component):
         assert carried(done, component) > 0
 
 
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_a_coarray_solver_gives_the_stock_btls_digits(over, component):
+    job = ["-np", 2, COARRAYS / BURGERS]
+    stock, done = mpirun(*mca(btl="self,vader"), *job), over(component, *job)
+    assert passes(done) and carried(done, component) > 0
+    assert sorted(done.stdout.splitlines()) == sorted(stock.stdout.splitlines())
+
+
 @pytest.mark.long
 def test_coarray_programs_pass_wherever_they_do_over_the_stock_btls(over):
     def failures(program):
-        """None if the stock BTLs do not pass it on 4 ranks either."""
-        if not passes(mpirun("--timeout", 15, "-np", 4, *mca(btl="self,vader"), program)):
+        """None if the stock BTLs do not pass it either."""
+        job = ["-np", 2 if program.name == BURGERS else 4, program]
+        if not passes(mpirun("--timeout", 15, *mca(btl="self,vader"), *job)):
             return None
-        return [(program.name, component) for component in COMPONENTS
-                if not passes(over(component, "-np", 4, program))]
+        runs = {component: over(component, *job) for component in COMPONENTS}
+        return [f"{program.name} over {component}:\n{done.stdout}{done.stderr}"
+                for component, done in runs.items() if not passes(done)]
 
     # The rest end ranks on purpose, which takes a fault-tolerant MPI.
     programs = [path for path in sorted(COARRAYS.iterdir()) if "image_" not in path.name]
@@ -57,4 +70,4 @@ def test_coarray_programs_pass_wherever_they_do_over_the_stock_btls(over):
         compared = [found for found in pool.map(failures, programs) if found is not None]
     print(f"{len(compared)} of {len(programs)} programs pass over the stock BTLs")
     assert len(compared) > 50
-    assert sum(compared, []) == []
+    assert "".join(sum(compared, [])) == ""
