@@ -85,4 +85,20 @@ bool Connection::stop() noexcept {
     return true;
 }
 
+std::optional<std::uint32_t> Connection::expected() const noexcept {
+    ibv_qp_attr attributes{};
+    ibv_qp_init_attr unused{};
+    if (ibv_query_qp(pair.get(), &attributes, IBV_QP_RQ_PSN, &unused) != 0) return std::nullopt;
+    return attributes.rq_psn;
+}
+
+// Soft-RoCE may still be writing one packet when the stop returns. A reset waits for that, and
+// keeps the number. An adapter has finished, and its reset clears the number.
+std::optional<std::uint32_t> Connection::reset() noexcept {
+    const std::optional<std::uint32_t> before = expected();
+    ibv_qp_attr attributes{.qp_state = IBV_QPS_RESET};
+    ibv_modify_qp(pair.get(), &attributes, IBV_QP_STATE);
+    return before && expected() == *before + 1 ? *before + 1 : before;
+}
+
 }  // namespace ferry::openib

@@ -24,6 +24,8 @@ struct Path {
     std::uint32_t their_sequence;
 };
 
+inline constexpr std::uint32_t sequence_mask = 0xffffff;
+
 /// All that the socket carries. An end that has had both knows that both ends are ready.
 enum class Word : char { ready = 'r', heard = 'h' };
 
@@ -38,6 +40,10 @@ public:
     /// Hangs up, and has the queue pair take no more packets. True if it may now be destroyed;
     /// otherwise it has never taken any.
     bool stop() noexcept;
+    /// The sequence number of the next packet that it would take, if its driver keeps that fresh.
+    [[nodiscard]] std::optional<std::uint32_t> expected() const noexcept;
+    /// After stop(): the same, for good. Some drivers remove its completions at this point.
+    std::optional<std::uint32_t> reset() noexcept;
 
     /// Before connect().
     void keep(Descriptor socket) noexcept;

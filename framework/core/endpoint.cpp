@@ -82,11 +82,15 @@ void Endpoint::hear(wireup::News::Unlinked /*news*/) {
 void Endpoint::detach() noexcept {
     hub_.poller.unwatch(*this);
     if (!has_session()) return;
+    Rdma* rdma = session_->rdma();
+    if (rdma == nullptr) return session_->detach();
     if (session::Mover* mover = one_sided_ ? one_sided_->mover.get() : nullptr) {
-        if (Rdma* rdma = session_->rdma()) mover->collect(*rdma);
-        mover->strand();
+        mover->collect(*rdma);
+        mover->strand(generation_);
     }
+    const std::optional<Rdma::Mark> landed = rdma->halt();
     session_->detach();
+    session_->tell(bytes_of(session::Receipt{generation_, landed.has_value(), landed.value_or(0)}));
 }
 
 void Endpoint::flush(bool stranded) noexcept {

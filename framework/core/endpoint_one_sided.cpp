@@ -69,6 +69,10 @@ void Endpoint::placed(Bytes note, bool intact) noexcept {
 bool Endpoint::take_note(Bytes note, bool intact) noexcept {
     if (note.size() == sizeof(session::Tally))
         return start_striping() && striper_->hear(session::read_as<session::Tally>(note));
+    if (note.size() == sizeof(session::Receipt)) {
+        if (one_sided_->mover) one_sided_->mover->hear(session::read_as<session::Receipt>(note));
+        return true;
+    }
     // This end asks for lanes too, since it may be the only one that can dial.
     if (rails_ > 0 && uses_socket_ && note.size() == sizeof(session::Order) &&
         Striper::wants(session::read_as<session::Order>(note)) && start_striping()) {

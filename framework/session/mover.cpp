@@ -1,5 +1,7 @@
 #include "framework/session/mover.hpp"
 
+#include <algorithm>
+
 #include "framework/session/frames.hpp"
 
 namespace ferry::session {
@@ -12,44 +14,70 @@ constexpr unsigned most_strandings = 5;
 
 Rdma::Started Mover::start(const core::Operation& operation, Rdma& link) noexcept {
     if (strandings_ >= most_strandings) return Rdma::Started::cannot;
-    if (stranded_ || chunks_.full()) return Rdma::Started::no_room;
+    if (stranded_on_ || moves_.full()) return Rdma::Started::no_room;
     const std::uint64_t at = operation.issued;
     const std::uint64_t size = std::min<std::uint64_t>(operation.order.length - at, largest_chunk);
+    const Rdma::Mark mark = link.mark();
     const Rdma::Started started = link.start({direction_of(operation.order),
                                               {operation.local + at, size},
                                               operation.remote->address + at,
                                               operation.remote->token});
-    if (started == Rdma::Started::yes) chunks_.push(origin_.cut(size));
+    if (started == Rdma::Started::yes) moves_.push({origin_.cut(size), mark});
     return started;
 }
 
 bool Mover::collect(Rdma& link) noexcept {
-    const std::size_t before = chunks_.popped();
-    while (!stranded_ && !is_idle()) {
+    const std::size_t before = moves_.popped();
+    while (!stranded_on_ && !is_idle()) {
         const std::optional<Status> result = link.finished();
         if (!result) break;
-        origin_.conclude(chunks_.pop(), *result);
+        origin_.conclude(moves_.pop().chunk, *result);
         strandings_ = 0;
     }
-    return chunks_.popped() != before;
+    return moves_.popped() != before;
+}
+
+void Mover::strand(std::uint64_t link) noexcept {
+    if (is_idle() || stranded_on_) return;
+    ++strandings_;
+    stranded_on_ = link;
+}
+
+void Mover::hear(const Receipt& receipt) noexcept {
+    if (receipt.link == stranded_on_) receipt_ = receipt;
 }
 
 // Once an operation has been refused, no more of it is sent.
 void Mover::reorder(Ledger& ledger, Outlet& outlet) noexcept {
-    for (; stranded_; stranded_ = !is_idle()) {
-        const Ledger::Chunk& chunk = chunks_.front();
-        if (const Status status = chunk.operation->status; status < 0) {
-            origin_.conclude(chunks_.pop(), status);
-        } else if (Origin::order(chunk, ledger, outlet)) {
-            chunks_.pop();
-        } else {
+    if (!receipt_) return;
+    for (; !is_idle(); moves_.pop()) {
+        Ledger::Chunk rest = moves_.front().chunk;
+        const std::uint64_t done = landed(moves_.front());
+        rest.at += done;
+        rest.size -= done;
+        if (rest.size == 0 || rest.operation->status < 0) {
+            origin_.conclude(rest, FERRY_DONE);
+        } else if (!Origin::order(rest, ledger, outlet)) {
             return;
         }
     }
+    stranded_on_.reset();
+    receipt_.reset();
 }
 
 void Mover::fail(Status status) noexcept {
-    while (!is_idle()) origin_.conclude(chunks_.pop(), status);
+    while (!is_idle()) {
+        const Move move = moves_.pop();
+        origin_.conclude(move.chunk, landed(move) == move.chunk.size ? FERRY_DONE : status);
+    }
+}
+
+// A get is simply asked for again.
+std::uint64_t Mover::landed(const Move& move) const noexcept {
+    if (!receipt_ || receipt_->is_known == 0 || move.chunk.direction == Transfers::Direction::in)
+        return 0;
+    const auto ahead = std::int32_t(Rdma::Mark(receipt_->mark) - move.mark);
+    return std::min(std::uint64_t(std::max(ahead, 0)), move.chunk.size);
 }
 
 }  // namespace ferry::session

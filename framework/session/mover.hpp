@@ -10,7 +10,7 @@ class Mover {
 public:
     explicit Mover(Origin& origin) noexcept : origin_(origin) {}
 
-    [[nodiscard]] bool is_idle() const noexcept { return chunks_.empty(); }
+    [[nodiscard]] bool is_idle() const noexcept { return moves_.empty(); }
 
     /// Starts the next chunk of the origin's next operation.
     Rdma::Started start(const core::Operation& operation, Rdma& link) noexcept;
@@ -18,19 +18,24 @@ public:
     bool collect(Rdma& link) noexcept;
 
     /// The link is gone, with its chunks in any state.
-    void strand() noexcept {
-        strandings_ += !is_idle() && !stranded_ ? 1 : 0;
-        stranded_ = !is_idle();
-    }
-    /// Orders those by notes. The peer takes them only once it has closed its end of the old link,
-    /// so no late byte can land on top.
+    void strand(std::uint64_t link) noexcept;
+    void hear(const Receipt& receipt) noexcept;
+    /// Once the peer's receipt has come, orders by notes what it lacks. So each byte lands once.
     void reorder(Ledger& ledger, Outlet& outlet) noexcept;
     void fail(Status status) noexcept;
 
 private:
+    struct Move {
+        Ledger::Chunk chunk;
+        Rdma::Mark mark;
+    };
+
+    [[nodiscard]] std::uint64_t landed(const Move& move) const noexcept;
+
     Origin& origin_;
-    BoundedQueue<Ledger::Chunk, most_unanswered> chunks_;
-    bool stranded_ = false;
+    BoundedQueue<Move, most_unanswered> moves_;
+    std::optional<std::uint64_t> stranded_on_;
+    std::optional<Receipt> receipt_;
     unsigned strandings_ = 0;  // Since a move last ended.
 };
 

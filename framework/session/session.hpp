@@ -43,6 +43,9 @@ public:
                         : std::pair(Bytes(), std::size_t{0});
     }
 
+    /// Posts a note that cannot wait for room.
+    void tell(Bytes note) noexcept;
+
     /// About once a second: sends an overdue ack, notices a stall, and frees idle buffers. False
     /// once there is no more of that to do until the session is next used.
     bool audit() noexcept;
@@ -89,7 +92,7 @@ private:
     bool recall(Lender lender, Bytes memory) noexcept override;
     bool batch_or_flush() noexcept;
     void seal(std::byte* frame, Frame::Kind kind, Tag tag, std::size_t size) noexcept;
-    bool append(Frame::Kind kind, Bytes body) noexcept;
+    bool append(Frame::Kind kind, Bytes body, Tag tag = 0) noexcept;
     void acknowledge() noexcept;
     void write() noexcept;
     void say_goodbye() noexcept;

@@ -48,6 +48,11 @@ std::size_t Session::chunk(Direction /*direction*/, std::size_t remaining) const
     return std::min(remaining, largest_chunk);
 }
 
+void Session::tell(Bytes note) noexcept {
+    if (!append(Frame::Kind::note, note, Tag(note.size())))
+        fault_ = make_error_code(std::errc::not_enough_memory);
+}
+
 // Notes enter the window only as the stream drains it, so that messages and acks get in between.
 Transfers::Posted Session::post(Bytes note, Bytes payload, Lender lender) noexcept {
     if (window_.unwritten() >= largest_chunk) return Posted::no_room;
@@ -138,11 +143,11 @@ void Session::seal(std::byte* frame, Frame::Kind kind, Tag tag, std::size_t size
     window_.commit(Frame::span(size));
 }
 
-bool Session::append(Frame::Kind kind, Bytes body) noexcept {
+bool Session::append(Frame::Kind kind, Bytes body, Tag tag) noexcept {
     std::byte* frame = window_.reserve(Frame::span(body.size()));
     if (frame == nullptr) return false;
     std::copy(body.begin(), body.end(), frame + sizeof(Frame));
-    seal(frame, kind, 0, body.size());
+    seal(frame, kind, tag, body.size());
     return true;
 }
 

@@ -18,6 +18,7 @@ namespace {
 std::mutex mutex;
 std::set<ibv_qp*> queue_pairs;
 std::atomic<std::size_t> registered_bytes = 0;
+std::atomic<bool> hides_sequence_numbers = false;
 
 template <typename Function>
 Function* real(Function* /*ours*/, const char* name) {
@@ -39,6 +40,12 @@ int ibv_destroy_qp(ibv_qp* qp) {
     queue_pairs.erase(qp);
     lock.unlock();
     return real(ibv_destroy_qp, __func__)(qp);
+}
+
+int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask, ibv_qp_init_attr* init_attr) {
+    const int error = real(ibv_query_qp, __func__)(qp, attr, attr_mask, init_attr);
+    if (hides_sequence_numbers) attr->rq_psn = 0;
+    return error;
 }
 
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t iova, unsigned access) {
@@ -74,15 +81,15 @@ bool fail_a_queue_pair(std::size_t which) {
 
 // It is whole again when this goes.
 struct SpoiltWire {
-    explicit SpoiltWire(const std::string& loss) {
-        shell("for wire in wire1 wire2; do tc qdisc add dev $wire root netem loss " + loss +
-              "; done");
+    explicit SpoiltWire(const std::string& loss, const std::string& senders = "wire1 wire2")
+        : each("for wire in " + senders + "; do tc qdisc ") {
+        shell(each + "add dev $wire root netem loss " + loss + "; done");
     }
     SpoiltWire(const SpoiltWire&) = delete;
     SpoiltWire& operator=(const SpoiltWire&) = delete;
-    ~SpoiltWire() {
-        CHECK(std::system("for wire in wire1 wire2; do tc qdisc del dev $wire root; done") == 0);
-    }
+    ~SpoiltWire() { CHECK(std::system((each + "del dev $wire root; done").c_str()) == 0); }
+
+    std::string each;
 };
 
 // Messages both ways, with additions, puts and gets on rank 1's region.
@@ -179,6 +186,40 @@ TEST_CASE("queue pairs that are forced into error during traffic lose nothing") 
     work.round();
     CHECK(work.peer().counters().resumes >= 15);
     CHECK(work.end().empty());
+}
+
+TEST_CASE("no byte of a put lands twice when its queue pair fails") {
+    // With no acknowledgement, soft-RoCE stops after 128 packets, which is part of the larger put.
+    const std::size_t size = GENERATE(1000, 3'000'000);
+    hides_sequence_numbers = GENERATE(false, true);
+    INFO(size << " bytes, with sequence numbers hidden: " << hides_sequence_numbers);
+    Workload work("openib");
+    std::vector<std::byte> memory(size);
+    const Region region = work.job[1].expose(memory);
+    work.round();
+    const std::vector<std::byte> out(size, std::byte{1});
+    const auto landed = [&] { return std::size_t(std::ranges::count(memory, std::byte{1})); };
+    const std::uint64_t sends = counter("rdma_recvs");
+
+    Request request;
+    std::size_t before_break = 0;
+    {
+        const SpoiltWire acknowledgements("100%", "wire2");
+        work.peer().put(out, region.key(), 0, request);
+        REQUIRE(work.job.run_until([&] { return work.peer().counters().resumes > 0; }));
+        REQUIRE(work.job.run_until([&] { return work.job[1].endpoint(0).counters().resumes > 0; }));
+        REQUIRE_FALSE(request.finished());
+        before_break = landed();
+        std::ranges::fill(memory, std::byte{});
+    }
+    CHECK(before_break >= 1000);
+    CHECK((before_break < size) == (size > 1000));
+    if (size > 1000) CHECK((counter("rdma_recvs") - sends >= 4) == hides_sequence_numbers);
+    REQUIRE(work.job.run_until([&] { return request.finished(); }));
+    CHECK(request.status() == FERRY_DONE);
+    CHECK(landed() == size - before_break);
+    CHECK(std::size_t(std::ranges::find(memory, std::byte{1}) - memory.begin()) == before_break);
+    hides_sequence_numbers = false;
 }
 
 TEST_CASE("a wire that loses one packet in twenty loses nothing") {

@@ -19,7 +19,7 @@
 namespace ferry {
 
 /// Changes whenever anything in this header does. A plugin built with another value is skipped.
-inline constexpr std::uint32_t component_abi = 2;
+inline constexpr std::uint32_t component_abi = 3;
 
 /// Owns a file descriptor, and closes it in the child of a fork.
 class FERRY_API Descriptor {
@@ -195,6 +195,14 @@ public:
     virtual Started start(const Move& move) noexcept = 0;
     /// The result of the oldest move, once it has one. Those under way at a break get none.
     virtual std::optional<Status> finished() noexcept = 0;
+
+    /// A place in all that one end sends. It wraps, and a move's bytes take one each, in order.
+    using Mark = std::uint32_t;
+    /// Where the next move would begin.
+    [[nodiscard]] virtual Mark mark() const noexcept = 0;
+    /// Ends the link. Returns the peer's mark up to which all has landed, and after which nothing
+    /// has or will. A device that has failed cannot say.
+    virtual std::optional<Mark> halt() noexcept = 0;
 };
 
 /// Has a stream polled, though its descriptor is quiet. On the data path.
