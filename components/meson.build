@@ -4,6 +4,7 @@ components = {
   'sm': files(
     'sm/channel.cpp',
     'sm/doorbell.cpp',
+    'sm/loans.cpp',
     'sm/note_lane.cpp',
     'sm/peer_memory.cpp',
     'sm/sm.cpp',

@@ -11,7 +11,7 @@ command_line = static_library(
   dependencies: [ferry_dep, dependency('CLI11', include_type: 'system')],
 )
 programs = {
-  'bench': [files('bench/away.cpp', 'bench/bench.cpp', 'bench/p2p.cpp', 'bench/pair.cpp', 'bench/rma.cpp'), [fmt_dep]],
+  'bench': [files('bench/away.cpp', 'bench/crowd.cpp', 'bench/main.cpp', 'bench/pair.cpp'), []],
   'info': [files('info/info.cpp'), [fmt_dep, dependency('nlohmann_json', include_type: 'system')]],
   'ring': [files('ring/main.cpp', 'ring/ring.cpp'), []],
 }

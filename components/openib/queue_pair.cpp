@@ -106,7 +106,8 @@ void QueuePair::received(const ibv_wc& completion) noexcept {
 
 // Some drivers, such as irdma, only ever give the number that the queue pair began with.
 void QueuePair::learn_whether_device_counts() noexcept {
-    constexpr std::uint32_t most_so_soon = 4096;
+    // Reads need no completion here, so a queue full of them may have come too.
+    const std::size_t most_so_soon = (depth << 20) / packet_size_;
     const std::uint32_t first = *std::exchange(first_expected_, std::nullopt);
     const std::uint32_t count = (connection_->expected().value_or(first) - first) & sequence_mask;
     counts_packets_ = count > 0 && count <= most_so_soon;

@@ -39,6 +39,7 @@ public:
     }
 
     [[nodiscard]] bool has_messages() const noexcept override { return filled_ > 0; }
+    [[nodiscard]] std::optional<Lookout> lookout() const noexcept override { return Lookout{}; }
     Awaits arm(const Receiver& /*receiver*/) noexcept override {
         return closed_ ? Awaits::nothing : Awaits::readable;
     }

@@ -1,57 +1,69 @@
 #include "channel.hpp"
 
-#include <cstring>
-
 namespace ferry::sm {
 namespace {
 
 // One poll takes at most so many messages, so that a flood cannot starve the other peers.
-constexpr unsigned longest_batch = Ring::cell_count / 4;
-// About the time that a line takes from one core to another. To look away for longer would delay
-// an answer that is ready.
-constexpr std::chrono::nanoseconds line_crossing{60};
+constexpr unsigned longest_batch = Ring::line_count / 4;
+// Each look at the line that a sender is filling stalls it for a crossing. So a reader that has
+// caught up with a burst stays away for so long, and the burst's last message may wait as long.
+constexpr std::chrono::nanoseconds head_start{120};
+// Likewise after an answer, whose own answer cannot come sooner than this.
+constexpr std::chrono::nanoseconds turnaround{60};
+// Beyond this, the processor's own prefetching has taken over.
+constexpr std::size_t most_fetched = 17 * line;
 // More than a reply takes to come, so that a ping-pong never pays for a fence.
 constexpr unsigned idle_polls_before_fence = 64;
 
+// Has the first lines cross together, while the handler is still busy with its header.
+void fetch(Bytes bytes) noexcept {
+    for (std::size_t at = 0; at < std::min<std::size_t>(bytes.size(), most_fetched); at += line)
+        __builtin_prefetch(&bytes[at]);
+}
+
 }  // namespace
 
-SmChannel::SmChannel(Descriptor socket, SharedMemory ours, SharedMemory theirs, PeerMemory peer,
-                     bool leads) noexcept
+SmChannel::SmChannel(Descriptor socket, SharedMemory ours, SharedMemory theirs,
+                     PeerMemory peer) noexcept
     : our_memory_(std::move(ours)),
       their_memory_(std::move(theirs)),
       doorbell_(std::move(socket), ours_, theirs_),
-      express_out_(leads ? ours_.express[0] : theirs_.express[1]),
-      express_in_(leads ? ours_.express[1] : theirs_.express[0]),
       notes_(ours_, theirs_, doorbell_, peer) {}
 
-std::byte* SmChannel::reserve(std::size_t size) noexcept {
-    reserved_express_ = size <= ExpressSlot::capacity && peer_took_lap_ == sent_lap_;
-    return reserved_express_ ? staged_.data() : writer_.reserve(size);
+bool SmChannel::commit(Tag tag, std::size_t size) noexcept {
+    writer_.commit(tag, size, has_sent_ ? Mark::in_burst : 0);
+    has_sent_ = true;
+    doorbell_.ring_if_asleep(Inbox::for_message);
+    return false;
 }
 
-bool SmChannel::commit(Tag tag, std::size_t size) noexcept {
-    std::uint8_t flags = took_lap_ ? Mark::took_lap : 0;
-    if (reserved_express_) {
-        sent_lap_ = !sent_lap_;
-        if (sent_lap_) flags |= Mark::lap;
-        // Back to back, so that the peer's polling cannot take the line between the stores. Word by
-        // word, since a wider load would stall on the narrower stores that filled `staged_`.
-        for (std::size_t at = 0; at < size; at += 8)
-            std::memcpy(&express_out_.bytes[at], &staged_[at], 8);
-        express_out_.store({std::uint32_t(size), writer_.cells_written(), tag, flags});
-        look_away_until_ = Clock::now() + line_crossing;
-    } else {
-        writer_.commit(tag, size, flags);
-    }
+// The rate of small messages is set by the number of instructions here.
+Sent SmChannel::send(Tag tag, Bytes header, Bytes payload) noexcept {
+    const std::size_t size = header.size() + payload.size();
+    if (size > few_bytes || !has_sent_ || !writer_.has_runway()) [[unlikely]]
+        return send_slowly(tag, header, payload);
+    std::byte* room = writer_.behind_mark();
+    copy_few_bytes(header, room);
+    copy_few_bytes(payload, room + header.size());
+    writer_.announce({std::uint32_t(size), tag, Mark::in_burst, std::uint16_t(Mark::span(size))});
     doorbell_.ring_if_asleep(Inbox::for_message);
-    idle_polls_ = 0;
-    return false;
+    return Sent::yes;
+}
+
+[[gnu::flatten]] Sent SmChannel::send_slowly(Tag tag, Bytes header, Bytes payload) noexcept {
+    return send_by(*this, tag, header, payload);
 }
 
 bool SmChannel::poll(Receiver& receiver) noexcept {
     doorbell_.wake();
+    if (has_sent_) {
+        has_sent_ = false;
+        idle_polls_ = 0;
+        look_away_until_ = std::exchange(took_lone_message_, false) ? Clock::now() + turnaround
+                                                                    : Clock::time_point();
+    }
     bool moved = !is_looking_away() && has_messages() && receiver.takes_messages();
-    if (moved) deliver_batch(receiver);
+    moved ? deliver_batch(receiver) : writer_.claim_annex();
     moved |= writer_.regained_room();
     moved |= notes_.poll(receiver);
     idle_polls_ = moved ? 0 : idle_polls_ + 1;
@@ -74,50 +86,43 @@ void SmChannel::report_end(Receiver& receiver) noexcept {
     }
 }
 
-// To poll the express line just after sending on it would fetch it back before the peer has written
-// its answer, and the line would then cross twice more.
 bool SmChannel::is_looking_away() noexcept {
-    if (look_away_until_ == Clock::time_point()) return false;
+    if (look_away_until_ == Clock::time_point()) [[likely]]
+        return false;
     if (Clock::now() < look_away_until_) return true;
     look_away_until_ = {};
     return false;
 }
 
 void SmChannel::deliver_batch(Receiver& receiver) noexcept {
-    const std::uint16_t cells_before = reader_.cells_taken();
-    for (unsigned count = 0; count < longest_batch; ++count) {
-        // The cell first: an express message that was sent before it is then visible too.
-        const Mark cell = reader_.peek();
-        if (const Mark express = express_in_.load(); is_next_express(express)) {
-            // Copied out, so that the handler's reply can already free the slot.
-            alignas(8) const auto bytes = express_in_.bytes;
-            took_lap_ = !took_lap_;
-            peer_took_lap_ = (express.flags & Mark::took_lap) != 0;
-            receiver.deliver(express.tag,
-                             {bytes.data(), std::min<std::size_t>(express.size, bytes.size())});
-            // Looking again would pull the line away from the peer just as it wants to answer.
-            if (!reader_.is_next(cell)) break;
-        } else if (reader_.is_next(cell)) {
-            peer_took_lap_ = (cell.flags & Mark::took_lap) != 0;
-            receiver.deliver(cell.tag, reader_.bytes(cell));
-            reader_.take(cell);
-            if ((cell.flags & Mark::in_annex) != 0) reader_.publish();
-        } else {
-            break;
-        }
+    Mark mark = reader_.peek();
+    for (unsigned count = 1;; ++count) {
+        const Bytes bytes = reader_.bytes(mark);
+        const bool in_annex = (mark.flags & Mark::in_annex) != 0;
+        if (in_annex) fetch(bytes);
+        receiver.deliver(mark.tag, bytes);
+        reader_.take(mark);
+        if (in_annex) reader_.publish();
+        // What comes alone to a rank that was waiting is likely to be answered at once. A look for
+        // more would hold the answer up for a line's crossing, and the next poll is soon enough.
+        const bool in_burst = (mark.flags & Mark::in_burst) != 0;
+        took_lone_message_ = !in_burst && idle_polls_ > 0;
+        if (took_lone_message_ || count == longest_batch) break;
+        mark = reader_.peek();
+        if (mark) continue;
+        if (in_burst && !in_annex) look_away_until_ = Clock::now() + head_start;
+        break;
     }
-    if (reader_.cells_taken() != cells_before) {
-        reader_.publish();
-        doorbell_.ring_if_asleep(Inbox::for_room);
-    }
+    if (!has_sent_) writer_.claim_line();  // Before the handlers would be too soon.
+    reader_.publish();
+    doorbell_.ring_if_asleep(Inbox::for_room);
 }
 
-bool SmChannel::has_messages() const noexcept {
-    return reader_.is_next(reader_.peek()) || is_next_express(express_in_.load());
-}
-
-bool SmChannel::is_next_express(Mark mark) const noexcept {
-    return ((mark.flags & Mark::lap) != 0) != took_lap_ && mark.cells == reader_.cells_taken();
+std::optional<Channel::Lookout> SmChannel::lookout() const noexcept {
+    const bool is_settled = idle_polls_ >= idle_polls_before_fence && !has_sent_ && !closing_ &&
+                            !doorbell_.has_hung_up() && !writer_.is_starved() && notes_.is_quiet();
+    return is_settled ? std::optional(Lookout{reader_.next_mark(), notes_.next_mark()})
+                      : std::nullopt;
 }
 
 Awaits SmChannel::arm(const Receiver& receiver) noexcept {

@@ -7,14 +7,15 @@ namespace ferry::sm {
 
 class SmChannel final : public Channel {
 public:
-    SmChannel(Descriptor socket, SharedMemory ours, SharedMemory theirs, PeerMemory peer,
-              bool leads) noexcept;
+    SmChannel(Descriptor socket, SharedMemory ours, SharedMemory theirs, PeerMemory peer) noexcept;
 
-    std::byte* reserve(std::size_t size) noexcept override;
+    std::byte* reserve(std::size_t size) noexcept override { return writer_.reserve(size); }
     bool commit(Tag tag, std::size_t size) noexcept override;
+    Sent send(Tag tag, Bytes header, Bytes payload) noexcept override;
     Transfers* transfers() noexcept override { return &notes_; }
     bool poll(Receiver& receiver) noexcept override;
-    [[nodiscard]] bool has_messages() const noexcept override;
+    [[nodiscard]] bool has_messages() const noexcept override { return reader_.has_next(); }
+    [[nodiscard]] std::optional<Lookout> lookout() const noexcept override;
     Awaits arm(const Receiver& receiver) noexcept override;
     void notice() noexcept override { doorbell_.listen(); }
     [[nodiscard]] int descriptor() const noexcept override { return doorbell_.socket().get(); }
@@ -23,10 +24,10 @@ public:
 private:
     using Clock = std::chrono::steady_clock;
 
+    [[gnu::noinline]] Sent send_slowly(Tag tag, Bytes header, Bytes payload) noexcept;
     bool is_looking_away() noexcept;
     void deliver_batch(Receiver& receiver) noexcept;
-    [[nodiscard]] bool is_next_express(Mark mark) const noexcept;
-    void report_end(Receiver& receiver) noexcept;
+    [[gnu::noinline]] void report_end(Receiver& receiver) noexcept;
 
     SharedMemory our_memory_;
     SharedMemory their_memory_;
@@ -35,17 +36,9 @@ private:
     Doorbell doorbell_;
     RingWriter writer_{theirs_.messages};
     RingReader reader_{ours_.messages};
-    ExpressSlot& express_out_;
-    const ExpressSlot& express_in_;
-
-    bool reserved_express_ = false;
-    alignas(8) decltype(ExpressSlot::bytes) staged_{};
+    bool has_sent_ = false;  // Since the last poll.
+    bool took_lone_message_ = false;
     Clock::time_point look_away_until_{};
-    // Laps of the express slots. Ours is free when the peer has taken the lap that we sent.
-    bool sent_lap_ = false;
-    bool peer_took_lap_ = false;
-    bool took_lap_ = false;
-
     bool closing_ = false;
     unsigned idle_polls_ = 0;
     NoteLane notes_;

@@ -16,7 +16,7 @@ public:
     /// moment can be missed...
     void ring_if_asleep(std::uint32_t reason) noexcept {
         if ((theirs_.load(std::memory_order_relaxed) & reason) == 0) [[likely]] {
-            unfenced_ |= reason;
+            if ((unfenced_ & reason) == 0) unfenced_ |= reason;
         } else {
             ring();
         }
@@ -27,7 +27,10 @@ public:
     /// Asks to be rung. The caller must then look for work once more.
     void sleep(std::uint32_t reasons) noexcept;
     void wake() noexcept {
-        if (std::exchange(sleeping_, false)) ours_.store(0, std::memory_order_relaxed);
+        if (!sleeping_) [[likely]]
+            return;
+        sleeping_ = false;
+        ours_.store(0, std::memory_order_relaxed);
     }
 
     /// Reads what has come on the socket.
@@ -39,7 +42,7 @@ public:
     Descriptor take_passed() noexcept;
 
 private:
-    void ring() noexcept;
+    [[gnu::cold, gnu::noinline]] void ring() noexcept;
 
     Descriptor socket_;
     std::atomic<std::uint32_t>& ours_;

@@ -6,46 +6,17 @@
 namespace ferry::sm {
 namespace {
 
-// One loan is copied within one poll, so this bounds how long a poll takes.
+// One poll copies all the loans that have places, at most. So this bounds how long it takes.
 constexpr std::size_t largest_loan = std::size_t{4} << 20;
-// A piece costs about a microsecond besides its bytes. Smaller ones even out the two ranks' shares.
-constexpr std::size_t largest_piece = std::size_t{512} * 1024;
-constexpr std::size_t page = 4096;
 constexpr unsigned most_notes_per_poll = 32;
 
-enum class End { front, back };
-
-// Returns the piece's place in the payload.
-std::optional<std::size_t> claim(Loan& loan, End end) noexcept {
-    Loan::Unclaimed before = loan.unclaimed.load(std::memory_order_relaxed);
-    while (before.front < before.back) {
-        Loan::Unclaimed after = before;
-        const std::size_t piece = end == End::front ? after.front++ : --after.back;
-        if (loan.unclaimed.compare_exchange_weak(before, after, std::memory_order_relaxed))
-            return piece * loan.piece;
-    }
-    return std::nullopt;
+bool is_lent(Mark mark) noexcept {
+    return (mark.flags & Mark::lent) != 0;
 }
 
-void finish_piece(Loan& loan, bool copied) noexcept {
-    if (!copied) loan.spoilt.store(true, std::memory_order_relaxed);
-    loan.unfinished.fetch_sub(1, std::memory_order_release);
-}
-
-// A piece that the other side has claimed is left for it to finish.
-void spoil(Loan& loan) noexcept {
-    while (claim(loan, End::back)) finish_piece(loan, false);
-}
-
-bool is_finished(const Loan& loan) noexcept {
-    return loan.unfinished.load(std::memory_order_acquire) == 0;
-}
-
-// Cut to the payload, since the loan is in memory that the peer can write.
-template <typename Span>
-Span piece_of(Span payload, std::size_t at, const Loan& loan) noexcept {
-    at = std::min(at, payload.size());
-    return payload.subspan(at, std::min<std::size_t>(loan.piece, payload.size() - at));
+// A note's tag is its length.
+Bytes note_in(Bytes bytes, Mark mark) noexcept {
+    return bytes.first(std::min<std::size_t>(mark.tag, bytes.size()));
 }
 
 }  // namespace
@@ -59,64 +30,55 @@ NoteLane::NoteLane(Inbox& ours, Inbox& theirs, Doorbell& doorbell, PeerMemory pe
       peer_(peer) {}
 
 std::size_t NoteLane::chunk(Direction direction, std::size_t remaining) const noexcept {
+    if (remaining <= copied_chunk) return remaining;
     const Inbox& receiver = direction == Direction::out ? theirs_ : ours_;
-    const std::size_t least_loan = receiver.least_loan.load(std::memory_order_relaxed);
-    return std::min(remaining,
-                    least_loan != 0 && remaining >= least_loan ? largest_loan : copied_chunk);
+    return receiver.borrows.load(std::memory_order_relaxed) ? std::min(remaining, largest_loan)
+                                                            : copied_chunk;
 }
 
-Transfers::Posted NoteLane::post(Bytes note, Bytes payload, Lender lender) noexcept {
+Sent NoteLane::post(Bytes note, Bytes payload, Lender lender) noexcept {
     const bool lends = payload.size() > copied_chunk;
     const std::size_t size = note.size() + (lends ? 0 : payload.size());
     std::byte* room = writer_.reserve(size);
-    if (room == nullptr) return Posted::no_room;
-    forget_finished();  // The cell's earlier loan among them, since the reader has left it.
-
+    if (room == nullptr) return Sent::no_room;
     std::memcpy(room, note.data(), note.size());
-    const std::uint16_t cell = writer_.cells_written();
-    lent_.payloads[cell % Ring::cell_count] = lends ? payload : Bytes();
     if (lends) {
-        lent_.lenders[cell % Ring::cell_count] = lender;
-        const std::size_t half = (payload.size() + 2 * page - 1) / (2 * page) * page;
-        const std::size_t piece = std::min(half, largest_piece);
-        const auto pieces = std::uint16_t((payload.size() + piece - 1) / piece);
-        Loan& loan = theirs_.loans[cell % Ring::cell_count];
-        loan.source = reinterpret_cast<std::uintptr_t>(payload.data());
-        loan.size = std::uint32_t(payload.size());
-        loan.piece = std::uint32_t(piece);
-        loan.destination.store(0, std::memory_order_relaxed);
-        loan.unclaimed.store({0, pieces}, std::memory_order_relaxed);
-        loan.unfinished.store(pieces, std::memory_order_relaxed);
-        loan.spoilt.store(false, std::memory_order_relaxed);
-        if (lent_.none_open()) lent_.oldest = cell;
-        lent_.end = std::uint16_t(cell + 1);
-    } else if (!payload.empty()) {
-        std::memcpy(room + note.size(), payload.data(), payload.size());
+        forget_finished();  // The line's earlier loan among them, since the reader has left it.
+        lent_.lend(theirs_.loans[writer_.line_number()], payload, lender);
+    } else {
+        copy_bytes(payload, room + note.size());
     }
     writer_.commit(Tag(note.size()), size, lends ? Mark::lent : 0);
     doorbell_.ring_if_asleep(Inbox::for_note);
-    return Posted::sent;
+    return Sent::yes;
 }
 
 bool NoteLane::recall(Lender lender, Bytes memory) noexcept {
-    return take_back(lender, borrowing_ && overlap(*borrowing_, memory));
+    return take_back([&](const Loans::Open& open) { return open.lender == lender; },
+                     [&](const Loans::Open& open) { return overlap(open.local, memory); });
 }
 
 bool NoteLane::recall_all() noexcept {
-    return take_back(std::nullopt, borrowing_.has_value());
+    const auto all = [](const Loans::Open& /*open*/) { return true; };
+    return take_back(all, all);
 }
 
-// With no lender, it takes back every loan.
-bool NoteLane::take_back(std::optional<Lender> lender, bool place_too) noexcept {
-    bool settled = !place_too || is_finished(next_borrowed());
-    for (std::uint16_t cell = lent_.oldest; cell != lent_.end; ++cell) {
-        const Bytes payload = lent_.payloads[cell % Ring::cell_count];
-        if (payload.empty() || (lender && *lender != lent_.lenders[cell % Ring::cell_count]))
-            continue;
-        Loan& loan = theirs_.loans[cell % Ring::cell_count];
-        spoil(loan);
+// What has a place is copied, not spoilt: it may belong to another region over the same memory.
+template <typename Lent, typename Borrowed>
+bool NoteLane::take_back(Lent is_lent, Borrowed is_borrowed) noexcept {
+    bool settled = true;
+    forget_finished();
+    for (std::size_t i = 0; i < lent_.size(); ++i) {
+        if (!is_lent(lent_[i])) continue;
+        lent_[i].spoil();
         doorbell_.ring_if_asleep(Inbox::for_note);
-        settled &= is_finished(loan);
+        settled &= lent_[i].is_finished();
+    }
+    for (std::size_t i = 0; i < borrowed_.size(); ++i) {
+        if (!is_borrowed(borrowed_[i])) continue;
+        while (borrowed_[i].has_unclaimed() && borrowed_.copy()) {
+        }
+        settled &= borrowed_[i].is_finished();
     }
     if (!settled) doorbell_.listen();
     return settled || doorbell_.has_hung_up();
@@ -124,76 +86,83 @@ bool NoteLane::take_back(std::optional<Lender> lender, bool place_too) noexcept 
 
 bool NoteLane::has_work() const noexcept {
     if (writer_.has_regained_room()) return true;
-    return borrowing_ ? is_finished(next_borrowed()) : reader_.is_next(reader_.peek());
+    if (borrowed_.empty()) return reader_.has_next();
+    return borrowed_[0].is_finished() || borrowed_[0].has_unclaimed();
 }
 
-bool NoteLane::work(Receiver& receiver) noexcept {
+bool NoteLane::work(Receiver& receiver, bool was_quiet) noexcept {
     bool moved = writer_.regained_room();
-    for (unsigned count = 0; count < most_notes_per_poll; ++count) {
+    bool has_copied = false;
+    // As with messages, the first after a wait is likely to be alone.
+    for (unsigned left = was_quiet ? 1 : most_notes_per_poll; left > 0; --left) {
         const Mark mark = reader_.peek();
-        if (!reader_.is_next(mark) || !receive(mark, receiver)) break;
+        if (!mark) break;
+        if (is_lent(mark)) {
+            if (!has_copied && (borrowed_.empty() || !borrowed_[0].is_finished())) {
+                place_loans(mark.tag, receiver);
+                moved |= has_copied = copy_first_loan();
+            }
+            if (borrowed_.empty() || !borrowed_[0].is_finished()) break;
+        }
+        receive(mark, receiver);
         reader_.take(mark);
         reader_.publish();
         doorbell_.ring_if_asleep(Inbox::for_room);
         moved = true;
-        if ((mark.flags & Mark::lent) != 0) break;
     }
     // While the application is away, the core is its own, and the peer finishes alone.
-    if (receiver.takes_messages()) moved |= help();
+    if (!lent_.empty() && receiver.takes_messages()) moved |= help();
     return moved;
 }
 
-// False if the note has to wait for the peer.
-bool NoteLane::receive(Mark mark, Receiver& receiver) noexcept {
+void NoteLane::receive(Mark mark, Receiver& receiver) noexcept {
     const Bytes bytes = reader_.bytes(mark);
-    const Bytes note = bytes.first(std::min<std::size_t>(mark.tag, bytes.size()));
-    if ((mark.flags & Mark::lent) != 0) return borrow(note, receiver);
+    const Bytes note = note_in(bytes, mark);
     const Bytes payload = bytes.subspan(note.size());
-    if (std::byte* place = payload.empty() ? nullptr : receiver.place(note, payload.size())) {
-        std::memcpy(place, payload.data(), payload.size());
+    bool intact = true;
+    if (is_lent(mark)) {
+        intact = !borrowed_[0].loan->spoilt.load(std::memory_order_relaxed);
+        borrowed_.pop();
+    } else if (std::byte* place =
+                   payload.empty() ? nullptr : receiver.place(note, payload.size(), 0)) {
+        copy_bytes(payload, place);
     }
-    receiver.placed(note, true);
-    return true;
+    receiver.placed(note, intact);
 }
 
-bool NoteLane::borrow(Bytes note, Receiver& receiver) noexcept {
-    Loan& loan = next_borrowed();
-    if (!borrowing_) {
-        const std::size_t size = loan.size;
-        std::byte* place = receiver.place(note, size);
-        const std::span<std::byte> into(place, place == nullptr ? 0 : size);
-        borrowing_ = into;
-        if (place == nullptr) spoil(loan);
-        loan.destination.store(reinterpret_cast<std::uintptr_t>(place), std::memory_order_release);
-        while (const auto at = claim(loan, End::front)) {
-            finish_piece(loan, peer_.read(loan.source + *at, piece_of(into, *at, loan)));
+// Finds places for the loans of the next notes, as far as those are alike.
+void NoteLane::place_loans(std::uint8_t note_size, Receiver& receiver) noexcept {
+    RingReader scout = reader_;
+    for (std::size_t ahead = 0, bytes = 0; ahead < Loans::most_placed && bytes < largest_loan;
+         ++ahead) {
+        const Mark mark = scout.peek();
+        if (!is_lent(mark) || mark.tag != note_size) return;
+        if (ahead == borrowed_.size()) {
+            Loan& loan = ours_.loans[scout.line_number()];
+            const std::size_t size = loan.size;
+            borrowed_.borrow(loan, receiver.place(note_in(scout.bytes(mark), mark), size, ahead),
+                             size);
         }
-        if (!peer_.is_usable()) ours_.least_loan.store(0, std::memory_order_relaxed);
+        bytes += borrowed_[ahead].local.size();
+        scout.take(mark);
     }
-    if (!is_finished(loan)) return false;
-    borrowing_.reset();
-    receiver.placed(note, !loan.spoilt.load(std::memory_order_relaxed));
-    return true;
+}
+
+bool NoteLane::copy_first_loan() noexcept {
+    bool copied = false;
+    while (borrowed_[0].has_unclaimed() && borrowed_.copy()) copied = true;
+    if (copied && !peer_.is_usable()) ours_.borrows.store(false, std::memory_order_relaxed);
+    return copied;
 }
 
 bool NoteLane::help() noexcept {
-    forget_finished();
-    if (lent_.none_open() || !peer_.is_usable()) return false;
-    Loan& loan = theirs_.loans[lent_.oldest % Ring::cell_count];
-    const std::uint64_t destination = loan.destination.load(std::memory_order_acquire);
-    const auto at = destination == 0 ? std::nullopt : claim(loan, End::back);
-    if (!at) return false;
-    const Bytes payload = lent_.payloads[lent_.oldest % Ring::cell_count];
-    finish_piece(loan, peer_.write(piece_of(payload, *at, loan), destination + *at));
-    doorbell_.ring_if_asleep(Inbox::for_note);
-    return true;
+    const bool copied = peer_.is_usable() && lent_.copy();
+    copied ? doorbell_.ring_if_asleep(Inbox::for_note) : forget_finished();
+    return copied;
 }
 
 void NoteLane::forget_finished() noexcept {
-    for (; !lent_.none_open(); ++lent_.oldest) {
-        const std::size_t cell = lent_.oldest % Ring::cell_count;
-        if (!lent_.payloads[cell].empty() && !is_finished(theirs_.loans[cell])) return;
-    }
+    while (!lent_.empty() && lent_[0].is_finished()) lent_.pop();
 }
 
 }  // namespace ferry::sm

@@ -12,26 +12,27 @@ PeerMemory::PeerMemory(const Descriptor& socket, std::uint64_t address,
     socklen_t size = sizeof peer;
     if (getsockopt(socket_, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0) pid_ = peer.pid;
     std::uint64_t found = 0;
-    if (!read(address, std::as_writable_bytes(std::span(&found, 1))) || found != token) pid_ = 0;
+    const iovec ours{&found, sizeof found};
+    const iovec theirs{reinterpret_cast<void*>(address), sizeof found};  // NOLINT(*-no-int-to-ptr)
+    if (!read({&ours, &theirs, 1, sizeof found}) || found != token) pid_ = 0;
 }
 
-bool PeerMemory::read(std::uint64_t from, std::span<std::byte> into) noexcept {
-    return copy(process_vm_readv, into, from);
-}
-
-bool PeerMemory::write(Bytes from, std::uint64_t into) noexcept {
-    return copy(process_vm_writev, from, into);
-}
-
-bool PeerMemory::copy(Call call, Bytes local, std::uint64_t remote) noexcept {
-    const iovec ours{const_cast<std::byte*>(local.data()), local.size()};
-    const iovec theirs{reinterpret_cast<void*>(remote), local.size()};  // NOLINT(*-no-int-to-ptr)
-    // A peer that has hung up may have died long ago, and its pid may be another process's by now.
-    pollfd hung_up{socket_, POLLRDHUP, 0};
-    if (pid_ == 0 || poll(&hung_up, 1, 0) > 0 ||
-        call(pid_, &ours, 1, &theirs, 1, 0) != ssize_t(local.size()))
+bool PeerMemory::copy(Call call, const Pieces& pieces) noexcept {
+    if (pid_ == 0 || has_hung_up() ||
+        call(pid_, pieces.ours, pieces.count, pieces.theirs, pieces.count, 0) !=
+            ssize_t(pieces.bytes))
         pid_ = 0;
     return is_usable();
+}
+
+// A peer that has hung up may have died long ago, and its pid may be another process's by now. To
+// end a process, reap it and start another takes longer than the time between two checks.
+bool PeerMemory::has_hung_up() noexcept {
+    const auto now = std::chrono::steady_clock::now();
+    if (now < next_check_) return false;
+    next_check_ = now + std::chrono::microseconds(50);
+    pollfd hung_up{socket_, POLLRDHUP, 0};
+    return poll(&hung_up, 1, 0) > 0;
 }
 
 }  // namespace ferry::sm

@@ -9,6 +9,13 @@ namespace ferry::sm {
 
 class PeerMemory {
 public:
+    struct Pieces {
+        const iovec* ours;
+        const iovec* theirs;
+        std::size_t count;
+        std::size_t bytes;
+    };
+
     PeerMemory() = default;
     /// Takes the pid from the socket, and believes it only if that process holds `token` at
     /// `address`. In another pid namespace, or where attaching is refused, it never does.
@@ -16,15 +23,17 @@ public:
 
     [[nodiscard]] bool is_usable() const noexcept { return pid_ != 0; }
     // After one failure, it is not usable again.
-    bool read(std::uint64_t from, std::span<std::byte> into) noexcept;
-    bool write(Bytes from, std::uint64_t into) noexcept;
+    bool read(const Pieces& pieces) noexcept { return copy(process_vm_readv, pieces); }
+    bool write(const Pieces& pieces) noexcept { return copy(process_vm_writev, pieces); }
 
 private:
     using Call = ssize_t (*)(pid_t, const iovec*, unsigned long, const iovec*, unsigned long,
                              unsigned long);
 
-    bool copy(Call call, Bytes local, std::uint64_t remote) noexcept;
+    bool copy(Call call, const Pieces& pieces) noexcept;
+    bool has_hung_up() noexcept;
 
+    std::chrono::steady_clock::time_point next_check_{};
     pid_t pid_ = 0;
     int socket_ = -1;
 };

@@ -20,8 +20,8 @@ constexpr std::array parameters{
 
 class SmJoint final : public Joint {
 public:
-    SmJoint(const Machine& machine, bool may_attach, bool leads) noexcept
-        : machine_(machine), may_attach_(may_attach), leads_(leads) {}
+    SmJoint(const Machine& machine, bool may_attach) noexcept
+        : machine_(machine), may_attach_(may_attach) {}
 
     // The greeting says where the token is in this process.
     std::error_code greet(Greeting& mine) noexcept override {
@@ -45,22 +45,13 @@ public:
         const PeerMemory peer = may_attach_
                                     ? PeerMemory(socket, token_address_, inbox_in(theirs_).token)
                                     : PeerMemory();
-        if (peer.is_usable())
-            inbox_in(ours_).least_loan.store(least_loan(), std::memory_order_relaxed);
-        return try_make<SmChannel>(std::move(socket), std::move(ours_), std::move(theirs_), peer,
-                                   leads_);
+        inbox_in(ours_).borrows.store(peer.is_usable(), std::memory_order_relaxed);
+        return try_make<SmChannel>(std::move(socket), std::move(ours_), std::move(theirs_), peer);
     }
 
 private:
-    // Copying twice wins while the bytes stay in the cores' caches, since attaching pins each page.
-    [[nodiscard]] std::uint32_t least_loan() const noexcept {
-        return std::uint32_t(std::clamp(machine_.core_cache() / 16, 2 * NoteLane::copied_chunk,
-                                        8 * NoteLane::copied_chunk));
-    }
-
     const Machine& machine_;
     bool may_attach_;
-    bool leads_;
     SharedMemory ours_;
     SharedMemory theirs_;
     std::uint64_t token_address_ = 0;
@@ -76,8 +67,8 @@ public:
         const bool forbidden = error == ENOSYS || error == EPERM || error == EACCES;
         return forbidden ? "this system does not allow memfd_create" : nullptr;
     }
-    std::unique_ptr<Joint> join(bool leads) noexcept override {
-        return try_make<SmJoint>(*machine_, may_attach_, leads);
+    std::unique_ptr<Joint> join(bool /*leads*/) noexcept override {
+        return try_make<SmJoint>(*machine_, may_attach_);
     }
 
 private:
@@ -93,4 +84,5 @@ const ferry::Plugin ferry_plugin{
     .priority = 60,
     .parameters = ferry::sm::parameters,
     .make = ferry::make_component<ferry::sm::SmComponent>,
+    .eager_limit = ferry::sm::NoteLane::copied_chunk,
 };

@@ -4,6 +4,7 @@
 #include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -42,6 +43,10 @@ public:
         if (pieces.size() == 1) {
             return result(recv(socket_.get(), pieces[0].iov_base, pieces[0].iov_len, 0));
         }
+        // This is the middle of a large payload. A read that finds nothing would still take the
+        // socket's lock from under the packets that are coming in.
+        pollfd readable{socket_.get(), POLLIN, 0};
+        if (poll(&readable, 1, 0) == 0) return {};
         msghdr message = message_of(pieces);
         return result(recvmsg(socket_.get(), &message, 0));
     }

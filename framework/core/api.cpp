@@ -49,6 +49,26 @@ Status with_options(const ferry_options* given, SetUp set_up) noexcept {
     });
 }
 
+// Apart, so that the usual send has no arguments to keep across a call.
+[[gnu::noinline]] Status send_in_general(core::Endpoint& peer, ferry::Tag tag, const void* header,
+                                         std::size_t header_size, const void* payload,
+                                         std::size_t payload_size,
+                                         ferry_request* request) noexcept {
+    const core::Gate::Entry entry(peer.gate());
+    const ferry::Bytes first = bytes_at(header, header_size);
+    const ferry::Bytes second = bytes_at(payload, payload_size);
+    return request == nullptr ? peer.send(tag, first, second)
+                              : peer.send(tag, first, second, *request);
+}
+
+// Flat, since all that runs between a message and its answer adds to the latency.
+template <typename Driver>
+[[gnu::flatten, gnu::noinline]] unsigned take_turn(Driver& driver) noexcept try {
+    return driver.progress().events;
+} catch (const std::exception&) {
+    return 0;  // What could not be done for want of memory is tried again by the next call.
+}
+
 }  // namespace
 
 const char* ferry_status_text(ferry_status status) {
@@ -164,16 +184,24 @@ void ferry_set_handler(ferry_context* context, uint8_t tag, ferry_handler* handl
     inner(context).engine().set_handler(tag, handler, user);
 }
 
-ferry_status ferry_send(ferry_endpoint* endpoint, uint8_t tag, const void* header,
-                        size_t header_size, const void* payload, size_t payload_size,
-                        ferry_request* request) {
+size_t ferry_eager_limit(const ferry_context* context) {
+    return inner(context).eager_limit();
+}
+
+[[gnu::flatten]] ferry_status ferry_send(ferry_endpoint* endpoint, uint8_t tag, const void* header,
+                                         size_t header_size, const void* payload,
+                                         size_t payload_size, ferry_request* request) {
     if (header_size > FERRY_MAX_MESSAGE || payload_size > FERRY_MAX_MESSAGE - header_size) {
         return FERRY_TOO_LARGE;
     }
-    return on_endpoint(endpoint, [&](core::Endpoint& peer) {
-        return peer.send(tag, bytes_at(header, header_size), bytes_at(payload, payload_size),
-                         request);
-    });
+    core::Endpoint& peer = inner(endpoint);
+    if (request == nullptr && peer.gate().try_pass()) [[likely]] {
+        const Status status =
+            peer.send(tag, bytes_at(header, header_size), bytes_at(payload, payload_size));
+        peer.gate().end_pass();
+        return status;
+    }
+    return send_in_general(peer, tag, header, header_size, payload, payload_size, request);
 }
 
 ferry_status ferry_send_packed(ferry_endpoint* endpoint, uint8_t tag, size_t size,
@@ -184,10 +212,14 @@ ferry_status ferry_send_packed(ferry_endpoint* endpoint, uint8_t tag, size_t siz
                        [&](core::Endpoint& peer) { return peer.send_packed(tag, size, fill); });
 }
 
-unsigned ferry_progress(ferry_context* context) try {
-    return inner(context).waiter().progress().events;
-} catch (const std::exception&) {
-    return 0;  // What could not be done for want of memory is tried again by the next call.
+unsigned ferry_progress(ferry_context* context) {
+    core::Waiter& waiter = inner(context).waiter();
+    return waiter.glance() ? 0 : take_turn(waiter);
+}
+
+unsigned ferry_poll(ferry_context* context) {
+    core::Engine& engine = inner(context).engine();
+    return engine.glance() ? 0 : take_turn(engine);
 }
 
 ferry_status ferry_wait(ferry_context* context, ferry_condition* ready, void* user,

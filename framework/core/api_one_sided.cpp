@@ -19,25 +19,16 @@ Status make_region(ferry_context* context, ferry_region** region, Arguments... a
     });
 }
 
-Order order_for(Order::Kind kind, const ferry_key* key, std::uint64_t offset,
-                std::uint64_t length) noexcept {
-    const auto fields = std::bit_cast<ferry::session::KeyFields>(*key);
-    return {.region = fields.name,
-            .kind = kind,
-            .wants_mapping = fields.mappable != 0,
-            .offset = offset,
-            .length = length};
-}
-
-Status start(ferry_endpoint* endpoint, const Order& order, const void* local,
-             ferry_request* request, const ferry_key* key = nullptr) noexcept {
+// `order` has yet to be given its region.
+[[gnu::always_inline]] inline Status start(ferry_endpoint* endpoint, Order order, const void* local,
+                                           const ferry_key* key, ferry_request* request) noexcept {
     if (request == nullptr) return FERRY_INVALID;
+    const auto fields = std::bit_cast<ferry::session::KeyFields>(*key);
+    order.region = fields.name;
+    order.wants_mapping = fields.mappable != 0;
     auto* bytes = static_cast<std::byte*>(const_cast<void*>(local));
-    const auto remote = key == nullptr
-                            ? std::nullopt
-                            : std::bit_cast<ferry::session::KeyFields>(*key).locate(order);
     return core::on_endpoint(
-        endpoint, [&](core::Endpoint& peer) { return peer.start(order, bytes, *request, remote); });
+        endpoint, [&](core::Endpoint& peer) { return peer.start(order, bytes, *request, fields); });
 }
 
 }  // namespace
@@ -68,25 +59,31 @@ void ferry_region_key(const ferry_region* region, ferry_key* key) {
 
 ferry_status ferry_put(ferry_endpoint* endpoint, const void* from, size_t size,
                        const ferry_key* key, uint64_t offset, ferry_request* request) {
-    return start(endpoint, order_for(Order::Kind::put, key, offset, size), from, request, key);
+    return start(endpoint, {.kind = Order::Kind::put, .offset = offset, .length = size}, from, key,
+                 request);
 }
 
 ferry_status ferry_get(ferry_endpoint* endpoint, void* into, size_t size, const ferry_key* key,
                        uint64_t offset, ferry_request* request) {
-    return start(endpoint, order_for(Order::Kind::get, key, offset, size), into, request, key);
+    return start(endpoint, {.kind = Order::Kind::get, .offset = offset, .length = size}, into, key,
+                 request);
 }
 
 ferry_status ferry_atomic(ferry_endpoint* endpoint, const ferry_update* update, void* before,
                           const ferry_key* key, uint64_t offset, ferry_request* request) {
     if ((update->size != 4 && update->size != 8) || unsigned(update->op) > FERRY_COMPARE_SWAP)
         return FERRY_INVALID;
-    Order order = order_for(Order::Kind::atomic, key, offset, update->size);
-    order.op = static_cast<std::uint8_t>(update->op);
-    order.first = update->operand;
-    order.second = update->compare;
-    return start(endpoint, order, before, request);
+    const Order order{.kind = Order::Kind::atomic,
+                      .op = static_cast<std::uint8_t>(update->op),
+                      .offset = offset,
+                      .length = update->size,
+                      .first = update->operand,
+                      .second = update->compare};
+    return start(endpoint, order, before, key, request);
 }
 
 ferry_status ferry_flush(ferry_endpoint* endpoint, ferry_request* request) {
-    return start(endpoint, {.kind = Order::Kind::flush}, nullptr, request);
+    if (request == nullptr) return FERRY_INVALID;
+    return core::on_endpoint(endpoint,
+                             [&](core::Endpoint& peer) { return peer.start_flush(*request); });
 }

@@ -21,7 +21,6 @@ struct Configuration {
 class AnyMachine final : public Machine {
 public:
     void keep_near(std::span<std::byte> /*memory*/) const noexcept override {}
-    [[nodiscard]] std::size_t core_cache() const noexcept override { return 0; }
     [[nodiscard]] bool is_near(const char* /*device*/) const noexcept override { return true; }
 };
 

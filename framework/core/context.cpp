@@ -62,6 +62,12 @@ Status Context::close() {
     return status;
 }
 
+std::size_t Context::eager_limit() const noexcept {
+    const mca::Candidate* best =
+        configuration_.components.best(may_need_the_network() ? Reach::network : Reach::host);
+    return best == nullptr ? Plugin{}.eager_limit : best->file.plugin->eager_limit;
+}
+
 void Context::report_counters() {
     std::vector<help::Text> lines;
     engine_.for_each_endpoint([&](const Endpoint& endpoint) {

@@ -34,6 +34,7 @@ public:
     [[nodiscard]] const mca::Parameters& parameters() const noexcept {
         return configuration_.parameters;
     }
+    [[nodiscard]] std::size_t eager_limit() const noexcept;
     Engine& engine() noexcept { return engine_; }
     Waiter& waiter() noexcept { return waiter_; }
 

@@ -8,11 +8,11 @@ void Dispatcher::run_completions() noexcept {
     completing_ = true;
     // What completes meanwhile waits for the next call, so that this one ends.
     for (OperationQueue batch = std::exchange(completed_, {}); !batch.empty(); ++events_) {
-        const Operation operation = batch.pop();
-        if (operation.status == FERRY_UNREACHABLE || operation.status == FERRY_PEER_LOST)
-            let_log_out();
-        if (operation.request->completion == nullptr) continue;
-        gate_.call_out([&] { operation.request->completion(operation.request, operation.status); });
+        ferry_request* request = batch.front().request;
+        const Status status = batch.pop().status;
+        if (status == FERRY_UNREACHABLE || status == FERRY_PEER_LOST) let_log_out();
+        if (request->completion == nullptr) continue;
+        gate_.call_out([request, status] { request->completion(request, status); });
     }
     completing_ = false;
 }

@@ -32,7 +32,7 @@ public:
         const auto handler = handlers_[message.tag];
         if (handler.function == nullptr || closed_) [[unlikely]]
             return drop(message);
-        gate_.call_out([&] { handler.function(handler.user, &message); });
+        gate_.call_out([handler, &message] { handler.function(handler.user, &message); });
     }
     void complete(Operation& operation, Status status) noexcept {
         operation.status = status;
@@ -72,9 +72,9 @@ private:
         const char* why;
     };
 
-    void run_completions() noexcept;
-    void run_end_handlers() noexcept;
-    void drop(const ferry_message& message) noexcept;
+    [[gnu::noinline]] void run_completions() noexcept;
+    [[gnu::noinline]] void run_end_handlers() noexcept;
+    [[gnu::cold, gnu::noinline]] void drop(const ferry_message& message) noexcept;
 
     Gate& gate_;
     Log& log_;

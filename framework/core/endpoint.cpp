@@ -27,11 +27,23 @@ Status Endpoint::seek_connection() {
 }
 
 // A send cannot go now: FERRY_AGAIN, or why it never will.
-Status Endpoint::hold_up() {
+Status Endpoint::hold_up() noexcept try {
     if (const Status status = seek_connection(); status < 0) return status;
     refused_a_send_ = true;
     if (channel_) hub_.poller.heat(*this);
     return FERRY_AGAIN;
+} catch (const std::exception&) {
+    return FERRY_NO_RESOURCES;
+}
+
+Status Endpoint::send(Tag tag, Bytes header, Bytes payload, ferry_request& request) noexcept {
+    if (const Status status = send(tag, header, payload); status != FERRY_AGAIN) return status;
+    Operation& operation = Operation::begin(request);
+    operation.tag = tag;
+    operation.header = header;
+    operation.payload = payload;
+    queue_.push(operation);
+    return FERRY_POSTED;
 }
 
 void Endpoint::close() {
@@ -86,7 +98,7 @@ void Endpoint::detach() noexcept {
     if (rdma == nullptr) return session_->detach();
     if (session::Mover* mover = one_sided_ ? one_sided_->mover.get() : nullptr) {
         mover->collect(*rdma);
-        mover->strand(generation_);
+        mover->strand(generation_, rdma->mark());
     }
     const std::optional<Rdma::Mark> landed = rdma->halt();
     session_->detach();

@@ -2,7 +2,6 @@
 // Every method runs with the gate held.
 #pragma once
 
-#include "framework/core/copy.hpp"
 #include "framework/core/striper.hpp"
 #include "framework/wireup/news.hpp"
 
@@ -13,11 +12,11 @@ namespace ferry::core {
 class Endpoint final : public ferry_endpoint, public Polled, Receiver, Waker {
 public:
     Endpoint(Hub& hub, wireup::Name name)
-        : Receiver(hub.dispatcher.allowed()), hub_(hub), name_(std::move(name)) {
+        : Receiver(hub.dispatcher.allowed()), hub_(hub), gate_(hub.gate), name_(std::move(name)) {
         hub.poller.make_room();
     }
 
-    [[nodiscard]] Gate& gate() const noexcept { return hub_.gate; }
+    [[nodiscard]] Gate& gate() const noexcept { return gate_; }
     [[nodiscard]] const wireup::Name& name() const noexcept { return name_; }
     [[nodiscard]] const ferry_counters& counters() const noexcept { return counters_; }
     [[nodiscard]] bool has_pending() const noexcept {
@@ -26,26 +25,26 @@ public:
 
     // For the application.
     Status connect();
-    Status send(Tag tag, Bytes header, Bytes payload, ferry_request* request) {
+    Status send(Tag tag, Bytes header, Bytes payload) noexcept {
         if (is_clear() && emit(tag, header, payload)) [[likely]]
             return FERRY_DONE;
-        if (const Status status = hold_up(); status != FERRY_AGAIN || request == nullptr)
-            return status;
-        Operation& operation = Operation::begin(*request);
-        operation.tag = tag;
-        operation.header = header;
-        operation.payload = payload;
-        queue_.push(operation);
-        return FERRY_POSTED;
+        return hold_up();
     }
+    /// In place of FERRY_AGAIN, it queues.
+    Status send(Tag tag, Bytes header, Bytes payload, ferry_request& request) noexcept;
     /// `fill(std::byte*)` writes up to `size` bytes, and returns how many.
     template <typename Fill>
-    Status send_packed(Tag tag, std::size_t size, Fill fill) {
-        return is_clear() && emit(tag, size, fill) ? FERRY_DONE : hold_up();
+    Status send_packed(Tag tag, std::size_t size, Fill fill) noexcept {
+        std::byte* room = is_clear() ? channel_->reserve(size) : nullptr;
+        if (room == nullptr) return hold_up();
+        size = fill(room);
+        note_sent(size, channel_->commit(tag, size));
+        return FERRY_DONE;
     }
-    /// A put, get, atomic or flush.
+    /// A put, get or atomic.
     Status start(const session::Order& order, std::byte* local, ferry_request& request,
-                 std::optional<session::RemoteAddress> remote = {});
+                 const session::KeyFields& key);
+    Status start_flush(ferry_request& request);
     /// Returns once the channel has let go of the region.
     void recall(const Region& region) noexcept;
     void close();
@@ -65,9 +64,10 @@ public:
     bool poll() override {
         if (!channel_) return false;
         const bool moved = channel_->poll(*this);
-        const bool routine = is_clear() && !refused_a_send_ && !has_notes() &&
-                             !(has_session() && session_->broken());
-        return routine ? moved : follow_up(moved);
+        return is_routine() ? moved : follow_up(moved);
+    }
+    [[nodiscard]] std::optional<Channel::Lookout> lookout() const noexcept override {
+        return channel_ && is_routine() ? channel_->lookout() : std::nullopt;
     }
     void flush(bool stranded) noexcept override;
     Awaits arm() noexcept override;
@@ -92,33 +92,31 @@ private:
     };
 
     [[nodiscard]] bool is_clear() const noexcept { return state_ == State::open && queue_.empty(); }
+    [[nodiscard]] bool is_routine() const noexcept {
+        return is_clear() && !refused_a_send_ && !has_notes() &&
+               !(has_session() && session_->broken());
+    }
+    [[nodiscard]] bool has_rails() const noexcept { return rails_ > 0 && uses_socket_; }
     [[nodiscard]] bool is_striping() const noexcept { return striper_ && one_sided_; }
     [[nodiscard]] bool has_notes() const noexcept {
         return one_sided_ && (one_sided_->has_output() || (striper_ && striper_->is_winding_up()));
     }
 
-    template <typename Fill>
-    bool emit(Tag tag, std::size_t size, Fill fill) noexcept {
-        std::byte* room = channel_->reserve(size);
-        if (room == nullptr) return false;
-        size = fill(room);
-        if (channel_->commit(tag, size)) hub_.poller.note_batch();
+    bool emit(Tag tag, Bytes header, Bytes payload) noexcept {
+        const std::size_t size = header.size() + payload.size();
+        const Sent sent = channel_->send(tag, header, payload);
+        if (sent != Sent::no_room) note_sent(size, sent == Sent::batched);
+        return sent != Sent::no_room;
+    }
+    void note_sent(std::size_t size, bool batched) noexcept {
+        if (batched) hub_.poller.note_batch();
         ++counters_.messages_sent;
         counters_.bytes_sent += size;
-        seat.idle_ticks = 0;
-        if (seat.state != Seat::State::hot) hub_.poller.heat(*this);
-        return true;
-    }
-    bool emit(Tag tag, Bytes header, Bytes payload) noexcept {
-        return emit(tag, header.size() + payload.size(), [&](std::byte* room) {
-            copy_bytes(header, room);
-            copy_bytes(payload, room + header.size());
-            return header.size() + payload.size();
-        });
+        hub_.poller.heat(*this);
     }
 
     void deliver(Tag tag, Bytes message) noexcept override;
-    std::byte* place(Bytes note, std::size_t size) noexcept override;
+    std::byte* place(Bytes note, std::size_t size, std::size_t ahead) noexcept override;
     void placed(Bytes note, bool intact) noexcept override;
     void ended(std::error_code error) noexcept override;
 
@@ -126,15 +124,16 @@ private:
 
     Status seek_connection();
     void detach() noexcept;
-    Status hold_up();
-    bool follow_up(bool moved);
+    [[gnu::noinline]] Status hold_up() noexcept;
+    [[gnu::noinline]] bool follow_up(bool moved);
     bool send_queued() noexcept;
-    bool post_notes() noexcept;
+    Status enqueue(Operation& operation) noexcept;
+    [[gnu::noinline]] bool post_notes() noexcept;
     session::OneSided* one_sided() noexcept;
     bool order_next(const Operation& operation, session::Outlet& outlet,
                     bool& went_elsewhere) noexcept;
     bool take_note(Bytes note, bool intact) noexcept;
-    bool start_striping() noexcept;
+    [[gnu::noinline]] bool start_striping() noexcept;
     void scout();
     void report_break();
     void end(Status status, help::Text why);
@@ -143,6 +142,7 @@ private:
     void enter(State state) noexcept;
 
     Hub& hub_;
+    Gate& gate_;
     State state_ = State::idle;
     OperationQueue queue_;
     std::unique_ptr<Channel> channel_;

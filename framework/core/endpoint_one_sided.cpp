@@ -9,22 +9,15 @@ namespace ferry::core {
 using Kind = session::Order::Kind;
 
 Status Endpoint::start(const session::Order& order, std::byte* local, ferry_request& request,
-                       std::optional<session::RemoteAddress> remote) {
-    if (const Status status = seek_connection(); status < 0) return status;
-    if (one_sided() == nullptr) return FERRY_NO_RESOURCES;
-    if (order.kind == Kind::flush) {
-        flush(false);
-        if (one_sided_->origin.is_idle()) {
-            if (!hub_.dispatcher.holds_requests()) return FERRY_DONE;
-            hub_.dispatcher.complete(Operation::begin(request), FERRY_DONE);  // After those.
-            if (channel_) hub_.poller.heat(*this);
-            return FERRY_POSTED;
-        }
-    } else {
-        ++counters_.operations;
-        counters_.operation_bytes += order.length;
+                       const session::KeyFields& key) {
+    if (state_ != State::open || !one_sided_ || !wanted_) [[unlikely]] {
+        if (const Status status = seek_connection(); status < 0) return status;
+        if (one_sided() == nullptr) return FERRY_NO_RESOURCES;
     }
-    if (channel_ && channel_->transfers() == nullptr) {
+    ++counters_.operations;
+    counters_.operation_bytes += order.length;
+    Transfers* transfers = channel_ ? channel_->transfers() : nullptr;
+    if (channel_ && transfers == nullptr) {
         const Region* region = hub_.regions.find(order.region);
         if (region == nullptr) return FERRY_BAD_KEY;
         const Status status = session::check_access(order, region->bytes(), region->rights());
@@ -34,14 +27,33 @@ Status Endpoint::start(const session::Order& order, std::byte* local, ferry_requ
     if (order.wants_mapping != 0) {
         if (const auto status = one_sided_->origin.mappings().apply(order, local)) return *status;
     }
+    if (transfers != nullptr) transfers->expect();
 
     Operation& operation = Operation::begin(request);
     operation.order = order;
     operation.local = local;
-    operation.remote = remote;
-    one_sided_->origin.start(operation);
+    operation.remote = key.locate(order);
+    return enqueue(operation);
+}
+
+Status Endpoint::start_flush(ferry_request& request) {
+    if (const Status status = seek_connection(); status < 0) return status;
+    if (one_sided() == nullptr) return FERRY_NO_RESOURCES;
+    flush(false);
+    const bool is_idle = one_sided_->origin.is_idle();
+    if (is_idle && !hub_.dispatcher.holds_requests()) return FERRY_DONE;
+    Operation& operation = Operation::begin(request);
+    operation.order.kind = Kind::flush;
+    if (!is_idle) return enqueue(operation);
+    hub_.dispatcher.complete(operation, FERRY_DONE);  // After those that it holds.
     if (channel_) hub_.poller.heat(*this);
+    return FERRY_POSTED;
+}
+
+Status Endpoint::enqueue(Operation& operation) noexcept {
+    one_sided_->origin.start(operation);
     post_notes();
+    if (channel_) hub_.poller.heat(*this);
     return FERRY_POSTED;
 }
 
@@ -52,12 +64,13 @@ void Endpoint::recall(const Region& region) noexcept {
     hub_.poller.heat(*this);  // There may be a spoilt transfer to answer for.
 }
 
-std::byte* Endpoint::place(Bytes note, std::size_t size) noexcept {
-    return one_sided() != nullptr ? one_sided_->main.place(note, size) : nullptr;
+std::byte* Endpoint::place(Bytes note, std::size_t size, std::size_t ahead) noexcept {
+    return one_sided() != nullptr ? one_sided_->main.place(note, size, ahead) : nullptr;
 }
 
-void Endpoint::placed(Bytes note, bool intact) noexcept {
+[[gnu::flatten]] void Endpoint::placed(Bytes note, bool intact) noexcept {
     if (state_ == State::ending || state_ == State::draining) return;
+    if (!one_sided_ && note.size() == sizeof(session::Receipt)) return;  // Nothing was moved.
     if (one_sided() == nullptr) return ended(make_error_code(std::errc::not_enough_memory));
     if (!take_note(note, intact)) {
         return ended(make_error_code(std::errc::protocol_error));
@@ -74,14 +87,14 @@ bool Endpoint::take_note(Bytes note, bool intact) noexcept {
         return true;
     }
     // This end asks for lanes too, since it may be the only one that can dial.
-    if (rails_ > 0 && uses_socket_ && note.size() == sizeof(session::Order) &&
+    if (has_rails() && note.size() == sizeof(session::Order) &&
         Striper::wants(session::read_as<session::Order>(note)) && start_striping()) {
         striper_->rouse();
     }
     return one_sided_->main.take(note, intact, *channel_->transfers());
 }
 
-bool Endpoint::post_notes() noexcept {
+[[gnu::flatten]] bool Endpoint::post_notes() noexcept {
     if (!channel_ || !one_sided_ || !(striper_ || one_sided_->has_output())) return false;
     session::Outlet outlet{*channel_->transfers()};
     if (striper_ && !striper_->catch_up(outlet)) ended(make_error_code(std::errc::protocol_error));
@@ -108,7 +121,7 @@ bool Endpoint::order_next(const Operation& operation, session::Outlet& outlet,
         went_elsewhere |= started == Rdma::Started::yes;
         if (started != Rdma::Started::cannot) return started == Rdma::Started::yes;
     }
-    if (rails_ == 0 || !uses_socket_ || !Striper::wants(operation.order) || !start_striping())
+    if (!has_rails() || !Striper::wants(operation.order) || !start_striping())
         return one_sided_->origin.order(one_sided_->main.ledger, outlet);
     const auto striped = striper_->order(operation, outlet);
     counters_.striped_bytes += striped.value_or(0);

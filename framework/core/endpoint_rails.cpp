@@ -14,7 +14,7 @@ void Endpoint::hear(wireup::News::LaneMade made) {
 bool Endpoint::audit() {
     if (!has_session()) return false;
     const bool in_use = session_->audit();
-    if (in_use && rails_ > 0 && uses_socket_) scout();
+    if (in_use && has_rails()) scout();
     return in_use;
 }
 

@@ -32,7 +32,9 @@ Engine::Turn Engine::progress() {
     has_polled_ = true;
     if (!gate_.is_shared()) wakeup_.disarm();  // The only thread that could sleep is here.
     const bool signalled = signals_.load(std::memory_order_relaxed) != 0;
-    return turn(signalled ? signals_.exchange(0, std::memory_order_relaxed) : 0, true);
+    const Turn done = turn(signalled ? signals_.exchange(0, std::memory_order_relaxed) : 0, true);
+    if (!done.moved && done.events == 0 && !gate_.is_shared()) poller_.settle();
+    return done;
 }
 
 Engine::Arming Engine::arm(Wakeup::Sleeper sleeper) {
@@ -61,6 +63,18 @@ Engine::Turn Engine::turn(unsigned signals, bool runs_callbacks) {
     const Turning turning(turning_);
     if (gate_.is_shared()) turner_ = std::this_thread::get_id();
     dispatcher_.allow(runs_callbacks);
+    if (signals != 0 || poller_.should_collect()) [[unlikely]]
+        look_around(signals);
+    Turn turn{.moved = poller_.poll()};
+    if (runs_callbacks && dispatcher_.has_work()) {
+        turn.events = dispatcher_.run();
+        if (poller_.has_batch()) poller_.flush(false);
+        wakeup_.count_events();
+    }
+    return turn;
+}
+
+void Engine::look_around(unsigned signals) {
     // What has been held for the application is not kept waiting for a system call.
     const bool collects =
         (signals & stirred) != 0 || (poller_.should_collect() && !dispatcher_.has_work());
@@ -69,13 +83,6 @@ Engine::Turn Engine::turn(unsigned signals, bool runs_callbacks) {
         poller_.tick();
         poller_.audit(wireup::Clock::now());
     }
-    Turn turn{.moved = poller_.poll()};
-    if (runs_callbacks && dispatcher_.has_work()) {
-        turn.events = dispatcher_.run();
-        if (poller_.has_batch()) poller_.flush(false);
-        wakeup_.count_events();
-    }
-    return turn;
 }
 
 void Engine::tell(wireup::News news) {

@@ -46,6 +46,14 @@ public:
 
     // For the application. Each of these takes the gate.
     Turn progress();
+    /// Stands for a progress() that would do nothing, or else is false.
+    bool glance() noexcept {
+        if (!gate_.try_pass()) return false;
+        const bool is_quiet = signals_.load(std::memory_order_relaxed) == 0 && poller_.glance();
+        polls_.store(polls() + 1, std::memory_order_relaxed);
+        gate_.end_pass();
+        return is_quiet;
+    }
     Arming arm(Wakeup::Sleeper sleeper);
     void add_job(const std::string& job, std::uint32_t size);
     /// Null if the name is not of an added job.
@@ -79,6 +87,7 @@ public:
 
 private:
     Turn turn(unsigned signals, bool runs_callbacks);
+    [[gnu::noinline]] void look_around(unsigned signals);
     void read_news();
     Endpoint& endpoint_named(const wireup::Name& name);
     void link_to_self(Endpoint& endpoint);

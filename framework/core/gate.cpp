@@ -19,9 +19,16 @@ bool Gate::can_be_asymmetric() noexcept {
 
 // Waiting lets the present claim go ahead, and keeps the next one off. So neither side can starve
 // the other by calling often.
-void Gate::wait_for_release() noexcept {
-    application_.store(Application::waiting, std::memory_order_release);  // Pairs with try_claim().
-    claimed_.wait(1, std::memory_order_relaxed);
+bool Gate::enter_slowly() noexcept {
+    if (shared_) {
+        mutex_.lock();
+        return true;
+    }
+    if (application_.load(std::memory_order_relaxed) == Application::inside) return false;
+    do {
+        claimed_.wait(1, std::memory_order_relaxed);
+    } while (!announce());
+    return true;
 }
 
 // After the barrier, either the application's entry is visible here, or it will see the claim.

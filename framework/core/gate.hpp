@@ -21,10 +21,11 @@ public:
     /// The application's hold. It nests within a callback.
     class Entry {
     public:
-        explicit Entry(Gate& gate) noexcept : gate_(gate), outermost_(gate.enter()) {}
+        [[gnu::always_inline]] explicit Entry(Gate& gate) noexcept
+            : gate_(gate), outermost_(gate.enter()) {}
         Entry(const Entry&) = delete;
         Entry& operator=(const Entry&) = delete;
-        ~Entry() {
+        [[gnu::always_inline]] ~Entry() {
             if (outermost_) gate_.leave();
         }
 
@@ -53,42 +54,55 @@ public:
     /// Runs the user's code. No lock is held across it, since it may take locks of its own.
     template <typename Callback>
     void call_out(Callback callback) noexcept {
-        if (!shared_) return callback();
-        mutex_.unlock();
+        if (shared_) [[unlikely]]
+            return call_unlocked(callback);
         callback();
-        mutex_.lock();
+    }
+
+    /// An Entry that makes no call, or else fails.
+    [[gnu::always_inline]] bool try_pass() noexcept {
+        return application_.load(std::memory_order_relaxed) == Application::outside && announce();
+    }
+    void end_pass() noexcept {
+        application_.store(Application::outside,
+                           std::memory_order_release);  // Pairs with try_claim().
     }
 
     [[nodiscard]] bool is_shared() const noexcept { return shared_; }
 
 private:
-    enum class Application : std::uint8_t { outside, inside, waiting };
+    enum class Application { outside, inside, waiting };
 
-    [[gnu::always_inline]] bool enter() noexcept {
-        if (shared_) {
-            mutex_.lock();
-            return true;
-        }
-        if (application_.load(std::memory_order_relaxed) == Application::inside) return false;
-        while (!try_enter()) [[unlikely]] wait_for_release();
-        return true;
+    template <typename Callback>
+    [[gnu::noinline]] void call_unlocked(Callback callback) noexcept {
+        mutex_.unlock();
+        callback();
+        mutex_.lock();
     }
-    bool try_enter() noexcept {
+
+    [[gnu::always_inline]] bool enter() noexcept { return try_pass() || enter_slowly(); }
+    [[gnu::always_inline]] bool announce() noexcept {
         application_.store(Application::inside, std::memory_order_relaxed);
-        std::atomic_signal_fence(std::memory_order_seq_cst);   // Pairs with membarrier.
-        return claimed_.load(std::memory_order_acquire) == 0;  // Pairs with release().
+        std::atomic_signal_fence(std::memory_order_seq_cst);  // Pairs with membarrier.
+        // Acquire pairs with release(), and release with try_claim().
+        if (claimed_.load(std::memory_order_acquire) == 0) [[likely]]
+            return true;
+        application_.store(Application::waiting, std::memory_order_release);
+        return false;
     }
     void leave() noexcept {
-        if (shared_) return mutex_.unlock();
-        application_.store(Application::outside,
-                           std::memory_order_release);  // Pairs with try_claim().
+        if (shared_) [[unlikely]]
+            return mutex_.unlock();
+        end_pass();
     }
-    void wait_for_release() noexcept;
+    /// False if the application is inside already.
+    [[gnu::noinline]] bool enter_slowly() noexcept;
     bool try_claim() noexcept;
     void release() noexcept;
 
     const bool shared_;
-    std::atomic<Application> application_{Application::outside};
+    // A shared gate is always waited for.
+    std::atomic<Application> application_{shared_ ? Application::waiting : Application::outside};
     std::atomic<int> claimed_{0};  // As wide as a futex.
     std::mutex mutex_;
 };

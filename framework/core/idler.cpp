@@ -15,7 +15,9 @@ using namespace std::chrono_literals;
 constexpr auto relaxed = std::memory_order_relaxed;
 
 // A probe costs three system calls, so an uncrowded rank makes one only after this long a wait.
+// It doubles, so many times, while probes go untaken.
 constexpr wireup::Duration idle_before_probe = 20us;
+constexpr int most_doublings = 4;
 constexpr unsigned yields_per_probe = 16;
 // So many probes in a row must go untaken before a crowded rank spins again.
 constexpr int highest_score = 8;
@@ -50,7 +52,9 @@ void Idler::give_way(unsigned polls) noexcept {
     const wireup::Time now = wireup::Clock::now();
     if (polls > polls_per_look) {
         const wireup::Duration waited = now - last_look_.load(relaxed);
-        if (waited < idle_before_probe) return;
+        if (waited <
+            idle_before_probe * (over_quota_ ? 1 : 1 << std::max(-score_.load(relaxed), 0)))
+            return;
         over_quota_&& waited < longest_spin ? std::this_thread::sleep_for(nap) : probe();
     }
     last_look_.store(wireup::Clock::now(), relaxed);
@@ -59,8 +63,9 @@ void Idler::give_way(unsigned polls) noexcept {
 void Idler::probe() noexcept {
     const long before = preemptions();
     sched_yield();
-    const int score = score_.load(relaxed) + (preemptions() > before ? 1 : -1);
-    score_.store(std::clamp(score, 0, highest_score), relaxed);
+    const int last = score_.load(relaxed);
+    const int score = preemptions() > before ? std::max(last, 0) + 1 : last - 1;
+    score_.store(std::clamp(score, -most_doublings, highest_score), relaxed);
     if (score == highest_score && !announced_.exchange(true, relaxed))
         log_.detail(help::render("crowded"));
 }

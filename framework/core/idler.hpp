@@ -32,7 +32,7 @@ private:
     [[nodiscard]] bool is_crowded() const noexcept {
         return score_.load(std::memory_order_relaxed) >= crowded_score;
     }
-    void give_way(unsigned polls) noexcept;
+    [[gnu::noinline]] void give_way(unsigned polls) noexcept;
     void probe() noexcept;
 
     Log& log_;

@@ -125,8 +125,8 @@ Awaits Lane::arm() noexcept {
     return is_up() ? session_->arm(*this) : Awaits::readable;
 }
 
-std::byte* Lane::place(Bytes note, std::size_t size) noexcept {
-    return faulty_ ? nullptr : traffic_->place(note, size);
+std::byte* Lane::place(Bytes note, std::size_t size, std::size_t ahead) noexcept {
+    return faulty_ ? nullptr : traffic_->place(note, size, ahead);
 }
 
 void Lane::placed(Bytes note, bool intact) noexcept {

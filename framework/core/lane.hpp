@@ -74,7 +74,7 @@ private:
     };
 
     void deliver(Tag /*tag*/, Bytes /*message*/) noexcept override {}
-    std::byte* place(Bytes note, std::size_t size) noexcept override;
+    std::byte* place(Bytes note, std::size_t size, std::size_t ahead) noexcept override;
     void placed(Bytes note, bool intact) noexcept override;
     void ended(std::error_code /*error*/) noexcept override { faulty_ = true; }
 

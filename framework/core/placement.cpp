@@ -6,9 +6,6 @@
 namespace ferry::core {
 namespace {
 
-// For a virtual machine that does not describe its caches.
-constexpr std::size_t typical_core_cache = std::size_t{1} << 20;
-
 Placement::Bitmap new_bitmap() {
     Placement::Bitmap bitmap(hwloc_bitmap_alloc(), hwloc_bitmap_free);
     if (!bitmap) throw std::bad_alloc();
@@ -27,18 +24,6 @@ hwloc_topology* load(const std::string& xml) {
     hwloc_topology_destroy(topology);
     if (xml.empty()) throw std::system_error(error, "hwloc");
     return load("");  // The launcher's hwloc may be newer than ours.
-}
-
-std::size_t core_cache_of(hwloc_topology* topology, const hwloc_bitmap_s* processors) {
-    hwloc_obj_t object =
-        hwloc_get_pu_obj_by_os_index(topology, unsigned(hwloc_bitmap_first(processors)));
-    hwloc_obj_t cache = object == nullptr
-                            ? nullptr
-                            : hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_L2CACHE, object);
-    if (cache == nullptr || cache->attr->cache.size == 0) return typical_core_cache;
-    const int cores =
-        hwloc_get_nbobjs_inside_cpuset_by_type(topology, cache->cpuset, HWLOC_OBJ_CORE);
-    return cache->attr->cache.size / std::size_t(std::max(cores, 1));
 }
 
 }  // namespace
@@ -64,7 +49,6 @@ Placement::Placement(hwloc_topology* topology, const hwloc_bitmap_s* processors)
         hwloc_bitmap_or(cores_.get(), cores_.get(), core->cpuset);
     }
     hwloc_cpuset_to_nodeset(topology, bound.get(), nodes_.get());
-    core_cache_ = core_cache_of(topology, bound.get());
 }
 
 // Not strict: when the nodes are full, other memory is better than none.

@@ -20,7 +20,6 @@ public:
     explicit Placement(hwloc_topology* topology, const hwloc_bitmap_s* processors = nullptr);
 
     void keep_near(std::span<std::byte> memory) const noexcept override;
-    [[nodiscard]] std::size_t core_cache() const noexcept override { return core_cache_; }
     [[nodiscard]] bool is_near(const char* device) const noexcept override;
 
     /// The rank's cores with all their hardware threads. There the progress thread shares the
@@ -34,7 +33,6 @@ private:
     hwloc_topology* topology_;
     Bitmap cores_;
     Bitmap nodes_;
-    std::size_t core_cache_;
 };
 
 }  // namespace ferry::core

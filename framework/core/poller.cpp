@@ -11,10 +11,12 @@ using Seat = Polled::Seat;
 // An idle stream costs a system call at each poll. Beyond this many, one epoll_wait is cheaper.
 constexpr std::size_t most_hot_streams = 4;
 // Cooling spares every poll a look at the endpoint, and costs its next message a few microseconds.
-constexpr std::uint8_t ticks_to_cool = 4;
+constexpr std::uint32_t ticks_to_cool = 4;
 // More empty polls than fit into a round trip through shared memory, so that a ping-pong makes no
 // system call, yet few enough that a cold peer is seen within microseconds.
 constexpr unsigned idle_polls_per_collect = 128;
+// With nothing hot, every message waits for a collect.
+constexpr unsigned glances_while_all_is_cold = 15;
 constexpr std::chrono::seconds audit_interval{1};
 
 }  // namespace
@@ -28,9 +30,10 @@ void Poller::make_room() {
     audited_.reserve(std::bit_ceil(seats_));
 }
 
-void Poller::heat(Polled& polled) noexcept {
+void Poller::reheat(Polled& polled) noexcept {
     Seat& seat = polled.seat;
     seat.idle_ticks = 0;
+    glances_left_ = 0;
     rouse();
     if (std::exchange(seat.state, Seat::State::hot) != Seat::State::cold) return;
     seat.hot_ticks = 0;
@@ -63,6 +66,7 @@ bool Poller::collect() noexcept {
 }
 
 bool Poller::poll() {
+    glances_left_ = 0;
     if (!hot_.empty()) rouse();
     bool moved = false;
     // NOLINTNEXTLINE(modernize-loop-convert): a handler's send may lengthen the list.
@@ -77,6 +81,22 @@ bool Poller::poll() {
     if (hot_.size() > most_hot_streams) limit_hot_streams();
     idle_polls_ = moved ? 0 : idle_polls_ + 1;
     return moved;
+}
+
+void Poller::gather_lookouts() noexcept {
+    if (eager_ticks_ > 0 || 2 * hot_.size() > lookouts_.size()) return;
+    lookout_count_ = 0;
+    for (Polled* polled : hot_) {
+        const std::optional<Channel::Lookout> lookout = polled->lookout();
+        if (!lookout) return;
+        polled->seat.state = Seat::State::glanced_at;
+        for (std::uint64_t* word : *lookout) {
+            if (word != nullptr) lookouts_[lookout_count_++] = word;
+        }
+    }
+    glances_left_ = hot_.empty()
+                        ? glances_while_all_is_cold
+                        : idle_polls_per_collect - 1 - idle_polls_ % idle_polls_per_collect;
 }
 
 void Poller::flush(bool stranded) noexcept {
@@ -96,7 +116,7 @@ void Poller::tick() {
         } else if (seat.hot_ticks > 1) {
             unwatch(polled);
         }
-        seat.idle_ticks = std::min<std::uint8_t>(seat.idle_ticks + 1, ticks_to_cool);
+        seat.idle_ticks = std::min(seat.idle_ticks + 1, ticks_to_cool);
         return seat.idle_ticks == ticks_to_cool;
     });
 }
@@ -148,6 +168,7 @@ void Poller::watch(Polled& polled, std::uint32_t events) {
 // armed, but stays on the list so that the application finds it.
 template <typename Predicate>
 bool Poller::cool_if(Predicate wanted) {
+    glances_left_ = 0;
     bool all_armed = true;
     for (std::size_t i = 0; i < hot_.size();) {
         Polled& polled = *hot_[i];
@@ -155,6 +176,7 @@ bool Poller::cool_if(Predicate wanted) {
         const bool armed = is_wanted && arm(polled);
         all_armed &= armed == is_wanted;
         if (is_wanted) polled.seat.state = armed ? Seat::State::holding : Seat::State::hot;
+        if (is_wanted && !armed) rouse();
         if (armed && !polled.has_messages()) {
             polled.seat.state = Seat::State::cold;
             hot_[i] = hot_.back();

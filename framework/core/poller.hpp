@@ -18,13 +18,14 @@ public:
         enum class State : std::uint8_t {
             cold,  ///< Armed, and left to the epoll set.
             hot,
+            glanced_at,  ///< Hot, and so quiet that its lookout may stand for a poll.
             holding,  ///< Armed, yet on the hot list, since its messages wait for the application.
         };
 
         State state = State::cold;
+        std::uint32_t idle_ticks = 0;
         bool audited = false;
         bool active = false;  ///< In its last poll.
-        std::uint8_t idle_ticks = 0;
         std::uint8_t hot_ticks = 0;
         int descriptor = -1;  ///< What the epoll set holds for it.
         std::uint32_t events = 0;
@@ -33,6 +34,9 @@ public:
     // As in Channel and Session.
     virtual bool poll() = 0;
     virtual void flush(bool stranded) noexcept = 0;
+    [[nodiscard]] virtual std::optional<Channel::Lookout> lookout() const noexcept {
+        return std::nullopt;
+    }
     virtual Awaits arm() noexcept = 0;
     virtual void notice() noexcept = 0;
     virtual bool audit() = 0;
@@ -55,7 +59,12 @@ public:
 
     /// Before each new one is used, so that heat() never allocates.
     void make_room();
-    void heat(Polled& polled) noexcept;
+    /// One that is hot already has roused the progress thread.
+    void heat(Polled& polled) noexcept {
+        if (polled.seat.state != Polled::Seat::State::hot || polled.seat.idle_ticks != 0)
+            [[unlikely]]
+            reheat(polled);
+    }
     /// Before its descriptor closes.
     void unwatch(Polled& polled) noexcept;
     void note_batch() noexcept { batch_waiting_.store(true, std::memory_order_relaxed); }
@@ -67,10 +76,26 @@ public:
     /// Whether it is worth a system call to look for cold endpoints that have stirred.
     [[nodiscard]] bool should_collect() const noexcept;
     /// Heats them. True if there is news.
-    bool collect() noexcept;
+    [[gnu::noinline]] bool collect() noexcept;
     /// Polls the hot endpoints. True if anything moved.
     bool poll();
-    void flush(bool stranded) noexcept;
+    [[gnu::noinline]] void flush(bool stranded) noexcept;
+
+    /// After a turn in which nothing happened. An application may poll between any two steps of
+    /// its work, so in a lull a glance at a few words stands for most polls.
+    void settle() noexcept {
+        if (idle_polls_ >= idle_polls_before_glancing) gather_lookouts();
+    }
+    /// True if a poll would find nothing.
+    bool glance() noexcept {
+        if (glances_left_ == 0) return false;
+        for (std::uint64_t* word : std::span(lookouts_).first(lookout_count_)) {
+            if (std::atomic_ref(*word).load(std::memory_order_relaxed) != 0) return false;
+        }
+        --glances_left_;
+        ++idle_polls_;
+        return true;
+    }
 
     /// Cools the endpoints that have been idle for a while.
     void tick();
@@ -91,14 +116,22 @@ public:
     [[nodiscard]] int descriptor() const noexcept { return epoll_.descriptor(); }
 
 private:
+    // More than fit into a round trip, since a message that is seen by a glance is delivered later.
+    static constexpr unsigned idle_polls_before_glancing = 64;
+
+    [[gnu::noinline]] void gather_lookouts() noexcept;
+    [[gnu::noinline]] void reheat(Polled& polled) noexcept;
     bool arm(Polled& polled);
     void watch(Polled& polled, std::uint32_t events);
     template <typename Predicate>
     bool cool_if(Predicate wanted);
-    void limit_hot_streams();
+    [[gnu::noinline]] void limit_hot_streams();
 
     void rouse() noexcept {
-        if (std::exchange(dormant_, false)) fuse_.light(tick_length);
+        if (!dormant_) [[likely]]
+            return;
+        dormant_ = false;
+        fuse_.light(tick_length);
     }
 
     Epoll epoll_;
@@ -108,6 +141,9 @@ private:
     std::vector<Polled*> hot_;
     std::vector<Polled*> audited_;
     unsigned idle_polls_ = 0;
+    unsigned glances_left_ = 0;  // None, once anything has happened to a seat.
+    std::size_t lookout_count_ = 0;
+    std::array<std::uint64_t*, 32> lookouts_{};
     unsigned eager_ticks_ = 0;  // For so many more ticks, every poll collects.
     wireup::Time next_audit_{};
     std::atomic<bool> batch_waiting_{false};  // A hint for the progress thread; orders nothing.

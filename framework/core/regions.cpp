@@ -14,9 +14,7 @@ constexpr std::size_t trailer_room = 256;
 }  // namespace
 
 Region::Region(Engine& owner, std::span<std::byte> bytes, unsigned rights) noexcept
-    : owner_(owner), bytes_(bytes), rights_(rights) {
-    randombytes_buf(name_.secret.data(), name_.secret.size());
-}
+    : owner_(owner), bytes_(bytes), rights_(rights) {}
 
 Region::Region(Engine& owner, std::size_t size) : Region(owner, {}, FERRY_READ | FERRY_WRITE) {
     if (size > PTRDIFF_MAX) throw std::bad_alloc();
@@ -67,6 +65,11 @@ Region& Regions::add(std::unique_ptr<Region> region) {
     }
     const std::uint32_t index = region->name_.index = free_slots_.back();
     free_slots_.pop_back();
+    if (secrets_left_ == 0) {
+        randombytes_buf(secrets_.data(), sizeof secrets_);
+        secrets_left_ = secrets_.size();
+    }
+    region->name_.secret = secrets_[--secrets_left_];
     return *(slots_[index] = std::move(region));
 }
 
@@ -77,9 +80,11 @@ void Regions::remove(const Region& region) noexcept {
 
 Region* Regions::find(const session::RegionName& name) const noexcept {
     Region* region = name.index < slots_.size() && !closed_ ? slots_[name.index].get() : nullptr;
-    const bool named =
-        region != nullptr && crypto_verify_16(region->name_.secret.data(), name.secret.data()) == 0;
-    return named ? region : nullptr;
+    if (region == nullptr) return nullptr;
+    // With no branch, so that the time it takes tells nothing.
+    const auto ours = std::bit_cast<std::array<std::uint64_t, 2>>(region->name_.secret);
+    const auto theirs = std::bit_cast<std::array<std::uint64_t, 2>>(name.secret);
+    return ((ours[0] ^ theirs[0]) | (ours[1] ^ theirs[1])) == 0 ? region : nullptr;
 }
 
 }  // namespace ferry::core

@@ -73,6 +73,9 @@ private:
     std::vector<std::unique_ptr<Region>> slots_;
     std::vector<std::uint32_t> free_slots_;
     bool closed_ = false;
+    // A runtime registers for each large message, so one system call serves many regions.
+    std::array<session::RegionName::Secret, 64> secrets_{};
+    std::size_t secrets_left_ = 0;
 };
 
 }  // namespace ferry::core

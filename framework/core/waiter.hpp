@@ -18,6 +18,11 @@ public:
         idler_.after_poll(turn.moved || turn.events > 0);
         return turn;
     }
+    bool glance() noexcept {
+        const bool is_quiet = engine_.glance();
+        if (is_quiet) idler_.after_poll(false);
+        return is_quiet;
+    }
     Status wait(ferry_condition* ready, void* user, std::chrono::milliseconds timeout);
 
 private:

@@ -11,6 +11,10 @@ class BoundedQueue {
 public:
     [[nodiscard]] bool empty() const noexcept { return pushed_ == popped_; }
     [[nodiscard]] bool full() const noexcept { return pushed_ - popped_ == Capacity; }
+    [[nodiscard]] std::size_t size() const noexcept { return pushed_ - popped_; }
+    [[nodiscard]] T& operator[](std::size_t index) noexcept {
+        return entries_[(popped_ + index) % Capacity];
+    }
     [[nodiscard]] T& front() noexcept { return entries_[popped_ % Capacity]; }
     /// So far, and so also the number of the front entry.
     [[nodiscard]] std::size_t popped() const noexcept { return popped_; }

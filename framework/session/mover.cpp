@@ -37,14 +37,18 @@ bool Mover::collect(Rdma& link) noexcept {
     return moves_.popped() != before;
 }
 
-void Mover::strand(std::uint64_t link) noexcept {
+void Mover::strand(std::uint64_t link, Rdma::Mark end) noexcept {
     if (is_idle() || stranded_on_) return;
     ++strandings_;
     stranded_on_ = link;
+    end_ = end;
 }
 
+// A device that claims more than was sent does not know, and to believe it would lose bytes.
 void Mover::hear(const Receipt& receipt) noexcept {
-    if (receipt.link == stranded_on_) receipt_ = receipt;
+    if (receipt.link != stranded_on_) return;
+    receipt_ = receipt;
+    if (std::int32_t(end_ - Rdma::Mark(receipt.mark)) < 0) receipt_->is_known = 0;
 }
 
 // Once an operation has been refused, no more of it is sent.

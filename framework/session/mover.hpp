@@ -18,7 +18,7 @@ public:
     bool collect(Rdma& link) noexcept;
 
     /// The link is gone, with its chunks in any state.
-    void strand(std::uint64_t link) noexcept;
+    void strand(std::uint64_t link, Rdma::Mark end) noexcept;
     void hear(const Receipt& receipt) noexcept;
     /// Once the peer's receipt has come, orders by notes what it lacks. So each byte lands once.
     void reorder(Ledger& ledger, Outlet& outlet) noexcept;
@@ -35,6 +35,7 @@ private:
     Origin& origin_;
     BoundedQueue<Move, most_unanswered> moves_;
     std::optional<std::uint64_t> stranded_on_;
+    Rdma::Mark end_ = 0;  // Of all that was sent on that link.
     std::optional<Receipt> receipt_;
     unsigned strandings_ = 0;  // Since a move last ended.
 };

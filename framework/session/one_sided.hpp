@@ -12,13 +12,16 @@ struct Traffic {
     Traffic(Origin& shared, core::Regions& regions, ferry_endpoint* peer) noexcept
         : origin(shared), target(regions, peer) {}
 
-    std::byte* place(Bytes note, std::size_t size) noexcept {
+    std::byte* place(Bytes note, std::size_t size, std::size_t ahead) noexcept {
         if (note.size() == sizeof(Order)) return target.place(read_as<Order>(note), size);
-        return note.size() == sizeof(Reply) ? Origin::place(ledger, size) : nullptr;
+        return note.size() == sizeof(Reply) ? Origin::place(ledger, size, ahead) : nullptr;
     }
     /// False if the peer has broken the protocol.
     bool take(Bytes note, bool intact, Transfers& link) noexcept {
-        if (note.size() == sizeof(Order)) return target.take(read_as<Order>(note), intact);
+        if (note.size() == sizeof(Order)) {
+            link.expect();
+            return target.take(read_as<Order>(note), intact);
+        }
         return note.size() == sizeof(Reply) &&
                origin.take(ledger, read_as<Reply>(note), intact, link);
     }

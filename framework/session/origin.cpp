@@ -61,9 +61,9 @@ bool Origin::order(Ledger::Chunk chunk, Ledger& ledger, Outlet& outlet) noexcept
     return true;
 }
 
-std::byte* Origin::place(Ledger& ledger, std::size_t size) noexcept {
-    if (ledger.chunks.empty()) return nullptr;
-    const Ledger::Chunk& chunk = ledger.chunks.front();
+std::byte* Origin::place(Ledger& ledger, std::size_t size, std::size_t ahead) noexcept {
+    if (ahead >= ledger.chunks.size()) return nullptr;
+    const Ledger::Chunk& chunk = ledger.chunks[ahead];
     const bool expected = chunk.operation != nullptr && chunk.operation->order.kind == Kind::get &&
                           size == chunk.size;
     return expected ? chunk.operation->local + chunk.at : nullptr;

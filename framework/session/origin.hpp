@@ -48,7 +48,7 @@ public:
     Ledger::Chunk cut(std::uint64_t size) noexcept;
 
     /// Null if no get has asked for this.
-    static std::byte* place(Ledger& ledger, std::size_t size) noexcept;
+    static std::byte* place(Ledger& ledger, std::size_t size, std::size_t ahead) noexcept;
     /// False if nothing was ordered.
     bool take(Ledger& ledger, const Reply& reply, bool intact, Transfers& link) noexcept;
     /// For a chunk that is off its ledger and needs no reply any more.

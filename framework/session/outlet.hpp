@@ -7,10 +7,10 @@ namespace ferry::session {
 
 struct Outlet {
     bool post(Bytes note, Bytes payload, Transfers::Lender lender = nullptr) noexcept {
-        const Transfers::Posted result = link.post(note, payload, lender);
-        batched |= result == Transfers::Posted::batched;
-        posted |= result != Transfers::Posted::no_room;
-        return result != Transfers::Posted::no_room;
+        const Sent result = link.post(note, payload, lender);
+        batched |= result == Sent::batched;
+        posted |= result != Sent::no_room;
+        return result != Sent::no_room;
     }
 
     Transfers& link;

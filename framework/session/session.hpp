@@ -58,6 +58,7 @@ public:
 
     std::byte* reserve(std::size_t size) noexcept override;
     bool commit(Tag tag, std::size_t size) noexcept override;
+    Sent send(Tag tag, Bytes header, Bytes payload) noexcept override;
     void flush() noexcept override;
     Transfers* transfers() noexcept override { return this; }
     bool poll(Receiver& receiver) noexcept override;
@@ -88,7 +89,7 @@ private:
     // session_send.cpp
     [[nodiscard]] std::size_t chunk(Direction direction,
                                     std::size_t remaining) const noexcept override;
-    Posted post(Bytes note, Bytes payload, Lender lender) noexcept override;
+    Sent post(Bytes note, Bytes payload, Lender lender) noexcept override;
     bool recall(Lender lender, Bytes memory) noexcept override;
     bool batch_or_flush() noexcept;
     void seal(std::byte* frame, Frame::Kind kind, Tag tag, std::size_t size) noexcept;

@@ -31,6 +31,8 @@ bool is_sound(const Frame& frame) noexcept {
 bool Session::poll(Receiver& receiver) noexcept {
     // A burst that the application follows with a poll of its own would not have been stranded.
     if (std::exchange(burst_, 0) > 1 && strandings_ > 0) --strandings_;
+    // Nobody waits for this ack, so it has had until now to ride on what a completion sent.
+    if (!placing_ && state_.received - told_.received >= ack_interval) acknowledge();
     flush();
 
     bool moved = !backlog_.empty() && deliver_backlog(receiver);
@@ -62,7 +64,7 @@ bool Session::read_count() noexcept {
 
 bool Session::read_frames(Receiver& receiver) noexcept {
     // The rest of a payload goes straight into place, and what follows it into the inbox.
-    std::byte* place = placing_ ? receiver.place(placing_->bytes(), placing_->size) : nullptr;
+    std::byte* place = placing_ ? receiver.place(placing_->bytes(), placing_->size, 0) : nullptr;
     const std::size_t direct = place == nullptr ? 0 : placing_->size - placing_->done;
     const std::array<iovec, 2> room{{{direct == 0 ? nullptr : place + placing_->done, direct},
                                      {inbox_.reserve(read_ahead_), read_ahead_}}};
@@ -98,7 +100,7 @@ bool Session::take_payload(Receiver& receiver) noexcept {
     if (!placing_) return true;
     const std::size_t size = std::min(placing_->size - placing_->done, inbox_.size());
     if (std::byte* place =
-            size == 0 ? nullptr : receiver.place(placing_->bytes(), placing_->size)) {
+            size == 0 ? nullptr : receiver.place(placing_->bytes(), placing_->size, 0)) {
         std::memcpy(place + placing_->done, inbox_.contents().data(), size);
     }
     inbox_.consume(size);
@@ -175,8 +177,7 @@ void Session::deliver(Bytes whole, Receiver& receiver) noexcept {
 }
 
 bool Session::is_ack_due() const noexcept {
-    return (heard_goodbye_ && owes_ack_) || state_.received - told_.received >= ack_interval ||
-           state_.handled - told_.handled >= ack_interval;
+    return (heard_goodbye_ && owes_ack_) || state_.handled - told_.handled >= ack_interval;
 }
 
 }  // namespace ferry::session

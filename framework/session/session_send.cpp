@@ -44,6 +44,10 @@ bool Session::commit(Tag tag, std::size_t size) noexcept {
     return batch_or_flush();
 }
 
+Sent Session::send(Tag tag, Bytes header, Bytes payload) noexcept {
+    return send_by(*this, tag, header, payload);
+}
+
 std::size_t Session::chunk(Direction /*direction*/, std::size_t remaining) const noexcept {
     return std::min(remaining, largest_chunk);
 }
@@ -54,14 +58,14 @@ void Session::tell(Bytes note) noexcept {
 }
 
 // Notes enter the window only as the stream drains it, so that messages and acks get in between.
-Transfers::Posted Session::post(Bytes note, Bytes payload, Lender lender) noexcept {
-    if (window_.unwritten() >= largest_chunk) return Posted::no_room;
+Sent Session::post(Bytes note, Bytes payload, Lender lender) noexcept {
+    if (window_.unwritten() >= largest_chunk) return Sent::no_room;
     const std::size_t size = note.size() + payload.size();
     const std::size_t lent = payload.size() < least_loan ? 0 : payload.size() / 8 * 8;
     std::byte* frame = window_.reserve(Frame::span(size) - lent);
-    if (frame == nullptr) return Posted::no_room;
+    if (frame == nullptr) return Sent::no_room;
     const std::size_t before_loan = sizeof(Frame) + note.size();
-    if (lent > 0 && !window_.lend(before_loan, payload.first(lent), lender)) return Posted::no_room;
+    if (lent > 0 && !window_.lend(before_loan, payload.first(lent), lender)) return Sent::no_room;
 
     const Frame header{static_cast<std::uint32_t>(size), Frame::Kind::note, Tag(note.size()), 0};
     std::memcpy(frame, &header, sizeof header);
@@ -70,7 +74,7 @@ Transfers::Posted Session::post(Bytes note, Bytes payload, Lender lender) noexce
         std::copy(payload.begin() + std::ptrdiff_t(lent), payload.end(), frame + before_loan);
     std::fill(padding, frame + Frame::span(size) - lent, std::byte{});
     window_.commit(Frame::span(size) - lent);
-    return batch_or_flush() ? Posted::batched : Posted::sent;
+    return batch_or_flush() ? Sent::batched : Sent::yes;
 }
 
 bool Session::recall(Lender lender, Bytes /*memory*/) noexcept {

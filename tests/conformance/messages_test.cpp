@@ -57,6 +57,35 @@ TEST_CASE("mixed sizes in both directions at once arrive once and in order") {
     CHECK(there.received() + back.received() == 2 * total);
 }
 
+TEST_CASE("bursts of small messages of every split arrive whole and nothing else arrives") {
+    Pair pair(EACH_COMPONENT());
+    pair.connect();
+    const auto size_of = [](std::uint64_t number) { return std::size_t(number * 7 % 61); };
+    Series series(pair.receiver, size_of);
+    std::minstd_rand random(1);
+    std::uint64_t sent = 0;
+    while (sent < 20'000) {
+        // Now and then, enough to fill a ring.
+        for (std::size_t left = random() % 16 == 0 ? 3000 : random() % 9; left > 0; --left) {
+            const auto message = pattern(size_of(sent), sent);
+            const std::size_t header = random() % (message.size() + 1);
+            if (pair.to_receiver.send(Series::tag, Bytes(message).first(header),
+                                      Bytes(message).subspan(header)) != FERRY_DONE)
+                break;
+            ++sent;
+        }
+        REQUIRE(pair.job.run_until([&] { return series.received() >= sent; }));
+    }
+    CHECK(series.received() == sent);
+    CHECK(series.wrong() == 0);
+}
+
+TEST_CASE("the eager limit leaves room for a header") {
+    Pair pair(EACH_COMPONENT());
+    CHECK(pair.sender.eager_limit() >= 4096);
+    CHECK(pair.sender.eager_limit() + 1024 <= max_message);
+}
+
 TEST_CASE("order holds when counters wrap") {
     Pair pair(EACH_COMPONENT());
     Series series(pair.receiver, [](std::uint64_t number) { return number % 41; });

@@ -56,6 +56,39 @@ TEST_CASE("a first send connects and arrives though its sender never calls again
     CHECK(request.status() == FERRY_DONE);
 }
 
+TEST_CASE("messages and operations get through after a lull of any length") {
+    Pair pair(EACH_COMPONENT());
+    pair.connect();
+    Series series(pair.receiver);
+    std::vector<std::byte> memory(8);
+    const Region region = pair.receiver.expose(memory);
+    const auto poll = GENERATE(&Context::progress, &Context::poll);
+    const auto poll_both = [&] { (pair.sender.*poll)(), (pair.receiver.*poll)(); };
+    for (std::uint64_t lull = 0; lull < 300; lull += 7) {
+        Request request;
+        std::uint64_t before = 0;
+        for (std::uint64_t i = 0; i < lull; ++i) poll_both();
+        REQUIRE(series.send(pair.to_receiver, series.sent() + 1) == FERRY_DONE);
+        REQUIRE(eventually([&] { return poll_both(), series.received() == series.sent(); }));
+        for (std::uint64_t i = 0; i < lull; ++i) poll_both();
+        pair.to_receiver.atomic({FERRY_ADD, 8, 1, 0}, &before, region.key(), 0, request);
+        REQUIRE(eventually([&] { return poll_both(), request.finished(); }));
+        REQUIRE(before == lull / 7);
+    }
+    CHECK(series.wrong() == 0);
+}
+
+TEST_CASE("a message to oneself is delivered by the next poll however long the lull") {
+    Pair pair("self");
+    Series series(pair.receiver);
+    for (std::uint64_t lull = 0; lull < 300; ++lull) {
+        for (std::uint64_t i = 0; i < lull; ++i) pair.sender.progress();
+        REQUIRE(series.send(pair.to_receiver, lull + 1) == FERRY_DONE);
+        pair.sender.progress();
+        REQUIRE(series.received() == lull + 1);
+    }
+}
+
 TEST_CASE("no wake-up is lost whenever the message comes") {
     Pair pair(EACH_REMOTE_COMPONENT());
     const bool own_loop = GENERATE(false, true);

@@ -4,7 +4,9 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <future>
+#include <iterator>
 
 #include "tests/support/catch.hpp"
 #include "tests/support/job.hpp"
@@ -13,17 +15,20 @@
 namespace {
 
 struct Call {
-    ssize_t make(long number, pid_t pid, const iovec* local, const iovec* remote) {
+    ssize_t make(long number, pid_t pid, const iovec* local, const iovec* remote,
+                 unsigned long count) {
         entered = true;
         while (held) sched_yield();
         if (allowance-- <= 0) return ++refused, errno = EPERM, -1;
-        bytes += local->iov_len;
-        return syscall(number, pid, local, 1, remote, 1, 0);
+        for (const iovec& piece : std::span(local, count)) bytes += piece.iov_len;
+        ++calls;
+        return syscall(number, pid, local, count, remote, count, 0);
     }
     void reset() { allowance = LONG_MAX, refused = 0, bytes = 0, entered = held = false; }
 
     std::atomic<long> allowance = LONG_MAX;
     std::atomic<long> refused = 0;
+    std::atomic<long> calls = 0;
     std::atomic<std::size_t> bytes = 0;
     std::atomic<bool> held = false;
     std::atomic<bool> entered = false;
@@ -34,13 +39,13 @@ Call writes;
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-extern "C" ssize_t process_vm_readv(pid_t pid, const iovec* local, unsigned long,
+extern "C" ssize_t process_vm_readv(pid_t pid, const iovec* local, unsigned long count,
                                     const iovec* remote, unsigned long, unsigned long) noexcept {
-    return reads.make(SYS_process_vm_readv, pid, local, remote);
+    return reads.make(SYS_process_vm_readv, pid, local, remote, count);
 }
-extern "C" ssize_t process_vm_writev(pid_t pid, const iovec* local, unsigned long,
+extern "C" ssize_t process_vm_writev(pid_t pid, const iovec* local, unsigned long count,
                                      const iovec* remote, unsigned long, unsigned long) noexcept {
-    return writes.make(SYS_process_vm_writev, pid, local, remote);
+    return writes.make(SYS_process_vm_writev, pid, local, remote, count);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
@@ -79,6 +84,14 @@ struct Copier {
         REQUIRE(matches(sink, size, number));
     }
 
+    // Runs `meanwhile` in a handler of that rank, which so takes no note until it is over.
+    void hold_up(std::uint32_t rank, const std::function<void()>& meanwhile) {
+        bool has_run = false;
+        job[rank].on_message(1, [&](Endpoint, Bytes) { meanwhile(), has_run = true; });
+        REQUIRE(job[1 - rank].send(job[1 - rank].endpoint(rank), 1, {}) == FERRY_DONE);
+        REQUIRE(job[rank].wait_until([&] { return has_run; }) == FERRY_DONE);
+    }
+
     Job job{2};
 };
 
@@ -104,6 +117,33 @@ TEST_CASE("the receiver copies alone while the sender is away") {
     REQUIRE(copier.job.run_until(1, [&] { return reads.bytes == size; }));
     CHECK(writes.bytes == 0);
     CHECK(copier.job[0].finish(request) == FERRY_DONE);
+}
+
+TEST_CASE("a run of loans shares system calls and each payload goes to its own place") {
+    constexpr std::size_t count = 40;
+    constexpr std::size_t each = 33'001;
+    const bool puts = GENERATE(true, false);
+    Copier copier;
+    auto source = pattern(count * each, 1);
+    std::vector<std::byte> sink(source.size());
+    const Region region = copier.job[1].expose(puts ? sink : source);
+    Endpoint peer = copier.job[0].endpoint(1);
+    std::array<Request, count> requests;
+    reads.bytes = 0;
+    reads.calls = writes.calls = 0;
+    copier.hold_up(puts ? 1 : 0, [&] {
+        for (std::size_t i = 0; i < count; ++i) {
+            const std::size_t at = i * 7 % count * each;
+            puts ? peer.put(Bytes(source).subspan(at, each), region.key(), at, requests[i])
+                 : peer.get(std::span(sink).subspan(at, each), region.key(), at, requests[i]);
+        }
+        for (std::size_t i = 0; !puts && i < count; ++i) copier.job[1].progress();
+    });
+    for (const Request& request : requests) REQUIRE(copier.job[0].finish(request) == FERRY_DONE);
+    copier.job[1].progress();
+    CHECK((sink == source));
+    CHECK(reads.bytes + writes.bytes == source.size());
+    CHECK(reads.calls + writes.calls < long{count});
 }
 
 TEST_CASE("transfers go on quietly when attaching stops working") {
@@ -140,6 +180,41 @@ TEST_CASE("a release leaves alone the transfers of another region over the same 
     brief.release();
     REQUIRE(copier.job[0].finish(second) == FERRY_DONE);
     CHECK(reads.bytes + writes.bytes == 2 * size);
+}
+
+TEST_CASE("loans that already have their places write nothing after a release") {
+    constexpr std::size_t count = 40;
+    constexpr std::size_t each = size / count;
+    Copier copier;
+    const auto source = pattern(size, 1);
+    std::vector<std::byte> sink(size);
+    Region region = copier.job[1].expose(sink);
+    std::array<Request, count> requests;
+    copier.hold_up(1, [&] {
+        for (std::size_t i = 0; i < count; ++i)
+            copier.job[0].endpoint(1).put(Bytes(source).first(each), region.key(), i * each,
+                                          requests[i]);
+    });
+    REQUIRE(copier.job.run_until(1, [&] { return reads.bytes >= each; }));
+    region.release();
+    const std::size_t copied = reads.bytes + writes.bytes;
+    for (const Request& request : requests) copier.job[0].finish(request);
+    CHECK(reads.bytes + writes.bytes == copied);
+    CHECK(requests[0].status() == FERRY_DONE);
+    CHECK((requests.back().status() == FERRY_BAD_KEY || copied >= count * each));
+}
+
+TEST_CASE("only ranks that have talked share memory") {
+    const auto mappings = [] {
+        std::ifstream maps("/proc/self/maps");
+        return std::count(std::istream_iterator<std::string>(maps), {}, "/memfd:ferry");
+    };
+    Job job(6);
+    job.open_all({{"btl", "sm"}});
+    for (std::uint32_t pair = 0; pair < 36; ++pair) job[pair / 6].endpoint(pair % 6);
+    CHECK(mappings() == 0);
+    REQUIRE(deliver(job, 0, 1) == FERRY_DONE);
+    CHECK(eventually([&] { return mappings() == 4; }));  // Each maps its own inbox and the other's.
 }
 
 TEST_CASE("a release waits for a piece that the peer has claimed") {

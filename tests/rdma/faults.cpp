@@ -19,6 +19,7 @@ std::mutex mutex;
 std::set<ibv_qp*> queue_pairs;
 std::atomic<std::size_t> registered_bytes = 0;
 std::atomic<bool> hides_sequence_numbers = false;
+std::atomic<bool> overstates_in_error = false;
 
 template <typename Function>
 Function* real(Function* /*ours*/, const char* name) {
@@ -45,6 +46,7 @@ int ibv_destroy_qp(ibv_qp* qp) {
 int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask, ibv_qp_init_attr* init_attr) {
     const int error = real(ibv_query_qp, __func__)(qp, attr, attr_mask, init_attr);
     if (hides_sequence_numbers) attr->rq_psn = 0;
+    if (overstates_in_error && qp->state != IBV_QPS_RTS) attr->rq_psn += 100'000;
     return error;
 }
 
@@ -220,6 +222,19 @@ TEST_CASE("no byte of a put lands twice when its queue pair fails") {
     CHECK(landed() == size - before_break);
     CHECK(std::size_t(std::ranges::find(memory, std::byte{1}) - memory.begin()) == before_break);
     hides_sequence_numbers = false;
+}
+
+TEST_CASE("a device that claims more packets than were sent loses no byte") {
+    Workload work("openib");
+    work.round();
+    overstates_in_error = true;
+    std::optional<SpoiltWire> wire(std::in_place, "100%");
+    work.round([&] {
+        REQUIRE(work.job.run_until([&] { return work.peer().counters().resumes > 0; }));
+        wire.reset();
+    });
+    overstates_in_error = false;
+    CHECK(work.end().empty());
 }
 
 TEST_CASE("a wire that loses one packet in twenty loses nothing") {

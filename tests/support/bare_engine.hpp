@@ -75,7 +75,7 @@ public:
             [](ferry_request* done, Status status) { *static_cast<Status*>(done->user) = status; },
             &result,
             {}};
-        result = peer().start(order, local, request);
+        result = peer().start(order, local, request, {});
     }
     core::Endpoint& peer() { return *engine_.endpoint(name_); }
     core::Engine& engine() { return engine_; }

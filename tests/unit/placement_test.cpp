@@ -24,8 +24,7 @@ TEST_CASE("rings go to the rank's NUMA nodes and the progress thread to its core
                                                                {"0-15", "0-15", "0-1"}}));
     hwloc_topology* topology = nullptr;
     hwloc_topology_init(&topology);
-    REQUIRE(hwloc_topology_set_synthetic(topology,
-                                         "pack:2 numa:1 l2:2(size=4194304) core:2 pu:2") == 0);
+    REQUIRE(hwloc_topology_set_synthetic(topology, "pack:2 numa:1 core:4 pu:2") == 0);
     REQUIRE(hwloc_topology_load(topology) == 0);
     const core::Placement::Bitmap bound(hwloc_bitmap_alloc(), hwloc_bitmap_free);
     hwloc_bitmap_list_sscanf(bound.get(), binding);
@@ -33,7 +32,6 @@ TEST_CASE("rings go to the rank's NUMA nodes and the progress thread to its core
     const core::Placement placement(topology, bound.get());
     CHECK(listed(placement.thread_processors()) == thread);
     CHECK(listed(placement.nodes()) == nodes);
-    CHECK(placement.core_cache() == 2097152);
     Scratch device;
     device.write("device/local_cpus", "0000ff00\n");  // Beside the second package.
     CHECK(placement.is_near(device.path().c_str()) == (nodes != "0"));

@@ -225,7 +225,7 @@ private:
         const std::uint64_t number = lent_.size();
         auto& payload = lent_.emplace_back(pattern(payload_size(number), number));
         Transfers& lane = *session_.transfers();
-        if (lane.post(pattern(16, number), payload, &payload) == Transfers::Posted::no_room)
+        if (lane.post(pattern(16, number), payload, &payload) == Sent::no_room)
             return lent_.pop_back();
         ++network_.activity;
         if (network_.random() % 2 == 0 && lane.recall(&payload, payload))
@@ -239,7 +239,7 @@ private:
                            matches(message, mixed_size(number, network_.scenario.largest), number);
         if (!right) ++network_.outcome.wrong;
     }
-    std::byte* place(Bytes /*note*/, std::size_t size) noexcept override {
+    std::byte* place(Bytes /*note*/, std::size_t size, std::size_t /*ahead*/) noexcept override {
         payload_.resize(size);
         return payload_.data();
     }

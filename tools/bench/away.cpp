@@ -4,11 +4,10 @@
 #include <thread>
 
 #include "pair.hpp"
+#include "patterns.hpp"
 
 namespace ferry::bench {
 namespace {
-
-using namespace std::chrono_literals;
 
 struct Usage {
     static Usage so_far() {
@@ -24,26 +23,13 @@ struct Usage {
     double sleeps;
 };
 
-// The time left in the wait for a put, after both ranks have stayed out of ferry.
-double wait_after_overlap(Pair& pair) {
-    Request request;
-    pair.barrier();
-    if (pair.is_first()) pair.peer.put(pair.out, pair.peer_in, 0, request);
-    std::this_thread::sleep_for(50ms);
-    const double start = now();
-    pair.finish(request);
-    const double waited = now() - start;
-    const double slower = std::max(waited, pair.exchange(waited));
-    pair.check_received(Pair::largest);
-    return slower;
-}
-
 // From the last send of a burst until it arrives, while the sender computes on its core. The ranks
 // must share a clock, and so a host.
 class Burst {
 public:
     explicit Burst(Pair& pair) : pair_(pair) {
-        pair.context.on_message(tag, [this](Endpoint /*source*/, Bytes /*bytes*/) { ++arrived_; });
+        pair.context.on_message(burst_tag,
+                                [this](Endpoint /*source*/, Bytes /*bytes*/) { ++arrived_; });
     }
 
     double delay_of_last() {
@@ -60,12 +46,11 @@ public:
     }
 
 private:
-    static constexpr Tag tag = Pair::first_free_tag + 1;
     static constexpr int length = 10;
 
     void burst() {
         for (int i = 0; pair_.is_first() && i < length; ++i)
-            pair_.send(tag, Bytes(pair_.out).first(8));
+            pair_.send(pair_.peer, burst_tag, Bytes(pair_.out).first(8));
         if (!pair_.is_first()) pair_.spin_until([&] { return arrived_ == length; });
         arrived_ = 0;
     }
@@ -77,8 +62,11 @@ private:
 }  // namespace
 
 void overlap(Pair& pair) {
-    pair.report("wait_after_overlap", Pair::largest,
-                Pair::median([&] { return wait_after_overlap(pair); }) * 1e6, "us");
+    Request request;
+    const auto start = [&] {
+        if (pair.is_first()) pair.peer.put(pair.out, pair.peer_in, 0, request);
+    };
+    report_overlap(pair, start, [&] { pair.finish(request); });
     Burst burst(pair);
     double worst = 0;
     const double usual = Pair::median([&] {

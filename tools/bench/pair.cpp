@@ -1,33 +1,24 @@
 #include "pair.hpp"
 
-#include <fmt/format.h>
-
-#include <cstring>
-
 namespace ferry::bench {
-namespace {
 
-Endpoint other_rank(Context& context) {
-    if (context.size() != 2) throw std::runtime_error("needs exactly 2 ranks: use mpirun -np 2");
-    return context.endpoint(1 - context.rank());
-}
-
-}  // namespace
-
-Pair::Pair(const Options& options)
-    : out(largest),
-      in(largest),
-      context(options),
-      peer(other_rank(context)),
+Pair::Pair(Context opened)
+    : context(std::move(opened)),
+      peer(context.endpoint(1 - context.rank())),
       first_(context.rank() == 0),
       in_region_(context.expose(in)) {
-    for (std::size_t i = 0; i < largest; ++i) out[i] = std::byte(i * 31 + (i >> 12) + 1);
     context.on_message(exchange_tag, [this](Endpoint /*source*/, Bytes bytes) {
         exchanged_.emplace_back(bytes.begin(), bytes.end());
     });
-    context.on_end(
-        [this](Endpoint /*peer*/, Status status, std::string_view /*why*/) { ended_ = status; });
+    context.on_message(payload_tag, [this](Endpoint /*source*/, Bytes bytes) {
+        std::memcpy(in.data(), bytes.data(), bytes.size());
+        ++arrived_;
+    });
+    context.on_end([this](Endpoint gone, Status status, std::string_view /*why*/) {
+        if (gone == peer || status != FERRY_CLOSED) ended_ = status;
+    });
     peer_in = exchange(in_region_.key());
+    eager_limit_ = std::min(context.eager_limit(), exchange(context.eager_limit()));
 }
 
 Status Pair::close() {
@@ -36,19 +27,10 @@ Status Pair::close() {
     return context.close();
 }
 
-void Pair::report(std::string_view name, std::size_t bytes, double value,
-                  std::string_view unit) const {
-    if (!first_) return;
-    fmt::print("{}_{} {:.4g} {}\n", name, bytes, value, unit);
-    std::fflush(stdout);
-}
-
-void Pair::check_received(std::size_t bytes) {
-    if (!first_ && std::memcmp(in.data(), out.data(), bytes) != 0) {
-        throw std::runtime_error(fmt::format("wrong payload of {} bytes", bytes));
-    }
-    std::fill(in.begin(), in.end(), std::byte{});
-    barrier();  // Nothing of the next row may land before the buffer is clear.
+void Pair::put(Bytes bytes, std::size_t count) {
+    for (std::size_t i = 0; i < count; ++i) check(peer.put(bytes, peer_in, 0, puts_[i]));
+    for (std::size_t i = 0; i < count; ++i) finish(puts_[i]);
+    send(peer, payload_tag, {});
 }
 
 }  // namespace ferry::bench

@@ -87,7 +87,8 @@ mca_btl_base_module_t** initialize(int* count, bool /*progress_threads*/, bool m
 }
 
 int progress() noexcept {
-    return module == nullptr ? 0 : static_cast<int>(module->context.progress());
+    if (module == nullptr) return 0;
+    return int(opal_progress_yield_when_idle ? module->context.poll() : module->context.progress());
 }
 
 }  // namespace

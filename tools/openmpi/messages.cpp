@@ -6,8 +6,8 @@
 namespace ferry::openmpi {
 namespace {
 
-// 64 KiB and ob1's largest header. Up to there, a second copy costs less than a rendezvous.
-constexpr std::size_t eager_limit = std::size_t{64} * 1024 + 128;
+// ob1 takes the size of its largest header off the eager limit.
+constexpr std::size_t header_room = 128;
 
 template <typename Sized>
 Fragment* take(Pool<Sized>& pool) noexcept {
@@ -149,8 +149,10 @@ void receive(void* module, const ferry_message* message) noexcept {
 }  // namespace
 
 void offer_messages(Module& module) {
-    module.btl_flags |= MCA_BTL_FLAGS_SEND;
-    module.btl_eager_limit = module.btl_rndv_eager_limit = module.btl_max_send_size = eager_limit;
+    // In place, so that a send that has to queue is not copied twice.
+    module.btl_flags |= MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_SEND_INPLACE;
+    module.btl_eager_limit = module.btl_rndv_eager_limit = module.btl_max_send_size =
+        module.context.eager_limit() + header_room;
     module.btl_alloc = allocate;
     module.btl_free = release;
     module.btl_prepare_src = prepare;

@@ -14,6 +14,7 @@ extern "C" {
 #include <opal/mca/base/mca_base_var.h>
 #include <opal/mca/btl/btl.h>
 #include <opal/runtime/opal.h>
+#include <opal/runtime/opal_progress.h>
 #include <opal/util/proc.h>
 
 #if OPAL_MAJOR_VERSION >= 5

@@ -10,6 +10,7 @@
 #include <sys/uio.h>
 
 #include <array>
+#include <cstring>
 #include <functional>
 #include <new>
 #include <optional>
@@ -51,6 +52,26 @@ inline std::error_code last_error() noexcept {
 
 inline bool overlap(Bytes a, Bytes b) noexcept {
     return std::less()(a.data(), b.data() + b.size()) && std::less()(b.data(), a.data() + a.size());
+}
+
+inline constexpr std::size_t few_bytes = 32;
+
+/// Up to `few_bytes`, with no call: two moves overlap as much as they need to.
+[[gnu::always_inline]] inline void copy_few_bytes(Bytes from, std::byte* to) noexcept {
+    const std::size_t size = from.size();
+    const auto copy_ends = [&](std::size_t width) {
+        std::memcpy(to, from.data(), width);
+        std::memcpy(to + size - width, from.data() + size - width, width);
+    };
+    if (size == 0) return;
+    if (size >= 8) [[likely]]
+        return size <= 16 ? copy_ends(8) : copy_ends(16);
+    size >= 4 ? copy_ends(4) : size >= 2 ? copy_ends(2) : copy_ends(1);
+}
+
+inline void copy_bytes(Bytes from, std::byte* to) noexcept {
+    from.size() <= few_bytes ? copy_few_bytes(from, to)
+                             : void(std::memcpy(to, from.data(), from.size()));
 }
 
 /// Sends a few bytes, and with them a descriptor unless `passed` is empty. All or an error.
@@ -102,6 +123,9 @@ public:
 
 // ---- Links --------------------------------------------------------------------------------------
 
+/// What is `batched` is held back until the next flush.
+enum class Sent { no_room, yes, batched };
+
 /// Where a channel hands what has arrived.
 class Receiver : public Interface {
 public:
@@ -112,8 +136,9 @@ public:
     /// `message` is 8-byte aligned. The receiver may reserve and commit before it returns.
     virtual void deliver(Tag tag, Bytes message) noexcept = 0;
     /// Where the payload of a note goes, or null to drop it. The answer holds only for this poll,
-    /// unless the channel honours Transfers::recall for it.
-    virtual std::byte* place(Bytes note, std::size_t size) noexcept = 0;
+    /// unless the channel honours Transfers::recall for it. The note may be `ahead` of so many that
+    /// have not been placed(), if they are all of its length.
+    virtual std::byte* place(Bytes note, std::size_t size, std::size_t ahead) noexcept = 0;
     /// A note has come, and its payload is in place. If that is not `intact`, it will be asked for
     /// again. The receiver may post before it returns.
     virtual void placed(Bytes note, bool intact) noexcept = 0;
@@ -134,13 +159,14 @@ public:
     using Lender = const void*;
 
     enum class Direction { out, in };
-    enum class Posted { no_room, sent, batched };
 
     /// How much of `remaining` one note should carry.
     [[nodiscard]] virtual std::size_t chunk(Direction direction,
                                             std::size_t remaining) const noexcept = 0;
+    /// A hint that a note is about to be posted.
+    virtual void expect() noexcept {}
     /// The note's size is a multiple of 8. The payload may be borrowed until the peer has it.
-    virtual Posted post(Bytes note, Bytes payload, Lender lender) noexcept = 0;
+    virtual Sent post(Bytes note, Bytes payload, Lender lender) noexcept = 0;
     /// Stops using the lender's payloads, and its memory as a place. False until a copy that is
     /// under way has ended.
     virtual bool recall(Lender lender, Bytes memory) noexcept = 0;
@@ -161,6 +187,10 @@ public:
     /// Sends the first `size` reserved bytes. True if they are held back until the next flush.
     virtual bool commit(Tag tag, std::size_t size) noexcept = 0;
     virtual void flush() noexcept {}
+    /// An override only saves calls.
+    [[gnu::noinline]] virtual Sent send(Tag tag, Bytes header, Bytes payload) noexcept {
+        return send_by(*this, tag, header, payload);
+    }
 
     /// Null for Reach::process, where operations are done on the spot.
     virtual Transfers* transfers() noexcept { return nullptr; }
@@ -168,6 +198,11 @@ public:
     /// Delivers a bounded batch. True if anything arrived, or room appeared after a refusal.
     virtual bool poll(Receiver& receiver) noexcept = 0;
     [[nodiscard]] virtual bool has_messages() const noexcept = 0;
+
+    /// After a poll that found nothing. Until this process acts or the descriptor is ready, no poll
+    /// will find more while these words are zero. Either may be null.
+    using Lookout = std::array<std::uint64_t*, 2>;
+    [[nodiscard]] virtual std::optional<Lookout> lookout() const noexcept { return std::nullopt; }
 
     /// Polling is about to stop until the descriptor is ready: see to it that it will be.
     virtual Awaits arm(const Receiver& receiver) noexcept = 0;
@@ -178,6 +213,16 @@ public:
 
     /// No more sends will come. A later poll reports the end, once the peer cannot miss anything.
     virtual void close() noexcept = 0;
+
+protected:
+    template <typename Self>
+    static Sent send_by(Self& self, Tag tag, Bytes header, Bytes payload) noexcept {
+        std::byte* room = self.reserve(header.size() + payload.size());
+        if (room == nullptr) return Sent::no_room;
+        copy_bytes(header, room);
+        copy_bytes(payload, room + header.size());
+        return self.commit(tag, header.size() + payload.size()) ? Sent::batched : Sent::yes;
+    }
 };
 
 /// A stream's way of moving bytes to and from the peer's regions without the peer's help.
@@ -292,8 +337,6 @@ class Machine : public Interface {
 public:
     /// Has untouched pages come from this rank's NUMA nodes, whoever touches them first.
     virtual void keep_near(std::span<std::byte> memory) const noexcept = 0;
-    /// The largest cache that this rank's core has to itself, in bytes.
-    [[nodiscard]] virtual std::size_t core_cache() const noexcept = 0;
     /// Whether the device with this folder in /sys is attached beside this rank's cores.
     [[nodiscard]] virtual bool is_near(const char* device) const noexcept = 0;
 };
@@ -349,6 +392,8 @@ struct Plugin {
     std::unique_ptr<Component> (*make)() noexcept;
     /// A stream's bytes go through its socket, so a socket on another rail gives another way.
     bool uses_socket = true;
+    /// As ferry_eager_limit() gives it.
+    std::size_t eager_limit = std::size_t{64} * 1024;
 };
 
 template <typename T>

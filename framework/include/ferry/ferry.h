@@ -175,6 +175,10 @@ typedef void ferry_handler(void* user, const ferry_message* message);
 FERRY_API void ferry_set_handler(ferry_context* context, uint8_t tag, ferry_handler* handler,
                                  void* user);
 
+/* The largest payload that is quicker in a message than by put or get, over the component that
+ * reaches the job's farthest ranks. It leaves 1 KiB of FERRY_MAX_MESSAGE for a header. */
+FERRY_API size_t ferry_eager_limit(const ferry_context* context);
+
 /* The caller's descriptor for one operation. After FERRY_POSTED, it and the operation's buffers
  * belong to ferry until `completion` runs. */
 typedef struct ferry_request {
@@ -267,6 +271,10 @@ FERRY_API ferry_status ferry_flush(ferry_endpoint* endpoint, ferry_request* requ
 /* Sends waiting batches and runs handlers and completions. Returns the number of events: those
  * callbacks, and endpoints that have connected, ended or gained room. */
 FERRY_API unsigned ferry_progress(ferry_context* context);
+
+/* The same, for a host that yields the core itself. ferry_progress does so when there is nothing
+ * to do and others are waiting for it, and this never does. */
+FERRY_API unsigned ferry_poll(ferry_context* context);
 
 /* Makes progress until `ready` returns non-zero or, if it is null, until there has been an event.
  * Spins briefly, then sleeps. `ready` is asked again after every event, on whichever thread that

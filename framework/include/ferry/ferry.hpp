@@ -218,6 +218,8 @@ public:
         return value == nullptr ? "" : value;
     }
 
+    [[nodiscard]] std::size_t eager_limit() const noexcept { return ferry_eager_limit(handle()); }
+
     void add_job(const std::string& job, std::uint32_t size) {
         check(ferry_add_job(handle(), job.c_str(), size));
     }
@@ -258,6 +260,7 @@ public:
     }
 
     unsigned progress() noexcept { return ferry_progress(handle()); }
+    unsigned poll() noexcept { return ferry_poll(handle()); }
     Status wait(std::chrono::milliseconds timeout = forever) noexcept {
         return ferry_wait(handle(), nullptr, nullptr, static_cast<int>(timeout.count()));
     }
