@@ -12,6 +12,12 @@ if has_open_mpi
     cpp_args: ['-DOMPI_SKIP_MPICXX', '-fno-lto'],
     dependencies: open_mpi.as_system(),
   )
+  executable(
+    'mpi_bench',
+    '../tools/compare/mpi_bench.cpp',
+    cpp_args: ['-DOMPI_SKIP_MPICXX', '-O1', '-fno-lto'],
+    dependencies: open_mpi.as_system(),
+  )
   shared_module('other_version', 'launcher/other_version.cpp', name_prefix: '')
 endif
 
@@ -122,5 +128,6 @@ shared_module(
   name_prefix: '',
   dependencies: [pmix_dep, threads_dep],
 )
+executable('costs', 'launcher/costs.cpp', link_with: [support, libferry], dependencies: threads_dep, kwargs: quick)
 executable('without_attach', 'launcher/without_attach.cpp')
 executable('spoiler', 'launcher/spoiler.cpp', dependencies: ferry_dep, kwargs: quick)

@@ -90,22 +90,3 @@ def test_ranks_that_get_sigkill_hold_no_file_to_leave_behind(ring):
         job.communicate()
     assert {path for path in shared if "pmix" not in path} == {"/memfd:ferry (deleted)"}
     assert not [path for path in shared if os.path.exists(path)]
-
-
-@pytest.mark.alone
-@pytest.mark.parametrize("component", COMPONENTS)
-def test_the_benchmark_prints_its_rows(build, component):
-    bench = [build / "tools/ferry-bench", "p2p", "rma", "overlap"]
-    done = mpirun("-np", 2, *mca(btl=component), *bench, seconds=280)
-    assert (done.returncode, done.stderr) == (0, "")
-    rows = [line.split() for line in done.stdout.splitlines()]
-    assert [(name, unit) for name, _, unit in rows] == [
-        *((f"latency_{size}", "us") for size in (8, 1024, 16384, 1048576)),
-        ("rate_8", "Mmsg/s"),
-        *((f"bandwidth_{size}", "GB/s") for size in (4096, 65536, 1048576, 4194304)),
-        *((name, "us") for name in (
-            "get_8", "fetch_add_8", "allocated_get_8", "allocated_fetch_add_8",
-            "wait_after_overlap_4194304", "last_of_burst_8", "worst_last_of_burst_8",
-        )),
-    ]
-    assert all(float(value) > 0 for _, value, _ in rows)

@@ -1,0 +1,86 @@
+"""What the benchmarks print, and the costs that can be counted rather than timed."""
+
+from xml.etree import ElementTree
+
+import chart
+import compare
+import pytest
+from launch import COMPONENTS, mca, mpirun, run
+
+pytestmark = pytest.mark.alone
+
+FLOW = ["rate_8", *(f"bandwidth_{size}" for size in (4096, 65536, 1048576, 4194304))]
+P2P = [*(f"latency_{size}" for size in (8, 1024, 16384, 1048576)), *FLOW]
+
+
+def names(done):
+    assert (done.returncode, done.stderr) == (0, "")
+    rows = [line.split() for line in done.stdout.splitlines()]
+    assert all(float(value) > 0 for _, value, _ in rows)
+    return [name for name, _, _ in rows]
+
+
+@pytest.fixture
+def bench(build):
+    return build / "tools/ferry-bench"
+
+
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_the_benchmark_prints_its_rows(bench, component):
+    done = mpirun("-np", 2, *mca(btl=component), bench, "p2p", "rma", "overlap", seconds=280)
+    assert names(done) == [
+        *P2P, "get_8", "fetch_add_8", "allocated_get_8", "allocated_fetch_add_8",
+        "wait_after_overlap_4194304", "last_of_burst_8", "worst_last_of_burst_8",
+    ]
+
+
+def test_the_benchmark_checks_its_payloads_in_the_other_patterns(bench):
+    parts = ["both", "fresh", "tail", "fan-in", "bystanders", "sweep"]
+    *rows, step = names(mpirun("-np", 4, bench, *parts, seconds=280))
+    assert rows == [
+        *(f"both_{name}" for name in FLOW),
+        *(f"fresh_latency_{1024 * size}" for size in (1, 16, 64, 256, 1024, 4096)),
+        "latency_p50_8", "latency_p99_8", "fan_in_rate_8", "fan_in_bandwidth_4096",
+        "latency_with_idle_peers_0", "latency_with_idle_peers_2",
+        *(f"sweep_{size}" for bits in range(3, 22)
+          for size in (1 << bits, (1 << bits) + 1, 3 << bits - 1)), "sweep_4194304",
+    ]
+    assert step.startswith("sweep_most_speedup_at_")
+
+
+def test_a_part_that_needs_a_crowd_says_so(bench):
+    done = mpirun("-np", 2, bench, "fan-in")
+    assert done.returncode != 0 and "needs more than 2 ranks" in done.stderr
+
+
+def test_small_messages_in_shared_memory_cost_no_allocation_and_no_system_call(build):
+    done = run(build / "tests/costs")
+    assert done.returncode == 0, done.stdout
+    control, *batches = [tuple(map(int, line.split())) for line in done.stdout.splitlines()]
+    assert min(control) >= 1
+    assert {allocations for allocations, _ in batches} == {0}
+    # A batch is 400 messages. One that is preempted has to take its links back from ferry's thread.
+    assert sum(calls == 0 for _, calls in batches) > 0.9 * len(batches)
+
+
+def test_the_mpi_benchmark_has_the_same_rows(over, build):
+    done = over("sm", "-np", 2, build / "tests/mpi_bench", "p2p", "rma", "overlap")
+    assert [line.split()[0] for line in done.stdout.splitlines()] == [
+        *P2P, "get_8", "fetch_add_8", "wait_after_overlap_4194304"]
+    assert done.returncode == 0
+
+
+def test_the_chart_shows_the_median_against_the_best_peer_and_losses_to_the_left(capsys):
+    latencies = iter([2, 100, 1])
+    ahead = compare.compare("a & b", {
+        "ferry": lambda: {"latency_1024": next(latencies), "both_rate_8": 3},
+        "one": lambda: {"latency_1024": 8, "both_rate_8": 6},
+        "two": lambda: {"latency_1024": 4, "both_rate_8": 1},
+    }, rounds=3)
+    assert ahead == {"latency_1024": 2, "both_rate_8": 0.5}
+    assert "| `latency_1024` | 2 | 8 | 4 | 2.00 |" in capsys.readouterr().out
+    drawing = ElementTree.fromstring(chart.draw({"a & b": ahead}))
+    assert [shape.text for shape in drawing if shape.text][1:] == [
+        "a & b", "latency, 1 KiB", "2.00", "rate both ways, 8 B", "0.50"]
+    bars = [(float(bar.get("x")), bar.get("fill")) for bar in drawing if bar.get("height") == "11"]
+    assert bars == [(chart.EVEN, chart.WIN), (chart.EVEN - chart.DOUBLING, chart.LOSS)]

@@ -1,0 +1,123 @@
+"""Measures ferry beside its peers, prints a table for each suite, and draws the ratios.
+
+The stacks take turns, round after round, and a figure is the median over the rounds.
+"""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import chart
+from stacks import MPIRUN, PAIR, Rows, Stacks, quoted, rows, seconds
+
+Runs = dict[str, Callable[[], Rows]]
+
+HPCC_INPUT = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
+
+
+def each(commands: dict[str, str], parts: str) -> Runs:
+    return {name: partial(rows, f"{command} {parts}") for name, command in commands.items()}
+
+
+def through_mpi(transport: str, parts: str, stacks: Stacks) -> Runs:
+    return each(stacks.mpi(transport), parts)
+
+
+def raw(transport: str, stacks: Stacks) -> Runs:
+    return {**each({"ferry": stacks.bench(transport)}, "p2p"),
+            "UCX": partial(stacks.uct, transport)}
+
+
+def overlap(stacks: Stacks) -> Runs:
+    threads = {"ferry": "FERRY_MCA_btl_base_background_handlers",
+               "Open MPI 4": "OMPI_MCA_btl_tcp_progress_thread"}
+    commands = stacks.mpi("tcp")
+    return each({name: f"{threads[name]}=1 {commands[name]}" for name in threads}, "p2p overlap")
+
+
+def crowded(stacks: Stacks) -> Runs:
+    unaware = "-np 8 --host localhost:8 --bind-to none --mca mpi_yield_when_idle 0"
+    commands = stacks.mpi("sm", unaware)
+    return each({name: f"taskset -c 0,1 env {commands[name]}" for name in commands}, "allreduce")
+
+
+def jobs(stacks: Stacks) -> Runs:
+    """Whole jobs, by the clock on the wall."""
+    lines = HPCC_INPUT.read_text().splitlines(keepends=True)
+    for ranks in (2, 4):
+        folder = stacks.scratch / f"hpcc{ranks}"
+        folder.mkdir(exist_ok=True)
+        grid = [f"{ranks // 2} Ps\n" if line.split()[1:] == ["Ps"] else line for line in lines]
+        (folder / "hpccinf.txt").write_text("".join(grid))
+
+    def measure(name: str) -> Rows:
+        def start(placement: str) -> str:
+            return stacks.open_mpi_4("sm", placement)[name]
+
+        crowd = "-np 64 --oversubscribe"
+        found = seconds("mpi_init_64", f"{start(crowd)} {stacks.program('ompi4')}")
+        found["own_start_64"] = found["mpi_init_64"]
+        if name == "ferry":
+            found |= seconds("own_start_64", f"{MPIRUN} {crowd} {stacks.tool('ferry-ring')} --laps 1")
+        for ranks, placement in {2: PAIR, 4: "-np 4 --oversubscribe"}.items():
+            folder = quoted(stacks.scratch / f"hpcc{ranks}")
+            found |= seconds(f"hpcc_{ranks}",
+                             f"OPENBLAS_NUM_THREADS=1 {start(placement)} --wdir {folder} hpcc")
+        return found
+
+    return {name: partial(measure, name) for name in ("ferry", "Open MPI 4")}
+
+
+SUITES: dict[str, tuple[str, Callable[[Stacks], Runs]]] = {
+    "sm": ("Shared memory, through MPI", partial(through_mpi, "sm", "p2p rma")),
+    "tcp": ("TCP, through MPI", partial(through_mpi, "tcp", "p2p rma")),
+    "sm-more": ("Shared memory, other patterns", partial(through_mpi, "sm", "both fresh tail")),
+    "tcp-more": ("TCP, other patterns", partial(through_mpi, "tcp", "both fresh tail")),
+    "raw-sm": ("Shared memory, without MPI", partial(raw, "sm")),
+    "raw-tcp": ("TCP, without MPI", partial(raw, "tcp")),
+    "overlap": ("TCP, with a progress thread", overlap),
+    "crowded": ("Eight ranks on two cores", crowded),
+    "jobs": ("Whole jobs", jobs),
+}
+
+
+def compare(title: str, runs: Runs, rounds: int) -> Rows:
+    """Prints the table. Returns how far ferry is ahead of the best of the others in each row."""
+    results = [{name: run() for name, run in runs.items()} for _ in range(rounds)]
+    print(f"\n### {title}\n\n| Row | {' | '.join(runs)} | Ahead |\n{'|---' * (len(runs) + 2)}|")
+    ahead = {}
+    for row in results[0][list(runs)[-1]]:
+        ferry, *others = (median(result[name][row] for result in results) for name in runs)
+        more_is_better = "rate" in row or "bandwidth" in row
+        ahead[row] = ferry / max(others) if more_is_better else min(others) / ferry
+        figures = " | ".join(f"{float(f'{figure:.3g}'):g}" for figure in (ferry, *others))
+        print(f"| `{row}` | {figures} | {ahead[row]:.2f} |", flush=True)
+    return ahead
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="tools/dev compare", description=__doc__)
+    parser.add_argument("--ferry", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--peers", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--rounds", type=int, choices=range(1, 100), default=3, metavar="N")
+    parser.add_argument("--chart", type=Path, default=Path("build/comparison.svg"))
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(SUITES):
+        parser.error(f"no such suite: {', '.join(sorted(unknown))}")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        stacks = Stacks(arguments.ferry.resolve(), arguments.peers.resolve(), Path(scratch))
+        stacks.build()
+        chosen = (SUITES[name] for name in arguments.suites or SUITES)
+        ahead = {title: compare(title, plan(stacks), arguments.rounds) for title, plan in chosen}
+    arguments.chart.write_text(chart.draw(ahead))
+    print(f"\nThe chart is {arguments.chart}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()
