@@ -34,6 +34,7 @@ bool SmChannel::commit(Tag tag, std::size_t size) noexcept {
     writer_.commit(tag, size, has_sent_ ? Mark::in_burst : 0);
     has_sent_ = true;
     doorbell_.ring_if_asleep(Inbox::for_message);
+    if (std::exchange(took_lone_message_, false)) look_away_until_ = Clock::now() + turnaround;
     return false;
 }
 
@@ -59,8 +60,6 @@ bool SmChannel::poll(Receiver& receiver) noexcept {
     if (has_sent_) {
         has_sent_ = false;
         idle_polls_ = 0;
-        look_away_until_ = std::exchange(took_lone_message_, false) ? Clock::now() + turnaround
-                                                                    : Clock::time_point();
     }
     bool moved = !is_looking_away() && has_messages() && receiver.takes_messages();
     moved ? deliver_batch(receiver) : writer_.claim_annex();

@@ -218,6 +218,7 @@ unsigned ferry_progress(ferry_context* context) {
 }
 
 unsigned ferry_poll(ferry_context* context) {
+    if (inner(context).waiter().must_nap()) return ferry_progress(context);
     core::Engine& engine = inner(context).engine();
     return engine.glance() ? 0 : take_turn(engine);
 }

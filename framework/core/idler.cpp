@@ -15,9 +15,9 @@ using namespace std::chrono_literals;
 constexpr auto relaxed = std::memory_order_relaxed;
 
 // A probe costs three system calls, so an uncrowded rank makes one only after this long a wait.
-// It doubles, so many times, while probes go untaken.
+// It doubles, so many times, while probes go untaken, and stays below the spin before a sleep.
 constexpr wireup::Duration idle_before_probe = 20us;
-constexpr int most_doublings = 4;
+constexpr int most_doublings = 3;
 constexpr unsigned yields_per_probe = 16;
 // So many probes in a row must go untaken before a crowded rank spins again.
 constexpr int highest_score = 8;
@@ -52,9 +52,8 @@ void Idler::give_way(unsigned polls) noexcept {
     const wireup::Time now = wireup::Clock::now();
     if (polls > polls_per_look) {
         const wireup::Duration waited = now - last_look_.load(relaxed);
-        if (waited <
-            idle_before_probe * (over_quota_ ? 1 : 1 << std::max(-score_.load(relaxed), 0)))
-            return;
+        const int doublings = over_quota_ ? 0 : std::max(-score_.load(relaxed), 0);
+        if (waited < idle_before_probe * (1 << doublings)) return;
         over_quota_&& waited < longest_spin ? std::this_thread::sleep_for(nap) : probe();
     }
     last_look_.store(wireup::Clock::now(), relaxed);

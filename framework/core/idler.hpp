@@ -17,6 +17,7 @@ class Idler {
 public:
     Idler(std::uint32_t local_ranks, Log& log);
 
+    [[nodiscard]] bool is_over_quota() const noexcept { return over_quota_; }
     void after_poll(bool found_work) noexcept {
         const unsigned polls = found_work ? 0 : idle_polls_.load(std::memory_order_relaxed) + 1;
         idle_polls_.store(polls, std::memory_order_relaxed);

@@ -61,8 +61,8 @@ public:
     void make_room();
     /// One that is hot already has roused the progress thread.
     void heat(Polled& polled) noexcept {
-        if (polled.seat.state != Polled::Seat::State::hot || polled.seat.idle_ticks != 0)
-            [[unlikely]]
+        const Polled::Seat& seat = polled.seat;
+        if (seat.state != Polled::Seat::State::hot || seat.idle_ticks != 0) [[unlikely]]
             reheat(polled);
     }
     /// Before its descriptor closes.

@@ -23,6 +23,8 @@ public:
         if (is_quiet) idler_.after_poll(false);
         return is_quiet;
     }
+    /// Then a host's own yields would save nothing.
+    [[nodiscard]] bool must_nap() const noexcept { return idler_.is_over_quota(); }
     Status wait(ferry_condition* ready, void* user, std::chrono::milliseconds timeout);
 
 private:

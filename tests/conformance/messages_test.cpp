@@ -80,6 +80,26 @@ TEST_CASE("bursts of small messages of every split arrive whole and nothing else
     CHECK(series.wrong() == 0);
 }
 
+TEST_CASE("a backlog is cleared in few polls by a receiver that answers and works in between") {
+    Pair pair(EACH_REMOTE_COMPONENT());
+    pair.connect();
+    int handled = 0;
+    pair.sender.on_message(1, [](Endpoint /*source*/, Bytes /*bytes*/) {});
+    pair.receiver.on_message(
+        1, [&](Endpoint source, Bytes /*bytes*/) { source.send(1, {}), ++handled; });
+    for (int i = 0; i < 3; ++i) pair.receiver.progress();
+    for (int i = 0; i < 100; ++i) {
+        REQUIRE(pair.to_receiver.send(1, {}) == FERRY_DONE);
+        pair.sender.progress();
+    }
+    int fruitful_polls = 0;
+    REQUIRE(eventually([&] {
+        fruitful_polls += pair.receiver.progress() > 0 ? 1 : 0;
+        return handled == 100;
+    }));
+    if (pair.component == "sm") CHECK(fruitful_polls <= 4);
+}
+
 TEST_CASE("the eager limit leaves room for a header") {
     Pair pair(EACH_COMPONENT());
     CHECK(pair.sender.eager_limit() >= 4096);

@@ -31,7 +31,7 @@ public:
         spin_until([&] { return arrived_ >= messages; });
         arrived_ -= messages;
     }
-    void swap(std::size_t size, std::size_t count) {
+    void send_and_receive(std::size_t size, std::size_t count) {
         send(size, count);
         receive(size, count);
     }

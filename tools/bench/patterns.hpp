@@ -1,8 +1,9 @@
 // The traffic that is timed over ferry and over MPI alike. Every byte goes from the sender's `out`
 // into the receiver's `in`.
 //
-// A `Ranks` is a Bench with send(size, count), receive(size, count), and swap(size, count), which
-// does both at once. They are not virtual, so that the benchmark adds nothing to a message's cost.
+// A `Ranks` is a Bench with send(size, count), receive(size, count), and send_and_receive(size,
+// count), which does both at once. They are not virtual, so that the benchmark adds nothing to a
+// message's cost.
 #pragma once
 
 #include <cstring>
@@ -55,7 +56,7 @@ void point_to_point(Ranks& ranks) {
 template <typename Ranks>
 void both_ways(Ranks& ranks) {
     report_flow(ranks, "both_", 2 * Bench::window,
-                [&](std::size_t size) { ranks.swap(size, Bench::window); });
+                [&](std::size_t size) { ranks.send_and_receive(size, Bench::window); });
 }
 
 /// As in an application, each payload has just been written and is then read. That is timed too.

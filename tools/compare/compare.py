@@ -62,7 +62,8 @@ def jobs(stacks: Stacks) -> Runs:
         found = seconds("mpi_init_64", f"{start(crowd)} {stacks.program('ompi4')}")
         found["own_start_64"] = found["mpi_init_64"]
         if name == "ferry":
-            found |= seconds("own_start_64", f"{MPIRUN} {crowd} {stacks.tool('ferry-ring')} --laps 1")
+            ring = f"{stacks.tool('ferry-ring')} --laps 1"
+            found |= seconds("own_start_64", f"{MPIRUN} {crowd} {ring}")
         for ranks, placement in {2: PAIR, 4: "-np 4 --oversubscribe"}.items():
             folder = quoted(stacks.scratch / f"hpcc{ranks}")
             found |= seconds(f"hpcc_{ranks}",

@@ -34,7 +34,7 @@ public:
         if (count > 1) return start_receives(size, count), wait();
         MPI_Recv(in.data(), int(size), MPI_BYTE, 1 - rank_, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
-    void swap(std::size_t size, std::size_t count) {
+    void send_and_receive(std::size_t size, std::size_t count) {
         start_receives(size, count);
         start_sends(size, count);
         wait();

@@ -1,9 +1,12 @@
 """How each MPI library, ferry's own API and UCX's lowest layer are made to do the same work."""
 
+import os
 import re
 import shlex
+import signal
 import subprocess
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,11 +17,18 @@ PAIR = "-np 2 --bind-to core"
 
 
 def run(command: str) -> str:
-    done = subprocess.run(["timeout", "--kill-after=5", "300", "sh", "-c", command],
-                          stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        raise SystemExit(f"{done.stdout}{done.stderr}Status {done.returncode} from: {command}")
-    return done.stdout
+    """However it ends, nothing that it started is left to disturb the next measurement."""
+    with subprocess.Popen(command, shell=True, start_new_session=True, text=True,
+                          stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                          stderr=subprocess.STDOUT) as job:
+        try:
+            printed = job.communicate(timeout=300)[0]
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(job.pid, signal.SIGTERM)
+    if job.returncode != 0:
+        raise SystemExit(f"{printed}Status {job.returncode} from: {command}")
+    return printed
 
 
 def rows(command: str) -> Rows:
@@ -97,8 +107,9 @@ class Stacks:
         def summary(test: str) -> list[str]:
             program = quoted(self.peers / "openmpi5/bin/ucx_perftest")
             each = f"{program} -p 13400 -t {test} -s 8 {path}"
-            return run(f"{each} -c 0 >/dev/null & until ss -Hltn | grep -q :13400; do sleep 0.1; done;"
-                       f" {each} -c 1 -f 127.0.0.1 && wait").split()
+                        listening = "until ss -Hltn | grep -q :13400; do sleep 0.1; done"
+            return run(f"{each} -c 0 >/dev/null 2>&1 & {listening};"
+                       f" {each} -c 1 -f 127.0.0.1 2>/dev/null && wait").split()
 
-        return {"latency_8": float(summary("am_lat")[-5]),
+return {"latency_8": float(summary("am_lat")[-5]),
                 "rate_8": float(summary("am_bw")[-1]) / 1e6}

@@ -273,7 +273,7 @@ FERRY_API ferry_status ferry_flush(ferry_endpoint* endpoint, ferry_request* requ
 FERRY_API unsigned ferry_progress(ferry_context* context);
 
 /* The same, for a host that yields the core itself. ferry_progress does so when there is nothing
- * to do and others are waiting for it, and this never does. */
+ * to do and others are waiting for it, and this does not. Under a CPU quota, both nap. */
 FERRY_API unsigned ferry_poll(ferry_context* context);
 
 /* Makes progress until `ready` returns non-zero or, if it is null, until there has been an event.
