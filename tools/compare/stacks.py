@@ -107,9 +107,9 @@ class Stacks:
         def summary(test: str) -> list[str]:
             program = quoted(self.peers / "openmpi5/bin/ucx_perftest")
             each = f"{program} -p 13400 -t {test} -s 8 {path}"
-                        listening = "until ss -Hltn | grep -q :13400; do sleep 0.1; done"
+            listening = "until ss -Hltn | grep -q :13400; do sleep 0.1; done"
             return run(f"{each} -c 0 >/dev/null 2>&1 & {listening};"
                        f" {each} -c 1 -f 127.0.0.1 2>/dev/null && wait").split()
 
-return {"latency_8": float(summary("am_lat")[-5]),
+        return {"latency_8": float(summary("am_lat")[-5]),
                 "rate_8": float(summary("am_bw")[-1]) / 1e6}
