@@ -8,6 +8,8 @@ constexpr unsigned longest_batch = Ring::line_count / 4;
 // Each look at the line that a sender is filling stalls it for a crossing. So a reader that has
 // caught up with a burst stays away for so long, and the burst's last message may wait as long.
 constexpr std::chrono::nanoseconds head_start{120};
+// Longer messages take longer to write, so for them it grows to a quarter of the burst's age.
+constexpr std::chrono::nanoseconds longest_head_start{2000};
 // Likewise after an answer, whose own answer cannot come sooner than this.
 constexpr std::chrono::nanoseconds turnaround{60};
 // Beyond this, the processor's own prefetching has taken over.
@@ -93,6 +95,13 @@ bool SmChannel::is_looking_away() noexcept {
     return false;
 }
 
+void SmChannel::give_head_start(bool in_annex) noexcept {
+    const Clock::time_point now = Clock::now();
+    if (first_caught_up_ == Clock::time_point()) first_caught_up_ = now;
+    const Clock::duration share = in_annex ? (now - first_caught_up_) / 4 : head_start;
+    look_away_until_ = now + std::clamp(share, head_start, longest_head_start);
+}
+
 void SmChannel::deliver_batch(Receiver& receiver) noexcept {
     Mark mark = reader_.peek();
     for (unsigned count = 1;; ++count) {
@@ -105,11 +114,12 @@ void SmChannel::deliver_batch(Receiver& receiver) noexcept {
         // What comes alone to a rank that was waiting is likely to be answered at once. A look for
         // more would hold the answer up for a line's crossing, and the next poll is soon enough.
         const bool in_burst = (mark.flags & Mark::in_burst) != 0;
+        if (!in_burst) first_caught_up_ = {};
         took_lone_message_ = !in_burst && idle_polls_ > 0;
         if (took_lone_message_ || count == longest_batch) break;
         mark = reader_.peek();
         if (mark) continue;
-        if (in_burst && !in_annex) look_away_until_ = Clock::now() + head_start;
+        if (in_burst) give_head_start(in_annex);
         break;
     }
     if (!has_sent_) writer_.claim_line();  // Before the handlers would be too soon.

@@ -26,6 +26,7 @@ private:
 
     [[gnu::noinline]] Sent send_slowly(Tag tag, Bytes header, Bytes payload) noexcept;
     bool is_looking_away() noexcept;
+    void give_head_start(bool in_annex) noexcept;
     void deliver_batch(Receiver& receiver) noexcept;
     [[gnu::noinline]] void report_end(Receiver& receiver) noexcept;
 
@@ -39,6 +40,7 @@ private:
     bool has_sent_ = false;  // Since the last poll.
     bool took_lone_message_ = false;
     Clock::time_point look_away_until_{};
+    Clock::time_point first_caught_up_{};  // With the burst that is coming in.
     bool closing_ = false;
     unsigned idle_polls_ = 0;
     NoteLane notes_;

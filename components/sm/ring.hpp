@@ -30,9 +30,11 @@ public:
         announce({std::uint32_t(size), tag, std::uint8_t(flags | (in_annex_ ? Mark::in_annex : 0)),
                   std::uint16_t(stride)});
         if (in_annex_) {
-            written_.annex += Ring::annex_span(size);
-            to_claim_ = size >= least_pushed_out ? first_level_cache : Ring::annex_span(size);
+            const std::uint32_t span = Ring::annex_span(size);
+            written_.annex += span;
+            to_claim_ = size >= least_pushed_out ? first_level_cache : span;
             claimed_ = 0;
+            if ((flags & Mark::in_burst) != 0) claim_for_burst(span);
         }
         if (!has_runway()) clear_ahead();
     }
@@ -79,6 +81,8 @@ public:
 private:
     // Fewer would be too late for the reader, and more would keep the poll from its answer.
     static constexpr std::uint32_t bytes_claimed_at_once = 256 * line;
+    // A longer copy takes whole lines without fetching them, which a claim would do.
+    static constexpr std::uint32_t bytes_claimed_in_burst = 16 * line;
     // The reader gets lines from this core's second-level cache much faster than from its first. So
     // after a message this long, enough is claimed to push it out of any first-level cache.
     static constexpr std::size_t least_pushed_out = std::size_t{6} * 1024;
@@ -88,6 +92,13 @@ private:
 
     static void claim(const void* address) noexcept { __builtin_prefetch(address, 1); }
 
+    // A burst has no idle moment. So each message claims the place of the third after it.
+    void claim_for_burst(std::uint32_t span) noexcept {
+        const std::uint32_t end = 2 * span + std::min(span, bytes_claimed_in_burst);
+        if (!annex_has_room(end)) return;
+        for (std::uint32_t at = 2 * span; at < end; at += line)
+            claim(ring_.annex_at(written_.annex + at));
+    }
     void look_at_reader() noexcept { taken_ = ring_.taken.load(std::memory_order_acquire); }
     bool annex_has_room(std::uint32_t size) noexcept {
         const auto fits = [&] { return written_.annex + size - taken_.annex <= Ring::annex_size; };
