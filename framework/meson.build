@@ -48,6 +48,7 @@ framework_sources = files(
   'mca/words.cpp',
   'session/access.cpp',
   'session/byte_queue.cpp',
+  'session/contest.cpp',
   'session/gauge.cpp',
   'session/mover.cpp',
   'session/origin.cpp',

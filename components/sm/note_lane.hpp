@@ -1,6 +1,6 @@
 // The ring for one-sided operations. A small payload is copied in and out again, in chunks that the
-// two ranks work on at once. A large one is lent, and both copy their share of it just once.
-// On the data path.
+// two ranks work on at once. A large one may be lent instead, and then both copy their share of it
+// just once. On the data path.
 #pragma once
 
 #include "doorbell.hpp"
@@ -19,6 +19,7 @@ public:
 
     [[nodiscard]] std::size_t chunk(Direction direction,
                                     std::size_t remaining) const noexcept override;
+    [[nodiscard]] std::size_t rival_chunk() const noexcept override { return copied_chunk; }
     void expect() noexcept override { writer_.claim_line(); }
     Sent post(Bytes note, Bytes payload, Lender lender) noexcept override;
     bool recall(Lender lender, Bytes memory) noexcept override;

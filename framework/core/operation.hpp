@@ -5,6 +5,7 @@
 
 #include <new>
 
+#include "framework/session/contest.hpp"
 #include "framework/session/key.hpp"
 
 namespace ferry::core {
@@ -31,6 +32,8 @@ struct Operation {
     std::uint64_t issued = 0;    ///< How many bytes have been ordered.
     std::uint32_t unanswered = 0;
     bool repeat = false;  ///< A payload was spoilt on the way, so it starts again.
+    bool is_in_contest = false;
+    session::Contest::Entry entry{};
 };
 
 /// First in, first out. An operation is on at most one queue.

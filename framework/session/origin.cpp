@@ -21,20 +21,31 @@ const Operation* Origin::next() noexcept {
 
 bool Origin::order(Ledger& ledger, Outlet& outlet, std::uint64_t gauged_size) noexcept {
     Operation& operation = waiting_.front();
-    const Transfers::Direction direction = direction_of(operation.order);
     std::uint64_t size = gauged_size > 0 ? gauged_size : operation.order.length - operation.issued;
-    if (operation.order.kind != Kind::atomic) size = outlet.link.chunk(direction, size);
-    if (!order({&operation, operation.issued, size, direction, gauged_size > 0}, ledger, outlet))
+    if (operation.order.kind != Kind::atomic) size = next_chunk(outlet.link, size);
+    if (!order(Ledger::Chunk::next_of(operation, size, gauged_size > 0), ledger, outlet))
         return false;
     operation.order.wants_mapping = 0;
     cut(size);
     return true;
 }
 
+std::uint64_t Origin::next_chunk(const Transfers& link, std::uint64_t most) noexcept {
+    Operation& operation = waiting_.front();
+    const Transfers::Direction direction = direction_of(operation.order);
+    const std::size_t usual = link.chunk(direction, most);
+    const std::size_t rival = link.rival_chunk();
+    if (usual <= rival) return usual;
+    if (operation.issued == 0) {
+        operation.is_in_contest = true;
+        operation.entry = contest_.begin(direction, operation.order.length, wireup::Clock::now());
+    }
+    return operation.entry.way == Way::rival ? rival : usual;
+}
+
 Ledger::Chunk Origin::cut(std::uint64_t size) noexcept {
     Operation& operation = waiting_.front();
-    const Ledger::Chunk chunk{&operation, operation.issued, size, direction_of(operation.order),
-                              false};
+    const auto chunk = Ledger::Chunk::next_of(operation, size, false);
     operation.issued += size;
     ++operation.unanswered;
     ++unanswered_;
@@ -100,9 +111,15 @@ void Origin::conclude(const Ledger::Chunk& chunk, Status status) noexcept {
 // All that was ordered for the operation has been answered, and no more will be.
 void Origin::settle(Operation& operation) noexcept {
     if (operation.status < 0) return dispatcher_.complete(operation, operation.status);
-    if (!std::exchange(operation.repeat, false)) return dispatcher_.complete(operation, FERRY_DONE);
-    operation.issued = 0;
-    repeats_.push(operation);
+    if (std::exchange(operation.repeat, false)) {
+        operation.issued = 0;
+        return repeats_.push(operation);
+    }
+    if (operation.is_in_contest) {
+        contest_.finish(direction_of(operation.order), operation.order.length, operation.entry,
+                        wireup::Clock::now());
+    }
+    dispatcher_.complete(operation, FERRY_DONE);
 }
 
 void Origin::fail_waiting(Status status) noexcept {

@@ -9,9 +9,17 @@
 
 namespace ferry::session {
 
+inline Transfers::Direction direction_of(const Order& order) noexcept {
+    return order.kind == Order::Kind::put ? Transfers::Direction::out : Transfers::Direction::in;
+}
+
 /// The orders that one link has been given and has not answered. It answers them in turn.
 struct Ledger {
     struct Chunk {
+        static Chunk next_of(core::Operation& operation, std::uint64_t size, bool gauged) noexcept {
+            return {&operation, operation.issued, size, direction_of(operation.order), gauged};
+        }
+
         core::Operation* operation;  ///< Null for filler.
         std::uint64_t at;
         std::uint64_t size;
@@ -60,6 +68,7 @@ private:
     [[nodiscard]] bool is_sending(const core::Operation& operation) const noexcept {
         return !waiting_.empty() && &waiting_.front() == &operation;
     }
+    std::uint64_t next_chunk(const Transfers& link, std::uint64_t most) noexcept;
     void settle(core::Operation& operation) noexcept;
 
     core::Dispatcher& dispatcher_;
@@ -67,10 +76,7 @@ private:
     core::OperationQueue waiting_;  // Only the first can be partly ordered.
     core::OperationQueue repeats_;
     std::size_t unanswered_ = 0;  // Chunks on all ledgers, less filler.
+    Contest contest_;
 };
-
-inline Transfers::Direction direction_of(const Order& order) noexcept {
-    return order.kind == Order::Kind::put ? Transfers::Direction::out : Transfers::Direction::in;
-}
 
 }  // namespace ferry::session

@@ -32,7 +32,7 @@ void Session::detach() noexcept {
 std::byte* Session::reserve(std::size_t size) noexcept {
     if (spent_ - peer_handled_ + Frame::span(size) > credit) return nullptr;
     // An ack that goes first frees what was lent before the message's handler asks for it back.
-    if (owes_ack_ && window_.unwritten() == 0) acknowledge();
+    if (owes_ack_) acknowledge();
     reserved_ = window_.reserve(Frame::span(size));
     return reserved_ == nullptr ? nullptr : reserved_ + sizeof(Frame);
 }

@@ -20,7 +20,7 @@
 namespace ferry {
 
 /// Changes whenever anything in this header does. A plugin built with another value is skipped.
-inline constexpr std::uint32_t component_abi = 3;
+inline constexpr std::uint32_t component_abi = 4;
 
 /// Owns a file descriptor, and closes it in the child of a fork.
 class FERRY_API Descriptor {
@@ -163,6 +163,8 @@ public:
     /// How much of `remaining` one note should carry.
     [[nodiscard]] virtual std::size_t chunk(Direction direction,
                                             std::size_t remaining) const noexcept = 0;
+    /// A smaller chunk, by which a whole transfer may be quicker. The framework times both.
+    [[nodiscard]] virtual std::size_t rival_chunk() const noexcept { return SIZE_MAX; }
     /// A hint that a note is about to be posted.
     virtual void expect() noexcept {}
     /// The note's size is a multiple of 8. The payload may be borrowed until the peer has it.
