@@ -22,7 +22,7 @@ add_project_arguments(
 )
 
 fmt_dep = dependency('fmt', include_type: 'system')
-hwloc_dep = dependency('hwloc', version: '>= 2.0', include_type: 'system')
+hwloc_dep = dependency('hwloc', version: '>= 2.1', include_type: 'system')
 catch_dep = dependency('catch2', include_type: 'system', required: get_option('tests'))
 pmix_dep = dependency('pmix', version: '>= 4.2', include_type: 'system')
 threads_dep = dependency('threads')

@@ -47,7 +47,7 @@ private:
     void run_errands();
     void report_counters();
 
-    const bool has_membarrier_ = Gate::can_be_asymmetric();  // Asked before PMIx starts a thread.
+    Membarrier membarrier_;  // First, before PMIx starts a thread.
     std::shared_ptr<Log> log_;
     Exchange exchange_;
     Placement placement_;

@@ -1,20 +1,35 @@
 #include "framework/core/gate.hpp"
 
 #include <linux/membarrier.h>
+#include <sys/single_threaded.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "progress/thread.hpp"
 
 namespace ferry::core {
 namespace {
 
-bool membarrier(int command) noexcept {
-    return syscall(SYS_membarrier, command, 0, 0) == 0;
+long membarrier(int command) noexcept {
+    return syscall(SYS_membarrier, command, 0, 0);
 }
 
 }  // namespace
 
-bool Gate::can_be_asymmetric() noexcept {
-    return membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+Membarrier::Membarrier()
+    : allowed_((std::max(membarrier(MEMBARRIER_CMD_QUERY), 0L) &
+                MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0) {
+    if (!allowed_ || membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0) return;
+    const auto enrol = [] { membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED); };
+    if (__libc_single_threaded != 0) {
+        enrol();
+    } else {
+        registering_ = progress::start_thread("ferry-barrier", enrol);
+    }
+}
+
+Membarrier::~Membarrier() {
+    if (registering_.joinable()) registering_.join();
 }
 
 // Waiting lets the present claim go ahead, and keeps the next one off. So neither side can starve
@@ -36,7 +51,7 @@ bool Gate::try_claim() noexcept {
     if (shared_) return mutex_.try_lock();
     if (application_.load(std::memory_order_relaxed) == Application::waiting) return false;
     claimed_.store(1, std::memory_order_relaxed);
-    if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) &&
+    if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0 &&
         application_.load(std::memory_order_acquire) != Application::inside) {
         return true;
     }

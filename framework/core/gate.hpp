@@ -7,15 +7,29 @@
 
 #include <atomic>
 #include <mutex>
+#include <thread>
 
 namespace ferry::core {
 
+/// Registers the process for membarrier. Once it has several threads, the kernel takes some 20 ms
+/// over that, so it is then done in the background, and claims fail in the meantime.
+class Membarrier {
+public:
+    Membarrier();
+    Membarrier(const Membarrier&) = delete;
+    Membarrier& operator=(const Membarrier&) = delete;
+    ~Membarrier();
+
+    /// If not, gates must be shared.
+    [[nodiscard]] bool is_allowed() const noexcept { return allowed_; }
+
+private:
+    bool allowed_;
+    std::thread registering_;
+};
+
 class Gate {
 public:
-    /// False where the kernel refuses membarrier, so that gates must be shared. The first call is
-    /// quick only while the process has a single thread.
-    static bool can_be_asymmetric() noexcept;
-
     explicit Gate(bool shared) : shared_(shared) {}
 
     /// The application's hold. It nests within a callback.

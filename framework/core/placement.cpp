@@ -19,6 +19,11 @@ hwloc_topology* load(const std::string& xml) {
         hwloc_topology_set_xmlbuffer(topology, xml.c_str(), int(xml.size() + 1)) == 0) {
         hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM);
     }
+    // Every rank of the host does this at once, so only cores and nodes are looked for. The x86
+    // component would visit each processor in turn.
+    hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+    hwloc_topology_set_type_filter(topology, HWLOC_OBJ_CORE, HWLOC_TYPE_FILTER_KEEP_ALL);
+    hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
     if (hwloc_topology_load(topology) == 0) return topology;
     const std::error_code error = last_error();
     hwloc_topology_destroy(topology);
