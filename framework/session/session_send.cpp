@@ -6,8 +6,9 @@
 namespace ferry::session {
 namespace {
 
-// Beyond this, the cost of a write is its bytes and not the call, and waiting only adds delay.
-constexpr std::size_t full_batch = std::size_t{64} * 1024;
+// Each write ends in a short packet, so fewer writes are quicker. A larger batch would keep the
+// receiver waiting for too much of its credit.
+constexpr std::size_t full_batch = credit / 4;
 // A smaller payload is cheaper to copy than to keep track of, and can share a write.
 constexpr std::size_t least_loan = std::size_t{16} * 1024;
 // After so many batches in a row were left to the progress thread, sends go out one by one.
