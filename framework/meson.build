@@ -61,7 +61,7 @@ framework_sources = files(
   'wireup/handshake.cpp',
   'wireup/interfaces.cpp',
   'wireup/listener.cpp',
-  'wireup/lost_rails.cpp',
+  'wireup/outages.cpp',
   'wireup/race.cpp',
   'wireup/rails.cpp',
   'wireup/record.cpp',

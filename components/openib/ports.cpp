@@ -13,6 +13,10 @@ std::string name_of(const Port& port) {
     return fmt::format("{}:{}", port.context->device->name, port.number);
 }
 
+void add_fault_of(std::string& faults, std::string_view name, std::string_view what) {
+    faults += fmt::format("{}{}: {}", faults.empty() ? "" : "; ", name, what);
+}
+
 // The list has devices, or ports such as mlx5_0:1.
 bool is_listed(const Port& port, std::string_view list) {
     std::string words(list);
@@ -64,7 +68,7 @@ const char* Port::refresh() {
 }
 
 void add_fault(std::string& faults, const Port& port, std::string_view what) {
-    faults += fmt::format("{}{}: {}", faults.empty() ? "" : "; ", name_of(port), what);
+    add_fault_of(faults, name_of(port), what);
 }
 
 std::vector<Port> find_ports(const Values& values, const Machine& machine, std::string& faults) {
@@ -87,8 +91,7 @@ std::vector<Port> find_ports(const Values& values, const Machine& machine, std::
             Port port{DeviceContext(ibv_open_device(device)), std::uint8_t(number),
                       values.integer("btl_openib_gid_index")};
             if (!port.context || ibv_query_device(port.context.get(), &port.limits) != 0) {
-                faults += fmt::format("{}{}: {}", faults.empty() ? "" : "; ", device->name,
-                                      last_error().message());
+                add_fault_of(faults, device->name, last_error().message());
                 break;
             }
             last = port.limits.phys_port_cnt;

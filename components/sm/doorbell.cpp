@@ -20,8 +20,8 @@ void Doorbell::ring() noexcept {
 
 void Doorbell::ring_if_missed() noexcept {
     if (unfenced_ == 0) return;
-    std::atomic_thread_fence(
-        std::memory_order_seq_cst);  // Pairs with the one in the peer's sleep().
+    // Pairs with the one in the peer's sleep().
+    std::atomic_thread_fence(std::memory_order_seq_cst);
     ring_if_asleep(unfenced_);
     unfenced_ = 0;
 }

@@ -33,8 +33,8 @@ public:
         Log& log;
         bool background_handlers;
         std::vector<const mca::Candidate*> components{};  ///< Those in use.
-        bool exposes_regions =
-            false;  ///< To RDMA, from the start. Otherwise once a link can use it.
+        /// To RDMA, from the start. Otherwise once a link can use it.
+        bool exposes_regions = false;
     };
 
     Engine(Surroundings surroundings, bool shared);

@@ -78,8 +78,8 @@ public:
         return application_.load(std::memory_order_relaxed) == Application::outside && announce();
     }
     void end_pass() noexcept {
-        application_.store(Application::outside,
-                           std::memory_order_release);  // Pairs with try_claim().
+        // Pairs with try_claim().
+        application_.store(Application::outside, std::memory_order_release);
     }
 
     [[nodiscard]] bool is_shared() const noexcept { return shared_; }

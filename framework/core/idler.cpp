@@ -54,7 +54,8 @@ void Idler::give_way(unsigned polls) noexcept {
         const wireup::Duration waited = now - last_look_.load(relaxed);
         const int doublings = over_quota_ ? 0 : std::max(-score_.load(relaxed), 0);
         if (waited < idle_before_probe * (1 << doublings)) return;
-        over_quota_&& waited < longest_spin ? std::this_thread::sleep_for(nap) : probe();
+        const bool naps = over_quota_ && waited < longest_spin;
+        naps ? std::this_thread::sleep_for(nap) : probe();
     }
     last_look_.store(wireup::Clock::now(), relaxed);
 }

@@ -46,11 +46,7 @@ Word update(const Order& order, std::byte* address) noexcept {
 }  // namespace
 
 Status check_access(const Order& order, std::span<std::byte> region, unsigned rights) noexcept {
-    const unsigned needed =
-        (order.kind == Kind::put ? 0 : FERRY_READ) | (order.kind == Kind::get ? 0 : FERRY_WRITE);
-    if ((rights & needed) != needed) return FERRY_DENIED;
-    if (order.offset > region.size() || order.length > region.size() - order.offset)
-        return FERRY_OUT_OF_RANGE;
+    if (const Status status = check_bounds(order, region.size(), rights); status < 0) return status;
     const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(region.data()) + order.offset;
     return order.kind == Kind::atomic && (address & (order.length - 1)) != 0 ? FERRY_MISALIGNED
                                                                              : FERRY_DONE;

@@ -5,7 +5,16 @@
 
 namespace ferry::session {
 
-/// Whether a region of these bytes and rights allows the whole operation: FERRY_DONE, or why not.
+/// Whether a region of this size and rights allows the whole operation: FERRY_DONE, or why not.
+inline Status check_bounds(const Order& order, std::uint64_t size, unsigned rights) noexcept {
+    const unsigned needed = (order.kind == Order::Kind::put ? 0 : FERRY_READ) |
+                            (order.kind == Order::Kind::get ? 0 : FERRY_WRITE);
+    if ((rights & needed) != needed) return FERRY_DENIED;
+    const bool fits = order.offset <= size && order.length <= size - order.offset;
+    return fits ? FERRY_DONE : FERRY_OUT_OF_RANGE;
+}
+
+/// That, and an atomic's alignment.
 Status check_access(const Order& order, std::span<std::byte> region, unsigned rights) noexcept;
 
 /// Does a checked atomic with the CPU's own instructions, and returns the value that it found.

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <optional>
 
-#include "framework/session/notes.hpp"
+#include "framework/session/access.hpp"
 
 namespace ferry::session {
 
@@ -19,10 +19,8 @@ struct KeyFields {
     /// Only for a put or get that the owner would allow. Any other goes to the owner, which can say
     /// what is wrong with it, whereas the device would fail the link.
     [[nodiscard]] std::optional<RemoteAddress> locate(const Order& order) const noexcept {
-        const unsigned needed = order.kind == Order::Kind::put ? FERRY_WRITE : FERRY_READ;
-        const bool allowed = order.kind <= Order::Kind::get && (exposed_rights & needed) != 0 &&
-                             order.length > 0 && order.offset <= size &&
-                             order.length <= size - order.offset;
+        const bool allowed = order.kind <= Order::Kind::get && order.length > 0 &&
+                             check_bounds(order, size, exposed_rights) == FERRY_DONE;
         if (!allowed || sum() != 0) return std::nullopt;
         return RemoteAddress{address + order.offset, token};
     }

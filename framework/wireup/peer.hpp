@@ -36,8 +36,8 @@ struct Peer {
     std::error_code broke_with{};
     const Carrier* carrier = nullptr;  ///< Of the newest link.
     unsigned carrier_failures = 0;     ///< Its links in a row that carried nothing.
-    const Carrier* shunned =
-        nullptr;  ///< It has kept failing, so it is left out until another has worked.
+    /// It has kept failing, so it is left out until another has worked.
+    const Carrier* shunned = nullptr;
 
     std::vector<Track> tracks{};     ///< One for each rail.
     RailNumber main_rail = no_rail;  ///< The one that the session's link is on, or was last.

@@ -240,8 +240,7 @@ void Switchboard::commit_to(Call& call, Generation generation, Time now) {
         peer.main_rail = no_rail;  // That one has not failed.
     if (peer.state == Peer::State::linked) {
         // The data path has yet to say whether the old link worked. This call shows that sockets
-        // do,
-        // and any other kind of link is taken to be like the last.
+        // do, and any other kind of link is taken to be like the last.
         const bool worked = peer.carrier->uses_socket || peer.carrier_failures == 0;
         replace_link(peer, {peer.generation, make_error_code(std::errc::connection_reset), worked},
                      now);

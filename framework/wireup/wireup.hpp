@@ -6,8 +6,8 @@
 
 #include "framework/core/log.hpp"
 #include "framework/mca/components.hpp"
-#include "framework/wireup/lost_rails.hpp"
 #include "framework/wireup/news.hpp"
+#include "framework/wireup/outages.hpp"
 #include "framework/wireup/switchboard.hpp"
 #include "framework/wireup/waking_clock.hpp"
 #include "progress/loop.hpp"
@@ -78,11 +78,11 @@ private:
                           const Outcome& outcome) override;
     void note_foreign_source(const Peer& peer, const Address& source) override;
     void note_rail(const Peer& peer, const Rail& rail, RailNews news) override {
-        lost_rails_.note(peer, rail, news);
+        outages_.note(peer, rail, news);
     }
 
     void note_fallback(const Peer& peer, const Carrier& from, const Carrier& to) override {
-        lost_rails_.note_fallback(peer, from, to);
+        outages_.note_fallback(peer, from, to);
     }
 
     Time now() noexcept { return clock_.now(Clock::now()); }
@@ -99,7 +99,7 @@ private:
 
     Surroundings around_;
     Switchboard switchboard_;
-    LostRails lost_rails_{switchboard_.settings(), around_.log};
+    Outages outages_{switchboard_.settings(), around_.log};
     WakingClock clock_{switchboard_.settings().patience.deadline / 30};
     Descriptor reserve_;  // Given up when no other is left, so that a peer can be told of that.
     std::map<int, Socket> listeners_;

@@ -1,4 +1,4 @@
-#include "framework/wireup/lost_rails.hpp"
+#include "framework/wireup/outages.hpp"
 
 #include <fmt/format.h>
 
@@ -21,7 +21,7 @@ Descriptor take_the_floor(const std::string& job, std::uint32_t device) {
 
 }  // namespace
 
-void LostRails::note(const Peer& peer, const Rail& rail, RailNews news) {
+void Outages::note(const Peer& peer, const Rail& rail, RailNews news) {
     const std::uint32_t device = rail.ours.device;
     const auto nic = std::find_if(settings_.nics.begin(), settings_.nics.end(),
                                   [&](const Nic& each) { return each.index == device; });
@@ -35,14 +35,14 @@ void LostRails::note(const Peer& peer, const Rail& rail, RailNews news) {
         if (news != RailNews::down && news != RailNews::fine) log_.detail(text());
         return;
     }
-    Outage& outage = outages_[device];
+    Outage& outage = by_interface_[device];
     switch (news) {
         case RailNews::down:
             if (!outage.floor) outage.floor = take_the_floor(settings_.self.name.job, device);
             ++outage.peers;
             return;
         case RailNews::fine:
-            if (--outage.peers == 0) outages_.erase(device);
+            if (--outage.peers == 0) by_interface_.erase(device);
             return;
         case RailNews::lost:
             // Its holder may have let go. At a close, that may be because it has spoken.
@@ -54,7 +54,7 @@ void LostRails::note(const Peer& peer, const Rail& rail, RailNews news) {
     }
 }
 
-void LostRails::note_fallback(const Peer& peer, const Carrier& from, const Carrier& to) {
+void Outages::note_fallback(const Peer& peer, const Carrier& from, const Carrier& to) {
     const help::Text text = help::render(
         "fell-back",
         {{"peer", describe(peer, settings_.self.name)}, {"from", from.name}, {"to", to.name}});

@@ -9,9 +9,9 @@
 
 namespace ferry::wireup {
 
-class LostRails {
+class Outages {
 public:
-    LostRails(const Switchboard::Settings& settings, core::Log& log)
+    Outages(const Switchboard::Settings& settings, core::Log& log)
         : settings_(settings), log_(log) {}
 
     void note(const Peer& peer, const Rail& rail, RailNews news);
@@ -28,7 +28,7 @@ private:
 
     const Switchboard::Settings& settings_;
     core::Log& log_;
-    std::map<std::uint32_t, Outage> outages_;  // By interface.
+    std::map<std::uint32_t, Outage> by_interface_;
     Descriptor fallback_floor_;
 };
 
