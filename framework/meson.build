@@ -14,7 +14,7 @@ install_headers(
   subdir: 'ferry',
 )
 
-entry_points = files('core/api.cpp', 'core/api_one_sided.cpp')
+entry_points = files('core/api.cpp', 'core/api_one_sided.cpp', 'core/api_survey.cpp')
 framework_sources = files(
   'core/configuration.cpp',
   'core/context.cpp',
@@ -57,6 +57,7 @@ framework_sources = files(
   'session/session_send.cpp',
   'session/target.cpp',
   'wireup/address.cpp',
+  'wireup/choice.cpp',
   'wireup/diagnosis.cpp',
   'wireup/handshake.cpp',
   'wireup/interfaces.cpp',
@@ -67,6 +68,7 @@ framework_sources = files(
   'wireup/record.cpp',
   'wireup/routes.cpp',
   'wireup/socket.cpp',
+  'wireup/survey.cpp',
   'wireup/switchboard_calls.cpp',
   'wireup/switchboard_peers.cpp',
   'wireup/switchboard_rails.cpp',

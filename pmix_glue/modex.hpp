@@ -9,6 +9,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace ferry::modex {
 
@@ -61,5 +62,9 @@ std::optional<ForeignLaunch> foreign_launch();
 
 /// The launcher's PMIx or, with no launcher, a job of one. Throws Failure.
 std::unique_ptr<Modex> join_launcher();
+
+/// Every rank's bytes, carried by the launcher that has been joined. All ranks must call, and it
+/// waits for them without end. Throws Failure.
+std::vector<std::string> gather_all(const Membership& membership, std::string mine);
 
 }  // namespace ferry::modex

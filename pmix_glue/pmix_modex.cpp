@@ -47,6 +47,13 @@ std::uint32_t own_job_number(const std::string& job, const char* key) {
     return value->data.uint32;
 }
 
+void put(const std::string& key, std::string bytes) {
+    pmix_value_t value{};
+    value.type = PMIX_BYTE_OBJECT;
+    value.data.bo = {bytes.data(), bytes.size()};
+    require(PMIx_Put(PMIX_GLOBAL, key.c_str(), &value), "PMIx_Put");
+}
+
 // A key is written once, since readers cache it. So the n-th context that a process opens has a
 // key of its own, and meets the n-th context of each other rank.
 std::string next_key() {
@@ -99,11 +106,7 @@ public:
     [[nodiscard]] const Membership& membership() const noexcept override { return membership_; }
 
     void publish(Record record) override {
-        std::string copy(reinterpret_cast<const char*>(record.data()), record.size());
-        pmix_value_t value{};
-        value.type = PMIX_BYTE_OBJECT;
-        value.data.bo = {copy.data(), copy.size()};
-        require(PMIx_Put(PMIX_GLOBAL, key_.c_str(), &value), "PMIx_Put");
+        put(key_, {reinterpret_cast<const char*>(record.data()), record.size()});
     }
     void commit() override { require(PMIx_Commit(), "PMIx_Commit"); }
 
@@ -133,6 +136,30 @@ private:
 
 std::unique_ptr<Modex> join_pmix() {
     return std::make_unique<PmixModex>();
+}
+
+std::vector<std::string> gather_all(const Membership& membership, std::string mine) {
+    if (membership.size == 1) return {mine};
+    static unsigned gatherings = 0;
+    const std::string key = "ferry.gathered." + std::to_string(gatherings++);
+    put(key, std::move(mine));
+    require(PMIx_Commit(), "PMIx_Commit");
+    const pmix_proc_t everyone = process(membership.job, PMIX_RANK_WILDCARD);
+    const bool yes = true;
+    pmix_info_t collect{};
+    PMIx_Info_load(&collect, PMIX_COLLECT_DATA, &yes, PMIX_BOOL);
+    require(PMIx_Fence(&everyone, 1, &collect, 1), "PMIx_Fence");
+
+    std::vector<std::string> all;
+    for (pmix_rank_t rank = 0; rank < membership.size; ++rank) {
+        const pmix_proc_t peer = process(membership.job, rank);
+        pmix_value_t* value = nullptr;
+        require(PMIx_Get(&peer, key.c_str(), nullptr, 0, &value), "PMIx_Get");
+        const OwnedValue owner(value);
+        if (!owner || owner->type != PMIX_BYTE_OBJECT) require(PMIX_ERR_NOT_FOUND, "PMIx_Get");
+        all.emplace_back(owner->data.bo.bytes, owner->data.bo.size);
+    }
+    return all;
 }
 
 }  // namespace ferry::modex

@@ -21,8 +21,14 @@ void CommandLine::flag(const std::string& name, bool& value, const std::string& 
     parser_->add_flag(name, value, help);
 }
 
-void CommandLine::count(const std::string& name, int& value, const std::string& help) {
-    parser_->add_option(name, value, help)->check(CLI::Range(1, INT_MAX))->capture_default_str();
+void CommandLine::number(const std::string& name, int& value, int least, int most,
+                         const std::string& help) {
+    parser_->add_option(name, value, help)->check(CLI::Range(least, most))->capture_default_str();
+}
+
+void CommandLine::choice(const std::string& name, std::string& value,
+                         const std::vector<std::string>& allowed, const std::string& help) {
+    parser_->add_option(name, value, help)->check(CLI::IsMember(allowed))->capture_default_str();
 }
 
 void CommandLine::words(const std::string& name, std::vector<std::string>& values,

@@ -15,8 +15,10 @@ public:
     ~CommandLine();
 
     void flag(const std::string& name, bool& value, const std::string& help);
-    /// A whole number from 1 up.
-    void count(const std::string& name, int& value, const std::string& help);
+    void number(const std::string& name, int& value, int least, int most, const std::string& help);
+    /// One word from `allowed`.
+    void choice(const std::string& name, std::string& value,
+                const std::vector<std::string>& allowed, const std::string& help);
     /// One or more words from `allowed`.
     void words(const std::string& name, std::vector<std::string>& values,
                const std::vector<std::string>& allowed, const std::string& help);

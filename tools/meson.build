@@ -5,14 +5,16 @@ foreach folder : get_option('bindir').split('/')
 endforeach
 to_library = '$ORIGIN' / bindir_to_prefix / get_option('libdir')
 
+lightly_optimised = ['optimization=1', 'b_lto=false']
 command_line = static_library(
   'command_line',
   'command_line.cpp',
   dependencies: [ferry_dep, dependency('CLI11', include_type: 'system')],
 )
+json_dep = dependency('nlohmann_json', include_type: 'system')
 programs = {
   'bench': [files('bench/away.cpp', 'bench/crowd.cpp', 'bench/main.cpp', 'bench/pair.cpp'), []],
-  'info': [files('info/info.cpp'), [fmt_dep, dependency('nlohmann_json', include_type: 'system')]],
+  'info': [files('info/info.cpp'), [fmt_dep, json_dep]],
   'ring': [files('ring/main.cpp', 'ring/ring.cpp'), []],
 }
 tools = []
@@ -27,12 +29,32 @@ foreach name, parts : programs
   )
 endforeach
 
+# Its results must travel where ferry cannot, so it is a client of the launcher as well. It waits
+# for networks, and so is built for a quick build.
+check_logic = static_library(
+  'check_logic',
+  files('check/json_report.cpp', 'check/layout.cpp', 'check/plan.cpp', 'check/text_report.cpp', 'check/verdict.cpp'),
+  dependencies: [ferry_dep, fmt_dep, json_dep],
+  override_options: lightly_optimised,
+)
+tools += executable(
+  'ferry-check',
+  files('check/examination.cpp', 'check/facts.cpp', 'check/main.cpp', 'check/team.cpp', 'check/terminal.cpp', 'check/trial.cpp'),
+  pmix_glue_sources,
+  include_directories: all_headers,
+  dependencies: [ferry_dep, fmt_dep, json_dep, pmix_dep, threads_dep],
+  link_with: [check_logic, command_line],
+  override_options: lightly_optimised,
+  install: true,
+  install_rpath: to_library,
+)
+
 if catch_dep.found()
   executable(
     'ferry-suite',
     files('suite/main.cpp', 'suite/one_sided.cpp', 'suite/ring.cpp', 'suite/world.cpp'),
     dependencies: [ferry_dep, catch_dep],
-    override_options: ['optimization=1', 'b_lto=false'],
+    override_options: lightly_optimised,
     install: true,
     install_rpath: to_library,
   )

@@ -22,6 +22,7 @@ public:
     PeerMemory(const Descriptor& socket, std::uint64_t address, std::uint64_t token) noexcept;
 
     [[nodiscard]] bool is_usable() const noexcept { return pid_ != 0; }
+    [[nodiscard]] bool is_refused() const noexcept { return socket_ >= 0 && !is_usable(); }
     // After one failure, it is not usable again.
     bool read(const Pieces& pieces) noexcept { return copy(process_vm_readv, pieces); }
     bool write(const Pieces& pieces) noexcept { return copy(process_vm_writev, pieces); }

@@ -1,5 +1,7 @@
 #include "framework/core/configuration.hpp"
 
+#include "framework/wireup/record.hpp"
+
 namespace ferry::core {
 namespace {
 
@@ -13,7 +15,7 @@ constexpr std::array framework_parameters{
               "How long to keep trying to reach a peer, at first or after a break."},
     Parameter{"btl_base_report", Type::boolean, "0", "Print each peer's counters at the close."},
     Parameter{"btl_base_verbose", Type::integer, "0",
-              "Above 0, log each link, retry and refused connection.", 0, 100},
+              "Above 0, log how each peer is reached and why, and each retry and refusal.", 0, 100},
     Parameter{"btl_tcp_if_include", Type::text, "",
               "Use only these interfaces or subnets, such as eth0,10.1.0.0/16."},
     Parameter{"btl_tcp_if_exclude", Type::text, "", "Use all but these interfaces or subnets."},
@@ -32,6 +34,12 @@ constexpr std::array framework_parameters{
     Parameter{"btl_tcp_progress_thread", Type::boolean, "1",
               "Accepted for launch lines written for Open MPI. The thread is always on."},
 };
+
+const char* kind_of(const Plugin* plugin) noexcept {
+    if (plugin == nullptr) return "";
+    if (plugin->reach == Reach::network) return plugin->uses_socket ? "sockets" : "fabric";
+    return plugin->reach == Reach::host ? "host" : "process";
+}
 
 }  // namespace
 
@@ -57,14 +65,21 @@ void inspect(const Configuration& configuration, const ferry_inspector& inspecto
     const auto tell = [&](auto* callback, const auto& info) {
         if (callback != nullptr) callback(inspector.user, &info);
     };
+    if (inspector.host != nullptr) {
+        const auto [boot_id, network] = wireup::HostIdentity::here();
+        const std::string identity = boot_id + "/" + std::to_string(network);
+        inspector.host(inspector.user, wireup::host_name().c_str(), identity.c_str());
+    }
     for (const mca::Candidate& each : configuration.components.candidates()) {
         const char* reason = each.component ? nullptr : each.unused_because.str().c_str();
-        tell(inspector.component, ferry_component_info{each.name().c_str(), each.file.path.c_str(),
-                                                       each.priority, reason});
+        tell(inspector.component,
+             ferry_component_info{each.name().c_str(), each.file.path.c_str(),
+                                  kind_of(each.file.plugin), each.priority, reason});
     }
     for (const wireup::Nic& nic : configuration.nics) {
-        tell(inspector.interface, ferry_interface_info{nic.name.c_str(), nic.subnet.text().c_str(),
-                                                       kind_name(nic.kind), nic.selected ? 1 : 0});
+        tell(inspector.interface,
+             ferry_interface_info{nic.name.c_str(), nic.subnet.text().c_str(), kind_name(nic.kind),
+                                  nic.selected ? 1 : 0, nic.mtu});
     }
     for (const auto& [name, entry] : configuration.parameters.entries()) {
         tell(inspector.parameter,

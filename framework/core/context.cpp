@@ -1,20 +1,10 @@
 #include "framework/core/context.hpp"
 
 #include <sodium.h>
-#include <sys/utsname.h>
 
 #include "framework/wireup/diagnosis.hpp"
 
 namespace ferry::core {
-namespace {
-
-std::string host_name() {
-    utsname system{};
-    uname(&system);
-    return system.nodename;
-}
-
-}  // namespace
 
 Context::Context(const ferry_options& options, std::shared_ptr<Log> log)
     : log_(std::move(log)),
@@ -96,7 +86,7 @@ void Context::report_counters() {
 wireup::Record Context::listen_and_publish() {
     mca::Notices& notices = configuration_.notices;
     const mca::Components& components = configuration_.components;
-    wireup::Record record{exchange_.self(), host_name(), wireup::HostIdentity::here()};
+    wireup::Record record{exchange_.self(), wireup::host_name(), wireup::HostIdentity::here()};
     log_->introduce(wireup::describe(record.name, record.host_name, record.name),
                     configuration_.parameters.integer("btl_base_verbose") > 0);
 

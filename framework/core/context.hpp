@@ -35,6 +35,10 @@ public:
         return configuration_.parameters;
     }
     [[nodiscard]] std::size_t eager_limit() const noexcept;
+    [[nodiscard]] const wireup::Switchboard::Settings& wireup_settings() const noexcept {
+        return wireup_.settings();
+    }
+    Exchange& exchange() noexcept { return exchange_; }
     Engine& engine() noexcept { return engine_; }
     Waiter& waiter() noexcept { return waiter_; }
 

@@ -78,7 +78,12 @@ void Endpoint::hear(wireup::News::Linked linked) {
     rails_ = has_session() ? linked.rails : 0;
     rail_ = linked.rail;
     counters_.component = linked.component;
+    counters_.limitation = channel_->limitation();
     description_ = std::move(linked.peer);
+    if (counters_.limitation != nullptr) {
+        hub_.log.detail(help::render(
+            "link-limited", {{"peer", description_}, {"limitation", counters_.limitation}}));
+    }
     enter(hub_.closing ? State::closing : State::open);
     hub_.poller.heat(*this);
     hub_.dispatcher.note_event();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <future>
+#include <map>
 
 struct ferry_lookup {
     ferry::modex::Modex::Answer answer;
@@ -78,9 +79,9 @@ void Exchange::publish(wireup::Record record, const mca::Notices& notices) {
     const wireup::Time deadline = wireup::Clock::now() + patience_with_other_ranks;
     for (const std::uint32_t other : {0U, rank - 1}) {
         if (rank == 0 || unsaid.empty()) break;
-        const std::vector<std::uint64_t> said = notices_of(other, deadline);
+        const auto theirs = fetch({{membership().job, other}}, deadline)[0];
         std::erase_if(unsaid, [&](const help::Text& notice) {
-            return std::find(said.begin(), said.end(), digest_of(notice)) != said.end();
+            return theirs && std::ranges::count(theirs->notices, digest_of(notice)) > 0;
         });
     }
     for (const help::Text& notice : unsaid) log_.say(notice);
@@ -94,16 +95,24 @@ void Exchange::publish(wireup::Record record, const mca::Notices& notices) {
     }
 }
 
-std::vector<std::uint64_t> Exchange::notices_of(std::uint32_t rank, wireup::Time deadline) {
-    for (; wireup::Clock::now() < deadline; std::this_thread::sleep_for(10ms)) {
-        const auto promise = std::make_shared<std::promise<std::optional<wireup::Record>>>();
-        auto future = promise->get_future();
-        look_up({membership().job, rank},
-                [promise](Bytes bytes) { promise->set_value(wireup::Record::decode(bytes)); });
-        if (future.wait_until(deadline) != std::future_status::ready) break;
-        if (const auto record = future.get()) return record->notices;
+std::vector<Exchange::Fetched> Exchange::fetch(const std::vector<wireup::Name>& names,
+                                               wireup::Time deadline) {
+    std::vector<Fetched> records(names.size());
+    for (;; std::this_thread::sleep_for(10ms)) {
+        std::map<std::size_t, std::future<Fetched>> answers;
+        for (std::size_t i = 0; i < names.size(); ++i) {
+            if (records[i]) continue;
+            const auto promise = std::make_shared<std::promise<Fetched>>();
+            answers[i] = promise->get_future();
+            look_up(names[i],
+                    [promise](Bytes bytes) { promise->set_value(wireup::Record::decode(bytes)); });
+        }
+        for (auto& [i, answer] : answers) {
+            if (answer.wait_until(deadline) == std::future_status::ready) records[i] = answer.get();
+        }
+        if (std::ranges::all_of(records, &Fetched::has_value) || wireup::Clock::now() >= deadline)
+            return records;
     }
-    return {};
 }
 
 void Exchange::look_up(const wireup::Name& name, modex::Modex::Answer answer) {

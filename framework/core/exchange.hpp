@@ -19,6 +19,9 @@ public:
 
     /// Prints those of the notices that no other rank is known to have printed, and publishes.
     void publish(wireup::Record record, const mca::Notices& notices);
+    using Fetched = std::optional<wireup::Record>;
+    /// Waits for the records, so not on the progress thread.
+    std::vector<Fetched> fetch(const std::vector<wireup::Name>& names, wireup::Time deadline);
     /// Any thread; never blocks.
     void look_up(const wireup::Name& name, modex::Modex::Answer answer);
     /// Any thread; never blocks. `joined` gets the job's size, if the host has joined with it.
@@ -26,7 +29,6 @@ public:
 
 private:
     void ask(std::function<void()> question);
-    std::vector<std::uint64_t> notices_of(std::uint32_t rank, wireup::Time deadline);
 
     Log& log_;
     bool host_commits_;

@@ -20,6 +20,7 @@ public:
     /// Before any other thread uses the log.
     void introduce(help::Text speaker, bool verbose);
 
+    [[nodiscard]] bool is_verbose() const noexcept { return verbose_; }
     void say(const help::Text& text) noexcept;
     /// Only under btl_base_verbose.
     void detail(const help::Text& text) noexcept;

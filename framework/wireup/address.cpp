@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 
@@ -88,12 +89,16 @@ std::optional<Subnet> Subnet::parse(const std::string& text) {
 }
 
 bool Subnet::contains(const Address& other) const noexcept {
-    if (other.v6 != address.v6) return false;
-    for (unsigned bit = 0; bit < prefix; ++bit) {
-        const unsigned differing = other.bytes[bit / 8] ^ address.bytes[bit / 8];
-        if ((differing & (0x80U >> bit % 8)) != 0) return false;
+    return Subnet{other, prefix}.masked().address == masked().address;
+}
+
+Subnet Subnet::masked() const noexcept {
+    Subnet network = *this;
+    for (unsigned byte = 0; byte < address.bytes.size(); ++byte) {
+        const unsigned kept = std::clamp(prefix, 8 * byte, 8 * byte + 8) - 8 * byte;
+        network.address.bytes[byte] &= std::uint8_t(0xff00U >> kept);
     }
-    return true;
+    return network;
 }
 
 std::string Subnet::text() const {

@@ -48,6 +48,8 @@ struct Subnet {
     static std::optional<Subnet> parse(const std::string& text);
 
     [[nodiscard]] bool contains(const Address& other) const noexcept;
+    /// Without the host's part of the address.
+    [[nodiscard]] Subnet masked() const noexcept;
     [[nodiscard]] std::string text() const;
 
     Address address;

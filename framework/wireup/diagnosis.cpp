@@ -128,6 +128,12 @@ Text describe(std::error_code error) {
     return render("out-of-descriptors", {{"limit", limit.rlim_cur}});
 }
 
+Text describe(Omission::Reason reason) {
+    if (reason == Omission::Reason::own_address) return render("omitted-own-address");
+    return render(reason == Omission::Reason::no_interface ? "omitted-no-interface"
+                                                           : "outcome-untried");
+}
+
 Text diagnose(const Peer& peer, const Switchboard::Settings& settings, const Text& selection,
               Time now) {
     const Text who = describe(peer, settings.self.name);

@@ -10,6 +10,7 @@ help::Text describe(const Name& name, std::string_view host_name, const Name& sp
 help::Text describe(const Peer& peer, const Name& speaker);
 help::Text describe(const Outcome& outcome);
 help::Text describe(std::error_code error);
+help::Text describe(Omission::Reason reason);
 
 /// The whole message for a peer that has been given up. `selection` describes the `btl` setting.
 help::Text diagnose(const Peer& peer, const Switchboard::Settings& settings,

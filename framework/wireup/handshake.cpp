@@ -21,6 +21,17 @@ std::string text_in(const std::array<char, Size>& field) {
 
 }  // namespace
 
+// TCP keeps to the smaller MTU of the two ends, so this end's is enough.
+std::uint16_t filler_between(const Record& self, const Record& peer, const std::vector<Nic>& nics) {
+    if (peer.host == self.host) return 0;
+    std::size_t largest = 0;
+    for (const Nic& nic : nics) {
+        if (nic.selected && nic.kind != Nic::Kind::loopback)
+            largest = std::max<std::size_t>(largest, nic.mtu);
+    }
+    return std::uint16_t(std::min(largest, most_filler));
+}
+
 Handshake::Handshake(const Record& self, State state)
     : state_(state), own_name_(wire_name(self.name)), own_key_(self.key) {}
 

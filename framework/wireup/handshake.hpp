@@ -72,6 +72,10 @@ enum class Purpose : std::uint8_t {
 
 /// Enough to fill a jumbo frame.
 inline constexpr std::size_t most_filler = 9216;
+/// Filler is sent right behind its packet. This allows for losing it twice.
+inline constexpr std::chrono::seconds patience_with_filler{1};
+
+std::uint16_t filler_between(const Record& self, const Record& peer, const std::vector<Nic>& nics);
 
 struct Packet {
     Magic magic = protocol_magic;

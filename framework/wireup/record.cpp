@@ -1,6 +1,7 @@
 #include "framework/wireup/record.hpp"
 
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 #include <algorithm>
 #include <cstring>
@@ -108,6 +109,12 @@ HostIdentity HostIdentity::here() {
     if (stat(network, &status) != 0) throw std::system_error(last_error(), network);
     identity.network_namespace = status.st_ino;
     return identity;
+}
+
+std::string host_name() {
+    utsname system{};
+    uname(&system);
+    return system.nodename;
 }
 
 std::vector<PublishedAddress> addresses_to_publish(const std::vector<Nic>& nics) {

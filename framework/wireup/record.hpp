@@ -22,6 +22,8 @@ struct HostIdentity {
     std::uint64_t network_namespace = 0;
 };
 
+std::string host_name();
+
 struct PublishedAddress {
     Address address;
     Nic::Kind kind = Nic::Kind::network;

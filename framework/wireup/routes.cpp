@@ -141,4 +141,19 @@ std::vector<Route> rank_routes(const std::vector<Carrier>& carriers, const std::
     return routes;
 }
 
+std::vector<Omission> omissions(const std::vector<Route>& ranked, const std::vector<Nic>& nics,
+                                const Record& peer) {
+    using Reason = Omission::Reason;
+    std::vector<Omission> found;
+    for (const PublishedAddress& theirs : peer.addresses) {
+        const Address& address = theirs.address;
+        if (address.is_loopback() || std::ranges::count(ranked, address, &Route::address) > 0)
+            continue;
+        found.push_back({address, leads_here(address, nics)           ? Reason::own_address
+                                  : departures(address, nics).empty() ? Reason::no_interface
+                                                                      : Reason::too_many});
+    }
+    return found;
+}
+
 }  // namespace ferry::wireup

@@ -15,6 +15,9 @@ struct Carrier {
 /// One place to dial, for one component.
 struct Route {
     [[nodiscard]] std::string text() const;
+    [[nodiscard]] bool leads_as(const Route& other) const {
+        return carrier.name == other.carrier.name && text() == other.text();
+    }
 
     Carrier carrier;
     std::string socket_name{};  ///< For Reach::host. The rest is for Reach::network.
@@ -32,5 +35,17 @@ Route route_along(const Rail& rail, RailNumber number, const Carrier& carrier, c
 /// Best first: by carrier, in the order given, and then by address.
 std::vector<Route> rank_routes(const std::vector<Carrier>& carriers, const std::vector<Nic>& nics,
                                const Record& self, const Record& peer);
+
+/// An address of the peer's to which no route is ranked.
+struct Omission {
+    enum class Reason { own_address, no_interface, too_many };
+
+    Address address;
+    Reason reason;
+};
+
+/// For a peer on another host, all but its loopback.
+std::vector<Omission> omissions(const std::vector<Route>& ranked, const std::vector<Nic>& nics,
+                                const Record& peer);
 
 }  // namespace ferry::wireup

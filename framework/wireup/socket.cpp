@@ -68,6 +68,19 @@ std::error_code connect_result(const Descriptor& socket) noexcept {
     return {error, std::generic_category()};
 }
 
+std::error_code send_packet(const Descriptor& socket, const Packet& packet,
+                            const Descriptor& passed) {
+    const std::error_code error = send_whole(socket, bytes_of(packet), passed);
+    if (error || packet.filler == 0) return error;
+    return send_whole(socket, std::vector<std::byte>(packet.filler), {});
+}
+
+std::optional<Address> local_address(const Descriptor& socket) noexcept {
+    SocketAddress address;
+    getsockname(socket.get(), address.get(), &address.size);
+    return Address::of(address.get());
+}
+
 bool is_far_below_limit(const Descriptor& descriptor) noexcept {
     rlimit limit{};
     getrlimit(RLIMIT_NOFILE, &limit);

@@ -3,6 +3,7 @@
 
 #include <ferry/component.hpp>
 
+#include "framework/wireup/handshake.hpp"
 #include "framework/wireup/routes.hpp"
 
 namespace ferry::wireup {
@@ -14,6 +15,11 @@ void keep_alive(const Descriptor& socket) noexcept;
 /// Begins to connect. When the socket is writable, connect_result() tells how that went.
 std::error_code start_connect(const Route& route, Descriptor& socket) noexcept;
 std::error_code connect_result(const Descriptor& socket) noexcept;
+/// With its filler.
+std::error_code send_packet(const Descriptor& socket, const Packet& packet,
+                            const Descriptor& passed = {});
+/// Nothing for a Unix socket.
+std::optional<Address> local_address(const Descriptor& socket) noexcept;
 
 /// A new descriptor has the lowest number that is free, so this tells whether most are left.
 bool is_far_below_limit(const Descriptor& descriptor) noexcept;

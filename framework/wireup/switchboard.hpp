@@ -110,7 +110,6 @@ private:
 
     void dial(Peer& peer, const Route& route, Purpose purpose, std::optional<std::size_t> runner,
               Time now);
-    [[nodiscard]] std::uint16_t filler_for(const Peer& peer) const;
     void place(Call& call, Time now);
     void admit(Call& call, Time now);
     void on_proven(Call& call, Time now);

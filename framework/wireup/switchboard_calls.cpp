@@ -6,12 +6,8 @@
 namespace ferry::wireup {
 namespace {
 
-using namespace std::chrono_literals;
 using Cause = Outcome::Cause;
 using Event = Handshake::Event;
-
-// Filler is sent right behind its packet. This allows for losing it twice.
-constexpr Duration patience_with_filler = 1s;
 
 // What an end tells the other, so that the leader knows whether a new link is called for.
 Generation newest_dead(const Peer& peer) {
@@ -34,24 +30,14 @@ Refusal objection(const Peer& peer, const Carrier& carrier) {
 void Switchboard::dial(Peer& peer, const Route& route, Purpose purpose,
                        std::optional<std::size_t> runner, Time now) {
     const ConnectionId id = ++last_id_;
-    const auto handshake = Handshake::dialing(settings_.self, *peer.record, route.carrier.name,
-                                              {filler_for(peer), route.rail, purpose});
+    const auto handshake = Handshake::dialing(
+        settings_.self, *peer.record, route.carrier.name,
+        {filler_between(settings_.self, *peer.record, settings_.nics), route.rail, purpose});
     const Call fresh{id, handshake, &peer, carrier_named(route.carrier.name), route, runner};
     Call& call = calls_.emplace(id, fresh).first->second;
     peer.connections.push_back(id);
     call_agenda_.set(id, now + settings_.patience.attempt());
     if (const auto error = wires_.dial(id, route)) fail(call, Outcome::of(error), now);
-}
-
-// TCP keeps to the smaller MTU of the two ends, so this end's is enough.
-std::uint16_t Switchboard::filler_for(const Peer& peer) const {
-    if (peer.record->host == settings_.self.host) return 0;
-    std::size_t largest = 0;
-    for (const Nic& nic : settings_.nics) {
-        if (nic.selected && nic.kind != Nic::Kind::loopback)
-            largest = std::max<std::size_t>(largest, nic.mtu);
-    }
-    return std::uint16_t(std::min(largest, most_filler));
 }
 
 ConnectionId Switchboard::on_accepted(const std::optional<Address>& source, bool took_the_last,

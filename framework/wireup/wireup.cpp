@@ -1,5 +1,6 @@
 #include "framework/wireup/wireup.hpp"
 
+#include "framework/wireup/choice.hpp"
 #include "framework/wireup/diagnosis.hpp"
 #include "framework/wireup/socket.hpp"
 
@@ -130,16 +131,14 @@ std::error_code Wireup::dial(ConnectionId id, const Route& route) {
     if (const auto error = start_connect(route, socket)) return error;
     Connection& connection = track(id, std::move(socket));
     connection.connecting = true;
+    connection.route = route;
     connection.ready.when_writable(connection.descriptor.get());
     return {};
 }
 
 std::error_code Wireup::send(ConnectionId id, const Packet& packet) {
     Connection& connection = connections_.at(id);
-    const std::error_code error =
-        send_whole(connection.descriptor, bytes_of(packet), std::exchange(connection.to_pass, {}));
-    if (error || packet.filler == 0) return error;
-    return send_whole(connection.descriptor, std::vector<std::byte>(packet.filler), {});
+    return send_packet(connection.descriptor, packet, std::exchange(connection.to_pass, {}));
 }
 
 bool Wireup::can_spare_descriptor(ConnectionId id) {
@@ -176,9 +175,12 @@ std::error_code Wireup::meet(ConnectionId id, const Carrier& carrier, bool leads
 }
 
 void Wireup::establish(ConnectionId id, const Peer& peer) {
-    const std::string& component = connections_.at(id).candidate->name();
-    around_.log.detail(help::render(
-        "linked", {{"peer", who(peer)}, {"component", component}, {"number", peer.generation}}));
+    const Connection& connection = connections_.at(id);
+    const std::string& component = connection.candidate->name();
+    if (around_.log.is_verbose()) {
+        around_.log.say(explain_choice(peer, connection.route, local_address(connection.descriptor),
+                                       settings(), around_.components));
+    }
     around_.tell(
         {peer.name, News::Linked{finish(id), peer.generation, component.c_str(), who(peer),
                                  peer.tracks.size(), peer.main_rail, peer.carrier->uses_socket}});
@@ -203,7 +205,7 @@ void Wireup::give_up(const Peer& peer) {
     const Status status = peer.ending == Peer::Ending::closed ? FERRY_CLOSED
                           : peer.history.was_linked           ? FERRY_PEER_LOST
                                                               : FERRY_UNREACHABLE;
-    help::Text why = diagnose(peer, switchboard_.settings(), around_.selection, now());
+    help::Text why = diagnose(peer, settings(), around_.selection, now());
     around_.tell({peer.name, News::Ended{status, std::move(why)}});
 }
 
@@ -238,7 +240,7 @@ void Wireup::note_foreign_source(const Peer& peer, const Address& source) {
 }
 
 help::Text Wireup::who(const Peer& peer) const {
-    return describe(peer, switchboard_.settings().self.name);
+    return describe(peer, settings().self.name);
 }
 
 }  // namespace ferry::wireup

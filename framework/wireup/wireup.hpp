@@ -36,7 +36,10 @@ public:
         settle();
     }
 
-    /// Any thread.
+    // Any thread.
+    [[nodiscard]] const Switchboard::Settings& settings() const noexcept {
+        return switchboard_.settings();
+    }
     [[nodiscard]] std::uint64_t strangers() const noexcept {
         return strangers_.load(std::memory_order_relaxed);
     }
@@ -53,6 +56,7 @@ private:
         using Socket::Socket;
 
         bool connecting = false;
+        std::optional<Route> route;  // If this end dialed.
         const mca::Candidate* candidate = nullptr;
         std::unique_ptr<Joint> joint;
         Descriptor to_pass;
@@ -99,8 +103,8 @@ private:
 
     Surroundings around_;
     Switchboard switchboard_;
-    Outages outages_{switchboard_.settings(), around_.log};
-    WakingClock clock_{switchboard_.settings().patience.deadline / 30};
+    Outages outages_{settings(), around_.log};
+    WakingClock clock_{settings().patience.deadline / 30};
     Descriptor reserve_;  // Given up when no other is left, so that a peer can be told of that.
     std::map<int, Socket> listeners_;
     std::list<progress::Event> device_events_;

@@ -1,12 +1,14 @@
 // ferry-info: what ferry finds on this host, and what its parameters are set to.
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include "../command_line.hpp"
+#include "../text.hpp"
 
 namespace {
 
-using Json = nlohmann::ordered_json;
+using ferry::tools::dump;
+using ferry::tools::Json;
+using ferry::tools::printable;
 
 void add(void* report, const char* list, Json entry) {
     (*static_cast<Json*>(report))[list].push_back(std::move(entry));
@@ -25,6 +27,7 @@ ferry::Status inspect(const ferry::Options& options, Json& report) {
                 add(user, "components",
                     {{"name", info->name},
                      {"file", info->file},
+                     {"kind", info->kind},
                      {"priority", info->priority},
                      {"used", used},
                      {"reason", used ? Json() : Json(info->unused_because)}});
@@ -35,6 +38,7 @@ ferry::Status inspect(const ferry::Options& options, Json& report) {
                     {{"name", info->name},
                      {"address", info->address},
                      {"kind", info->kind},
+                     {"mtu", info->mtu},
                      {"used", info->selected != 0}});
             },
         .parameter =
@@ -52,36 +56,27 @@ ferry::Status inspect(const ferry::Options& options, Json& report) {
     return options.lend([&](const ferry_options& raw) { return ferry_inspect(&raw, &inspector); });
 }
 
-std::string dump(const Json& value, int indent = -1) {
-    return value.dump(indent, ' ', true, Json::error_handler_t::replace);
-}
-
 // For text that ferry itself wrote. What comes from outside is shown through dump().
 std::string plain(const Json& value) {
     return value.get<std::string>();
 }
 
-std::string unquoted(const Json& value) {
-    const std::string quoted = dump(value);
-    return quoted.substr(1, quoted.size() - 2);
-}
-
 void print(const Json& report) {
     fmt::print("ferry {}\n\nComponents\n", plain(report["version"]));
     for (const Json& each : report["components"]) {
-        fmt::print("  {:8} priority {:<3}  {}\n", unquoted(each["name"]), dump(each["priority"]),
+        fmt::print("  {:8} priority {:<3}  {}\n", printable(each["name"]), dump(each["priority"]),
                    each["used"] ? "in use" : "not used: " + plain(each["reason"]));
     }
     fmt::print("\nInterfaces\n");
     for (const Json& each : report["interfaces"]) {
-        fmt::print("  {:12} {:30} {}{}\n", unquoted(each["name"]), plain(each["address"]),
+        fmt::print("  {:12} {:30} {}{}\n", printable(each["name"]), plain(each["address"]),
                    plain(each["kind"]), each["used"] ? "" : ", not used");
     }
     fmt::print("\nParameter files, strongest first\n");
-    for (const Json& path : report["parameter_files"]) fmt::print("  {}\n", unquoted(path));
+    for (const Json& path : report["parameter_files"]) fmt::print("  {}\n", printable(path));
     fmt::print("\nParameters\n");
     for (const Json& each : report["parameters"]) {
-        fmt::print("  {} = {} ({})\n      {}\n      Takes {}.\n", unquoted(each["name"]),
+        fmt::print("  {} = {} ({})\n      {}\n      Takes {}.\n", printable(each["name"]),
                    dump(each["value"]), plain(each["origin"]), plain(each["help"]),
                    plain(each["allowed"]));
     }

@@ -194,6 +194,8 @@ public:
         return send_by(*this, tag, header, payload);
     }
 
+    /// As in ferry_counters. The text must outlast the channel.
+    [[nodiscard]] virtual const char* limitation() const noexcept { return nullptr; }
     /// Null for Reach::process, where operations are done on the spot.
     virtual Transfers* transfers() noexcept { return nullptr; }
 

@@ -137,7 +137,8 @@ FERRY_API const char* ferry_endpoint_job(const ferry_endpoint* endpoint);
 FERRY_API uint32_t ferry_endpoint_rank(const ferry_endpoint* endpoint);
 
 typedef struct ferry_counters {
-    const char* component; /* What carries, or last carried, the traffic; "" before connecting. */
+    const char* component;  /* What carries, or last carried, the traffic; "" before connecting. */
+    const char* limitation; /* Why that is slower here than it could be, or null. */
     uint64_t messages_sent;
     uint64_t messages_received;
     uint64_t bytes_sent;
@@ -293,6 +294,9 @@ FERRY_API ferry_status ferry_arm(ferry_context* context);
 typedef struct ferry_component_info {
     const char* name;
     const char* file;
+    /* How far it reaches: "process" or "host", or else any host by "sockets" or by a "fabric" of
+     * its own. "" if it cannot be loaded. */
+    const char* kind;
     int priority;
     const char* unused_because; /* Null if it would be used. */
 } ferry_component_info;
@@ -302,6 +306,7 @@ typedef struct ferry_interface_info {
     const char* address; /* With its prefix length. */
     const char* kind;    /* "loopback", "link-local", "bridge" or "network". */
     int selected;
+    unsigned mtu;
 } ferry_interface_info;
 
 typedef struct ferry_parameter_info {
@@ -316,6 +321,8 @@ typedef struct ferry_parameter_info {
 /* Any callback may be null. The strings last until it returns. */
 typedef struct ferry_inspector {
     void* user;
+    /* Processes have the same identity exactly when they are of one host to ferry. */
+    void (*host)(void* user, const char* name, const char* identity);
     void (*component)(void* user, const ferry_component_info* info);
     void (*interface)(void* user, const ferry_interface_info* info);
     void (*parameter)(void* user, const ferry_parameter_info* info);
@@ -326,6 +333,43 @@ typedef struct ferry_inspector {
  * still describes all that it can, logs the fault and returns FERRY_BAD_SETTING. */
 FERRY_API ferry_status ferry_inspect(const ferry_options* options,
                                      const ferry_inspector* inspector);
+
+typedef enum ferry_path_state {
+    FERRY_PATH_WORKS,
+    FERRY_PATH_NARROW,         /* It works, but only with packets of 1,280 bytes or less. */
+    FERRY_PATH_DROPS_LARGE,    /* It drops even those. */
+    FERRY_PATH_NO_ANSWER,      /* To the connect. */
+    FERRY_PATH_REJECTED,       /* The connection is refused, reset or hung up. */
+    FERRY_PATH_NO_ROUTE,       /* The host or its network is said to be unreachable. */
+    FERRY_PATH_STALLED,        /* It connects, and then the handshake does not end. */
+    FERRY_PATH_WRONG_PROCESS,  /* Something other than the peer answers. */
+    FERRY_PATH_NO_DESCRIPTORS, /* At either end. */
+    FERRY_PATH_REWRITTEN,      /* The peer's strict check refuses the source address. */
+    FERRY_PATH_OWN_ADDRESS,    /* Never dialed, since this host has the address too. */
+    FERRY_PATH_NO_INTERFACE,   /* Never dialed, since no selected interface leads there. */
+    FERRY_PATH_UNTRIED
+} ferry_path_state;
+
+/* The way to one address of a peer. */
+typedef struct ferry_path {
+    ferry_endpoint* peer;
+    const char* address;
+    uint16_t port;
+    const char* subnet; /* If this host is in the address's subnet too; otherwise "". */
+    const char* source; /* This host's end of a path that works; otherwise "". */
+    ferry_path_state state;
+    const char* detail; /* What happened, in words. */
+} ferry_path;
+
+/* Dials every address of these peers at once, and takes each handshake far enough to prove the
+ * peer and a full-size packet each way. It makes no link, and disturbs none. After at most
+ * `timeout_ms`, it calls `found` for each address but loopback. A peer with which no network
+ * component is shared has none. FERRY_UNREACHABLE means that some peer's record could not be had.
+ */
+typedef void ferry_path_handler(void* user, const ferry_path* path);
+FERRY_API ferry_status ferry_survey(ferry_context* context, ferry_endpoint* const* peers,
+                                    size_t count, int timeout_ms, ferry_path_handler* found,
+                                    void* user);
 
 #ifdef __cplusplus
 }

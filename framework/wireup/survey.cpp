@@ -1,0 +1,135 @@
+#include "framework/wireup/survey.hpp"
+
+#include <poll.h>
+
+#include <deque>
+#include <list>
+
+#include "framework/wireup/socket.hpp"
+
+namespace ferry::wireup {
+namespace {
+
+// As in a race, one loss of the filler may be chance.
+constexpr unsigned drops_that_narrow = 2;
+
+class Surveyor {
+public:
+    Surveyor(std::span<Probe> probes, const Switchboard::Settings& settings) : settings_(settings) {
+        for (Probe& probe : probes) waiting_.push_back(&probe);
+    }
+
+    void run(Time deadline) {
+        while (dial_more(), !calls_.empty() && Clock::now() < deadline) {
+            std::vector<pollfd> sockets;
+            Time wake = deadline;
+            for (const Call& call : calls_) {
+                sockets.push_back(
+                    {call.socket.get(), short(call.is_connecting() ? POLLOUT : POLLIN), 0});
+                wake = std::min(wake, call.filler_due);
+            }
+            const auto left = std::chrono::ceil<std::chrono::milliseconds>(wake - Clock::now());
+            poll(sockets.data(), sockets.size(), int(std::max<long>(left.count(), 0)));
+
+            auto ready = sockets.begin();
+            for (auto call = calls_.begin(); call != calls_.end(); ++ready)
+                call = goes_on(*call, ready->revents != 0) ? std::next(call) : calls_.erase(call);
+            calls_.remove_if([this](const Call& call) { return is_settled(call.probe); });
+        }
+    }
+
+private:
+    using Cause = Outcome::Cause;
+
+    struct Call {
+        [[nodiscard]] bool is_connecting() const noexcept {
+            return handshake.state() == Handshake::State::connecting;
+        }
+
+        Probe& probe;
+        Descriptor socket;
+        Handshake handshake;
+        Time filler_due = never;
+    };
+
+    [[nodiscard]] bool is_settled(const Probe& probe) const {
+        return reached_.contains({probe.peer, probe.route.address});
+    }
+
+    // Half of the descriptors are left for the calls of peers that are doing the same.
+    void dial_more() {
+        while (!waiting_.empty() && (calls_.empty() || is_far_below_limit(calls_.back().socket))) {
+            Probe& probe = *waiting_.front();
+            waiting_.pop_front();
+            if (is_settled(probe)) continue;
+            Descriptor socket;
+            if (const auto error = start_connect(probe.route, socket)) {
+                fail(probe, Outcome::of(error));
+                continue;
+            }
+            if (probe.drops == 0) probe.outcome = {Cause::no_answer};
+            const Handshake::Terms terms{
+                filler_between(settings_.self, *probe.peer, settings_.nics), no_rail,
+                Purpose::link};
+            calls_.push_back(
+                {probe, std::move(socket),
+                 Handshake::dialing(settings_.self, *probe.peer, probe.route.carrier.name, terms)});
+        }
+    }
+
+    bool goes_on(Call& call, bool is_ready) {
+        if (!is_ready) {
+            return Clock::now() < call.filler_due ||
+                   fail(call.probe, Outcome::of(Refusal::large_packets));
+        }
+        if (!call.is_connecting()) return listen(call);
+        std::error_code error = connect_result(call.socket);
+        if (!error) error = send_packet(call.socket, call.handshake.say_hello());
+        if (call.probe.drops == 0) call.probe.outcome = {Cause::silent};
+        return !error || fail(call.probe, Outcome::of(error));
+    }
+
+    bool listen(Call& call) {
+        std::vector<std::byte> buffer(call.handshake.wanted());
+        const Received received = receive_some(call.socket, buffer);
+        if (received.error == std::errc::resource_unavailable_try_again) return true;
+        if (received.error) return fail(call.probe, Outcome::of(received.error));
+        if (received.size == 0) return fail(call.probe, {Cause::hung_up});
+        switch (call.handshake.receive(Bytes(buffer).first(received.size))) {
+            case Handshake::Event::incomplete: return true;
+            case Handshake::Event::wait: call.probe.outcome = {Cause::parked}; return true;
+            case Handshake::Event::filler_follows:
+                call.filler_due = Clock::now() + patience_with_filler;
+                return true;
+            case Handshake::Event::refused:
+                return fail(call.probe, Outcome::of(call.handshake.refusal()));
+            case Handshake::Event::proven:
+                call.probe.source = local_address(call.socket);
+                reached_.emplace(call.probe.peer, call.probe.route.address);
+                return false;
+            default: return fail(call.probe, {Cause::impostor});
+        }
+    }
+
+    // Returns false, as the call is over.
+    bool fail(Probe& probe, const Outcome& outcome) {
+        probe.outcome = outcome;
+        if (outcome.refusal != Refusal::large_packets || probe.route.narrow) return false;
+        probe.route.narrow = ++probe.drops == drops_that_narrow;
+        waiting_.push_front(&probe);
+        return false;
+    }
+
+    const Switchboard::Settings& settings_;
+    std::deque<Probe*> waiting_;
+    std::list<Call> calls_;
+    std::set<std::pair<const Record*, Address>> reached_;
+};
+
+}  // namespace
+
+void survey(std::span<Probe> probes, const Switchboard::Settings& settings, Time deadline) {
+    Surveyor(probes, settings).run(deadline);
+}
+
+}  // namespace ferry::wireup

@@ -1,0 +1,16 @@
+// The results, for people and for programs.
+#pragma once
+
+#include "verdict.hpp"
+
+namespace ferry::checkup {
+
+std::string text_report(const Facts& facts, const Verdict& verdict, bool coloured);
+std::string json_report(const Facts& facts, const Verdict& verdict);
+
+/// Whether the check ran to its end, and found a path between every two hosts.
+inline bool has_passed(const Facts& facts, const Verdict& verdict) {
+    return facts.unfinished.empty() && verdict.count(Cell::State::no_path) == 0;
+}
+
+}  // namespace ferry::checkup

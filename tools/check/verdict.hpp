@@ -1,0 +1,49 @@
+// What follows from the facts: how each host reaches each other, and what is wrong and why.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "facts.hpp"
+
+namespace ferry::checkup {
+
+struct Cell {
+    enum class State { unknown, works, partly, no_path };
+
+    State state = State::unknown;
+    double gigabits = 0;  ///< By the fastest link.
+};
+
+struct Cause {
+    std::string_view id;
+    std::string_view title;
+    std::string_view cure;  ///< With {0} for what btl_tcp_if_exclude would have to name.
+};
+
+/// All that went wrong in one way.
+struct Finding {
+    [[nodiscard]] std::string cure() const;
+
+    struct Target {
+        std::set<std::size_t> from;  ///< Empty for a fault of the host itself.
+        std::set<std::string> addresses;
+    };
+
+    const Cause* cause;
+    std::string network;
+    std::string detail;
+    std::map<std::size_t, Target> hosts{};
+    std::set<std::string> interfaces{};
+};
+
+struct Verdict {
+    explicit Verdict(const Facts& facts);
+
+    [[nodiscard]] std::size_t count(Cell::State state) const;
+
+    std::vector<std::vector<Cell>> grid;  ///< From, to.
+    std::vector<Finding> findings;
+};
+
+}  // namespace ferry::checkup
