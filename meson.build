@@ -3,8 +3,16 @@ project(
   'c',
   'cpp',
   version: '0.1.0',
+  license: 'BSD-3-Clause',
   meson_version: '>= 1.0',
-  default_options: ['cpp_std=c++20', 'c_std=c11', 'buildtype=release', 'b_lto=true', 'warning_level=3'],
+  default_options: [
+    'cpp_std=c++20',
+    'c_std=c11',
+    'buildtype=release',
+    'b_lto=true',
+    'warning_level=3',
+    'pkgconfig.relocatable=true',
+  ],
 )
 
 compiler = meson.get_compiler('cpp')
@@ -23,7 +31,8 @@ add_project_arguments(
 
 fmt_dep = dependency('fmt', include_type: 'system')
 hwloc_dep = dependency('hwloc', version: '>= 2.1', include_type: 'system')
-catch_dep = dependency('catch2', include_type: 'system', required: get_option('tests'))
+wants_tests = get_option('tests').disable_auto_if(meson.is_subproject())
+catch_dep = dependency('catch2', include_type: 'system', required: wants_tests)
 pmix_dep = dependency('pmix', version: '>= 4.2', include_type: 'system')
 threads_dep = dependency('threads')
 library_deps = [
@@ -70,6 +79,7 @@ import('pkgconfig').generate(
   name: 'ferry',
   description: 'A byte transfer layer for MPI runtimes',
   libraries: ['-L${libdir}', '-lferry'],
+  variables: {'plugindir': '${libdir}/ferry'},
 )
 
 subdir('components')
@@ -77,10 +87,14 @@ subdir('components')
 plugin_folder = custom_target(
   'plugin-folder',
   output: 'ferry',
-  command: ['ln', '-sfn', 'components', '@OUTPUT@'],
+  command: ['ln', '-sfnT', 'components', '@OUTPUT@'],
+  depends: plugins,
   build_by_default: true,
 )
+meson.override_dependency('ferry', declare_dependency(dependencies: ferry_dep, sources: plugin_folder))
 
 subdir('tools')
 alias_target('product', tools, plugins, plugin_folder)
 subdir('tests')
+subdir('docs/man')
+install_data('LICENSE', install_dir: get_option('datadir') / 'doc/ferry')

@@ -37,6 +37,7 @@ foreach name, sources : components
     sources,
     name_prefix: '',
     dependencies: [ferry_dep, extra_deps.get(name, [])],
+    link_args: ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
     gnu_symbol_visibility: 'inlineshidden',
     install: true,
     install_dir: get_option('libdir') / 'ferry',

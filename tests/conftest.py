@@ -95,17 +95,22 @@ def prefix(build, tmp_path_factory):
     return next(stage.rglob("bin")).parent.rename(tmp_path_factory.mktemp("moved") / "any prefix")
 
 
+def list_cases(program, which):
+    in_catch_2 = "--list-test-names-only"
+    is_catch_2 = in_catch_2 in run(program, "--help").stdout
+    listing = [in_catch_2] if is_catch_2 else ["--list-tests", "--verbosity", "quiet"]
+    return run(program, *listing, which).stdout.splitlines()
+
+
 class CatchSuites(pytest.File):
     def collect(self):
         which = ["*", "[long]"] if self.config.getoption("long") else ["~[.]"]
         for folder in self.config.getoption("build"):
-            programs = sorted(folder.glob("tests/*_test"))
-            assert programs, f"no test programs in {folder}"
+            programs = [folder / "tests/ferry-conformance", *sorted(folder.glob("tests/*_test"))]
             for program in programs:
-                listing = [program, "--list-test-names-only", ",".join(which)]
-                names = subprocess.run(listing, capture_output=True, text=True).stdout
+                names = list_cases(program, ",".join(which))
                 assert names, f"{program} lists no tests"
-                for case in names.splitlines():
+                for case in names:
                     label = f"{folder.name}/{program.name}: {case}"
                     yield CatchCase.from_parent(self, name=label, command=[program, case])
             which = ["~[.]"]  # The slow cases are too slow under a sanitizer.

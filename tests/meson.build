@@ -1,4 +1,4 @@
-if has_open_mpi
+if has_open_mpi and wants_tests.allowed()
   executable(
     'mpi_checks',
     'launcher/mpi_checks.cpp',
@@ -55,18 +55,23 @@ suites = {
       'faults/attach_test.cpp',
       'faults/handshake_test.cpp',
       'faults/modex_test.cpp',
+      'faults/peer_ends_test.cpp',
       'faults/relay.cpp',
       'faults/resets_test.cpp',
       'faults/strangers_test.cpp',
+      'faults/survey_test.cpp',
     ),
     'inner': [internals],
   },
   'unit': {
     'sources': files(
+      'unit/contest_test.cpp',
       'unit/cpu_quota_test.cpp',
+      'unit/diagnosis_test.cpp',
       'unit/gauge_test.cpp',
       'unit/lane_test.cpp',
       'unit/placement_test.cpp',
+      'unit/race_test.cpp',
       'unit/rails_test.cpp',
       'unit/routes_test.cpp',
       'unit/settings_test.cpp',
@@ -80,8 +85,10 @@ echo_peer = executable('echo_peer', 'faults/echo_peer.cpp', dependencies: ferry_
 test_programs = {}
 foreach name, suite : suites
   program = executable(
-    name + '_test',
+    name == 'conformance' ? 'ferry-conformance' : name + '_test',
     suite['sources'],
+    install: name == 'conformance',  # For the authors of components.
+    install_rpath: to_library,
     link_with: [support, libferry] + suite['inner'],
     dependencies: [catch_dep, hwloc_dep, threads_dep],
     export_dynamic: true,
@@ -113,6 +120,8 @@ foreach name, flags : {'odd': [], 'future': ['-DOTHER_VERSION'], 'hollow': ['-DW
     dependencies: ferry_dep,
   )
 endforeach
+# Only so that the linter sees it. The tests build it as its readers would.
+static_library('marked', '../docs/examples/marked/marked.cpp', dependencies: ferry_dep, build_by_default: false)
 foreach name : ['storm', 'traffic', 'transfers']
   executable(
     name,

@@ -1,7 +1,5 @@
 #include "device.hpp"
 
-#include <fcntl.h>
-
 #include <algorithm>
 
 #include "queue_pair.hpp"
@@ -21,11 +19,6 @@ bool prepare_for_fork() noexcept {
 }
 
 }  // namespace
-
-Borrowed::Borrowed(int number) noexcept
-    : descriptor_(Descriptor::open([number] { return number; })) {
-    fcntl(number, F_SETFL, O_NONBLOCK);
-}
 
 // It lasts exactly as long as the user's region, so it can never be stale.
 class Device::Region final : public Exposure {

@@ -77,8 +77,8 @@ private:
     std::atomic<bool> has_failed_{false};  // Orders nothing.
     std::unordered_map<std::uint32_t, QueuePair*> queue_pairs_;
     std::multimap<const std::byte*, const Region*> regions_;
-    std::vector<std::future<void>>
-        connecting_;  // On the progress thread. Last, so that it is waited for first.
+    // On the progress thread. Last, so that it is waited for first.
+    std::vector<std::future<void>> connecting_;
 };
 
 }  // namespace ferry::openib

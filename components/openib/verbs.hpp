@@ -1,6 +1,7 @@
 // Owners of libibverbs' objects.
 #pragma once
 
+#include <fcntl.h>
 #include <infiniband/verbs.h>
 
 #include <ferry/component.hpp>
@@ -30,7 +31,10 @@ Object* made(Object* object, const char* call) {
 /// One of libibverbs' descriptors. While this lives, it does not block, and a fork closes it.
 class Borrowed {
 public:
-    explicit Borrowed(int number) noexcept;
+    explicit Borrowed(int number) noexcept
+        : descriptor_(Descriptor::open([number] { return number; })) {
+        fcntl(number, F_SETFL, O_NONBLOCK);
+    }
     Borrowed(const Borrowed&) = delete;
     Borrowed& operator=(const Borrowed&) = delete;
     ~Borrowed() { descriptor_.disown(); }

@@ -2,7 +2,6 @@
 // checked.
 #include <sys/random.h>
 
-#include <algorithm>
 #include <cstring>
 
 #include "channel.hpp"
@@ -14,8 +13,8 @@ constexpr std::array parameters{
     Parameter{.name = "btl_sm_single_copy_mechanism",
               .type = Parameter::Type::choice,
               .default_value = "cma",
-              .help = "With cma, large transfers use cross-memory attach wherever it proves to "
-                      "work. With none, it is never tried.",
+              .help = "With cma, large transfers use cross-memory attach where it proves to "
+                      "work and to be quicker. With none, it is never tried.",
               .choices = "cma,none"}};
 
 class SmJoint final : public Joint {

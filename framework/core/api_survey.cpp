@@ -1,4 +1,6 @@
 // The C entry point for surveys, which turns routes and their outcomes into paths.
+#include <algorithm>
+
 #include "framework/core/api.hpp"
 #include "framework/mca/words.hpp"
 #include "framework/wireup/diagnosis.hpp"
@@ -44,7 +46,6 @@ public:
         if (carrier == settings_.carriers.end()) return;
         Target& peer = targets_.emplace_back(Target{endpoint, std::move(record), probes_.size()});
         peer.routes = rank_routes({*carrier}, settings_.nics, settings_.self, peer.record);
-        std::erase_if(peer.routes, [](const auto& route) { return route.address.is_loopback(); });
         for (const wireup::Route& route : peer.routes) probes_.push_back({&peer.record, route});
     }
 

@@ -1,7 +1,6 @@
 #include "framework/core/cpu_quota.hpp"
 
 #include <fstream>
-#include <sstream>
 
 #include "framework/mca/words.hpp"
 

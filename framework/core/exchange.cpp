@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <future>
-#include <map>
 
 struct ferry_lookup {
     ferry::modex::Modex::Answer answer;
@@ -98,20 +97,23 @@ void Exchange::publish(wireup::Record record, const mca::Notices& notices) {
 std::vector<Exchange::Fetched> Exchange::fetch(const std::vector<wireup::Name>& names,
                                                wireup::Time deadline) {
     std::vector<Fetched> records(names.size());
-    for (;; std::this_thread::sleep_for(10ms)) {
-        std::map<std::size_t, std::future<Fetched>> answers;
+    std::vector<std::future<Fetched>> answers(names.size());
+    for (;;) {
+        const wireup::Time turn_ends = std::min(wireup::Clock::now() + 10ms, deadline);
         for (std::size_t i = 0; i < names.size(); ++i) {
-            if (records[i]) continue;
+            if (records[i] || answers[i].valid()) continue;
             const auto promise = std::make_shared<std::promise<Fetched>>();
             answers[i] = promise->get_future();
             look_up(names[i],
                     [promise](Bytes bytes) { promise->set_value(wireup::Record::decode(bytes)); });
         }
-        for (auto& [i, answer] : answers) {
-            if (answer.wait_until(deadline) == std::future_status::ready) records[i] = answer.get();
+        for (std::size_t i = 0; i < names.size(); ++i) {
+            if (!records[i] && answers[i].wait_until(turn_ends) == std::future_status::ready)
+                records[i] = answers[i].get();
         }
-        if (std::ranges::all_of(records, &Fetched::has_value) || wireup::Clock::now() >= deadline)
+        if (std::ranges::all_of(records, &Fetched::has_value) || turn_ends == deadline)
             return records;
+        std::this_thread::sleep_until(turn_ends);
     }
 }
 

@@ -20,9 +20,9 @@ Membarrier::Membarrier()
     : allowed_((std::max(membarrier(MEMBARRIER_CMD_QUERY), 0L) &
                 MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0) {
     if (!allowed_ || membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0) return;
-    const auto enrol = [] { membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED); };
+    const auto enrol = [] { return membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0; };
     if (__libc_single_threaded != 0) {
-        enrol();
+        allowed_ = enrol();
     } else {
         registering_ = progress::start_thread("ferry-barrier", enrol);
     }

@@ -3,7 +3,6 @@
 
 #include <ferry/ferry.h>
 
-#include <algorithm>
 #include <vector>
 
 #include "help_text/help.hpp"

@@ -1,5 +1,7 @@
 #include "framework/wireup/choice.hpp"
 
+#include <algorithm>
+
 #include "framework/mca/words.hpp"
 #include "framework/wireup/diagnosis.hpp"
 

@@ -12,6 +12,13 @@ namespace {
 
 // As in a race, one loss of the filler may be chance.
 constexpr unsigned drops_that_narrow = 2;
+// A peer drops callers that are slow to say hello, when there are too many. So few are dialed
+// between two looks at those that have connected, and one that is dropped calls again.
+constexpr unsigned dials_per_turn = 32;
+constexpr unsigned most_hang_ups = 3;
+constexpr std::size_t fewest_calls = 4;
+// While others wait for its descriptor, a connect gets only this long.
+constexpr std::chrono::milliseconds patience_in_a_queue{500};
 
 class Surveyor {
 public:
@@ -20,13 +27,13 @@ public:
     }
 
     void run(Time deadline) {
-        while (dial_more(), !calls_.empty() && Clock::now() < deadline) {
+        while (dial_more(), !(calls_.empty() && waiting_.empty()) && Clock::now() < deadline) {
             std::vector<pollfd> sockets;
-            Time wake = deadline;
+            Time wake = can_dial() ? Clock::now() : deadline;
             for (const Call& call : calls_) {
                 sockets.push_back(
                     {call.socket.get(), short(call.is_connecting() ? POLLOUT : POLLIN), 0});
-                wake = std::min(wake, call.filler_due);
+                wake = std::min({wake, call.filler_due, makes_way_at(call)});
             }
             const auto left = std::chrono::ceil<std::chrono::milliseconds>(wake - Clock::now());
             poll(sockets.data(), sockets.size(), int(std::max<long>(left.count(), 0)));
@@ -49,6 +56,7 @@ private:
         Probe& probe;
         Descriptor socket;
         Handshake handshake;
+        Time dialed = Clock::now();
         Time filler_due = never;
     };
 
@@ -56,9 +64,17 @@ private:
         return reached_.contains({probe.peer, probe.route.address});
     }
 
+    [[nodiscard]] bool can_dial() const noexcept {
+        return !waiting_.empty() && calls_.size() < most_calls_;
+    }
+    [[nodiscard]] Time makes_way_at(const Call& call) const noexcept {
+        const bool is_in_the_way = call.is_connecting() && !waiting_.empty() && !can_dial();
+        return is_in_the_way ? call.dialed + patience_in_a_queue : never;
+    }
+
     // Half of the descriptors are left for the calls of peers that are doing the same.
     void dial_more() {
-        while (!waiting_.empty() && (calls_.empty() || is_far_below_limit(calls_.back().socket))) {
+        for (unsigned dials = 0; dials < dials_per_turn && can_dial(); ++dials) {
             Probe& probe = *waiting_.front();
             waiting_.pop_front();
             if (is_settled(probe)) continue;
@@ -67,6 +83,8 @@ private:
                 fail(probe, Outcome::of(error));
                 continue;
             }
+            if (!is_far_below_limit(socket))
+                most_calls_ = std::max(calls_.size() + 1, fewest_calls);
             if (probe.drops == 0) probe.outcome = {Cause::no_answer};
             const Handshake::Terms terms{
                 filler_between(settings_.self, *probe.peer, settings_.nics), no_rail,
@@ -79,6 +97,7 @@ private:
 
     bool goes_on(Call& call, bool is_ready) {
         if (!is_ready) {
+            if (Clock::now() >= makes_way_at(call)) return false;
             return Clock::now() < call.filler_due ||
                    fail(call.probe, Outcome::of(Refusal::large_packets));
         }
@@ -114,15 +133,21 @@ private:
     // Returns false, as the call is over.
     bool fail(Probe& probe, const Outcome& outcome) {
         probe.outcome = outcome;
-        if (outcome.refusal != Refusal::large_packets || probe.route.narrow) return false;
-        probe.route.narrow = ++probe.drops == drops_that_narrow;
-        waiting_.push_front(&probe);
+        if (outcome.refusal == Refusal::large_packets && !probe.route.narrow) {
+            probe.route.narrow = ++probe.drops == drops_that_narrow;
+            waiting_.push_front(&probe);
+        }
+        const bool was_dropped = outcome.cause == Cause::hung_up ||
+                                 outcome.error == std::errc::connection_reset ||
+                                 outcome.error == std::errc::broken_pipe;
+        if (was_dropped && ++probe.hang_ups < most_hang_ups) waiting_.push_back(&probe);
         return false;
     }
 
     const Switchboard::Settings& settings_;
     std::deque<Probe*> waiting_;
     std::list<Call> calls_;
+    std::size_t most_calls_ = SIZE_MAX;
     std::set<std::pair<const Record*, Address>> reached_;
 };
 

@@ -13,6 +13,7 @@ struct Probe {
     Route route;  ///< It becomes narrow if large packets are dropped.
     Outcome outcome{};
     unsigned drops = 0;
+    unsigned hang_ups = 0;
     std::optional<Address> source{};
 };
 

@@ -94,6 +94,16 @@ class Host(Namespace):
         for address in addresses:
             self.sh(f"ip address add {address.format(n=self.number)} dev {nic}")
 
+    def add_container_bridge(self):
+        self.sh("""
+            ip link add docker0 up type bridge
+            ip address add 172.17.0.1/16 dev docker0
+            ip link add container0 up master docker0 type veth peer container1
+            echo 1 >/proc/sys/net/ipv6/conf/container1/disable_ipv6
+            ip link set container1 up
+        """)
+        assert "172.17.0.1" in self.sh("ip address show up")
+
     def filter(self, match="", verdict="drop", nic="eth*"):
         """For the TCP packets that arrive by these interfaces."""
         self.add_rule("input", f'iifname "{nic}" meta l4proto tcp {match} counter {verdict}')

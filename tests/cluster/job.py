@@ -13,6 +13,11 @@ from launch import MPIRUN, mca, without_launcher_noise
 FAR_TOO_LONG = 120  # No test measures with this. It only turns a hang into a failure.
 
 
+def on_rank(rank, command):
+    """The start of a command line, in which that rank's shell runs the command first."""
+    return ["sh", "-c", f'[ "$PMIX_RANK" != {rank} ] || {command}; exec "$@"', "-"]
+
+
 class Job:
     def __init__(self, cluster, *program, each=1, before=(), options=(), **settings):
         """`each` ranks on every host, or a list of counts. The settings are for --mca.
@@ -63,10 +68,11 @@ class Job:
         self.until(lambda: self.returncode is not None)
         return self
 
-    def finish(self):
-        """Tells a job that would run for ever to end, and expects success with nothing said."""
+    def finish(self, quiet=True):
+        """Tells a job that would run for ever to end, and expects success."""
         self.stop.touch()
-        assert (self.wait().returncode, self.stderr) == (0, ""), self.stdout[-2000:]
+        assert self.wait().returncode == 0, self.stdout[-2000:] + self.stderr
+        assert not (quiet and self.stderr), self.stderr
         return self
 
     def end(self):

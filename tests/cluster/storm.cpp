@@ -8,7 +8,6 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
-#include <deque>
 #include <ferry/ferry.hpp>
 #include <fstream>
 #include <thread>

@@ -4,70 +4,9 @@ import re
 
 import pytest
 from cluster import REJECT, SYN
-from job import Job
-
-
-def with_a_container_bridge(cluster):
-    for host in cluster.add_hosts():
-        host.sh("ip link add docker0 up type bridge; ip address add 172.17.0.1/16 dev docker0")
-        assert "172.17.0.1" in host.sh("ip address show up")
-
-
-def on_one_switch(*nics):
-    def build(cluster):
-        for host in cluster.add_hosts(networks=0):
-            for addresses in nics:
-                host.add_nic("net1", *addresses.split())
-
-    return build
-
-
-def routed(cluster):
-    for host in cluster.add_hosts(networks=0):
-        n = host.number
-        host.add_nic(f"net{n}", "10.{n}.0.{n}/24")
-        cluster.head.sh(f"ip address add 10.{n}.0.254/24 dev net{n}")
-        host.sh(f"ip route add default via 10.{n}.0.254")
-
-
-def behind_nat(cluster):
-    routed(cluster)
-    cluster.head.add_rule("postrouting", 'oifname "net*" counter masquerade', kind="nat")
-    return cluster.head.matched
-
-
-def with_dead_network(nic):
-    def build(cluster):
-        for host in cluster.add_hosts(networks=2):
-            host.filter(nic=nic)
-        return cluster.matched
-
-    return build
-
-
-def with_large_packets_dropped(networks, mtu):
-    def build(cluster):
-        for host in cluster.add_hosts(networks=networks, mtu=mtu):
-            host.drop_large_packets("eth0")
-        cluster.send_packets_singly()
-        return cluster.matched
-
-    return build
-
-
-SHAPES = {
-    "container-bridge": with_a_container_bridge,
-    "aliases": on_one_switch("10.1.0.{n}/24 10.1.0.10{n}/24 10.2.0.{n}/24"),
-    "two-nics-in-a-subnet": on_one_switch("10.1.0.{n}/24", "10.1.0.10{n}/24"),
-    "ipv6": on_one_switch("fd00:1::{n}/64"),
-    "link-local": on_one_switch(""),
-    "routed": routed,
-    "nat": behind_nat,
-    "first-network-dead": with_dead_network("eth0"),
-    "second-network-dead": with_dead_network("eth1"),
-    "one-network-drops-jumbo-frames": with_large_packets_dropped(networks=2, mtu=9000),
-    "only-network-drops-large-packets": with_large_packets_dropped(networks=1, mtu=1500),
-}
+from job import Job, on_rank
+from launch import says
+from shapes import SHAPES, with_large_packets_dropped
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -140,6 +79,7 @@ def test_a_firewall_gets_one_message_with_each_address_port_and_result(cluster, 
     assert job.stderr.count("rank 1 on node2, is unreachable") == 1
     assert "tcp 10.1.0.2:7000 from 10.1.0.1: no answer" in job.stderr
     assert "tcp 10.2.0.2:7000 from 10.2.0.1: Connection refused" in job.stderr
+    assert says(job.stderr, "peer-unreachable", "attempt", "outcome-no-answer")
     assert "firewall" in job.stderr
 
 
@@ -148,15 +88,37 @@ def test_a_path_that_drops_all_but_the_smallest_packets_is_named_as_that(cluster
         host.drop_large_packets("eth0", above=1000)
     cluster.send_packets_singly()
     job = Job(cluster, ring, btl_base_connect_timeout=6).wait()
-    assert "small packets pass, but large ones are dropped" in job.stderr
-    assert "Check the MTU" in job.stderr
+    assert says(job.stderr, "refused-large-packets", "advice-mtu")
+
+
+def test_a_verbose_rank_says_how_it_reached_each_peer_and_why_not_otherwise(cluster, build):
+    first, second = cluster.add_hosts(networks=3)
+    for host in (first, second):
+        host.add_container_bridge()
+    second.filter(SYN, REJECT, nic="eth0")
+    second.filter(SYN, nic="eth1")
+    second.sh("ip address add fd00:1::2/64 dev eth0")
+    job = Job(cluster, build / "tests/transfers", 32 << 20, btl_base_verbose=1, btl="^openib",
+              btl_tcp_port_min_v4=7000, btl_tcp_port_range_v4=1).wait()
+    dialer, acceptor = (re.search(rf"\(rank {rank} .*Link 1 .*\n(    .*\n)+", job.stderr)[0]
+                        for rank in (0, 1))
+    for words in ("to rank 1 on node2 uses tcp, dialed from here to 10.3.0.2:7000 from 10.3.0.1.",
+                  "not tcp 10.1.0.2:7000 from 10.1.0.1: Connection refused",
+                  "not tcp 10.2.0.2:7000 from 10.2.0.1: it had not answered yet",
+                  "not 172.17.0.1: this host has", "not fd00:1::2: no selected interface",
+                  'not openib: left out by btl = "^openib"', "not sm: the peer is on another host"):
+        assert words in dialer
+    assert says(dialer, "linked", "way-dialed", "passed-over", "passed-other-host", "passed-slower",
+                "passed-ranked-lower", "omitted-own-address", "omitted-no-interface")
+    assert "uses tcp, dialed by the peer to 10.3.0.2." in acceptor
+    assert says(acceptor, "way-accepted", "passed-peer-chose")
+    assert says(job.stderr, "attempt-failed", "lane-made")
 
 
 def holding(build, seconds):
     """The start of a command in which rank 0's lookups are held."""
-    script = '[ "$PMIX_RANK" != 0 ] || export LD_PRELOAD="$0"; exec "$@"'
     library = build / "tests/held_lookups.so"
-    return ["env", f"FERRY_TEST_HOLD={seconds}", "sh", "-c", script, library]
+    return on_rank(0, f'export FERRY_TEST_HOLD={seconds} LD_PRELOAD="{library}"')
 
 
 @pytest.mark.alone

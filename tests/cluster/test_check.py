@@ -5,9 +5,9 @@ import re
 
 import pytest
 from cluster import ON_EVERY_HOST, REJECT, SYN
-from job import Job
+from job import Job, on_rank
 from launch import mca
-from test_addresses import behind_nat, routed, with_a_container_bridge
+from shapes import behind_nat, routed, with_a_container_bridge
 
 BOTH_WAYS = {"node1": ["node2"], "node2": ["node1"]}
 
@@ -85,6 +85,7 @@ def test_a_firewall_on_every_host_is_named(cluster, check):
     assert sources(finding) == BOTH_WAYS
     assert addresses(finding) == {"node1": ["10.1.0.1"], "node2": ["10.1.0.2"]}
     assert finding["detail"] == "no answer" and "btl_tcp_port_min_v4" in finding["cure"]
+    assert "exclude" not in finding["cure"]  # There is no other network.
     assert set(states(report).values()) == {"no-path"}
     assert cluster.matched() > 0
 
@@ -116,7 +117,7 @@ def test_one_spoilt_network_of_two_is_named_and_can_be_left_out(cluster, check, 
                                 ("node2", "tcp", f"10.{3 - net}.0.1")}
     assert cluster.matched() > 0
 
-    left_out = re.search(r"btl_tcp_if_exclude=(\S+)\.$", finding["cure"])[1]
+    left_out = re.search(r"add (\S+) to btl_tcp_if_exclude", finding["cure"])[1]
     assert report_of(check("--json", exclude=f"ctl,{left_out}"), passed=True)["findings"] == []
 
 
@@ -136,7 +137,7 @@ def test_a_container_bridge_is_named_as_a_duplicate(cluster, check):
     report = report_of(check("--json"), passed=True)
     finding = only_finding(report, "duplicate-address")
     assert addresses(finding) == {"node1": ["172.17.0.1"], "node2": ["172.17.0.1"]}
-    assert finding["cure"].endswith("btl_tcp_if_exclude=docker0.")
+    assert "add docker0 to btl_tcp_if_exclude" in finding["cure"]
     assert set(states(report).values()) == {"works"}
 
 
@@ -178,6 +179,46 @@ def test_nat_is_named_only_under_a_strict_source_check(cluster, check):
     assert sources(only_finding(strict, "source-rewritten")) == BOTH_WAYS
 
 
+def test_a_firewall_is_named_on_hosts_with_more_addresses_than_are_dialed(cluster, check):
+    for host in cluster.add_hosts(networks=1):
+        for _ in range(7):
+            host.add_nic("net1")
+        host.filter()
+    report = report_of(check("--json"), passed=False)
+    assert sources(only_finding(report, "firewall")) == BOTH_WAYS
+    assert "not tried" in [path["detail"] for path in report["paths"]]
+
+
+def test_dead_addresses_do_not_keep_a_host_with_few_descriptors_from_the_rest(cluster, check):
+    for host in cluster.add_hosts(networks=0):
+        host.add_nic("net1", *(f"10.1.{number}.{{n}}/24" for number in range(24)))
+        host.add_nic("net2", "10.2.0.{n}/24")
+        host.filter(nic="eth0")
+    report = report_of(check("--json", before=on_rank(0, "ulimit -n 70")), passed=True)
+    assert ("node1", "tcp", "10.2.0.2") in measured(report)
+    assert {path["detail"] for path in report["paths"] if path["address"].startswith("10.")} == {
+        "works", "no answer"}
+
+
+def test_a_network_that_only_some_hosts_are_on_is_not_blamed_on_a_firewall(cluster, check):
+    cluster.add_hosts()[1].add_nic("net2", "10.2.0.2/24")
+    finding = only_finding(report_of(check("--json"), passed=True), "not-routed")
+    assert addresses(finding) == {"node2": ["10.2.0.2"]} and "exclude" not in finding["cure"]
+
+
+def test_a_warning_that_every_host_has_is_one_finding(cluster, check):
+    cluster.add_hosts(3)
+    finding = only_finding(report_of(check("--json", exclude="ctl,docker0"), True), "setting")
+    assert len(finding["hosts"]) == 3 and "nothing matches docker0" in finding["detail"]
+
+
+def test_a_range_with_too_few_ports_for_a_host_is_named(cluster, check):
+    cluster.add_hosts()
+    job = check("--json", each=[1, 2], btl_tcp_port_min_v4=7000, btl_tcp_port_range_v4=1)
+    finding = only_finding(report_of(job, passed=False), "cannot-open")
+    assert sources(finding) == {"node2": []} and "No port from 7000" in finding["detail"]
+
+
 def on_node2(command):
     return ["sh", "-c", f'[ "$(uname -n)" != node2 ] || {command}; exec "$@"', "-"]
 
@@ -214,7 +255,7 @@ def test_a_rank_that_never_comes_ends_the_check_at_its_deadline(cluster, build):
     job = Job(cluster, *on_node2("exec sleep 1000"), build / "tools/ferry-check",
               "--deadline", 10).wait()
     assert job.returncode != 0
-    assert "the deadline came while waiting for all ranks to start" in job.stdout
+    assert "the deadline came while waiting for all ranks to start" in " ".join(job.stdout.split())
 
 
 @pytest.mark.alone

@@ -6,8 +6,8 @@ import time
 
 import pytest
 from cluster import REJECT, SYN
-from job import Job
-from launch import COMPONENTS
+from job import Job, on_rank
+from launch import COMPONENTS, says
 
 
 @pytest.mark.parametrize("match", [SYN, "tcp flags & psh == psh"], ids=["refused", "reset"])
@@ -156,6 +156,7 @@ def test_survivors_on_two_hosts_finish_their_work_and_exit(cluster, traffic):
     cluster.add_hosts(networks=2)
     job = traffic("survive", each=2, options=["--enable-recovery"], btl_base_connect_timeout=1000)
     kill_the_last_of_four(job)
+    assert says(job.stderr, "peer-died", "peer-lost", "advice-gone")
     assert job.stderr.count("rank 3 on node2, is lost: its process ended") == 1
     assert job.stderr.count("rank 3 on node2, is lost. Its link broke") == 2
 
@@ -174,20 +175,15 @@ def test_strangers_at_a_ranks_port_are_dropped_in_silence(cluster, any_traffic):
         job.finish()
 
 
-def limited(limits):
-    return ["sh", "-c", f'[ "$PMIX_RANK" != 0 ] || {{ {limits}; }}; exec "$@"', "-"]
-
-
 def test_a_low_soft_limit_on_descriptors_is_raised(cluster, suite):
     cluster.add_hosts()
-    Job(cluster, *limited("ulimit -Sn 32"), suite, "[ring]", each=[1, 20]).finish()
+    Job(cluster, *on_rank(0, "ulimit -Sn 32"), suite, "[ring]", each=[1, 20]).finish()
 
 
 def test_a_low_hard_limit_on_descriptors_ends_the_job_and_is_named(cluster, suite):
     cluster.add_hosts()
-    job = Job(cluster, *limited("ulimit -n 36"), suite, "[ring]", each=[1, 20],
+    job = Job(cluster, *on_rank(0, "ulimit -n 36"), suite, "[ring]", each=[1, 20],
               btl_base_connect_timeout=6).wait()
     assert job.returncode != 0
     assert "ulimit -n is 36, and cannot be raised" in job.stderr
-    assert "refused, since the peer has too many open files" in job.stderr
-    assert "Raise the hard limit" in job.stderr
+    assert says(job.stderr, "out-of-descriptors", "refused-descriptors", "advice-descriptors")

@@ -2,7 +2,8 @@
 
 import pytest
 from cluster import REJECT, SYN
-from job import Job
+from job import Job, on_rank
+from launch import says
 
 LOST = "is lost, and traffic goes by the others"
 
@@ -60,9 +61,9 @@ def test_a_link_that_is_lost_for_good_gets_one_line(cluster, any_traffic, nic):
     host.cable(nic, False)
     job.advances()
     job.until(lambda: LOST in job.stderr)
-    job.stop.touch()
-    assert job.wait().returncode == 0
+    job.finish(quiet=False)
     assert len(job.stderr.splitlines()) == 1
+    assert says(job.stderr, "rail-lost")
     assert f"by {nic} " in job.stderr
 
 
@@ -94,8 +95,7 @@ def test_a_move_back_that_fails_half_way_does_not_cost_the_peer(cluster, traffic
     follower.cable("eth0", False)
     job.until(lambda: job.total("resumes") >= 2)
     job.advances()
-    job.stop.touch()
-    assert job.wait().returncode == 0
+    job.finish(quiet=False)
 
 
 def test_a_dead_nic_is_left_for_another_in_the_same_subnet(cluster, traffic):
@@ -105,8 +105,7 @@ def test_a_dead_nic_is_left_for_another_in_the_same_subnet(cluster, traffic):
     cluster.hosts[1].cable("eth0", False)
     job.until(lambda: job.total("resumes") >= 2)
     job.advances()
-    job.stop.touch()
-    assert job.wait().returncode == 0
+    job.finish(quiet=False)
     assert all(LOST in line for line in job.stderr.splitlines())
 
 
@@ -119,13 +118,11 @@ def test_an_extra_link_may_break_when_no_new_connection_can_be_made(cluster, tra
     assert hosts[0].reset_connections("10.2.0.0/24") == 1
     job.until(lambda: LOST in job.stderr)
     job.advances()
-    job.stop.touch()
-    assert (job.wait().returncode, job.total("resumes")) == (0, 0)
+    assert job.finish(quiet=False).total("resumes") == 0
 
 
 def test_extra_links_never_take_the_last_descriptors(cluster, build):
     cluster.add_hosts(networks=3)
-    limited = ["sh", "-c", '[ "$PMIX_RANK" != 0 ] || ulimit -n 40; exec "$@"', "-"]
-    job = Job(cluster, *limited, build / "tests/traffic", each=[1, 8]).running()
-    job.advances()
+    job = Job(cluster, *on_rank(0, "ulimit -n 40"), build / "tests/traffic", each=[1, 8])
+    job.running().advances()
     assert job.finish().reported("lanes")[0] < 8

@@ -57,8 +57,7 @@ def test_a_soak_ends_with_every_byte_and_sum_right_and_nothing_leaked(cluster, t
             time.sleep(chance.uniform(0, 0.3))
         job.advances()
         samples.append([usage(pid) for pid in pids])
-    job.stop.touch()
-    assert job.wait().returncode == 0, job.stderr
+    job.finish(quiet=False)
     assert all("traffic goes by the others" in line for line in job.stderr.splitlines())
     assert job.total("closed") == job.size
     assert min(faults.values()) > 0 and len(faults) == 3

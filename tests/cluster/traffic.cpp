@@ -160,7 +160,7 @@ private:
         ++with.sent.rounds;
         if (only_messages_) return;
         with.out.resize(random_() % (random_() % 2 == 0 ? slot : 100'000));
-        write_pattern(with.out, random_());
+        fill(with.out, random_());
         with.peer.put(with.out, *with.key, slot_at(rank_), with.requests[0]);
         with.peer.atomic({FERRY_ADD, 8, 1, 0}, &with.counted, *with.key,
                          8 * (std::size_t{1} + rank_), with.requests[1]);

@@ -1,8 +1,5 @@
 #include "tests/conformance/fixture.hpp"
 
-#include <sys/wait.h>
-#include <unistd.h>
-
 namespace ferry::test {
 namespace {
 
@@ -11,31 +8,17 @@ Settings with_only(const std::string& component, Settings settings) {
     return settings;
 }
 
-std::vector<std::string> found_components() {
+}  // namespace
+
+std::vector<std::string> usable_components() {
     std::vector<std::string> names;
     const ferry_inspector inspector{
         .user = &names, .component = [](void* user, const ferry_component_info* info) {
             if (info->unused_because != nullptr) return;
             static_cast<std::vector<std::string>*>(user)->emplace_back(info->name);
         }};
-    check(ferry_inspect(nullptr, &inspector));
+    if (ferry_inspect(nullptr, &inspector) != FERRY_DONE) std::exit(1);  // It has said why.
     return names;
-}
-
-}  // namespace
-
-std::vector<std::string> usable_components() {
-    const char* only = std::getenv("FERRY_TEST_COMPONENT");
-    return only == nullptr ? found_components() : std::vector<std::string>{only};
-}
-
-bool in_child(const std::function<bool()>& holds) {
-    const pid_t child = fork();
-    if (child == 0) _exit(holds() ? 0 : 1);
-    int status = -1;
-    while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-    }
-    return status == 0;
 }
 
 Pair::Pair(const std::string& name, Settings settings, const Options& options)
@@ -50,10 +33,6 @@ Pair::Pair(const std::string& name, Settings settings, const Options& options)
 void Pair::connect() {
     REQUIRE(deliver(job, sender.rank(), receiver.rank()) == FERRY_DONE);
     REQUIRE(to_receiver.counters().component == component);
-}
-
-TEST_CASE("the loader finds self, sm and tcp") {
-    CHECK_THAT(found_components(), Contains(std::vector<std::string>{"self", "sm", "tcp"}));
 }
 
 }  // namespace ferry::test

@@ -1,5 +1,5 @@
-// Every test of this suite runs once for each component that the real loader finds and can use, or
-// only for $FERRY_TEST_COMPONENT.
+// Most tests of this suite run once for each component that the real loader finds and can use, so
+// FERRY_MCA_btl picks among them.
 #pragma once
 
 #include "tests/support/catch.hpp"
@@ -9,9 +9,6 @@
 namespace ferry::test {
 
 std::vector<std::string> usable_components();
-
-/// Forks, and returns what `holds` gave in the child.
-bool in_child(const std::function<bool()>& holds);
 
 /// A sender and a receiver joined by one component. For `self` they are the same rank.
 struct Pair {

@@ -81,7 +81,7 @@ TEST_CASE("two ranks that close at once with full queues both finish quietly") {
     }
 }
 
-TEST_CASE("sends that wait for a peer that closes fail once and quietly") {
+TEST_CASE("sends to a peer that has closed fail quietly") {
     Pair pair(EACH_REMOTE_COMPONENT());
     pair.connect();
     REQUIRE(pair.job.close(1) == FERRY_DONE);

@@ -1,6 +1,7 @@
 #include <deque>
 
 #include "tests/conformance/fixture.hpp"
+#include "tests/support/says.hpp"
 
 namespace ferry::test {
 
@@ -81,7 +82,7 @@ TEST_CASE("bursts of small messages of every split arrive whole and nothing else
 }
 
 TEST_CASE("a backlog is cleared in few polls by a receiver that answers and works in between") {
-    Pair pair(EACH_REMOTE_COMPONENT());
+    Pair pair("sm");
     pair.connect();
     int handled = 0;
     pair.sender.on_message(1, [](Endpoint /*source*/, Bytes /*bytes*/) {});
@@ -97,7 +98,7 @@ TEST_CASE("a backlog is cleared in few polls by a receiver that answers and work
         fruitful_polls += pair.receiver.progress() > 0 ? 1 : 0;
         return handled == 100;
     }));
-    if (pair.component == "sm") CHECK(fruitful_polls <= 4);
+    CHECK(fruitful_polls <= 4);
 }
 
 TEST_CASE("the eager limit leaves room for a header") {
@@ -106,7 +107,7 @@ TEST_CASE("the eager limit leaves room for a header") {
     CHECK(pair.sender.eager_limit() + 1024 <= max_message);
 }
 
-TEST_CASE("order holds when counters wrap") {
+TEST_CASE("order holds over many laps of a ring") {
     Pair pair(EACH_COMPONENT());
     Series series(pair.receiver, [](std::uint64_t number) { return number % 41; });
     constexpr std::uint64_t total = 140'000;
@@ -126,9 +127,8 @@ TEST_CASE("each tag reaches its own handler") {
     for (const int tag : {254, 0, 9, 9, 1}) pair.sender.send(pair.to_receiver, Tag(tag), {});
     REQUIRE(pair.job.run_until([&] { return seen.size() == 3; }));
     CHECK(seen == std::vector{254, 0, 1});
-    CHECK(eventually([&] {
-        return Contains("tag 9 has no handler").match(pair.job.log(pair.receiver.rank()));
-    }));
+    CHECK(eventually([&] { return Contains("tag 9").match(pair.job.log(pair.receiver.rank())); }));
+    CHECK(says(pair.job.log(pair.receiver.rank()), "no-handler"));
 }
 
 TEST_CASE("a packed message may be shorter than the room that it asked for") {

@@ -184,12 +184,15 @@ TEST_CASE("a region allows only the access that it was given") {
 }
 
 TEST_CASE("once a release has returned no transfer touches the memory") {
-    constexpr std::size_t size = 16 * mebibyte;
     Pair pair(EACH_REMOTE_COMPONENT());
     pair.connect();
     const bool puts = GENERATE(true, false);
     std::size_t cut_short = 0;
-    for (int turns = 0; turns < 8; ++turns) {
+    for (int attempt = 0; attempt < 8 || cut_short == 0; ++attempt) {
+        REQUIRE(attempt < 11);
+        // A device may finish within the call. Then it takes more than can be under way at once.
+        const std::size_t size = (attempt < 8 ? 16 : 80) * mebibyte;
+        const int turns = attempt < 8 ? attempt : 0;
         auto target = pattern(size, 1);
         auto local = pattern(size, 2);
         Region region = pair.receiver.expose(target);
@@ -212,7 +215,6 @@ TEST_CASE("once a release has returned no transfer touches the memory") {
         const std::vector mark(16, blank);  // Nothing written after the release was read.
         CHECK(memmem(local.data(), size, mark.data(), mark.size()) == nullptr);
     }
-    CHECK(cut_short > 0);
 }
 
 TEST_CASE("a flush completes after all that was begun before it") {

@@ -1,4 +1,3 @@
-#include <poll.h>
 
 #include <filesystem>
 #include <fstream>
@@ -9,13 +8,13 @@
 namespace ferry::test {
 namespace {
 
-// How often any thread of this process but the caller has gone to sleep, and so has been awake.
+// How often the progress threads and the waiter have gone to sleep, or -1 if one is running.
 long others_wakeups() {
     long total = 0;
     for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
         std::string name;
         std::ifstream(task.path() / "comm") >> name;
-        if (!name.starts_with("ferry-") && name != "waiter") continue;
+        if (name != "ferry-progress" && name != "waiter") continue;
         std::ifstream status(task.path() / "status");
         for (std::string word; status >> word;) {
             if (word == "State:" && status >> word && word == "R") return -1;

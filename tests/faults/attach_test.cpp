@@ -11,6 +11,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/job.hpp"
 #include "tests/support/pattern.hpp"
+#include "tests/support/says.hpp"
 
 namespace {
 
@@ -22,14 +23,19 @@ struct Call {
         if (allowance-- <= 0) return ++refused, errno = EPERM, -1;
         for (const iovec& piece : std::span(local, count)) bytes += piece.iov_len;
         ++calls;
+        std::this_thread::sleep_for(delay.load());
         return syscall(number, pid, local, count, remote, count, 0);
     }
-    void reset() { allowance = LONG_MAX, refused = 0, bytes = 0, entered = held = false; }
+    void reset() {
+        allowance = LONG_MAX, refused = 0, bytes = 0, entered = held = false,
+        delay = std::chrono::milliseconds();
+    }
 
     std::atomic<long> allowance = LONG_MAX;
     std::atomic<long> refused = 0;
     std::atomic<long> calls = 0;
     std::atomic<std::size_t> bytes = 0;
+    std::atomic<std::chrono::milliseconds> delay{};
     std::atomic<bool> held = false;
     std::atomic<bool> entered = false;
 };
@@ -101,9 +107,22 @@ TEST_CASE("both ranks copy a large transfer and no byte is copied twice") {
     const bool puts = GENERATE(true, false);
     Copier copier;
     std::uint64_t copies = 0;
-    reads.bytes = 0;
-    REQUIRE(eventually([&] { return copier.copy(puts, ++copies), writes.bytes > 0; }));
-    CHECK(reads.bytes + writes.bytes == copies * size);
+    REQUIRE(
+        eventually([&] { return reads.bytes = 0, copier.copy(puts, ++copies), writes.bytes > 0; }));
+    CHECK(reads.bytes + writes.bytes == size);
+}
+
+TEST_CASE("large transfers go through the ring where attaching is the slower") {
+    const bool puts = GENERATE(true, false);
+    Copier copier;
+    reads.delay = writes.delay = 20ms;
+    std::uint64_t through_ring = 0;
+    for (std::uint64_t copies = 1; through_ring < 10; ++copies) {
+        REQUIRE(copies < 100);
+        reads.bytes = writes.bytes = 0;
+        copier.copy(puts, copies);
+        through_ring = reads.bytes + writes.bytes == 0 ? through_ring + 1 : 0;
+    }
 }
 
 TEST_CASE("the receiver copies alone while the sender is away") {
@@ -163,6 +182,18 @@ TEST_CASE("attaching is not tried where it is switched off") {
     Copier copier(Settings{{"btl_sm_single_copy_mechanism", "none"}});
     copier.copy(GENERATE(true, false), 1);
     CHECK_FALSE((reads.entered || writes.entered));
+    CHECK(copier.job[0].endpoint(1).counters().limitation == nullptr);
+}
+
+TEST_CASE("a link that cannot attach says so to those who ask") {
+    reads.reset();
+    reads.allowance = 0;
+    Job job(2);
+    job.open_all({{"btl_base_verbose", "1"}});
+    REQUIRE(deliver(job, 0, 1) == FERRY_DONE);
+    CHECK_THAT(job[0].endpoint(1).counters().limitation, Contains("attach is refused"));
+    job.close(0);
+    CHECK(says(job.log(0), "link-limited"));
 }
 
 TEST_CASE("a release leaves alone the transfers of another region over the same memory") {

@@ -2,9 +2,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "framework/wireup/record.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/job.hpp"
+#include "tests/support/says.hpp"
 
 namespace ferry::test {
 namespace {
@@ -77,6 +77,7 @@ TEST_CASE("a record that is held for ever ends in one message that says so") {
     job.hold(0, 1);
     CHECK(deliver(job, 1, 0) == FERRY_UNREACHABLE);
     CHECK(job.lookups(0, 1) > 1);
+    CHECK(says(job.log(1), "outcome-parked", "advice-parked"));
     CHECK_THAT(job.log(1), Contains("rank 0 on ") && Contains("waiting for the dialer's record"));
     CHECK(job.log(0).empty());
 }
@@ -142,7 +143,7 @@ TEST_CASE("a record that is cut short or is another rank's is reported") {
     if (GENERATE(false, true)) (record = job.record(1)).pop_back();
     job.show(0, 1, record);
     CHECK(deliver(job, 0, 1) == FERRY_UNREACHABLE);
-    CHECK_THAT(job.log(0), Contains("what it has published cannot be read"));
+    CHECK(says(job.log(0), "bad-record"));
 }
 
 TEST_CASE("a rank that failed to open is reported at once") {
@@ -150,7 +151,7 @@ TEST_CASE("a rank that failed to open is reported at once") {
     job.open(0);
     CHECK_THROWS_AS(job.open(1, {{"btl_base_verbose", "loud"}}), Error);
     CHECK(job[0].send(job[0].endpoint(1), 0, {}) == FERRY_UNREACHABLE);
-    CHECK_THAT(job.log(0), Contains("it failed to open ferry"));
+    CHECK(says(job.log(0), "peer-failed-to-open"));
 }
 
 TEST_CASE("a rank of another job waits without a lookup until that job is added") {
@@ -170,6 +171,7 @@ TEST_CASE("a rank of another job waits without a lookup until that job is added"
     child[0].endpoint(0, "parent").send(1, {}, {}, request);
     REQUIRE(child.run_until(
         [&] { return Contains("waiting for the dialer's record").match(child.log(0)); }));
+    CHECK(says(child.log(0), "of-job"));
     CHECK(parent.lookups(0, 0, "child") == 0);
 
     parent[0].add_job("child", 1);

@@ -5,6 +5,7 @@
 #include "tests/faults/relay.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/pattern.hpp"
+#include "tests/support/says.hpp"
 
 namespace ferry::test {
 namespace {
@@ -111,7 +112,7 @@ TEST_CASE("ranks on self and sm and tcp add to one counter exactly while connect
     CHECK(job.close(2) == FERRY_DONE);
 }
 
-TEST_CASE("a close that is reset at any point is still clean") {
+TEST_CASE("a close that is reset at its first or second piece is still clean") {
     const int spoilt = GENERATE(0, 1);
     Job job(2);
     job.open_all({{"btl", "tcp"}});
@@ -145,6 +146,21 @@ TEST_CASE("links that connect and never carry anything do not put the deadline o
     job.show(0, 1, to_second.record());
     CHECK(deliver(job, 0, 1) < 0);
     CHECK(to_first.faults() + to_second.faults() > 1);
+}
+
+TEST_CASE("a verbose rank tells of a break and of the link that mends it") {
+    Job job(2);
+    job.open_all({{"btl", "tcp"}, {"btl_base_verbose", "1"}});
+    std::atomic<bool> resets = false;
+    const Relay relay(job.record(1), [&](const Relay::Piece&) {
+        return resets.exchange(false) ? Relay::Verdict::reset : Relay::Verdict::pass;
+    });
+    job.show(0, 1, relay.record());
+    REQUIRE(deliver(job, 0, 1) == FERRY_DONE);
+    resets = true;
+    REQUIRE(deliver(job, 0, 1) == FERRY_DONE);
+    CHECK(job.run_until([&] { return says(job.log(0) + job.log(1), "link-broke"); }));
+    CHECK(job.run_until([&] { return Contains("Link 2 to rank 1").match(job.log(0)); }));
 }
 
 }  // namespace ferry::test

@@ -1,7 +1,21 @@
 // Connections that are not from the job, made by the test to its own listeners.
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "framework/wireup/switchboard.hpp"
 #include "tests/faults/relay.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/says.hpp"
+
+namespace {
+std::atomic<bool> refuses_to_accept = false;
+}
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+extern "C" int accept4(int listener, sockaddr* source, socklen_t* size, int flags) {
+    return refuses_to_accept ? (errno = ENFILE, -1)
+                             : int(syscall(SYS_accept4, listener, source, size, flags));
+}
 
 namespace ferry::test {
 namespace {
@@ -100,7 +114,7 @@ TEST_CASE("a listener that lacks the peer's key is not believed") {
     record.port = Record::decode(earlier.record(0)).value().port;
     job.show(1, 0, record.encode());
     CHECK(deliver(job, 1, 0) == FERRY_UNREACHABLE);
-    CHECK_THAT(job.log(1), Contains("not that rank, or not of this job"));
+    CHECK(says(job.log(1), "outcome-impostor"));
     CHECK(ferry_strangers(earlier[0].handle()) > 0);
     CHECK(earlier.log(0).empty());
 }
@@ -145,7 +159,23 @@ TEST_CASE("a rewritten source address is refused only when checking is strict") 
     job.close(1);
     job.close(0);
     CHECK(Contains("127.0.0.9").match(job.log(0)) == rewritten);
-    CHECK(Contains("btl_tcp_source_check is strict").match(job.log(1)) == refused);
+    CHECK(says(job.log(1), "refused-source", "advice-source") == refused);
+    CHECK(says(job.log(0), "turned-away") == refused);
+    CHECK(says(job.log(0), "foreign-source") == (rewritten && !refused));
+}
+
+TEST_CASE("a rank with no descriptor left for a caller says so once") {
+    Job job(2);
+    job.open_all({{"btl", "tcp"}});
+    const Route route = route_to(job.record(0));
+    const SocketAddress listener = route.address.with_port(route.port);
+    const Descriptor caller = open_socket(AF_INET);
+    refuses_to_accept = true;
+    CHECK(connect(caller.get(), listener.get(), listener.size) != 0);
+    CHECK(eventually([&] { return says(job.log(0), "cannot-accept"); }));
+    refuses_to_accept = false;
+    CHECK(deliver(job, 1, 0) == FERRY_DONE);
+    CHECK(std::ranges::count(job.log(0), '\n') == 2);
 }
 
 }  // namespace ferry::test

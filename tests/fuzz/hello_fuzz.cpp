@@ -4,6 +4,7 @@
 
 #include "framework/wireup/switchboard.hpp"
 #include "tests/fuzz/fuzz.hpp"
+#include "tests/support/quiet_wires.hpp"
 
 namespace ferry::test {
 namespace {
@@ -24,7 +25,7 @@ Switchboard::Settings settings_of(std::uint8_t rank) {
             {std::chrono::seconds(30)}};
 }
 
-class Caller final : Wires {
+class Caller final : QuietWires {
 public:
     Caller() { board_.add_job("job", 3, now_); }
 
@@ -136,27 +137,15 @@ private:
         establish(id, peer);
     }
     void look_up(const Name& name) override { require(name.job == "job" && name.rank < 3); }
-    void inquire_about(const std::string&) override {}
-    bool can_spare_descriptor(ConnectionId) override { return true; }
-    std::error_code greet(ConnectionId, const Carrier&, bool, GreetingBytes&) override {
-        return {};
-    }
-    std::error_code meet(ConnectionId, const Carrier&, bool, const GreetingBytes&) override {
-        return {};
-    }
     void unlink(const Peer&) override {}
-    void note_fallback(const Peer&, const Carrier&, const Carrier&) override {}
     void give_up(const Peer&) override {}
-    void note_retry(const Peer&, const Route&, const Outcome&) override {}
-    void note_turned_away(const Peer*, const std::optional<Address>&, const Outcome&) override {}
-    void note_foreign_source(const Peer&, const Address&) override {}
     void note_rail(const Peer&, const Rail&, RailNews news) override {
         require((rails_down_ += news == RailNews::down ? 1 : -1) >= 0);
     }
 
     Time now_{};
-    std::array<Record, 2> peers_{settings_of(0).self,
-                                 settings_of(2).self};  // One leads, one follows.
+    // One leads, one follows.
+    std::array<Record, 2> peers_{settings_of(0).self, settings_of(2).self};
     std::map<ConnectionId, Line> lines_;
     std::array<bool, 2> has_linked_{};
     bool has_signed_ = false;

@@ -43,6 +43,18 @@ def run(*command, env=None, seconds=120):
     return done
 
 
+CATALOGUES = "".join(path.read_text() for path in sorted((SOURCE / "help_text").glob("*.txt")))
+
+
+def says(text, *topics):
+    """Whether the text has each of these entries of the catalogues, with any arguments."""
+    def pattern(topic):
+        entry = re.search(rf"^\[{topic}\]\n(.*?)(?=^[\[#]|\Z)", CATALOGUES, re.M | re.S)[1]
+        return ".*".join(re.escape(words.rstrip()) for words in re.split(r"{\w+}", entry))
+
+    return all(re.search(pattern(topic), text, re.S) for topic in topics)
+
+
 def mpirun(*arguments, **options):
     return run(MPIRUN, "--oversubscribe", *arguments, **options)
 
@@ -69,6 +81,11 @@ def hops(done, ranks):
     found = sorted((int(w[1]), int(w[4]), w[6]) for w in map(str.split, lines) if w[0] == "rank")
     assert [hop[:2] for hop in found] == [(rank, (rank + 1) % ranks) for rank in range(ranks)]
     return [hop[2] for hop in found]
+
+
+def expect_pass(done):
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+    assert done.stdout.count("All tests passed") == 1
 
 
 def counters(done):

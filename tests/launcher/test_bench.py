@@ -1,9 +1,5 @@
 """What the benchmarks print, and the costs that can be counted rather than timed."""
 
-from xml.etree import ElementTree
-
-import chart
-import compare
 import pytest
 from launch import COMPONENTS, mca, mpirun, run
 
@@ -68,19 +64,3 @@ def test_the_mpi_benchmark_has_the_same_rows(over, build):
     assert [line.split()[0] for line in done.stdout.splitlines()] == [
         *P2P, "get_8", "fetch_add_8", "wait_after_overlap_4194304"]
     assert done.returncode == 0
-
-
-def test_the_chart_shows_the_median_against_the_best_peer_and_losses_to_the_left(capsys):
-    latencies = iter([2, 100, 1])
-    ahead = compare.compare("a & b", {
-        "ferry": lambda: {"latency_1024": next(latencies), "both_rate_8": 3},
-        "one": lambda: {"latency_1024": 8, "both_rate_8": 6},
-        "two": lambda: {"latency_1024": 4, "both_rate_8": 1},
-    }, rounds=3)
-    assert ahead == {"latency_1024": 2, "both_rate_8": 0.5}
-    assert "| `latency_1024` | 2 | 8 | 4 | 2.00 |" in capsys.readouterr().out
-    drawing = ElementTree.fromstring(chart.draw({"a & b": ahead}))
-    assert [shape.text for shape in drawing if shape.text][1:] == [
-        "a & b", "latency, 1 KiB", "2.00", "rate both ways, 8 B", "0.50"]
-    bars = [(float(bar.get("x")), bar.get("fill")) for bar in drawing if bar.get("height") == "11"]
-    assert bars == [(chart.EVEN, chart.WIN), (chart.EVEN - chart.DOUBLING, chart.LOSS)]

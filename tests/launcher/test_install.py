@@ -1,35 +1,87 @@
-import re
+"""An installation that has been moved, as a packager and the author of a component find it."""
 
-from launch import SOURCE, by_name, hops, info, mpirun, run
+import re
+import shutil
+
+import pytest
+from installed import expect_programs_to_run, pkg_config_for, succeed
+from launch import SOURCE, by_name, hops, info, mca, mpirun, run
+
+PROGRAMS = [f"ferry-{name}" for name in "bench check conformance info openmpi ring suite".split()]
 
 
 def test_installed_programs_find_their_plugins_with_no_variable_set(prefix):
-    assert hops(mpirun("-np", 2, prefix / "bin/ferry-ring"), 2) == ["sm"] * 2
     components = by_name(info(prefix / "bin/ferry-info")["components"])
-    assert {"self", "sm", "tcp"} <= set(components)
+    assert {"self", "sm", "tcp"} <= {name for name in components if components[name]["used"]}
     assert all(entry["file"].startswith(str(prefix)) for entry in components.values())
+
+
+def test_the_ring_a_c_program_and_an_mpi_program_run(prefix, tmp_path):
+    expect_programs_to_run(prefix, tmp_path)
 
 
 def test_the_installed_suite_runs(prefix):
     assert "All tests passed" in mpirun("-np", 2, prefix / "bin/ferry-suite").stdout
 
 
-def test_a_c_program_builds_against_the_installation_and_runs(prefix, tmp_path):
-    libdir = next(prefix.rglob("libferry.so")).parent
-    done = run("cc", "-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{prefix}/include",
-               SOURCE / "docs/examples/hello.c", f"-L{libdir}", f"-Wl,-rpath,{libdir}", "-lferry",
-               "-o", tmp_path / "hello")
-    assert (done.returncode, done.stderr) == (0, "")
-    done = mpirun("-np", 3, tmp_path / "hello")
-    assert (done.returncode, done.stderr) == (0, "")
-    assert sorted(done.stdout.splitlines()) == [f"rank {rank} says hello" for rank in range(3)]
+def test_every_program_has_help_a_version_and_a_manual_page_with_its_options(prefix):
+    assert sorted(path.name for path in (prefix / "bin").iterdir()) == PROGRAMS
+    version = re.search(r"version: '(.*)'", (SOURCE / "meson.build").read_text())[1]
+    assert f"## {version}" in (SOURCE / "CHANGELOG.md").read_text()
+    for name in PROGRAMS:
+        assert succeed(prefix / "bin" / name, "--version").split()[:2] == [name, version]
+        usage = succeed(prefix / "bin" / name, "--help")
+        page = (prefix / f"share/man/man1/{name}.1").read_text().replace("\\-", "-")
+        assert name in usage
+        if "Catch" not in usage:
+            words = re.findall(r"--\w+", usage) + ",".join(re.findall(r"{(.*)}", usage)).split(",")
+            assert [word for word in words if word not in page] == []
+    for page in prefix.glob("share/man/man?/*"):
+        done = run("groff", "-man", "-ww", "-z", page)
+        assert (done.returncode, done.stderr) == (0, "")
 
 
-def test_the_open_mpi_plugin_is_left_out_with_a_note_if_its_headers_are_missing(tmp_path):
-    (tmp_path / "ompi.pc").write_text(
-        f"includedir={tmp_path}\nName: Open MPI\nDescription: No headers\nVersion: 5.0.7\n"
-    )
-    done = run("meson", "setup", tmp_path / "build", SOURCE, env={"PKG_CONFIG_PATH": str(tmp_path)})
-    assert done.returncode == 0, done.stdout
-    assert re.search("Open MPI plugin *: left out", done.stdout)
-    assert "mca_btl_ferry" not in (tmp_path / "build/build.ninja").read_text()
+def exports(library):
+    lines = succeed("nm", "--dynamic", "--defined-only", "--demangle", library).splitlines()
+    return {line.split(maxsplit=2)[2].split("(")[0] for line in lines}
+
+
+def test_the_library_has_a_versioned_name_and_exports_its_api_alone(prefix):
+    library = next(prefix.rglob("libferry.so"))
+    assert "[libferry.so.0]" in succeed("readelf", "--dynamic", library)
+    header = (prefix / "include/ferry/ferry.h").read_text()
+    for_components = ["Descriptor::open", "Descriptor::disown", "Descriptor::~Descriptor",
+                      "SharedMemory::create", "SharedMemory::map", "SharedMemory::Unmap::operator",
+                      "send_whole", "receive_some"]
+    assert exports(library) == {*re.findall(r"^FERRY_API .*?(ferry_\w+)\(", header, re.M),
+                                *(f"ferry::{name}" for name in for_components)}
+    plugins = library.parent.glob("ferry/*.so")
+    assert {frozenset(exports(plugin)) for plugin in plugins} == {frozenset(["ferry_plugin"])}
+
+
+def test_the_example_component_builds_installs_conforms_and_carries_a_ring(prefix, tmp_path):
+    own = shutil.copytree(prefix, tmp_path / "own", symlinks=True)
+    example = shutil.copytree(SOURCE / "docs/examples/marked", tmp_path / "marked")
+    succeed("meson", "setup", example / "build", example, "-Dwerror=true", env=pkg_config_for(own))
+    folder = succeed("pkg-config", "--variable=plugindir", "ferry", env=pkg_config_for(own))
+    assert folder.startswith(str(own))
+    succeed("meson", "install", "-C", example / "build")
+    settings = {"FERRY_MCA_btl": "marked", "FERRY_MCA_btl_marked_class": "26"}
+    done = run(own / "bin/ferry-conformance", env=settings, seconds=280)
+    assert done.returncode == 0 and "All tests passed" in done.stdout, done.stdout
+
+    ring = [*mca(btl="^sm"), own / "bin/ferry-ring"]
+    assert hops(mpirun("-np", 2, *ring), 2) == ["tcp"] * 2
+    assert hops(mpirun("-np", 2, *mca(btl_marked_class=26), *ring), 2) == ["marked"] * 2
+
+
+@pytest.mark.parametrize("missing, part", [("ompi", "Open MPI plugin"), ("libibverbs", "openib")])
+def test_a_part_is_left_out_with_a_note_if_what_it_needs_is_unfit(tmp_path, missing, part):
+    version = "5.0.7" if missing == "ompi" else "1.0"
+    (tmp_path / f"{missing}.pc").write_text(
+        f"includedir={tmp_path}\nName: Unfit\nDescription: No headers\nVersion: {version}\n")
+    said = succeed("meson", "setup", tmp_path / "build", SOURCE,
+                   env={"PKG_CONFIG_PATH": str(tmp_path)})
+    assert re.search(f"{part}.*: left out", said)
+    plugin = "mca_btl_ferry" if missing == "ompi" else "ferry_btl_openib"
+    assert plugin not in (tmp_path / "build/build.ninja").read_text()

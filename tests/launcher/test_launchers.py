@@ -1,6 +1,8 @@
 """Launchers that do and do not speak PMIx."""
 
 import contextlib
+import os
+import re
 import shutil
 import socket
 import subprocess
@@ -9,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from launch import ISOLATED, REAL_ROOT, hops, run
+from launch import ISOLATED, REAL_ROOT, expect_pass, hops, run, says
 
 
 @pytest.fixture
@@ -66,12 +68,35 @@ def srun():
         yield [*inside, "srun"]
 
 
-def test_srun_is_refused_without_pmix_and_works_with_it(ring, srun):
+@pytest.fixture
+def prterun(build):
+    found = shutil.which("prterun", path=f"{os.environ['PATH']}:{build.parent}/peers/openmpi5/bin")
+    if not (found and ISOLATED):
+        pytest.skip("needs a network namespace, and Open MPI 5's prterun or micromamba to fetch it")
+    return [found, "--allow-run-as-root", "--map-by", ":oversubscribe"]
+
+
+def expect_the_programs_to_pass(launcher, build):
+    for btl, carrier in [("", "sm"), ("tcp,self", "tcp")]:
+        job = [*launcher, "-n", 4, "env", f"FERRY_MCA_btl={btl}"]
+        assert hops(run(*job, build / "tools/ferry-ring"), 4) == [carrier] * 4
+        expect_pass(run(*job, build / "tools/ferry-suite"))
+        done = run(*job, build / "tools/ferry-check")
+        assert (done.returncode, done.stderr) == (0, ""), done.stdout
+        assert re.search(f"{carrier} +within hosts +1 of 1 links work", done.stdout)
+
+
+def test_the_ring_the_suite_and_the_check_pass_under_prterun(build, prterun):
+    expect_the_programs_to_pass(prterun, build)
+
+
+def test_srun_is_refused_without_pmix_and_works_with_it(build, ring, srun):
     done = run(*srun, "-n", 3, ring)
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr.count("Use: srun --mpi=pmix") == 1
     assert hops(run(*srun, "-n", 1, ring), 1) == ["self"]
-    assert hops(run(*srun, "--mpi=pmix", "-n", 3, ring), 3) == ["sm"] * 3
+    assert says(run(*srun, "-n", 3, build / "tools/ferry-check").stderr, "srun-without-pmix")
+    expect_the_programs_to_pass([*srun, "--mpi=pmix"], build)
 
 
 @pytest.mark.skipif(not shutil.which("mpiexec.hydra"), reason="needs MPICH's mpiexec")
@@ -79,10 +104,11 @@ def test_mpichs_mpiexec_is_refused_with_what_to_type(ring):
     done = run("mpiexec.hydra", "-localhost", "127.0.0.1", "-np", 3, ring)
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr.count("mpirun -np 3 PROGRAM") == 1
+    assert says(done.stderr, "launcher-without-pmix")
 
 
 def test_a_launcher_that_has_gone_is_reported(ring):
     stale = {"PMIX_NAMESPACE": "gone", "PMIX_RANK": "1"}
     done = run(ring, env=stale)
     assert (done.returncode, done.stdout) == (1, "")
-    assert "cannot join its job" in done.stderr
+    assert says(done.stderr, "modex-failed")

@@ -2,7 +2,7 @@ import os
 import re
 
 import pytest
-from launch import hops, mca, mpirun, needs_namespace, run
+from launch import hops, mca, mpirun, needs_namespace, run, says
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 32])
@@ -31,13 +31,14 @@ def test_self_alone_fails_without_waiting_and_says_why(ring):
     done = mpirun("-np", 2, *mca(btl="self", btl_base_connect_timeout=10000), ring)
     assert done.returncode != 0
     assert re.search(r"The peer, rank \d on \S+, is unreachable: no component", done.stderr)
+    assert says(done.stderr, "no-shared-component", "rank", "on-host")
     assert 'btl = "self" (set by mpirun --mca' in done.stderr
 
 
 def test_a_rank_without_self_is_told_to_add_it(ring):
     done = run(ring, *mca(btl="tcp"))
     assert done.returncode == 1
-    assert "Add self to btl" in done.stderr
+    assert says(done.stderr, "self-unreachable")
 
 
 @pytest.mark.parametrize(
@@ -56,6 +57,7 @@ def test_a_rank_that_starts_late_is_waited_for_with_no_fence(ring):
 def test_a_rank_that_never_opens_is_reported_at_the_deadline(ring):
     done = mpirun("-np", 1, ring, *mca(btl_base_connect_timeout=1), ":", "-np", 1, "sleep", 1000)
     assert done.returncode != 0
+    assert says(done.stderr, "no-record")
     assert "rank 1, is unreachable: it has published no addresses in 1." in done.stderr
 
 
@@ -75,16 +77,17 @@ def test_each_address_family_works_alone(ring, ferry_info, subnet, dialed):
     assert used == [dialed]
 
 
-def test_eight_ranks_that_share_two_cores_yield_unasked(ring):
+def test_eight_ranks_that_share_two_cores_notice_that_unasked(ring):
     cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
     options = ["--host", "localhost:8", "--bind-to", "none", *mca(btl_base_verbose=1)]
     done = mpirun("-np", 8, *options, "taskset", "-c", cores, ring, "--laps", 200)
     assert done.returncode == 0
+    assert says(done.stderr, "crowded")
     assert done.stderr.count("so polling yields") == 8
 
 
 @needs_namespace
-def test_ranks_over_their_quota_nap_unasked(ring):
+def test_ranks_over_their_quota_notice_that_unasked(ring):
     quota = (
         "mount -t tmpfs none /sys/fs/cgroup; echo 150000 100000 >/sys/fs/cgroup/cpu.max;"
         'echo 0::/ >/sys/fs/cgroup/own; mount --bind /sys/fs/cgroup/own /proc/$$/cgroup; exec "$@"'
@@ -92,4 +95,5 @@ def test_ranks_over_their_quota_nap_unasked(ring):
     inside = ["unshare", "-m", "sh", "-ec", quota, "-"]
     done = mpirun("-np", 2, *mca(btl_base_verbose=1), *inside, ring)
     assert done.returncode == 0, done.stderr
+    assert says(done.stderr, "over-quota")
     assert done.stderr.count("2 ranks on this host have a quota of 1.5 cores") == 2

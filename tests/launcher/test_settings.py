@@ -2,7 +2,7 @@ import shutil
 import socket
 
 import pytest
-from launch import by_name, free_port, hops, info, mca, mpirun, needs_namespace, run
+from launch import by_name, free_port, hops, info, mca, mpirun, needs_namespace, run, says
 
 
 def test_a_misspelt_name_is_reported_once_and_the_job_runs(ring):
@@ -31,6 +31,18 @@ def test_a_bad_value_stops_the_job_with_one_message(ring, settings, expected):
     assert [text for text in expected if text not in done.stderr] == []
 
 
+def test_each_wrong_selection_has_its_own_message(ring):
+    assert says(run(ring, *mca(btl="tpc")).stderr, "log-from", "unknown-component")
+    assert says(run(ring, *mca(btl="tcp,^sm")).stderr, "mixed-selection")
+    assert says(run(ring, *mca(mca_base_component_path="/nonexistent")).stderr, "no-components")
+
+
+def test_a_shortage_at_start_up_is_named(ring):
+    done = run("sh", "-c", 'ulimit -n 10; exec "$0"', ring)
+    assert done.returncode == 1 and "Too many open files" in done.stderr
+    assert says(done.stderr, "system-error")
+
+
 def test_include_and_exclude_together_are_refused_with_where_each_was_set(ring, tmp_path):
     (tmp_path / ".ferry").mkdir()
     (tmp_path / ".ferry/mca-params.conf").write_text("\nbtl_tcp_if_exclude = docker0\n")
@@ -39,6 +51,7 @@ def test_include_and_exclude_together_are_refused_with_where_each_was_set(ring, 
     assert done.returncode != 0
     assert done.stderr.count("ferry (") == 1
     assert "FERRY_MCA_btl_tcp_if_include" in done.stderr
+    assert says(done.stderr, "include-and-exclude")
     assert "mca-params.conf, line 2" in done.stderr
     assert hops(mpirun("-np", 2, ring, *mca(btl_tcp_if_exclude=""), env=env), 2)
 
@@ -54,16 +67,18 @@ def test_a_filter_that_matches_nothing_lists_the_interfaces(ring):
     done = mpirun("-np", 4, ring, *mca(btl_tcp_if_include="eht0"))
     assert done.returncode != 0
     assert done.stderr.count("leaves no interface") == 1
+    assert says(done.stderr, "no-nic-selected", "nic")
     assert "lo  127.0.0.1/8" in done.stderr
     done = run(ring, *mca(btl_tcp_if_include="lo,eht0"))
     assert done.returncode == 0
+    assert says(done.stderr, "filter-matches-nothing")
     assert "nothing matches eht0" in done.stderr
 
 
 def test_turning_the_progress_thread_off_is_reported(ring):
     done = run(ring, *mca(btl_tcp_progress_thread=0))
     assert done.returncode == 0
-    assert "has no effect" in done.stderr
+    assert says(done.stderr, "thread-always-on")
 
 
 def test_excluding_open_mpis_components_is_silent_and_a_typo_is_not(ring):
@@ -77,6 +92,7 @@ def test_a_port_range_with_no_free_port_is_reported(ring):
     with socket.create_server(("127.0.0.1", port)):
         done = run(ring, *settings)
     assert done.returncode == 1
+    assert says(done.stderr, "no-free-port")
     assert f"No port from {port} to {port} is free" in done.stderr
 
 
@@ -105,11 +121,13 @@ def test_info_shows_each_parameter_with_value_origin_and_help(ferry_info):
     assert parameters["btl_base_verbose"]["origin"].endswith("FERRY_MCA_btl_base_verbose")
     components = by_name(report["components"])
     assert components["sm"]["priority"] == 7
+    assert says(components["tcp"]["reason"], "component-deselected")
     assert components["tcp"]["reason"].startswith('left out by btl = "^tcp"')
     assert "127.0.0.1/8" in [entry["address"] for entry in report["interfaces"]]
     assert [path.rsplit("/", 2)[1] for path in report["parameter_files"]] == [".ferry", "ferry"]
 
     text = run(ferry_info, env=env).stdout
+    assert says(text, "allowed-text")
     assert 'btl_base_verbose = "3" (set by the variable FERRY_MCA_btl_base_verbose)' in text
 
 
@@ -139,6 +157,8 @@ def test_broken_plugins_are_skipped_each_with_its_reason_once(ring, odd_plugins)
     for reason in ("future.so is skipped: it was built for version", "does not export",
                    "tcp.so is skipped: the file is cut short", "invalid ELF", "name is longer"):
         assert reason in done.stderr
+    assert says(done.stderr, "plugin-skipped", "plugin-truncated", "plugin-unloadable",
+                "plugin-without-entry", "plugin-other-version", "plugin-name-too-long")
     assert "btl_odd" not in done.stderr
 
 
@@ -146,6 +166,10 @@ def test_a_component_that_declines_says_why_to_those_who_ask(ring, ferry_info, o
     settings = mca(btl="odd,self", btl_odd_devices=2)
     done = run(ring, *settings, env=odd_plugins)
     assert done.returncode == 1
+    assert says(done.stderr, "demanded-component-unusable", "component-declined")
     assert "odd cannot be used" in done.stderr and "its devices are down" in done.stderr
+    done = run(ferry_info, *mca(btl_odd_devices=2), env=odd_plugins)
+    assert done.stderr.startswith("ferry: ")
+    assert says(done.stderr, "log", "setting-of-unused-component")
     text = run(ferry_info, env=odd_plugins).stdout
     assert "not used: it declined, because this host has no odd device" in text

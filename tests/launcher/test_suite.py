@@ -1,16 +1,13 @@
-"""The installed ring and one-sided suite, and what it shows of one host's faults."""
+"""The ring and one-sided suite, and what it shows of one host's faults."""
 
 import os
 import signal
 import subprocess
 
 import pytest
-from launch import COMPONENTS, MPIRUN, ON_LOOPBACK, counters, mca, mpirun, needs_namespace, run
-
-
-def expect_pass(done):
-    assert (done.returncode, done.stderr) == (0, ""), done.stdout
-    assert done.stdout.count("All tests passed") == 1
+from launch import (
+    COMPONENTS, MPIRUN, ON_LOOPBACK, counters, expect_pass, mca, mpirun, needs_namespace, run, says
+)
 
 
 @pytest.mark.parametrize("ranks", [2, 5, 32])
@@ -39,7 +36,9 @@ def test_transfers_beyond_4_gib_are_right_with_no_second_copy(suite):
 
 def test_ranks_on_self_sm_and_tcp_share_a_counter_and_report_their_traffic(suite):
     over_tcp = ["-np", 2, "env", "FERRY_MCA_btl=tcp,self", suite]
-    report = counters(mpirun(*mca(btl_base_report=1), "-np", 2, suite, ":", *over_tcp))
+    done = mpirun(*mca(btl_base_report=1), "-np", 2, suite, ":", *over_tcp)
+    assert says(done.stderr, "report", "report-peer")
+    report = counters(done)
     assert [report[rank, 0]["component"] for rank in range(4)] == ["self", "sm", "tcp", "tcp"]
     for (rank, peer), counted in report.items():
         assert counted["sent"] == report[peer, rank]["received"]

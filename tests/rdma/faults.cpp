@@ -2,7 +2,6 @@
 #include <dlfcn.h>
 #include <infiniband/verbs.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -12,6 +11,7 @@
 #include "tests/support/catch.hpp"
 #include "tests/support/job.hpp"
 #include "tests/support/pattern.hpp"
+#include "tests/support/says.hpp"
 
 namespace {
 
@@ -163,6 +163,7 @@ void expect_one_line_about_tcp(Workload& work) {
     for (int turn = 0; turn < 6; ++turn) work.round();
     CHECK(work.peer().counters().component == std::string("tcp"));
     const std::string said = work.end();
+    CHECK(says(said, "fell-back"));
     CHECK_THAT(said, Contains("goes by tcp, since openib does not work"));
     CHECK(std::count(said.begin(), said.end(), '\n') == 1);
 }
@@ -309,8 +310,8 @@ TEST_CASE("a put and a get between regions are neither copied nor pinned again")
     work.peer().get(local, work.key, 8, request);
     REQUIRE(work.job[0].finish(request) == FERRY_DONE);
     CHECK(matches(local, local.size(), 1));
-    CHECK(counter("rdma_recvs") - sends <
-          8);  // Acks of the round's messages. Copying would take 18.
+    // Acks of the round's messages. Copying would take 18.
+    CHECK(counter("rdma_recvs") - sends < 8);
     CHECK(registered_bytes == pinned);
 }
 
@@ -325,7 +326,7 @@ TEST_CASE("memory that is unmapped and whose address is reused is never stale") 
     const auto from = map(nullptr);
     const auto into = map(nullptr);
     for (std::uint64_t turn = 0; turn < 3; ++turn) {
-        write_pattern(map(from.data()), turn);
+        fill(map(from.data()), turn);
         const Region region = work.job[1].expose(map(into.data()));
         Request request;
         work.peer().put(from, region.key(), 0, request);
@@ -346,11 +347,7 @@ TEST_CASE("the child of a fork holds none of the device's descriptors") {
     Workload work("openib");
     work.round([&] {
         CHECK(held() == 6);
-        const pid_t child = fork();
-        if (child == 0) _exit(int(held()));
-        int status = -1;
-        waitpid(child, &status, 0);
-        CHECK(status == 0);
+        CHECK(in_child([&] { return held() == 0; }));
     });
     CHECK(work.end().empty());
 }

@@ -14,7 +14,7 @@ def boot(build, folder, commands):
     """Each command runs in the build folder. Its results are left in files of its name."""
     lines = [
         f"(before={PACKETS}; cd {shlex.quote(str(build))}; timeout 900 bash -c {shlex.quote(text)};"
-        f' echo "ended $? $(({PACKETS} - before)) $SECONDS") >{name}.out 2>{name}.err'
+        f' echo "ended $? $(({PACKETS} - before))") >{name}.out 2>{name}.err'
         for name, text in commands.items()
     ]
     (folder / "script").write_text("\n".join(lines))
@@ -24,7 +24,7 @@ def boot(build, folder, commands):
 
 def result(folder, name):
     printed = (folder / f"{name}.out").read_text(errors="replace")
-    ending = re.search(r"ended (\d+) (\d+) \d+\n$", printed)
+    ending = re.search(r"ended (\d+) (\d+)\n$", printed)
     return SimpleNamespace(stdout=printed[:ending.start()], returncode=int(ending[1]),
                            stderr=(folder / f"{name}.err").read_text(errors="replace"),
                            packets=int(ending[2]))

@@ -1,18 +1,20 @@
 """The openib component on a real verbs device. One boot of the guest serves all these tests."""
 
+import json
 import os
 import re
 from functools import partial
 
 import pytest
 from guest import MPIRUN, boot, over_ferry, result
-from launch import by_name, hops, info, mca, mpirun
+from launch import by_name, expect_pass, hops, info, mca, mpirun
 
 pytestmark = pytest.mark.alone
 
 ON_RXE0 = "FERRY_MCA_btl_openib_if_include=rxe0"
 OPENIB = f"{ON_RXE0} {MPIRUN} --mca btl openib,self"
 LOCKED = "ulimit -l 64; setpriv --bounding-set=-ipc_lock"
+CHECK = "tools/ferry-check --json --deadline 300"
 STOP_AND_KILL = f"""
     export FERRY_TEST_STOP=/run/stop
     {OPENIB} --enable-recovery -np 3 tests/traffic survive messages >/run/traffic &
@@ -32,10 +34,12 @@ STOP_AND_KILL = f"""
     touch /run/stop; wait; grep closed /run/traffic
 """
 COMMANDS = {
-    "conformance": f"{ON_RXE0} FERRY_TEST_COMPONENT=openib tests/conformance_test",
+    "conformance": f"{ON_RXE0} FERRY_MCA_btl=openib tests/ferry-conformance",
     **{f"ring{n}": f"{OPENIB} -np {n} tools/ferry-ring" for n in (2, 4)},
     **{f"suite{n}": f"{OPENIB} -np {n} tools/ferry-suite" for n in (2, 4)},
     "default": f"FERRY_MCA_btl=^sm {MPIRUN} -np 2 tools/ferry-ring",
+    "check": f"{OPENIB} -np 2 {CHECK}",
+    "check-locked": f"{LOCKED} {CHECK}",
     "killed": STOP_AND_KILL,
     "locked": f"{LOCKED} tools/ferry-ring",
     "locked-demanded": f"{LOCKED} tools/ferry-ring --mca btl openib,self",
@@ -63,8 +67,7 @@ def ran(build, prefix, tmp_path_factory):
 @pytest.mark.parametrize("name", ["conformance", "suite2", "suite4", "scarce"])
 def test_a_suite_passes_and_the_device_carries_it(ran, name):
     done = ran(name)
-    assert (done.returncode, done.stderr) == (0, ""), done.stdout
-    assert "All tests passed" in done.stdout
+    expect_pass(done)
     assert done.packets > 5_000  # The suite's puts and gets alone fill more.
 
 
@@ -100,6 +103,14 @@ def test_a_low_limit_on_locked_memory_is_passed_over_or_named(ran):
     assert ran("locked-demanded").returncode != 0
     assert "1728 KiB cannot be locked, with ulimit -l at 64" in ran("locked-demanded").stderr
     assert ran("locked-demanded").stderr.count("cannot be locked") == 1
+
+
+def test_the_check_measures_openib_and_names_a_low_limit_on_locked_memory(ran):
+    report = json.loads(ran("check").stdout)
+    assert report["passed"] and ran("check").packets > 20
+    assert [(link["component"], link["works"]) for link in report["links"]] == [("openib", True)]
+    findings = json.loads(ran("check-locked").stdout)["findings"]
+    assert [finding["cause"] for finding in findings] == ["memlock-limit"]
 
 
 def test_each_port_that_cannot_be_used_is_named_with_its_reason(ran):

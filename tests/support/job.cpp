@@ -1,5 +1,8 @@
 #include "tests/support/job.hpp"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <thread>
 
@@ -24,6 +27,15 @@ bool repeat_until(const std::function<bool()>& holds, const std::function<void()
 
 bool eventually(const std::function<bool()>& holds) {
     return repeat_until(holds, [] { std::this_thread::sleep_for(std::chrono::microseconds(200)); });
+}
+
+bool in_child(const std::function<bool()>& holds) {
+    const pid_t child = fork();
+    if (child == 0) _exit(holds() ? 0 : 1);
+    int status = -1;
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+    }
+    return status == 0;
 }
 
 Job::Job(std::uint32_t size, std::string name) : name_(std::move(name)), ranks_(size) {

@@ -16,6 +16,9 @@ using RecordBytes = std::vector<std::byte>;
 /// Waits for a condition that other threads bring about. False only after far too long.
 bool eventually(const std::function<bool()>& holds);
 
+/// Forks, and returns what `holds` gave in the child.
+bool in_child(const std::function<bool()>& holds);
+
 class Job {
 public:
     explicit Job(std::uint32_t size, std::string name = "test");

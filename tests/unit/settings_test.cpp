@@ -1,6 +1,7 @@
 #include "framework/mca/parameter_file.hpp"
 #include "framework/mca/parameters.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/says.hpp"
 #include "tests/support/scratch.hpp"
 
 namespace ferry::test {
@@ -52,6 +53,11 @@ TEST_CASE("each source of settings overrides the weaker ones and is remembered")
                Contains("\"user\"") && Contains("/user, line 2)"));
     CHECK_THAT(parameters.describe("btl_e").str(),
                Contains("\"system\"") && Contains("/system, line 3)"));
+    CHECK(says(parameters.describe("btl_f").str(), "setting", "origin-default"));
+    CHECK(says(parameters.describe("btl_a").str(), "origin-given"));
+    CHECK(says(parameters.describe("btl_b").str(), "origin-environment"));
+    CHECK(says(parameters.describe("btl_c").str(), "origin-launcher"));
+    CHECK(says(parameters.describe("btl_d").str(), "origin-file"));
     CHECK(parameters.describe("btl_f").str() == "btl_f = \"usual\" (default)");
 }
 
@@ -83,6 +89,7 @@ TEST_CASE("a line that cannot be read is reported with its file and number") {
     Notices notices;
     read_text("# first\r\n\r\n" + line + "\r\n", notices);
     CHECK(notices.status() == FERRY_BAD_SETTING);
+    CHECK(says(said(notices), "unreadable-line"));
     CHECK_THAT(said(notices), Contains("a.conf, line 3) cannot be read: " + line));
 }
 
@@ -96,6 +103,8 @@ TEST_CASE("a file that is not small plain text is refused with the cause") {
     read_text("btl = " + std::string(5000, 'x'), notices);
     read_parameter_file("/", notices);
     CHECK(notices.status() == FERRY_BAD_SETTING);
+    CHECK(says(said(notices), "file-not-text", "file-too-large", "setting-too-long",
+               "file-unreadable"));
     CHECK_THAT(said(notices), Contains("UTF-16") && Contains("larger than the limit of 65536") &&
                                   Contains("longer than the limit of 4096") &&
                                   Contains("Is a directory"));
@@ -105,6 +114,7 @@ TEST_CASE("a setting that a later line replaces is reported") {
     Notices notices;
     CHECK(read_text("btl = tcp\nbtl = sm", notices) == Pairs{{"btl", "sm"}});
     CHECK(notices.status() == FERRY_DONE);
+    CHECK(says(said(notices), "set-twice"));
     CHECK_THAT(said(notices), Contains("line 1) has no effect") && Contains("line 2)"));
 }
 
@@ -136,6 +146,10 @@ TEST_CASE("values are checked against their types") {
     for (const char* value : {"0", "-1", "nan", "inf", "1,5", "5ms", "1e99"}) {
         CHECK_THAT(parse(time, value), Contains("a number of seconds"));
     }
+    CHECK(says(parse(flag, "2"), "bad-value", "allowed-boolean"));
+    CHECK(says(parse(count, ""), "bad-value", "allowed-integer"));
+    CHECK(says(parse(time, "0"), "bad-value", "allowed-seconds"));
+    CHECK(says(parse(mode, "c"), "bad-value", "allowed-choice"));
     CHECK_THAT(parse(mode, "c"), Contains("one of a, b"));
 }
 
@@ -147,8 +161,9 @@ TEST_CASE("a misspelt name is reported with the nearest one if any is near") {
     }
     parameters.report_undeclared(notices);
     REQUIRE(notices.texts().size() == 2);
+    CHECK(says(notices.texts()[0].str(), "unknown-parameter", "did-you-mean"));
     CHECK_THAT(notices.texts()[0].str(), Contains("Did you mean btl_tcp_if_include?"));
-    CHECK_THAT(notices.texts()[1].str(), Catch::EndsWith("so it has no effect."));
+    CHECK_THAT(notices.texts()[1].str(), Catch::Matchers::EndsWith("so it has no effect."));
     CHECK(notices.status() == FERRY_DONE);
 }
 

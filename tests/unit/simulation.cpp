@@ -3,6 +3,7 @@
 #include <list>
 
 #include "tests/support/pattern.hpp"
+#include "tests/support/quiet_wires.hpp"
 
 namespace ferry::test {
 namespace {
@@ -128,7 +129,7 @@ wireup::Switchboard::Settings settings_of(std::uint32_t rank, const Scenario& sc
     return {record, {{"tcp", Reach::network}}, nics, {30s}, false, scenario.seed + rank};
 }
 
-class Rank final : wireup::Wires, Receiver {
+class Rank final : wireup::QuietWires, Receiver {
 public:
     Rank(Network& network, std::uint32_t rank)
         : Receiver(listening_),
@@ -254,7 +255,6 @@ private:
     void ended(std::error_code /*error*/) noexcept override { network_.outcome.gave_up = true; }
 
     void look_up(const wireup::Name& /*name*/) override { asked_ = true; }
-    void inquire_about(const std::string& /*job*/) override {}
     std::error_code dial(ConnectionId id, const wireup::Route& /*route*/) override {
         by_id_[id] = &network_.connections.emplace_back(Connection{rank_});
         by_id_[id]->ends[rank_].id = id;
@@ -273,31 +273,15 @@ private:
         return {};
     }
     void hang_up(ConnectionId id) override { by_id_.at(id)->ends[rank_].owner = Owner::closed; }
-    std::error_code greet(ConnectionId, const wireup::Carrier&, bool,
-                          wireup::GreetingBytes&) override {
-        return {};
-    }
-    std::error_code meet(ConnectionId, const wireup::Carrier&, bool,
-                         const wireup::GreetingBytes&) override {
-        return {};
-    }
     void establish(ConnectionId id, const wireup::Peer& peer) override {
         links_.emplace_back(peer.generation,
                             std::make_unique<SimulatedStream>(network_, *by_id_.at(id), rank_));
     }
-    bool can_spare_descriptor(ConnectionId /*id*/) override { return true; }
     void establish_lane(ConnectionId id, const wireup::Peer&, wireup::LaneName) override {
         hang_up(id);
     }
-    void note_rail(const wireup::Peer&, const wireup::Rail&, wireup::RailNews) override {}
     void unlink(const wireup::Peer& /*peer*/) override { links_.emplace_back(0, nullptr); }
-    void note_fallback(const wireup::Peer&, const wireup::Carrier&,
-                       const wireup::Carrier&) override {}
     void give_up(const wireup::Peer& /*peer*/) override { network_.outcome.gave_up = true; }
-    void note_retry(const wireup::Peer&, const wireup::Route&, const wireup::Outcome&) override {}
-    void note_turned_away(const wireup::Peer*, const std::optional<wireup::Address>&,
-                          const wireup::Outcome&) override {}
-    void note_foreign_source(const wireup::Peer&, const wireup::Address&) override {}
 
     bool listening_ = true;
     Network& network_;

@@ -5,38 +5,36 @@
 
 namespace ferry::checkup::causes {
 
-inline constexpr Cause firewall{
-    "firewall", "A firewall, probably",
-    "Open a range of TCP ports, with one for each rank of a host, and give it in "
-    "btl_tcp_port_min_v4 and btl_tcp_port_range_v4. Or leave the network out with "
-    "btl_tcp_if_exclude={0}."};
+inline constexpr Cause firewall{"firewall", "A firewall, probably",
+                                "Open a range of TCP ports, with one for each rank of a host, and "
+                                "give it in btl_tcp_port_min_v4 and btl_tcp_port_range_v4."};
 inline constexpr Cause one_way{
     "one-way", "Reachable one way only",
     "Connections the other way work, so look for a firewall on the host that is dialed, or for "
     "NAT. Let in a range of ports, and give it in btl_tcp_port_min_v4 and btl_tcp_port_range_v4."};
 inline constexpr Cause no_route{
     "no-route", "No route",
-    "Check cables, VLANs and routes, and for a firewall that rejects by ICMP. Or leave the "
-    "network out with btl_tcp_if_exclude={0}."};
-inline constexpr Cause duplicate_address{
-    "duplicate-address", "Duplicate address",
-    "Ferry keeps clear of it, but other software may hang on it. Give each host an address of its "
-    "own, or leave it out with btl_tcp_if_exclude={0}."};
-inline constexpr Cause mtu{
-    "mtu", "MTU black hole",
-    "Raise the MTU of every switch and tunnel on the way, or lower that of the interfaces with "
-    "ip link set NAME mtu 1500. Or leave the network out with btl_tcp_if_exclude={0}."};
-inline constexpr Cause stalled{
-    "stalled", "A host or a proxy does not respond",
-    "Look for a host that is overloaded or stopped, and for a proxy on the way. A longer "
-    "--deadline gives it more time."};
+    "Check cables, VLANs and routes. A firewall that rejects by ICMP, as firewalld does, looks the "
+    "same: open a range of ports, and give it in btl_tcp_port_min_v4 and btl_tcp_port_range_v4."};
+inline constexpr Cause not_routed{"not-routed", "A network that others are not on",
+                                  "The hosts have another in common. If they are meant to reach "
+                                  "this one too, check the routes and the firewalls on the way."};
+inline constexpr Cause duplicate_address{"duplicate-address", "Duplicate address",
+                                         "Ferry keeps clear of it, but other software may hang on "
+                                         "it. Give each host an address of its own."};
+inline constexpr Cause mtu{"mtu", "MTU black hole",
+                           "Raise the MTU of every switch and tunnel on the way, or lower that of "
+                           "the interfaces with ip link set NAME mtu 1500."};
+inline constexpr Cause stalled{"stalled", "A host or a proxy does not respond",
+                               "Look for a host that is overloaded or stopped, and for a proxy on "
+                               "the way. A longer --deadline gives it more time."};
 inline constexpr Cause rewritten{
     "source-rewritten", "NAT under a strict source check",
     "Set btl_tcp_source_check=relaxed, or publish the address that the connections come from."};
 inline constexpr Cause no_network{
     "no-shared-network", "No address that can be dialed",
-    "Give the hosts a network in common, with addresses of their own, and check "
-    "btl_tcp_if_include and btl_tcp_if_exclude on both."};
+    "Give the hosts a network in common, with addresses of their own, and check btl_tcp_if_include "
+    "and btl_tcp_if_exclude on both."};
 inline constexpr Cause no_component{"no-shared-component", "No component in common",
                                     "Add tcp to btl on both hosts, or leave btl unset."};
 inline constexpr Cause descriptors{

@@ -25,12 +25,17 @@ void Examination::take_steps(Team& team) {
     update([&] { progress_.rank = team.rank(); });
     begin("waiting for all ranks to start", 0);
     meet_hosts(team);
+    // Ranks start at different times, and all must keep to the earliest deadline.
+    time_ =
+        Clock::duration(std::ranges::min(team.gather((progress_.deadline - Clock::now()).count())));
+    update([&] { progress_.deadline = Clock::now() + time_; });
     begin("dialing every address", 0.1);
     survey(team);
 
     // Some of the time is kept for the launcher's part.
     const std::vector<Round> rounds = plan_rounds(facts_);
-    const Clock::duration for_rounds = (time_ - time_for_survey()) * 4 / 5;
+    const Clock::duration for_rounds =
+        std::max(time_ - time_for_survey(), Clock::duration()) * 4 / 5;
     for (std::size_t done = 0; done < rounds.size(); ++done) {
         const Round& round = rounds[done];
         begin(round.component.empty() ? "measuring within hosts" : "measuring " + round.component,
@@ -84,14 +89,15 @@ void Examination::survey(Team& team) {
     } found{std::size_t(here - hosts.begin())};
     if (meeting.is_present(team.rank())) {
         std::vector<ferry_endpoint*> peers;
-        for (std::size_t to = 0; to < hosts.size(); ++to) {
-            if (to == found.from || !meeting.is_present(hosts[to].ranks[0])) continue;
+        for (std::size_t step = 1; step < hosts.size(); ++step) {  // Not all the same host first.
+            const std::size_t to = (found.from + step) % hosts.size();
+            if (!meeting.is_present(hosts[to].ranks[0])) continue;
             found.hosts[peers.emplace_back(meeting.endpoint(hosts[to].ranks[0]).handle())] = to;
         }
         const auto add = [](void* user, const ferry_path* path) {
             Found& all = *static_cast<Found*>(user);
             all.paths.push_back({all.from, all.hosts.at(path->peer), path->address, path->port,
-                                 *path->subnet == '\0' ? "routed" : path->subnet, path->source,
+                                 *path->subnet == '\0' ? Path::routed : path->subnet, path->source,
                                  path->state, path->detail});
         };
         const auto time = std::chrono::ceil<std::chrono::milliseconds>(time_for_survey());

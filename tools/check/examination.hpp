@@ -15,14 +15,15 @@ public:
     static constexpr std::uint32_t most_ranks = 4096;
 
     struct Progress {
+        Clock::time_point deadline;
         std::string step = "joining the job";
         double share = 0;  ///< Of the work, that is done.
         std::optional<std::uint32_t> rank{};
         bool is_over = false;
     };
 
-    Examination(Options options, Clock::duration time)
-        : options_(std::move(options)), time_(time) {}
+    Examination(Options options, Clock::time_point deadline)
+        : options_(std::move(options)), progress_{deadline} {}
 
     /// It is over before this returns, since leaving the job may have to wait for the launcher.
     void run() noexcept;
@@ -45,7 +46,7 @@ private:
     }
 
     const Options options_;
-    const Clock::duration time_;
+    Clock::duration time_{};  // What was left once all ranks had started; the same on each.
     std::mutex mutex_;
     std::condition_variable ended_;
     Progress progress_;

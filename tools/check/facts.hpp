@@ -8,6 +8,9 @@ namespace ferry::checkup {
 
 /// A selected address.
 struct Nic {
+    /// An address can carry a label, such as eth0:1.
+    [[nodiscard]] std::string device() const { return name.substr(0, name.find(':')); }
+
     std::string name;
     std::string address;
     std::string kind;
@@ -50,13 +53,15 @@ struct Host {
 
 /// A ferry_path from one host to another.
 struct Path {
+    static constexpr const char* routed = "routed";
+
     [[nodiscard]] bool works() const { return state <= FERRY_PATH_NARROW; }
 
     std::size_t from = 0;
     std::size_t to = 0;
     std::string address;
     unsigned port = 0;
-    std::string network;  ///< The shared subnet, or "routed".
+    std::string network;  ///< The shared subnet, or `routed`.
     std::string source;
     ferry_path_state state = FERRY_PATH_UNTRIED;
     std::string detail;
@@ -64,15 +69,18 @@ struct Path {
 
 /// Traffic over one component, from one host to another or between two ranks of one.
 struct Link {
+    static constexpr std::size_t no_host = SIZE_MAX;
+
     std::size_t from = 0;
     std::size_t to = 0;
     std::string component;
     std::string network;  ///< These two are empty unless it was kept to one path.
     std::string address;
     bool works = false;
-    double latency = 0;  ///< In microseconds. These two are 0 if there was no time to measure.
+    double latency = 0;  ///< In microseconds. These two are 0 if they could not be measured.
     double gigabits = 0;
-    std::string detail;  ///< Why it failed, or its limitation.
+    std::string detail;              ///< Why it failed, or its limitation.
+    std::size_t unopened = no_host;  ///< Where ferry could not open for it.
 };
 
 struct Facts {
@@ -89,7 +97,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Host, name, identity, nics, components, cores
                                    can_lock_memory, ptrace_scope)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Path, from, to, address, port, network, source, state, detail)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Link, from, to, component, network, address, works, latency,
-                                   gigabits, detail)
+                                   gigabits, detail, unopened)
 
 /// This host, under these settings.
 Host look_around(const Options& options);

@@ -24,15 +24,15 @@ struct Wishes {
 int examine(const Options& options, const Wishes& wishes) {
     if (modex::foreign_launch()) Context refused(options);  // It says what to type.
     const Clock::time_point start = Clock::now();
-    const Clock::time_point deadline = start + std::chrono::seconds(wishes.deadline);
     const bool coloured =
         !wishes.json && (wishes.color == "auto" ? ends_on_a_terminal() : wishes.color == "always");
-    Examination examination(options, deadline - start);
+    Examination examination(options, start + std::chrono::seconds(wishes.deadline));
     const std::future<void> steps = std::async(std::launch::async, [&] { examination.run(); });
 
     // Rank 0 gives up first, since the launcher kills it when another rank does.
     ProgressBar bar;
     Examination::Progress progress = examination.wait_until(start + 1s);
+    const Clock::time_point& deadline = progress.deadline;
     const auto reports = [&] { return progress.rank.value_or(0) == 0; };
     while (!progress.is_over && Clock::now() < deadline - (reports() ? 2s : 200ms)) {
         if (reports() && coloured) bar.draw(progress.share, progress.step);

@@ -7,7 +7,7 @@ namespace {
 
 using Pair = std::pair<std::size_t, std::size_t>;
 
-// The first working path between each two interfaces, for hosts that both use the component. A
+// Working paths that share no interface, for hosts that both use the component. A
 // narrow path takes seconds to connect, so it is tried only where there is no other.
 std::vector<const Path*> paths_to_try(const Facts& facts, const Transport& component) {
     std::vector<const Path*> chosen;
@@ -21,9 +21,11 @@ std::vector<const Path*> paths_to_try(const Facts& facts, const Transport& compo
             auto& nics = used[std::minmax(path.from, path.to)];
             if (!nics.empty() && (state == FERRY_PATH_NARROW || component.kind == "fabric"))
                 continue;
-            const bool new_here = nics.emplace(path.from, from.nic_with(path.source).name).second;
-            const bool new_there = nics.emplace(path.to, to.nic_with(path.address).name).second;
-            if (new_here || new_there) chosen.push_back(&path);
+            const std::pair here(path.from, from.nic_with(path.source).device());
+            const std::pair there(path.to, to.nic_with(path.address).device());
+            if (nics.contains(here) || nics.contains(there)) continue;
+            nics.insert({here, there});
+            chosen.push_back(&path);
         }
     }
     return chosen;

@@ -10,7 +10,7 @@ std::string json_report(const Facts& facts, const Verdict& verdict);
 
 /// Whether the check ran to its end, and found a path between every two hosts.
 inline bool has_passed(const Facts& facts, const Verdict& verdict) {
-    return facts.unfinished.empty() && verdict.count(Cell::State::no_path) == 0;
+    return facts.unfinished.empty() && verdict.without_path + verdict.untried == 0;
 }
 
 }  // namespace ferry::checkup

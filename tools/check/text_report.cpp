@@ -180,10 +180,12 @@ private:
     }
 
     void add_summary() {
-        const std::size_t missing = verdict_.count(Cell::State::no_path);
+        const std::size_t missing = verdict_.without_path;
         std::string summary = "Every host has a path to every other.";
         if (facts_.hosts.size() == 1)
             summary = "There is one host. To check a network, run on several.";
+        if (verdict_.untried > 0)
+            summary = "Some pairs were not tried in time. Give a longer --deadline.";
         if (missing > 0) summary = fmt::format("No path in {} of the grid's cells.", missing);
         if (!facts_.unfinished.empty())
             summary = "The check did not finish: " + facts_.unfinished + ".";

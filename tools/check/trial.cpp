@@ -77,11 +77,20 @@ public:
         });
     }
 
+    /// All ranks return from this together.
+    void compare_notes(Team& team) {
+        refusals_ = team.gather(meeting_.is_present(rank_) ? "" : meeting_.messages());
+    }
+
     /// From `start` until `end`. What is under way then has until the deadline.
     void measure(Link& link, std::uint32_t partner, Clock::time_point start, Clock::time_point end,
                  Clock::time_point deadline) {
-        link.detail = "ferry did not open for it";
-        if (!can_meet(partner)) return;
+        if (!can_meet(partner)) {
+            const bool is_here = !meeting_.is_present(rank_);
+            link.unopened = is_here ? link.from : link.to;
+            link.detail = refusals_[is_here ? rank_ : partner];
+            return;
+        }
         Endpoint peer = meeting_.endpoint(partner);
         link.works = keys_.contains(peer.handle());
         if (link.works) wait(start, [] { return false; });
@@ -143,6 +152,8 @@ private:
     // Puts double while they are short beside the slot. Only those of the last size count.
     bool time_puts(Link& link, Endpoint peer, Clock::time_point end, Clock::time_point deadline) {
         const Seconds slot = end - Clock::now();
+        // Over a long distance, the slot would show the round trip and not the link.
+        if (Seconds(2e-6 * link.latency) > slot / 32) return true;
         double bits = 0;
         Seconds time{};
         for (std::size_t size = first_put;;) {
@@ -168,6 +179,7 @@ private:
     std::deque<Request> requests_;
     std::map<ferry_endpoint*, Key> keys_;
     std::map<ferry_endpoint*, std::string> losses_;
+    std::vector<std::string> refusals_;  // By rank, why ferry did not open.
     Meeting meeting_;
     Region region_;
 };
@@ -193,7 +205,7 @@ std::vector<Link> run_round(Team& team, const Facts& facts, const Round& round,
 
     Trial trial(team, options_for(team.rank(), facts, round, options, patience));
     trial.greet(partners, Clock::now() + patience + patience / 8);
-    team.gather(true);  // From which every host counts the slots.
+    trial.compare_notes(team);  // From which every host counts the slots.
     const Clock::time_point start = Clock::now();
     const Clock::time_point end = start + slot * slots;
     std::vector<Link> links;

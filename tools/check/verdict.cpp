@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <sstream>
+
 #include "../text.hpp"
 #include "causes.hpp"
 
@@ -10,6 +12,14 @@ namespace ferry::checkup {
 namespace {
 
 using State = Cell::State;
+
+// The indented lines of ferry's messages have details of one host.
+std::string first_lines(const std::string& messages) {
+    std::istringstream lines(messages);
+    std::string kept;
+    for (std::string line; std::getline(lines, line);) kept += line.starts_with(' ') ? "" : line;
+    return kept;
+}
 
 class Judge {
 public:
@@ -52,6 +62,10 @@ public:
             Finding& finding = note(causes::duplicate_address, "");
             finding.hosts[number].addresses.insert(nic.address);
             finding.interfaces.insert(nic.name);
+            finding.is_needed |= std::ranges::none_of(host.nics, [&](const Nic& other) {
+                return other.kind == "network" && other.name != nic.name &&
+                       !is_duplicate(other.address);
+            });
         }
     }
 
@@ -96,7 +110,11 @@ private:
             note_path(*path);
         }
         if (works) return has_fault ? State::partly : State::works;
-        if (std::ranges::count(paths, FERRY_PATH_UNTRIED, &Path::state) > 0) return State::unknown;
+        const auto is_left_open = [&](const Path* path) {
+            return path->state == FERRY_PATH_UNTRIED &&
+                   facts_.hosts[to].nic_with(path->address).kind == "network";
+        };
+        if (std::ranges::any_of(paths, is_left_open)) return State::unknown;
         if (!has_fault) {
             const Cause& cause = paths.empty() && !shares_a_network_component(from, to)
                                      ? causes::no_component
@@ -127,6 +145,12 @@ private:
             paths_[{path.to, path.from}],
             [&](const Path* back) { return back->works() && back->source == path.address; });
         if (works_back) return causes::one_way;
+        const auto works_directly = [](const Path* other) {
+            return other->works() && other->network != Path::routed;
+        };
+        if (path.network == Path::routed &&
+            std::ranges::any_of(paths_[{path.from, path.to}], works_directly))
+            return causes::not_routed;
         return path.state == FERRY_PATH_NO_ROUTE ? causes::no_route : causes::firewall;
     }
 
@@ -140,6 +164,12 @@ private:
         finding.hosts[path.to].from.insert(path.from);
         finding.hosts[path.to].addresses.insert(path.address);
         finding.interfaces.insert(nic.name);
+        finding.is_needed |=
+            &cause == &causes::not_routed ||
+            std::ranges::none_of(paths_[{path.from, path.to}], [&](const Path* other) {
+                return other->state == FERRY_PATH_WORKS &&
+                       facts_.hosts[path.to].nic_with(other->address).name != nic.name;
+            });
     }
 
     Cell judge_links(std::size_t from, std::size_t to) {
@@ -165,6 +195,10 @@ private:
                 .hosts[link.to];
             return;
         }
+        if (link.unopened != Link::no_host) {
+            finding_for(causes::cannot_open, "", link.detail).hosts[link.unopened];
+            return;
+        }
         const bool is_fabric = link.from != link.to && link.address.empty();
         Finding& finding = finding_for(is_fabric ? causes::fabric : causes::no_traffic,
                                        link.network, link.component);
@@ -176,7 +210,7 @@ private:
     Finding& finding_for(const Cause& cause, const std::string& network,
                          const std::string& detail) {
         const auto [place, is_new] =
-            places_.try_emplace({cause.id, network, detail}, verdict_.findings.size());
+            places_.try_emplace({cause.id, network, first_lines(detail)}, verdict_.findings.size());
         if (is_new) verdict_.findings.push_back({&cause, network, detail});
         return verdict_.findings[place->second];
     }
@@ -193,25 +227,25 @@ private:
 }  // namespace
 
 std::string Finding::cure() const {
+    if (interfaces.empty() || is_needed) return std::string(cause->cure);
     const bool is_subnet = network.find('/') != std::string::npos;
     const std::string left_out = is_subnet ? network : fmt::to_string(fmt::join(interfaces, ","));
-    return fmt::format(fmt::runtime(cause->cure), tools::printable(left_out));
+    return fmt::format(
+        "{} Or do without it: add {} to btl_tcp_if_exclude, or take it out of btl_tcp_if_include.",
+        cause->cure, tools::printable(left_out));
 }
 
 Verdict::Verdict(const Facts& facts)
     : grid(facts.hosts.size(), std::vector<Cell>(facts.hosts.size())) {
     Judge judge(facts, *this);
     for (std::size_t from = 0; from < grid.size(); ++from) {
-        for (std::size_t to = 0; to < grid.size(); ++to)
-            grid[from][to] = judge.judge_pair(from, to);
+        for (std::size_t to = 0; to < grid.size(); ++to) {
+            const State state = (grid[from][to] = judge.judge_pair(from, to)).state;
+            without_path += state == State::no_path ? 1 : 0;
+            untried += state == State::unknown && from != to ? 1 : 0;
+        }
     }
     for (std::size_t host = 0; host < grid.size(); ++host) judge.judge_host(host);
-}
-
-std::size_t Verdict::count(Cell::State state) const {
-    std::size_t found = 0;
-    for (const auto& row : grid) found += std::size_t(std::ranges::count(row, state, &Cell::state));
-    return found;
 }
 
 }  // namespace ferry::checkup

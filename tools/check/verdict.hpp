@@ -18,7 +18,7 @@ struct Cell {
 struct Cause {
     std::string_view id;
     std::string_view title;
-    std::string_view cure;  ///< With {0} for what btl_tcp_if_exclude would have to name.
+    std::string_view cure;
 };
 
 /// All that went wrong in one way.
@@ -35,15 +35,16 @@ struct Finding {
     std::string detail;
     std::map<std::size_t, Target> hosts{};
     std::set<std::string> interfaces{};
+    bool is_needed = false;  ///< Some hosts may have no other way, so it cannot be left out.
 };
 
 struct Verdict {
     explicit Verdict(const Facts& facts);
 
-    [[nodiscard]] std::size_t count(Cell::State state) const;
-
     std::vector<std::vector<Cell>> grid;  ///< From, to.
     std::vector<Finding> findings;
+    std::size_t without_path = 0;  ///< These two count cells.
+    std::size_t untried = 0;
 };
 
 }  // namespace ferry::checkup

@@ -77,8 +77,8 @@ mca_btl_base_module_t** initialize(int* count, bool /*progress_threads*/, bool m
         opal_set_using_threads(true);
     }
 
-    auto** list =
-        static_cast<mca_btl_base_module_t**>(std::malloc(sizeof(void*)));  // Open MPI frees it.
+    // Open MPI frees it.
+    auto** list = static_cast<mca_btl_base_module_t**>(std::malloc(sizeof(void*)));
     if (list == nullptr) return nullptr;
     list[(*count)++] = module = made.release();
     return list;

@@ -1,22 +1,13 @@
 // ferry-suite: checks messages and one-sided operations among all the ranks of a job. Rank 0
 // reports. Another rank speaks only if it fails.
-#define CATCH_CONFIG_RUNNER
-#include <iostream>
 #include <sstream>
 
+#include "runner.hpp"
 #include "world.hpp"
 
 int main(int argc, char** argv) try {
     Catch::Session session;
-    bool wants_version = false;
-    session.cli(session.cli() |
-                Catch::clara::Opt(wants_version)["--version"]("print ferry's version"));
-    if (const int status = session.applyCommandLine(argc, argv)) return status;
-    if (wants_version) std::cout << "ferry-suite " << ferry_version() << '\n';
-    const Catch::ConfigData& asked = session.configData();
-    if (wants_version || asked.showHelp) return 0;
-    if (asked.listTests || asked.listTags || asked.listTestNamesOnly)
-        return session.run() < 0 ? 1 : 0;
+    if (const auto status = ferry::suite::parse(session, "ferry-suite", argc, argv)) return *status;
     session.configData().abortAfter = 1;  // After a failure, the ranks are no longer in step.
 
     ferry::suite::World world;

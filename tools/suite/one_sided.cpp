@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "pattern.hpp"
 #include "world.hpp"
 
 namespace ferry::suite {

@@ -1,5 +1,5 @@
-#include <numeric>
 
+#include "pattern.hpp"
 #include "world.hpp"
 
 namespace ferry::suite {

@@ -7,10 +7,6 @@ constexpr Tag gather_tag = 0;
 
 World* the_world = nullptr;  // Catch2 has no way to hand a test its arguments.
 
-std::uint64_t word_at(std::size_t at, std::uint64_t seed) {
-    return (at + seed * 0x10001000100 + 1) * 0x9e3779b97f4a7c15;
-}
-
 }  // namespace
 
 World& World::get() {
@@ -60,24 +56,6 @@ void World::receive(std::uint32_t from, std::span<std::byte> into) {
         std::copy(pieces.front().begin(), pieces.front().end(), into.begin());
         into = into.subspan(pieces.front().size());
     }
-}
-
-void fill(std::span<std::byte> bytes, std::uint64_t seed) {
-    for (std::size_t at = 0; at < bytes.size(); at += 8) {
-        const std::uint64_t word = word_at(at, seed);
-        bytes.size() - at >= 8 ? std::memcpy(&bytes[at], &word, 8)
-                               : std::memcpy(&bytes[at], &word, bytes.size() - at);
-    }
-}
-
-bool is_filled(Bytes bytes, std::uint64_t seed) {
-    for (std::size_t at = 0; at < bytes.size(); at += 8) {
-        const std::uint64_t word = word_at(at, seed);
-        if ((bytes.size() - at >= 8 ? std::memcmp(&bytes[at], &word, 8)
-                                    : std::memcmp(&bytes[at], &word, bytes.size() - at)) != 0)
-            return false;
-    }
-    return true;
 }
 
 }  // namespace ferry::suite

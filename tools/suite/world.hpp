@@ -1,10 +1,11 @@
 // The job that the suite runs in. Every rank runs every test, in the same order.
 #pragma once
 
-#include <catch2/catch.hpp>
 #include <cstring>
 #include <deque>
 #include <ferry/ferry.hpp>
+
+#include "catch.hpp"
 
 namespace ferry::suite {
 
@@ -53,9 +54,5 @@ private:
     std::vector<std::deque<std::vector<std::byte>>> gathered_;  // By sender.
     Status lost_ = FERRY_DONE;
 };
-
-/// Bytes that differ for each seed and along their length, beyond 4 GiB too.
-void fill(std::span<std::byte> bytes, std::uint64_t seed);
-bool is_filled(Bytes bytes, std::uint64_t seed);
 
 }  // namespace ferry::suite

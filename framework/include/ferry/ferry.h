@@ -363,8 +363,9 @@ typedef struct ferry_path {
 
 /* Dials every address of these peers at once, and takes each handshake far enough to prove the
  * peer and a full-size packet each way. It makes no link, and disturbs none. After at most
- * `timeout_ms`, it calls `found` for each address but loopback. A peer with which no network
- * component is shared has none. FERRY_UNREACHABLE means that some peer's record could not be had.
+ * `timeout_ms`, it calls `found` for each address but another host's loopback. A peer with which no
+ * network component is shared has none. FERRY_UNREACHABLE means that some peer's record could not
+ * be had.
  */
 typedef void ferry_path_handler(void* user, const ferry_path* path);
 FERRY_API ferry_status ferry_survey(ferry_context* context, ferry_endpoint* const* peers,

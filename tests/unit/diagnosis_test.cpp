@@ -1,0 +1,84 @@
+// The words for endings that a real network gives only rarely, or only by chance.
+#include "framework/wireup/diagnosis.hpp"
+
+#include "framework/core/configuration.hpp"
+#include "framework/wireup/choice.hpp"
+#include "tests/support/bare_engine.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/says.hpp"
+
+namespace ferry::test {
+namespace {
+
+struct Dialed {
+    Dialed() { peer.record = wireup::Record{.name = peer.name, .components = {"tcp"}}; }
+
+    std::string ends_by(wireup::Peer::Ending ending) {
+        peer.ending = ending;
+        return diagnose(peer, settings, {}, {}).str();
+    }
+    std::string fails_with(const wireup::Outcome& outcome) {
+        const wireup::Route route{.carrier = settings.carriers[0]};
+        peer.race.emplace(std::vector{route, route}, settings.patience, peer.history,
+                          wireup::Time(), 1);
+        peer.race->failed(0, outcome, {});
+        return ends_by(wireup::Peer::Ending::no_link);
+    }
+    std::string is_refused(wireup::Refusal refusal) {
+        return fails_with(wireup::Outcome::of(refusal));
+    }
+
+    wireup::Switchboard::Settings settings{.carriers = {{"tcp", Reach::network}},
+                                           .patience = {30s}};
+    wireup::Peer peer{.name = {"job", 1}};
+};
+
+}  // namespace
+
+TEST_CASE("each way of failing to reach a peer has its words and its advice") {
+    using wireup::Refusal;
+    using Why = wireup::Outcome::Cause;
+    Dialed dialed;
+    CHECK(says(dialed.ends_by(wireup::Peer::Ending::given_up), "given-up-by-peer"));
+    CHECK(says(dialed.ends_by(wireup::Peer::Ending::no_route), "no-usable-address", "none"));
+    CHECK(says(dialed.fails_with({Why::no_answer}), "advice-network", "outcome-untried"));
+    CHECK(says(dialed.fails_with({Why::silent}), "advice-silent"));
+    CHECK(says(dialed.is_refused(Refusal::unusable), "refused-unusable", "advice-unusable"));
+    CHECK(says(dialed.is_refused(Refusal::component), "refused-component"));
+    CHECK(says(dialed.is_refused(Refusal::superfluous), "refused-superfluous"));
+    CHECK(says(dialed.is_refused(Refusal::closed), "refused-ended"));
+}
+
+TEST_CASE("a component that has kept failing is said to have been passed over for that") {
+    const std::string plugins =
+        std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../ferry";
+    const ferry_setting path{"mca_base_component_path", plugins.c_str()};
+    const core::AnyMachine machine;
+    const core::Configuration configuration({.settings = &path, .setting_count = 1}, machine);
+    Dialed dialed;
+    dialed.peer.carrier = dialed.peer.shunned = dialed.settings.carriers.data();
+    const help::Text choice =
+        explain_choice(dialed.peer, {}, {}, dialed.settings, configuration.components);
+    CHECK(says(choice.str(), "passed-shunned", "passed-unshared", "this-host"));
+}
+
+TEST_CASE("a peer is ended with the reason when its link cannot be made or talks nonsense") {
+    BareEngine bare(0);
+    std::string why;
+    bare.engine().set_end_handler([](void* user, ferry_endpoint*, Status,
+                                     const char* text) { *static_cast<std::string*>(user) = text; },
+                                  &why);
+    if (GENERATE(false, true)) {
+        bare.engine().tell({bare.peer().name(), wireup::News::Linked{Link(), 1, "tcp", {}}});
+        bare.turn();
+        CHECK(says(why, "out-of-memory"));
+    } else {
+        Pipe in{std::vector(64, std::byte{0xff})};
+        Pipe out;
+        bare.link(in, out);
+        for (int turn = 0; turn < 10 && why.empty(); ++turn) bare.turn();
+        CHECK(says(why, "channel-failed"));
+    }
+}
+
+}  // namespace ferry::test

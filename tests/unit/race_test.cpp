@@ -1,0 +1,109 @@
+#include "framework/wireup/race.hpp"
+
+#include "tests/support/catch.hpp"
+#include "tests/unit/routes.hpp"
+
+namespace ferry::wireup {
+namespace {
+
+using namespace std::chrono_literals;
+using Cause = Outcome::Cause;
+
+const Time start{};
+const auto refused = Outcome::of(make_error_code(std::errc::connection_refused));
+
+// Fails every attempt at once, and returns when the race is lost.
+Duration lose(Race& race, const Outcome& outcome) {
+    Time now = start;
+    for (; !race.is_lost(now); now = std::max(now, race.next_event())) {
+        while (const auto runner = race.start_next(now)) race.failed(*runner, outcome, now);
+    }
+    return now - start;
+}
+
+}  // namespace
+
+TEST_CASE("addresses start a short time apart or at once when one fails") {
+    const auto ranked =
+        routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24"), nic("10.1.0.3/24"), nic("10.1.0.4/24")});
+    Race race(ranked, {30s}, {start}, start, 1);
+    CHECK(race.start_next(start) == 0U);
+    CHECK_FALSE(race.start_next(start + 99ms));
+    CHECK(race.start_next(start + 100ms) == 1U);
+    race.failed(1, refused, start + 101ms);
+    CHECK(race.start_next(start + 101ms) == 1U);
+    CHECK(race.start_next(start + 101ms) == 2U);
+}
+
+TEST_CASE("the next component gets its turn in time though the first only hangs") {
+    Race race(routes({loopback}, {loopback}, true), {30s}, {start}, start, 1);
+    REQUIRE(race.start_next(start) == 0U);
+    race.connected(0, start);
+    CHECK(race.next_event() == start + 10s);
+    CHECK(race.start_next(start + 10s) == 1U);
+}
+
+TEST_CASE("refusals mean death after five seconds only where no firewall is likely") {
+    const auto remote = routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24"), nic("10.1.0.3/24")});
+    Race first_time(remote, {30s}, {start}, start, 1);
+    CHECK(lose(first_time, refused) == 30s);
+    CHECK(first_time.runners()[0].failures < 60);
+
+    Race after_break(remote, {30s}, {start, true, true}, start, 1);
+    Race local(routes({loopback}, {loopback}, true), {30s}, {start}, start, 1);
+    for (Race* race : {&after_break, &local}) {
+        CHECK(std::chrono::floor<std::chrono::seconds>(lose(*race, refused)) == 5s);
+    }
+    Race only_dialed_in(remote, {30s}, {start, true, false}, start, 1);
+    CHECK(std::chrono::floor<std::chrono::seconds>(lose(only_dialed_in, refused)) == 10s);
+    Race hung_up(remote, {30s}, {start, true}, start, 1);
+    CHECK(lose(hung_up, {Cause::hung_up}) == 30s);
+}
+
+TEST_CASE("an old refusal or lack of descriptors does not cut the deadline short") {
+    const auto first = GENERATE(Outcome(refused), Outcome::of(Refusal::descriptors));
+    const auto two_ways =
+        routes({nic("10.1.0.1/24"), nic("10.1.0.3/24", Kind::network, 2)}, {nic("10.1.0.2/24")});
+    REQUIRE(texts(two_ways) == Texts{"10.1.0.2:9", "10.1.0.2:9 from 10.1.0.3"});
+    Race race(two_ways, {30s}, {start, true, true}, start, 1);
+    race.failed(0, first, start);
+    for (Time now = start; now < start + 30s; now += 1s) {
+        race.failed(1, {Cause::no_answer}, now);
+        REQUIRE_FALSE(race.is_lost(now));
+    }
+}
+
+TEST_CASE("a route keeps to small packets only once it has dropped large ones twice") {
+    Race race(routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24")}), {30s}, {start}, start, 1);
+    for (const bool narrow : {false, true}) {
+        race.failed(0, Outcome::of(Refusal::large_packets), start);
+        CHECK(race.runners()[0].route.narrow == narrow);
+    }
+}
+
+TEST_CASE("a carrier with no working port gives way in two seconds however many routes it has") {
+    Record peer = record_of(
+        {nic("10.1.0.2/24"), nic("10.1.0.3/24"), nic("10.1.0.4/24"), nic("10.1.0.5/24")}, 2);
+    peer.components.emplace_back("openib");
+    const std::vector ours{nic("10.1.0.1/24")};
+    Race race(rank_routes({{"openib", Reach::network, false}, {"tcp", Reach::network}}, ours,
+                          record_of(ours, 1), peer),
+              {30s}, {start, true}, start, 1);
+    Time now = start;
+    for (std::optional<std::size_t> runner; !runner || *runner < 4;
+         now = std::max(now, race.next_event())) {
+        runner = race.start_next(now);
+        REQUIRE(now <= start + 2s);
+        race.connected(runner.value(), now);
+        race.failed(*runner, Outcome::of(Refusal::unusable), now);
+    }
+}
+
+TEST_CASE("being told to wait extends the deadline to ten times its length") {
+    Race race(routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24")}), {30s}, {start}, start, 1);
+    Time now = start;
+    for (; !race.is_lost(now); now += 10s) race.told_to_wait(0, now);
+    CHECK(now == start + 300s);
+}
+
+}  // namespace ferry::wireup
