@@ -7,12 +7,12 @@ namespace {
 
 using session::Way;
 
-constexpr std::uint64_t mebibyte = 1 << 20;
+constexpr std::uint64_t some_length = 1 << 20;
 
-struct Track {
+struct Course {
     // The share of transfers that went the rival way, with so many under way at once.
     double run(int count, wireup::Duration usual, wireup::Duration rival,
-               std::uint64_t length = mebibyte, int at_once = 1) {
+               std::uint64_t length = some_length, int at_once = 1) {
         int rivals = 0;
         for (int done = 0; done < count; done += at_once) {
             const auto entry = contest.begin(Transfers::Direction::out, length, now += 1s);
@@ -33,25 +33,25 @@ struct Track {
 
 TEST_CASE("the quicker way gets nearly all transfers and a change is noticed") {
     const int at_once = GENERATE(1, 8);
-    Track track;
-    CHECK(track.run(8000, 50us, 40us, mebibyte, at_once) > 0.98);
-    track.run(1600, 30us, 40us, mebibyte, at_once);
-    CHECK(track.run(8000, 30us, 40us, mebibyte, at_once) < 0.02);
+    Course course;
+    CHECK(course.run(8000, 50us, 40us, some_length, at_once) > 0.98);
+    course.run(1600, 30us, 40us, some_length, at_once);
+    CHECK(course.run(8000, 30us, 40us, some_length, at_once) < 0.02);
 }
 
 TEST_CASE("each length has a contest of its own") {
-    Track track;
-    track.run(100, 50us, 40us);
-    CHECK(track.run(8000, 100us, 160us, 4 * mebibyte) < 0.02);
-    CHECK(track.run(8000, 50us, 40us) > 0.98);
+    Course course;
+    course.run(100, 50us, 40us);
+    CHECK(course.run(8000, 100us, 160us, 4 * some_length) < 0.02);
+    CHECK(course.run(8000, 50us, 40us) > 0.98);
 }
 
 TEST_CASE("a transfer that was held up costs the quicker way little") {
     const int before = GENERATE(range(0, 200, 7));
-    Track track;
-    track.run(before, 30us, 40us);
-    track.run(1, 1s, 1s);
-    CHECK(track.run(8000, 30us, 40us) < 0.02);
+    Course course;
+    course.run(before, 30us, 40us);
+    course.run(1, 1s, 1s);
+    CHECK(course.run(8000, 30us, 40us) < 0.02);
 }
 
 }  // namespace ferry::test

@@ -1,6 +1,7 @@
 // What ferry-check has seen. Every rank holds all of it, and hosts are known by their place in it.
 #pragma once
 
+#include <algorithm>
 #include <ferry/ferry.hpp>
 #include <nlohmann/json.hpp>
 

@@ -47,7 +47,7 @@ std::string abridge(std::vector<std::string> names) {
         }
     }
     for (const auto& [stem, each] : numbers) parts.push_back(stem + ranges_of(each));
-    const std::string list = tools::printable(fmt::to_string(fmt::join(parts, ", ")));
+    std::string list = tools::printable(fmt::to_string(fmt::join(parts, ", ")));
     if (list.size() <= longest_list) return list;
     return fmt::format("{}... ({} in all)", list.substr(0, list.rfind(',', longest_list)),
                        names.size());

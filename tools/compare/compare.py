@@ -1,6 +1,7 @@
 """Measures ferry beside its peers, prints a table for each suite, and draws the ratios.
 
-The stacks take turns, round after round, and a figure is the median over the rounds.
+The stacks take turns, round after round. A machine's speed changes less within a round than between
+two, so each row shows the round whose ratio is the median.
 """
 
 import argparse
@@ -9,7 +10,7 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import median_low
 
 import chart
 from stacks import MPIRUN, PAIR, Rows, Stacks, quoted, rows, seconds
@@ -86,16 +87,22 @@ SUITES: dict[str, tuple[str, Callable[[Stacks], Runs]]] = {
 }
 
 
+def lead(row: str, ferry: float, *others: float) -> float:
+    more_is_better = "rate" in row or "bandwidth" in row
+    return ferry / max(others) if more_is_better else min(others) / ferry
+
+
 def compare(title: str, runs: Runs, rounds: int) -> Rows:
     """Prints the table. Returns how far ferry is ahead of the best of the others in each row."""
     results = [{name: run() for name, run in runs.items()} for _ in range(rounds)]
     print(f"\n### {title}\n\n| Row | {' | '.join(runs)} | Ahead |\n{'|---' * (len(runs) + 2)}|")
     ahead = {}
     for row in results[0][list(runs)[-1]]:
-        ferry, *others = (median(result[name][row] for result in results) for name in runs)
-        more_is_better = "rate" in row or "bandwidth" in row
-        ahead[row] = ferry / max(others) if more_is_better else min(others) / ferry
-        figures = " | ".join(f"{float(f'{figure:.3g}'):g}" for figure in (ferry, *others))
+        in_rounds = [[result[name][row] for name in runs] for result in results]
+        leads = [lead(row, *one_round) for one_round in in_rounds]
+        ahead[row] = median_low(leads)
+        shown = in_rounds[leads.index(ahead[row])]
+        figures = " | ".join(f"{float(f'{figure:.3g}'):g}" for figure in shown)
         print(f"| `{row}` | {figures} | {ahead[row]:.2f} |", flush=True)
     return ahead
 
