@@ -13,7 +13,7 @@ class SelfChannel final : public Channel {
 public:
     std::byte* reserve(std::size_t size) noexcept override {
         if (filled_ + span_of(size) > capacity) return nullptr;
-        return &buffers_[filling_][filled_ + sizeof(Header)];
+        return buffers_[filling_].data() + filled_ + sizeof(Header);
     }
 
     bool commit(Tag tag, std::size_t size) noexcept override {

@@ -56,6 +56,8 @@ def says(text, *topics):
 
 
 def mpirun(*arguments, **options):
+    if ":" in arguments and run(MPIRUN, *"-np 1 true : -np 1 true".split()).returncode < 0:
+        pytest.skip("this mpirun crashes when it is given two programs, as Debian 13's does")
     return run(MPIRUN, "--oversubscribe", *arguments, **options)
 
 
