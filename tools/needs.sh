@@ -7,7 +7,7 @@ build_needs=(
     libpmix-dev:library:pmix libevent-dev:library:libevent_core libsodium-dev:library:libsodium
     libhwloc-dev:library:hwloc libfmt-dev:library:fmt
     libcli11-dev:library:CLI11 nlohmann-json3-dev:library:nlohmann_json
-    libibverbs-dev:library:libibverbs
+    libibverbs-dev:library:libibverbs make:program:make # GCC links in parallel through make.
 )
 run_needs=(openmpi-bin:program:mpirun iproute2:program:ip)
 quick_test_needs=(

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 SOURCE = Path(__file__).resolve().parents[2]
-MPIRUN = shutil.which("mpirun.openmpi") or "mpirun"
+MPIRUN = "mpirun.openmpi" if shutil.which("mpirun.openmpi") else "mpirun"
 COMPONENTS = ["sm", "tcp"]
 ISOLATED = os.environ.get("FERRY_TEST_ISOLATED") == "1"
 REAL_ROOT = os.geteuid() == 0 and "4294967295" in Path("/proc/self/uid_map").read_text()
