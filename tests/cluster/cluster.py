@@ -23,7 +23,7 @@ class Namespace:
         self.name = name
         self.holder = subprocess.Popen(  # It ends with its input, and so with the test.
             ["unshare", "--net", "--uts", "sh", "-ec",
-             f"echo {name} >/proc/sys/kernel/hostname; ip link set lo up; echo; exec cat"],
+             f"hostname {name}; ip link set lo up; echo; exec cat"],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE,
         )
         assert self.holder.stdout.readline()

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
@@ -59,7 +60,9 @@ def test_a_misspelt_setting_is_reported_once(check):
 
 @needs_namespace
 def test_an_odd_host_name_stays_text(check):
-    named = ["unshare", "--uts", "sh", "-ec",
-             r'printf "{0}\033[2J\377\"" >/proc/sys/kernel/hostname; exec "$@"', "-", check]
+    rename = r"""import os, socket, sys
+socket.sethostname(b'{0}\033[2J\377"')
+os.execv(sys.argv[1], sys.argv[1:])"""
+    named = ["unshare", "--uts", sys.executable, "-c", rename, check]
     assert json.loads(run(*named, "--json").stdout)["hosts"][0]["name"] == '{0}\x1b[2J\ufffd"'
     assert "\x1b" not in run(*named).stdout
