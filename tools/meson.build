@@ -10,6 +10,7 @@ command_line = static_library(
   'command_line',
   'command_line.cpp',
   dependencies: [ferry_dep, dependency('CLI11', include_type: 'system')],
+  override_options: lightly_optimised,
 )
 json_dep = dependency('nlohmann_json', include_type: 'system')
 programs = {

@@ -43,8 +43,8 @@ Buffers::Buffers(ibv_pd* domain, const Machine& machine)
                                  ? fmt::format("{} KiB cannot be locked, with ulimit -l at {}",
                                                total_size / 1024, lockable_kib())
                                  : "ibv_reg_mr";
-    region_.reset(
-        made(ibv_reg_mr(domain, at(0), total_size, IBV_ACCESS_LOCAL_WRITE), call.c_str()));
+    region_.reset(made(ibv_reg_mr(domain, at(0), total_size, unsigned{IBV_ACCESS_LOCAL_WRITE}),
+                       call.c_str()));
     // With places to spare, since a device may lose one with a half-filled buffer.
     ibv_srq_init_attr wanted{.attr = {.max_wr = 2 * for_receiving, .max_sge = 1}};
     queue_.reset(made(ibv_create_srq(domain, &wanted), "ibv_create_srq"));

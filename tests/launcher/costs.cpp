@@ -62,7 +62,8 @@ int main() try {
     const auto send = [&](std::uint32_t from, std::size_t size, long count) {
         for (long i = 0; i < count; ++i)
             ferry::check(peers[from].send(1, ferry::Bytes(payload).first(size)));
-        for (arrived = 0; arrived < count;) job[1 - from].progress();
+        arrived = 0;
+        while (arrived < count) job[1 - from].progress();
     };
 
     count_system_calls();

@@ -51,11 +51,12 @@ def test_it_is_a_subproject_on_a_host_with_neither_rdma_core_nor_open_mpi(clone,
                 shutil.copy(package, known)
     parent = tmp_path / "parent"
     (parent / "subprojects").mkdir(parents=True)
+    shutil.copy(clone / "docs/examples/hello.c", parent)
     clone.rename(parent / "subprojects/ferry")
     (parent / "meson.build").write_text("""
         project('parent', 'c')
         ferry = dependency('ferry', fallback: 'ferry')
-        executable('hello', 'subprojects/ferry/docs/examples/hello.c', dependencies: ferry)
+        executable('hello', 'hello.c', dependencies: ferry)
     """)
     said = succeed("meson", "setup", parent / "build", parent,
                    env={"PKG_CONFIG_LIBDIR": str(known)})

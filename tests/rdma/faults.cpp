@@ -193,7 +193,7 @@ TEST_CASE("queue pairs that are forced into error during traffic lose nothing") 
 
 TEST_CASE("no byte of a put lands twice when its queue pair fails") {
     // With no acknowledgement, soft-RoCE stops after 128 packets, which is part of the larger put.
-    const std::size_t size = GENERATE(1000, 3'000'000);
+    const std::size_t size = GENERATE(as<std::size_t>(), 1000, 3'000'000);
     hides_sequence_numbers = GENERATE(false, true);
     INFO(size << " bytes, with sequence numbers hidden: " << hides_sequence_numbers);
     Workload work("openib");
