@@ -59,6 +59,13 @@ def test_small_messages_in_shared_memory_cost_no_allocation_and_no_system_call(b
     assert sum(calls == 0 for _, calls in batches) > 0.9 * len(batches)
 
 
+def test_the_mpi_benchmark_can_give_the_crossing_around_each_row(over, build, tmp_path):
+    done = over("sm", "-np", 2, build / "tests/mpi_bench", "rma",
+                env={"CROSSING": str(tmp_path / "line")})
+    assert [line.split()[0] for line in done.stdout.splitlines()] == [
+        f"{when}{row}_8" for row in ("get", "fetch_add") for when in ("", "before_", "after_")]
+
+
 def test_the_mpi_benchmark_has_the_same_rows(over, build):
     done = over("sm", "-np", 2, build / "tests/mpi_bench", "p2p", "rma", "overlap")
     assert [line.split()[0] for line in done.stdout.splitlines()] == [

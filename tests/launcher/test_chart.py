@@ -12,9 +12,22 @@ def test_the_chart_shows_the_median_against_the_best_peer_and_losses_to_the_left
         "two": lambda: {"latency_1024": 4, "both_rate_8": 1},
     }, rounds=3)
     assert ahead == {"latency_1024": 2, "both_rate_8": 0.5}
-    assert "| `latency_1024` | 2 | 8 | 4 | 2.00 |" in capsys.readouterr().out
+    assert "| `latency_1024` | 2 | 8 | 4 | 2.00 | - |" in capsys.readouterr().out
     drawing = ElementTree.fromstring(chart.draw({"a & b": ahead}))
     assert [shape.text for shape in drawing if shape.text][1:] == [
         "a & b", "latency, 1 KiB", "2.00", "rate both ways, 8 B", "0.50"]
     bars = [(float(bar.get("x")), bar.get("fill")) for bar in drawing if bar.get("height") == "11"]
     assert bars == [(chart.EVEN, chart.WIN), (chart.EVEN - chart.DOUBLING, chart.LOSS)]
+
+
+def test_only_figures_from_a_like_distance_are_compared_and_more_are_taken_if_need_be(capsys):
+    def stack(*runs):
+        return iter({"latency_8": latency, "before_latency_8": before, "after_latency_8": after}
+                    for latency, before, after in runs).__next__
+
+    ahead = compare.compare("", {
+        "ferry": stack((3, 200, 210), (3, 210, 200)),
+        "peer": stack((1, 50, 50), (2, 50, 200), (6, 220, 220)),
+    }, rounds=2)
+    assert ahead == {"latency_8": 2}
+    assert "| 2.00 | 210 ns |" in capsys.readouterr().out

@@ -72,7 +72,7 @@ public:
         return percentile(samples, 50);
     }
 
-    void report(const std::string& name, std::size_t size, double value, const char* unit) const {
+    virtual void report(const std::string& name, std::size_t size, double value, const char* unit) {
         if (!is_first()) return;
         std::printf("%s_%zu %.4g %s\n", name.c_str(), size, value, unit);
         std::fflush(stdout);

@@ -1,7 +1,7 @@
 """Measures ferry beside its peers, prints a table for each suite, and draws the ratios.
 
-The stacks take turns, round after round. A machine's speed changes less within a round than between
-two, so each row shows the round whose ratio is the median.
+The stacks take turns, round after round, and a figure is the median over the rounds. Where it is
+known how far apart the two cores were, only figures from a like distance are compared.
 """
 
 import argparse
@@ -10,13 +10,14 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from statistics import median_low
+from statistics import median
 
 import chart
 from stacks import MPIRUN, PAIR, Rows, Stacks, quoted, rows, seconds
 
 Runs = dict[str, Callable[[], Rows]]
 
+LIKE = 1.7  # Crossings within a shared cache differ by less, and those between two by more.
 HPCC_INPUT = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
 
 
@@ -25,7 +26,8 @@ def each(commands: dict[str, str], parts: str) -> Runs:
 
 
 def through_mpi(transport: str, parts: str, stacks: Stacks) -> Runs:
-    return each(stacks.mpi(transport), parts)
+    watched = f"CROSSING={quoted(stacks.scratch / 'crossing')}"
+    return each({name: f"{watched} {line}" for name, line in stacks.mpi(transport).items()}, parts)
 
 
 def raw(transport: str, stacks: Stacks) -> Runs:
@@ -87,23 +89,44 @@ SUITES: dict[str, tuple[str, Callable[[Stacks], Runs]]] = {
 }
 
 
-def lead(row: str, ferry: float, *others: float) -> float:
-    more_is_better = "rate" in row or "bandwidth" in row
-    return ferry / max(others) if more_is_better else min(others) / ferry
+def at_one_distance(row: str, results: dict[str, list[Rows]]) -> tuple[float, list[list[float]]]:
+    """The crossing at which the stacks have most figures, or 0 if unknown, and those figures."""
+    def figures(crossing: float) -> list[list[float]]:
+        return [[run[row] for run in runs if all(
+            crossing / LIKE <= run.get(f"{when}_{row}", 0) <= crossing * LIKE
+            for when in ("before", "after"))] for runs in results.values()]
+
+    crossings = (run.get(f"after_{row}", 0) for runs in results.values() for run in runs)
+    best = max(crossings, key=lambda crossing: sorted(map(len, figures(crossing))))
+    return best, figures(best)
 
 
 def compare(title: str, runs: Runs, rounds: int) -> Rows:
     """Prints the table. Returns how far ferry is ahead of the best of the others in each row."""
-    results = [{name: run() for name, run in runs.items()} for _ in range(rounds)]
-    print(f"\n### {title}\n\n| Row | {' | '.join(runs)} | Ahead |\n{'|---' * (len(runs) + 2)}|")
+    results: dict[str, list[Rows]] = {name: [] for name in runs}
+    wanted = set(runs)
+    for done in range(1, 4 * rounds + 1):
+        for name in (name for name in runs if name in wanted):
+            results[name].append(runs[name]())
+        table = {row: at_one_distance(row, results) for row in results[list(runs)[-1]][0]
+                 if not row.startswith(("before_", "after_"))}
+        if done >= rounds:  # Then only those that lack a figure run again.
+            wanted = {name for _, found in table.values()
+                      for name, values in zip(runs, found) if not values}
+
+    print(f"\n### {title}\n\n| Row | {' | '.join(runs)} | Ahead | Crossing |")
+    print(f"{'|---' * (len(runs) + 3)}|")
     ahead = {}
-    for row in results[0][list(runs)[-1]]:
-        in_rounds = [[result[name][row] for name in runs] for result in results]
-        leads = [lead(row, *one_round) for one_round in in_rounds]
-        ahead[row] = median_low(leads)
-        shown = in_rounds[leads.index(ahead[row])]
-        figures = " | ".join(f"{float(f'{figure:.3g}'):g}" for figure in shown)
-        print(f"| `{row}` | {figures} | {ahead[row]:.2f} |", flush=True)
+    for row, (crossing, found) in table.items():
+        if not all(found):
+            print(f"| `{row}` | no figures from a like distance |")
+            continue
+        ferry, *others = (median(values) for values in found)
+        more_is_better = "rate" in row or "bandwidth" in row
+        ahead[row] = ferry / max(others) if more_is_better else min(others) / ferry
+        figures = " | ".join(f"{float(f'{figure:.3g}'):g}" for figure in (ferry, *others))
+        distance = f"{crossing:.0f} ns" if crossing else "-"
+        print(f"| `{row}` | {figures} | {ahead[row]:.2f} | {distance} |", flush=True)
     return ahead
 
 

@@ -1,11 +1,13 @@
 // ferry-bench's patterns over any MPI library. The arguments name the parts, and with none it only
-// starts and ends.
+// starts and ends. If $CROSSING names a file, each row comes with the crossing before and after it.
 #include <mpi.h>
 
 #include <map>
+#include <optional>
 #include <span>
 
 #include "../bench/patterns.hpp"
+#include "crossing.hpp"
 
 namespace ferry::bench {
 namespace {
@@ -24,6 +26,17 @@ public:
         std::vector<double> values(std::size_t(from_world(MPI_Comm_size)));
         MPI_Allgather(&value, 1, MPI_DOUBLE, values.data(), 1, MPI_DOUBLE, MPI_COMM_WORLD);
         return values.at(is_first() ? 1 : 0);
+    }
+
+    void watch_crossing(const char* path) {
+        before_ = crossing_.emplace(*this, path).nanoseconds();
+    }
+    void report(const std::string& name, std::size_t size, double value,
+                const char* unit) override {
+        Bench::report(name, size, value, unit);
+        if (!crossing_) return;
+        Bench::report("before_" + name, size, before_, "ns");
+        Bench::report("after_" + name, size, before_ = crossing_->nanoseconds(), "ns");
     }
 
     void send(std::size_t size, std::size_t count) {
@@ -58,6 +71,8 @@ private:
     int rank_ = from_world(MPI_Comm_rank);
     std::array<MPI_Request, 2 * window> requests_{};
     std::size_t started_ = 0;
+    std::optional<Crossing> crossing_;
+    double before_ = 0;
 };
 
 void one_sided(World& world) {
@@ -112,6 +127,7 @@ int main(int argc, char** argv) try {
     MPI_Init(&argc, &argv);
     if (argc > 1) {
         World world;
+        if (const char* path = std::getenv("CROSSING")) world.watch_crossing(path);
         for (const char* part : std::span(argv + 1, argv + argc)) known.at(part)(world);
     }
     return MPI_Finalize();
