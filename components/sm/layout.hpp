@@ -39,8 +39,8 @@ struct Mark {
     std::uint16_t stride;  ///< In words, to the next mark.
 };
 
-/// How far a reader or writer has come. Both counts wrap.
-struct Position {
+/// How far a reader or writer has come. Both counts wrap. Aligned, so that its atomic is no call.
+struct alignas(8) Position {
     bool operator==(const Position&) const = default;
 
     std::uint32_t word = 0;
@@ -76,7 +76,7 @@ struct Ring {
 /// A payload that is copied straight from the sender's memory to the receiver's, in pieces. The
 /// receiver claims them from the front and the sender, if it is polling, from the back.
 struct alignas(apart) Loan {
-    struct Unclaimed {
+    struct alignas(4) Unclaimed {
         std::uint16_t front;
         std::uint16_t back;
     };
