@@ -64,11 +64,12 @@ bool SmChannel::poll(Receiver& receiver) noexcept {
         has_sent_ = false;
         idle_polls_ = 0;
     }
-    bool moved = !is_looking_away() && has_messages() && receiver.takes_messages();
+    const bool has_come = !is_looking_away() && has_messages();
+    bool moved = has_come && receiver.takes_messages();
     moved ? deliver_batch(receiver) : writer_.claim_annex();
     moved |= writer_.regained_room();
     moved |= notes_.poll(receiver);
-    idle_polls_ = moved ? 0 : idle_polls_ + 1;
+    idle_polls_ = moved || has_come ? 0 : idle_polls_ + 1;
     if (idle_polls_ >= idle_polls_before_fence) doorbell_.ring_if_missed();
     if (closing_ || doorbell_.has_hung_up()) [[unlikely]]
         report_end(receiver);

@@ -1,5 +1,7 @@
 #include <deque>
 
+#include <thread>
+
 #include "tests/conformance/fixture.hpp"
 #include "tests/support/says.hpp"
 
@@ -93,8 +95,10 @@ TEST_CASE("a backlog is cleared in few polls by a receiver that answers and work
         REQUIRE(pair.to_receiver.send(1, {}) == FERRY_DONE);
         pair.sender.progress();
     }
+    const auto work = GENERATE(0ms, 5ms);  // The longer is enough for ferry's thread to stand in.
     int fruitful_polls = 0;
     REQUIRE(eventually([&] {
+        std::this_thread::sleep_for(work);
         fruitful_polls += pair.receiver.progress() > 0 ? 1 : 0;
         return handled == 100;
     }));
