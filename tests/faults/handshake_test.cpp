@@ -124,7 +124,7 @@ TEST_CASE("a peer that is stopped at any step is reached when it goes on or else
         peer.signal(SIGCONT);
         CHECK(echo(job, given.dialer) == FERRY_DONE);
         CHECK(job.close(given.dialer) == FERRY_DONE);
-        CHECK(job.log(given.dialer).empty());
+        CHECK(job.log(given.dialer) == "");
     }
     peer.signal(SIGKILL);
 }
