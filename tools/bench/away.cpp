@@ -30,6 +30,7 @@ public:
     explicit Burst(Pair& pair) : pair_(pair) {
         pair.context.on_message(burst_tag,
                                 [this](Endpoint /*source*/, Bytes /*bytes*/) { ++arrived_; });
+        pair.barrier();  // No burst may come before its handler.
     }
 
     double delay_of_last() {
