@@ -209,6 +209,10 @@ TEST_CASE("no byte of a put lands twice when its queue pair fails") {
     {
         const SpoiltWire acknowledgements("100%", "wire2");
         work.peer().put(out, region.key(), 0, request);
+        if (size > 1000) {  // So far takes six sends. New links add theirs only after the break.
+            REQUIRE(work.job.run_until([&] { return memory[200'000] == std::byte{1}; }));
+            CHECK((counter("rdma_recvs") - sends >= 6) == hides_sequence_numbers);
+        }
         REQUIRE(work.job.run_until([&] { return work.peer().counters().resumes > 0; }));
         REQUIRE(work.job.run_until([&] { return work.job[1].endpoint(0).counters().resumes > 0; }));
         REQUIRE_FALSE(request.finished());
@@ -217,7 +221,6 @@ TEST_CASE("no byte of a put lands twice when its queue pair fails") {
     }
     CHECK(before_break >= 1000);
     CHECK((before_break < size) == (size > 1000));
-    if (size > 1000) CHECK((counter("rdma_recvs") - sends >= 4) == hides_sequence_numbers);
     REQUIRE(work.job.run_until([&] { return request.finished(); }));
     CHECK(request.status() == FERRY_DONE);
     CHECK(landed() == size - before_break);
