@@ -14,7 +14,7 @@ ferry_path_state state_of(const wireup::Probe& probe) {
     const wireup::Outcome& outcome = probe.outcome;
     if (probe.works()) return probe.route.narrow ? FERRY_PATH_NARROW : FERRY_PATH_WORKS;
     if (outcome.lacked_descriptors()) return FERRY_PATH_NO_DESCRIPTORS;
-    if (outcome.refusal == wireup::Refusal::large_packets) return FERRY_PATH_DROPS_LARGE;
+    if (outcome.dropped_large_packets()) return FERRY_PATH_DROPS_LARGE;
     if (outcome.refusal == wireup::Refusal::source) return FERRY_PATH_REWRITTEN;
     if (outcome.error == std::errc::timed_out) return FERRY_PATH_NO_ANSWER;
     if (wireup::is_stall(outcome.error)) return FERRY_PATH_NO_ROUTE;

@@ -12,8 +12,7 @@ using Cause = Outcome::Cause;
 constexpr Duration stagger = 100ms;
 // A connected socket is given this long to finish before rivals start, since the peer may be busy.
 constexpr Duration head_start = 1s;
-// A route that drops large packets twice running is tried with small ones, but only after the
-// others have begun.
+// A route is tried with small packets only after the others have begun.
 constexpr Duration pause_before_narrowing = 3 * stagger;
 // A session that falls back stays there, so a port that is only flapping gets time to come up.
 constexpr Duration patience_with_a_carrier = 2s;
@@ -102,11 +101,10 @@ void Race::told_to_wait(std::size_t runner, Time now) {
 
 void Race::failed(std::size_t runner, Outcome outcome, Time now) {
     Runner& failed = runners_[runner];
-    const bool dropped_before =
-        std::exchange(failed.outcome, outcome).refusal == Refusal::large_packets;
+    const Outcome before = std::exchange(failed.outcome, outcome);
     // A parked attempt is renewed at once: each answer to it shows that the peer still lives.
     Duration pause = outcome.cause == Cause::parked ? 0s : backoff(failed.failures);
-    if (outcome.refusal == Refusal::large_packets && dropped_before) {
+    if (outcome.calls_for_narrowing_after(before)) {
         failed.route.narrow = true;
         pause = std::max(pause, pause_before_narrowing);
     }

@@ -36,6 +36,13 @@ struct Outcome {
     [[nodiscard]] bool lacked_descriptors() const noexcept {
         return refusal == Refusal::descriptors || error == std::errc::too_many_files_open;
     }
+    [[nodiscard]] bool dropped_large_packets() const noexcept {
+        return refusal == Refusal::large_packets;
+    }
+    /// One loss of the filler may be chance.
+    [[nodiscard]] bool calls_for_narrowing_after(const Outcome& before) const noexcept {
+        return dropped_large_packets() && before.dropped_large_packets();
+    }
 
     Cause cause = Cause::untried;
     std::error_code error{};

@@ -10,15 +10,14 @@
 namespace ferry::wireup {
 namespace {
 
-// As in a race, one loss of the filler may be chance.
-constexpr unsigned drops_that_narrow = 2;
 // A peer drops callers that are slow to say hello, when there are too many. So few are dialed
 // between two looks at those that have connected, and one that is dropped calls again.
 constexpr unsigned dials_per_turn = 32;
 constexpr unsigned most_hang_ups = 3;
 constexpr std::size_t fewest_calls = 4;
-// While others wait for its descriptor, a connect gets only this long.
-constexpr std::chrono::milliseconds patience_in_a_queue{500};
+// A call gets at least this long, so that no address is blamed for the survey's own haste. While
+// others wait for its descriptor, a connect gets no longer.
+constexpr Duration fair_chance = std::chrono::milliseconds(500);
 
 class Surveyor {
 public:
@@ -27,7 +26,10 @@ public:
     }
 
     void run(Time deadline) {
-        while (dial_more(), !(calls_.empty() && waiting_.empty()) && Clock::now() < deadline) {
+        const Time last_dial = deadline - std::min(fair_chance, (deadline - Clock::now()) / 2);
+        while (Clock::now() < deadline) {
+            Clock::now() < last_dial ? dial_more() : waiting_.clear();
+            if (calls_.empty() && waiting_.empty()) return;
             std::vector<pollfd> sockets;
             Time wake = can_dial() ? Clock::now() : deadline;
             for (const Call& call : calls_) {
@@ -69,7 +71,7 @@ private:
     }
     [[nodiscard]] Time makes_way_at(const Call& call) const noexcept {
         const bool is_in_the_way = call.is_connecting() && !waiting_.empty() && !can_dial();
-        return is_in_the_way ? call.dialed + patience_in_a_queue : never;
+        return is_in_the_way ? call.dialed + fair_chance : never;
     }
 
     // Half of the descriptors are left for the calls of peers that are doing the same.
@@ -85,7 +87,7 @@ private:
             }
             if (!is_far_below_limit(socket))
                 most_calls_ = std::max(calls_.size() + 1, fewest_calls);
-            if (probe.drops == 0) probe.outcome = {Cause::no_answer};
+            if (!probe.outcome.dropped_large_packets()) probe.outcome = {Cause::no_answer};
             const Handshake::Terms terms{
                 filler_between(settings_.self, *probe.peer, settings_.nics), no_rail,
                 Purpose::link};
@@ -104,7 +106,7 @@ private:
         if (!call.is_connecting()) return listen(call);
         std::error_code error = connect_result(call.socket);
         if (!error) error = send_packet(call.socket, call.handshake.say_hello());
-        if (call.probe.drops == 0) call.probe.outcome = {Cause::silent};
+        if (!call.probe.outcome.dropped_large_packets()) call.probe.outcome = {Cause::silent};
         return !error || fail(call.probe, Outcome::of(error));
     }
 
@@ -132,9 +134,9 @@ private:
 
     // Returns false, as the call is over.
     bool fail(Probe& probe, const Outcome& outcome) {
-        probe.outcome = outcome;
-        if (outcome.refusal == Refusal::large_packets && !probe.route.narrow) {
-            probe.route.narrow = ++probe.drops == drops_that_narrow;
+        const Outcome before = std::exchange(probe.outcome, outcome);
+        if (outcome.dropped_large_packets() && !probe.route.narrow) {
+            probe.route.narrow = outcome.calls_for_narrowing_after(before);
             waiting_.push_front(&probe);
         }
         const bool was_dropped = outcome.cause == Cause::hung_up ||

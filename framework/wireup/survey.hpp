@@ -12,7 +12,6 @@ struct Probe {
     const Record* peer;
     Route route;  ///< It becomes narrow if large packets are dropped.
     Outcome outcome{};
-    unsigned drops = 0;
     unsigned hang_ups = 0;
     std::optional<Address> source{};
 };

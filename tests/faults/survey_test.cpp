@@ -1,5 +1,5 @@
 // Surveys of real peers, through a relay that spoils them.
-#include "framework/wireup/record.hpp"
+#include "framework/wireup/survey.hpp"
 #include "tests/faults/relay.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/says.hpp"
@@ -53,6 +53,16 @@ TEST_CASE("a survey tells a hang-up from silence") {
     CHECK(found.states == std::vector{is_silent ? FERRY_PATH_STALLED : FERRY_PATH_REJECTED});
     CHECK((is_silent ? says(found.details, "outcome-silent")
                      : says(found.details, "outcome-hung-up")));
+}
+
+TEST_CASE("a survey blames no address that it had no time to try") {
+    Job job(2);
+    job.open_all({{"btl", "tcp"}});
+    const auto peer = wireup::Record::decode(job.record(1)).value();
+    wireup::Probe probe{&peer, route_to(job.record(1))};
+    wireup::survey({&probe, 1}, {.self = wireup::Record::decode(job.record(0)).value()},
+                   wireup::Clock::now());
+    CHECK(probe.outcome.cause == wireup::Outcome::Cause::untried);
 }
 
 TEST_CASE("a survey finds another process at a peer's port and goes on past a missing record") {
