@@ -10,7 +10,7 @@ constexpr unsigned longest_batch = Ring::line_count / 4;
 constexpr std::chrono::nanoseconds head_start{120};
 // Longer messages take longer to write, so for them it grows to a quarter of the burst's age.
 constexpr std::chrono::nanoseconds longest_head_start{2000};
-// Likewise after an answer, whose own answer cannot come sooner than this.
+// A rank that has just answered stays away too, since the next message cannot come sooner.
 constexpr std::chrono::nanoseconds turnaround{60};
 // Beyond this, the processor's own prefetching has taken over.
 constexpr std::size_t most_fetched = 17 * line;

@@ -80,9 +80,9 @@ void Endpoint::hear(wireup::News::Linked linked) {
     counters_.component = linked.component;
     counters_.limitation = channel_->limitation();
     description_ = std::move(linked.peer);
-    if (counters_.limitation != nullptr) {
-        hub_.log.detail(help::render(
-            "link-limited", {{"peer", description_}, {"limitation", counters_.limitation}}));
+    if (counters_.limitation != nullptr && hub_.log.is_verbose()) {
+        hub_.log.say(help::render("link-limited",
+                                  {{"peer", description_}, {"limitation", counters_.limitation}}));
     }
     enter(hub_.closing ? State::closing : State::open);
     hub_.poller.heat(*this);

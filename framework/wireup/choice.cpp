@@ -4,6 +4,7 @@
 
 #include "framework/mca/words.hpp"
 #include "framework/wireup/diagnosis.hpp"
+#include "framework/wireup/socket.hpp"
 
 namespace ferry::wireup {
 namespace {
@@ -37,7 +38,7 @@ help::Text why_not(const Route& route, const Peer& peer, bool has_dialed) {
 }  // namespace
 
 help::Text explain_choice(const Peer& peer, const std::optional<Route>& dialed,
-                          const std::optional<Address>& ours, const Switchboard::Settings& settings,
+                          const Descriptor& socket, const Switchboard::Settings& settings,
                           const mca::Components& components) {
     std::vector<help::Text> lines;
     std::vector<Carrier> eligible = settings.carriers;
@@ -51,10 +52,15 @@ help::Text explain_choice(const Peer& peer, const std::optional<Route>& dialed,
                           [&](const Carrier& each) { return each.name == candidate.name(); });
     }
     const auto routes = rank_routes(eligible, settings.nics, settings.self, *peer.record);
+    const std::optional<Address> ours = local_address(socket);
+    const std::optional<Address> theirs = remote_address(socket);
+    const auto is_in_use = [&](const Route& route) {
+        if (dialed) return dialed->leads_as(route);
+        return route.carrier.name == peer.carrier->name &&
+               (route.carrier.reach == Reach::host || route.address == theirs);
+    };
     for (const Route& route : routes) {
-        const bool is_local = route.carrier.reach == Reach::host;
-        if (dialed ? dialed->leads_as(route) : is_local && route.carrier.name == peer.carrier->name)
-            continue;
+        if (is_in_use(route)) continue;
         lines.push_back(passed_over(route.carrier.name + " " + route.text(),
                                     why_not(route, peer, dialed.has_value())));
     }

@@ -6,10 +6,10 @@
 
 namespace ferry::wireup {
 
-/// For a peer whose link is about to be established. If this end has not `dialed` it, the peer has
-/// dialed `ours`.
+/// For a peer whose link is about to be established on this socket. If this end has not `dialed`
+/// it, the peer has.
 help::Text explain_choice(const Peer& peer, const std::optional<Route>& dialed,
-                          const std::optional<Address>& ours, const Switchboard::Settings& settings,
+                          const Descriptor& socket, const Switchboard::Settings& settings,
                           const mca::Components& components);
 
 }  // namespace ferry::wireup

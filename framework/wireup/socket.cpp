@@ -20,6 +20,12 @@ void set_tcp_option(const Descriptor& socket, int option, int value) noexcept {
     setsockopt(socket.get(), IPPROTO_TCP, option, &value, sizeof value);
 }
 
+std::optional<Address> address_by(decltype(getsockname)* ask, const Descriptor& socket) noexcept {
+    SocketAddress address;
+    ask(socket.get(), address.get(), &address.size);
+    return Address::of(address.get());
+}
+
 }  // namespace
 
 Descriptor open_socket(int family) noexcept {
@@ -75,9 +81,11 @@ std::error_code send_packet(const Descriptor& socket, const Packet& packet,
 }
 
 std::optional<Address> local_address(const Descriptor& socket) noexcept {
-    SocketAddress address;
-    getsockname(socket.get(), address.get(), &address.size);
-    return Address::of(address.get());
+    return address_by(getsockname, socket);
+}
+
+std::optional<Address> remote_address(const Descriptor& socket) noexcept {
+    return address_by(getpeername, socket);
 }
 
 bool is_far_below_limit(const Descriptor& descriptor) noexcept {

@@ -18,8 +18,9 @@ std::error_code connect_result(const Descriptor& socket) noexcept;
 /// With its filler.
 std::error_code send_packet(const Descriptor& socket, const Packet& packet,
                             const Descriptor& passed = {});
-/// Nothing for a Unix socket.
+// Nothing for a Unix socket.
 std::optional<Address> local_address(const Descriptor& socket) noexcept;
+std::optional<Address> remote_address(const Descriptor& socket) noexcept;
 
 /// A new descriptor has the lowest number that is free, so this tells whether most are left.
 bool is_far_below_limit(const Descriptor& descriptor) noexcept;

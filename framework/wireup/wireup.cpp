@@ -178,8 +178,8 @@ void Wireup::establish(ConnectionId id, const Peer& peer) {
     const Connection& connection = connections_.at(id);
     const std::string& component = connection.candidate->name();
     if (around_.log.is_verbose()) {
-        around_.log.say(explain_choice(peer, connection.route, local_address(connection.descriptor),
-                                       settings(), around_.components));
+        around_.log.say(explain_choice(peer, connection.route, connection.descriptor, settings(),
+                                       around_.components));
     }
     around_.tell(
         {peer.name, News::Linked{finish(id), peer.generation, component.c_str(), who(peer),
