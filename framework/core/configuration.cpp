@@ -78,8 +78,8 @@ void inspect(const Configuration& configuration, const ferry_inspector& inspecto
     }
     for (const wireup::Nic& nic : configuration.nics) {
         tell(inspector.interface,
-             ferry_interface_info{nic.name.c_str(), nic.subnet.text().c_str(), kind_name(nic.kind),
-                                  nic.selected ? 1 : 0, nic.mtu});
+             ferry_interface_info{nic.name.c_str(), nic.device().c_str(), nic.subnet.text().c_str(),
+                                  kind_name(nic.kind), nic.selected ? 1 : 0, nic.mtu});
     }
     for (const auto& [name, entry] : configuration.parameters.entries()) {
         tell(inspector.parameter,

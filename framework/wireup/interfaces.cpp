@@ -15,15 +15,10 @@
 namespace ferry::wireup {
 namespace {
 
-// An address can carry a label, such as eth0:1.
-std::string device_of(const std::string& label) {
-    return label.substr(0, label.find(':'));
-}
-
 // By ioctl, since /sys may show another network namespace. What is refused keeps its default.
 void ask_driver(const Descriptor& socket, Nic& nic) {
     ifreq request{};
-    device_of(nic.name).copy(request.ifr_name, IFNAMSIZ - 1);
+    nic.device().copy(request.ifr_name, IFNAMSIZ - 1);
     if (ioctl(socket.get(), SIOCGIFMTU, &request) == 0) nic.mtu = unsigned(request.ifr_mtu);
     if (nic.kind != Nic::Kind::network) return;
 
@@ -53,7 +48,7 @@ unsigned prefix_of(const Address& mask) {
 
 bool matches(const std::string& pattern, const Nic& nic) {
     if (const auto subnet = Subnet::parse(pattern)) return subnet->contains(nic.subnet.address);
-    return pattern == nic.name || pattern == device_of(nic.name);
+    return pattern == nic.name || pattern == nic.device();
 }
 
 help::Text list_nics(const std::vector<Nic>& nics) {
@@ -83,10 +78,10 @@ std::vector<Nic> find_nics() {
         const auto address = Address::of(each->ifa_addr);
         const auto mask = Address::of(each->ifa_netmask);
         if (!address || !mask || (each->ifa_flags & IFF_UP) == 0) continue;
-        const std::string device = device_of(each->ifa_name);
-        nics.push_back({each->ifa_name, if_nametoindex(device.c_str()),
-                        Subnet{*address, prefix_of(*mask)}, kind_of(*address)});
-        ask_driver(socket, nics.back());
+        Nic& nic = nics.emplace_back(
+            Nic{each->ifa_name, 0, Subnet{*address, prefix_of(*mask)}, kind_of(*address)});
+        nic.index = if_nametoindex(nic.device().c_str());
+        ask_driver(socket, nic);
     }
     std::stable_sort(nics.begin(), nics.end(), [](const Nic& a, const Nic& b) {
         return a.kind != b.kind ? a.kind < b.kind : a.speed > b.speed;

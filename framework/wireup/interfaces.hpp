@@ -13,6 +13,9 @@ struct Nic {
     /// In the order in which they are worth dialing from another host.
     enum class Kind : std::uint8_t { network, bridge, link_local, loopback };
 
+    /// Its name can be a label of the address, such as eth0:1.
+    [[nodiscard]] std::string device() const { return name.substr(0, name.find(':')); }
+
     std::string name;
     unsigned index = 0;
     Subnet subnet;

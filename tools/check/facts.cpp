@@ -39,8 +39,9 @@ Host look_around(const Options& options) {
             [](void* user, const ferry_interface_info* info) {
                 const std::string address = info->address;
                 if (info->selected == 0) return;
-                static_cast<Host*>(user)->nics.push_back(
-                    {info->name, address.substr(0, address.find('/')), info->kind, info->mtu});
+                static_cast<Host*>(user)->nics.push_back({info->name, info->device,
+                                                          address.substr(0, address.find('/')),
+                                                          info->kind, info->mtu});
             }};
     // A wrong setting is heard of again when a context opens.
     Options quiet = options;

@@ -9,10 +9,8 @@ namespace ferry::checkup {
 
 /// A selected address.
 struct Nic {
-    /// An address can carry a label, such as eth0:1.
-    [[nodiscard]] std::string device() const { return name.substr(0, name.find(':')); }
-
     std::string name;
+    std::string device;
     std::string address;
     std::string kind;
     unsigned mtu = 0;
@@ -92,7 +90,7 @@ struct Facts {
     std::string unfinished;  ///< Why the check was cut short, if it was.
 };
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Nic, name, address, kind, mtu)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Nic, name, device, address, kind, mtu)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Transport, name, kind, unused_because)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Host, name, identity, nics, components, cores, descriptor_limit,
                                    can_lock_memory, ptrace_scope)

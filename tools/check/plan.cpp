@@ -21,8 +21,8 @@ std::vector<const Path*> paths_to_try(const Facts& facts, const Transport& compo
             auto& nics = used[std::minmax(path.from, path.to)];
             if (!nics.empty() && (state == FERRY_PATH_NARROW || component.kind == "fabric"))
                 continue;
-            const std::pair here(path.from, from.nic_with(path.source).device());
-            const std::pair there(path.to, to.nic_with(path.address).device());
+            const std::pair here(path.from, from.nic_with(path.source).device);
+            const std::pair there(path.to, to.nic_with(path.address).device);
             if (nics.contains(here) || nics.contains(there)) continue;
             nics.insert({here, there});
             chosen.push_back(&path);

@@ -1,4 +1,3 @@
-
 #include "pattern.hpp"
 #include "world.hpp"
 

@@ -303,6 +303,7 @@ typedef struct ferry_component_info {
 
 typedef struct ferry_interface_info {
     const char* name;
+    const char* device;  /* The name without any label: eth0 for eth0:1. */
     const char* address; /* With its prefix length. */
     const char* kind;    /* "loopback", "link-local", "bridge" or "network". */
     int selected;
