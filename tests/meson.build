@@ -131,6 +131,7 @@ foreach name : ['storm', 'traffic', 'transfers']
     dependencies: [ferry_dep, threads_dep],
   )
 endforeach
+shared_module('ferry_btl_unwired', 'cluster/unwired_plugin.cpp', name_prefix: '', dependencies: ferry_dep)
 shared_module(
   'held_lookups',
   'cluster/held_lookups.cpp',

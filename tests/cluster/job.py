@@ -13,9 +13,10 @@ from launch import MPIRUN, mca, without_launcher_noise
 FAR_TOO_LONG = 120  # No test measures with this. It only turns a hang into a failure.
 
 
-def on_rank(rank, command):
-    """The start of a command line, in which that rank's shell runs the command first."""
-    return ["sh", "-c", f'[ "$PMIX_RANK" != {rank} ] || {command}; exec "$@"', "-"]
+def on(place, command):
+    """The start of a command line. That rank, or each rank of that host, runs the command first."""
+    here = "$PMIX_RANK" if isinstance(place, int) else "$(uname -n)"
+    return ["sh", "-c", f'[ "{here}" != {place} ] || {command}; exec "$@"', "-"]
 
 
 class Job:

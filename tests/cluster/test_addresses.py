@@ -4,8 +4,8 @@ import re
 
 import pytest
 from cluster import REJECT, SYN
-from job import Job, on_rank
-from launch import says
+from job import Job, on
+from printed import says
 from shapes import SHAPES, with_large_packets_dropped
 
 
@@ -112,13 +112,14 @@ def test_a_verbose_rank_says_how_it_reached_each_peer_and_why_not_otherwise(clus
                 "passed-ranked-lower", "omitted-own-address", "omitted-no-interface")
     assert "uses tcp, dialed by the peer to 10.3.0.2." in acceptor
     assert says(acceptor, "way-accepted", "passed-peer-chose")
+    assert "not tcp 10.1.0.1:7000" in acceptor and "not tcp 10.3.0.1:7000" not in acceptor
     assert says(job.stderr, "attempt-failed", "lane-made")
 
 
 def holding(build, seconds):
     """The start of a command in which rank 0's lookups are held."""
     library = build / "tests/held_lookups.so"
-    return on_rank(0, f'export FERRY_TEST_HOLD={seconds} LD_PRELOAD="{library}"')
+    return on(0, f'export FERRY_TEST_HOLD={seconds} LD_PRELOAD="{library}"')
 
 
 @pytest.mark.alone

@@ -2,10 +2,11 @@
 
 import json
 import re
+import shutil
 
 import pytest
 from cluster import ON_EVERY_HOST, REJECT, SYN
-from job import Job, on_rank
+from job import Job, on
 from launch import mca
 from shapes import behind_nat, routed, with_a_container_bridge
 
@@ -158,6 +159,25 @@ def test_a_host_that_can_dial_but_not_be_dialed_is_named(cluster, check):
         ("node1", "node2"), ("node3", "node2")}
 
 
+def test_a_host_that_accepts_and_never_answers_is_told_from_a_firewall(cluster, check):
+    cluster.add_hosts(networks=2)[1].filter("tcp flags & psh == psh", nic="eth1")
+    finding = only_finding(report_of(check("--json"), passed=True), "stalled")
+    assert (finding["network"], sources(finding)) == ("10.2.0.0/24", BOTH_WAYS)
+    assert cluster.matched() > 0
+
+
+def test_a_fabric_that_makes_no_link_is_named_beside_a_tcp_that_works(cluster, build, check):
+    cluster.add_hosts()
+    plugins = cluster.folder / "plugins"
+    plugins.mkdir()
+    shutil.copy(build / "tests/ferry_btl_unwired.so", plugins)
+    path = f"FERRY_MCA_mca_base_component_path={plugins}:{build}/ferry"
+    report = report_of(check("--json", before=["env", path]), passed=True)
+    finding = only_finding(report, "fabric")
+    assert (finding["detail"], sources(finding)) == ("unwired", BOTH_WAYS)
+    assert {component for _, component, _ in measured(report)} == {"tcp"}
+
+
 def test_a_pulled_cable_is_told_from_a_firewall(cluster, check):
     cluster.add_hosts(networks=2)[1].cable("eth1", False)
     finding = only_finding(report_of(check("--json"), passed=True), "no-route")
@@ -194,7 +214,7 @@ def test_dead_addresses_do_not_keep_a_host_with_few_descriptors_from_the_rest(cl
         host.add_nic("net1", *(f"10.1.{number}.{{n}}/24" for number in range(24)))
         host.add_nic("net2", "10.2.0.{n}/24")
         host.filter(nic="eth0")
-    report = report_of(check("--json", before=on_rank(0, "ulimit -n 70")), passed=True)
+    report = report_of(check("--json", before=on(0, "ulimit -n 70")), passed=True)
     assert ("node1", "tcp", "10.2.0.2") in measured(report)
     assert {path["detail"] for path in report["paths"] if path["address"].startswith("10.")} == {
         "works", "no answer"}
@@ -219,32 +239,28 @@ def test_a_range_with_too_few_ports_for_a_host_is_named(cluster, check):
     assert sources(finding) == {"node2": []} and "No port from 7000" in finding["detail"]
 
 
-def on_node2(command):
-    return ["sh", "-c", f'[ "$(uname -n)" != node2 ] || {command}; exec "$@"', "-"]
-
-
 def test_a_low_limit_on_descriptors_is_named_on_its_host(cluster, check):
     cluster.add_hosts()
-    report = json.loads(check("--json", before=on_node2("ulimit -n 35")).stdout)
+    report = json.loads(check("--json", before=on("node2", "ulimit -n 35")).stdout)
     finding = only_finding(report, "descriptor-limit")
     assert sources(finding) == {"node2": []} and "ulimit -Hn is 35" in finding["detail"]
 
 
 def test_refused_cross_memory_attach_is_named_on_its_host(cluster, build, check):
     cluster.add_hosts()
-    job = check("--json", each=2, before=on_node2(f'exec "{build}/tests/without_attach" "$@"'))
+    job = check("--json", each=2, before=on("node2", f'exec "{build}/tests/without_attach" "$@"'))
     assert sources(only_finding(report_of(job, True), "attach-refused")) == {"node2": []}
 
 
 def test_hosts_with_no_component_in_common_are_named(cluster, check):
     cluster.add_hosts()
-    job = check("--json", before=on_node2("export FERRY_MCA_btl=sm,self"))
+    job = check("--json", before=on("node2", "export FERRY_MCA_btl=sm,self"))
     assert sources(only_finding(report_of(job, False), "no-shared-component")) == BOTH_WAYS
 
 
 def test_a_host_where_ferry_cannot_open_is_named_and_the_others_are_checked(cluster, check):
     cluster.add_hosts(3)
-    report = report_of(check("--json", before=on_node2("export FERRY_MCA_btl=tpc")), False)
+    report = report_of(check("--json", before=on("node2", "export FERRY_MCA_btl=tpc")), False)
     finding = only_finding(report, "cannot-open")
     assert sources(finding) == {"node2": []} and "There is no component tpc" in finding["detail"]
     assert measured(report) == {("node1", "tcp", "10.1.0.3"), ("node3", "tcp", "10.1.0.1")}
@@ -252,7 +268,7 @@ def test_a_host_where_ferry_cannot_open_is_named_and_the_others_are_checked(clus
 
 def test_a_rank_that_never_comes_ends_the_check_at_its_deadline(cluster, build):
     cluster.add_hosts()
-    job = Job(cluster, *on_node2("exec sleep 1000"), build / "tools/ferry-check",
+    job = Job(cluster, *on("node2", "exec sleep 1000"), build / "tools/ferry-check",
               "--deadline", 10).wait()
     assert job.returncode != 0
     assert "the deadline came while waiting for all ranks to start" in " ".join(job.stdout.split())

@@ -6,8 +6,9 @@ import time
 
 import pytest
 from cluster import REJECT, SYN
-from job import Job, on_rank
-from launch import COMPONENTS, says
+from job import Job, on
+from launch import COMPONENTS
+from printed import says
 
 
 @pytest.mark.parametrize("match", [SYN, "tcp flags & psh == psh"], ids=["refused", "reset"])
@@ -179,12 +180,12 @@ def test_strangers_at_a_ranks_port_are_dropped_in_silence(cluster, any_traffic):
 
 def test_a_low_soft_limit_on_descriptors_is_raised(cluster, suite):
     cluster.add_hosts()
-    Job(cluster, *on_rank(0, "ulimit -Sn 32"), suite, "[ring]", each=[1, 20]).finish()
+    Job(cluster, *on(0, "ulimit -Sn 32"), suite, "[ring]", each=[1, 20]).finish()
 
 
 def test_a_low_hard_limit_on_descriptors_ends_the_job_and_is_named(cluster, suite):
     cluster.add_hosts()
-    job = Job(cluster, *on_rank(0, "ulimit -n 36"), suite, "[ring]", each=[1, 20],
+    job = Job(cluster, *on(0, "ulimit -n 36"), suite, "[ring]", each=[1, 20],
               btl_base_connect_timeout=6).wait()
     assert job.returncode != 0
     assert "ulimit -n is 36, and cannot be raised" in job.stderr

@@ -2,8 +2,8 @@
 
 import pytest
 from cluster import REJECT, SYN
-from job import Job, on_rank
-from launch import says
+from job import Job, on
+from printed import says
 
 LOST = "is lost, and traffic goes by the others"
 
@@ -123,6 +123,6 @@ def test_an_extra_link_may_break_when_no_new_connection_can_be_made(cluster, tra
 
 def test_extra_links_never_take_the_last_descriptors(cluster, build):
     cluster.add_hosts(networks=3)
-    job = Job(cluster, *on_rank(0, "ulimit -n 40"), build / "tests/traffic", each=[1, 8])
+    job = Job(cluster, *on(0, "ulimit -n 40"), build / "tests/traffic", each=[1, 8])
     job.running().advances()
     assert job.finish().reported("lanes")[0] < 8

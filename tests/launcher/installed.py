@@ -3,7 +3,8 @@
 import shlex
 from pathlib import Path
 
-from launch import MPIRUN, SOURCE, carried, hops, mca, mpirun, run
+from launch import MPIRUN, SOURCE, mca, mpirun, run
+from printed import carried, hops
 
 MPI_PROGRAM = """
 #include <mpi.h>

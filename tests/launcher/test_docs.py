@@ -1,6 +1,7 @@
 import re
 
-from launch import CATALOGUES, SOURCE, info
+from launch import SOURCE, info
+from printed import CATALOGUES
 
 TOPICS = re.findall(r"^\[(.*)\]$", CATALOGUES, re.M)
 

@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 from installed import expect_programs_to_run, pkg_config_for, succeed
-from launch import SOURCE, by_name, hops, info, mca, mpirun, run
+from launch import SOURCE, info, mca, mpirun, run
+from printed import by_name, hops
 
 PROGRAMS = [f"ferry-{name}" for name in "bench check conformance info openmpi ring suite".split()]
 

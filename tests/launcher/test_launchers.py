@@ -11,7 +11,8 @@ import time
 from pathlib import Path
 
 import pytest
-from launch import ISOLATED, REAL_ROOT, expect_pass, hops, run, says
+from launch import ISOLATED, REAL_ROOT, run
+from printed import expect_pass, hops, says
 
 
 @pytest.fixture

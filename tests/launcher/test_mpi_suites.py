@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from launch import COMPONENTS, carried, mca, mpirun
+from launch import COMPONENTS, mca, mpirun
+from printed import carried
 
 pytestmark = pytest.mark.alone
 

@@ -3,9 +3,8 @@
 import re
 
 import pytest
-from launch import (
-    COMPONENTS, MPIRUN, SOURCE, by_name, carried, counters, info, mca, mpirun, needs_namespace, run
-)
+from launch import COMPONENTS, MPIRUN, SOURCE, info, mca, mpirun, needs_namespace, run
+from printed import by_name, carried, counters
 
 AGENT = SOURCE / "tests/launcher/as_host"
 TWO_NODES = ["--host", "node1:2,node2:2", "--map-by", "slot", "--bind-to", "none",

@@ -2,7 +2,8 @@ import os
 import re
 
 import pytest
-from launch import hops, mca, mpirun, needs_namespace, run, says
+from launch import mca, mpirun, needs_namespace, run
+from printed import hops, says
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 32])

@@ -2,7 +2,8 @@ import shutil
 import socket
 
 import pytest
-from launch import by_name, free_port, hops, info, mca, mpirun, needs_namespace, run, says
+from launch import free_port, info, mca, mpirun, needs_namespace, run
+from printed import by_name, hops, says
 
 
 def test_a_misspelt_name_is_reported_once_and_the_job_runs(ring):

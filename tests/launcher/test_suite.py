@@ -5,9 +5,8 @@ import signal
 import subprocess
 
 import pytest
-from launch import (
-    COMPONENTS, MPIRUN, ON_LOOPBACK, counters, expect_pass, mca, mpirun, needs_namespace, run, says
-)
+from launch import COMPONENTS, MPIRUN, ON_LOOPBACK, mca, mpirun, needs_namespace, run
+from printed import counters, expect_pass, says
 
 
 @pytest.mark.parametrize("ranks", [2, 5, 32])

@@ -7,7 +7,8 @@ from functools import partial
 
 import pytest
 from guest import MPIRUN, boot, over_ferry, result
-from launch import by_name, expect_pass, hops, info, mca, mpirun
+from launch import info, mca, mpirun
+from printed import by_name, expect_pass, hops
 
 pytestmark = pytest.mark.alone
 
