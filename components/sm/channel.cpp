@@ -13,7 +13,7 @@ constexpr std::chrono::nanoseconds longest_head_start{2000};
 // A rank that has just answered stays away too, since the next message cannot come sooner.
 constexpr std::chrono::nanoseconds turnaround{60};
 // Beyond this, the processor's own prefetching has taken over.
-constexpr std::size_t most_fetched = 17 * line;
+constexpr std::size_t most_fetched = 65 * line;
 // More than a reply takes to come, so that a ping-pong never pays for a fence.
 constexpr unsigned idle_polls_before_fence = 64;
 
@@ -124,7 +124,7 @@ void SmChannel::deliver_batch(Receiver& receiver) noexcept {
         if (in_burst) give_head_start(in_annex);
         break;
     }
-    if (!has_sent_) writer_.claim_line();  // Before the handlers would be too soon.
+    if (!has_sent_) writer_.expect_answer();  // Before the handlers would be too soon.
     reader_.publish();
     doorbell_.ring_if_asleep(Inbox::for_room);
 }

@@ -17,6 +17,7 @@ public:
 
     std::byte* reserve(std::size_t size) noexcept {
         in_annex_ = size > Mark::capacity;
+        if (size > longest_plain_copy) claim_line();  // A string copy ends as that line arrives.
         if (!has_runway()) clear_ahead();
         if (has_runway() && (!in_annex_ || annex_has_room(Ring::annex_span(size)))) [[likely]]
             return in_annex_ ? ring_.annex_at(written_.annex) : behind_mark();
@@ -32,9 +33,9 @@ public:
         if (in_annex_) {
             const std::uint32_t span = Ring::annex_span(size);
             written_.annex += span;
-            to_claim_ = size >= least_pushed_out ? first_level_cache : span;
+            to_claim_ = worth_claiming_after(span);
             claimed_ = 0;
-            if ((flags & Mark::in_burst) != 0) claim_for_burst(span);
+            if ((flags & Mark::in_burst) != 0 && span <= longest_plain_copy) claim_for_burst(span);
         }
         if (!has_runway()) clear_ahead();
     }
@@ -56,6 +57,11 @@ public:
     /// When a send may be a few dozen nanoseconds away. The reader polls this line, and takes it
     /// back in about that time.
     void claim_line() noexcept { claim(ring_.word_at(written_.word)); }
+    /// When an answer may be as near. It is taken to be like the last message, and if that was in
+    /// the annex, the reader would have the line back long before the mark was written.
+    void expect_answer() noexcept {
+        if (!in_annex_) claim_line();
+    }
     /// When there is nothing to do: claims a little more of the annex, after a message there.
     void claim_annex() noexcept {
         if (claimed_ >= to_claim_) [[likely]]
@@ -81,10 +87,13 @@ public:
 private:
     // Fewer would be too late for the reader, and more would keep the poll from its answer.
     static constexpr std::uint32_t bytes_claimed_at_once = 256 * line;
-    // A longer copy takes whole lines without fetching them, which a claim would do.
+    // Beyond about this, the C library uses a string copy. That takes whole lines without fetching
+    // them, which a claim would do.
+    static constexpr std::size_t longest_plain_copy = 2048;
+    // More would keep the message in hand waiting.
     static constexpr std::uint32_t bytes_claimed_in_burst = 16 * line;
-    // The reader gets lines from this core's second-level cache much faster than from its first. So
-    // after a message this long, enough is claimed to push it out of any first-level cache.
+    // On Intel's processors, the reader gets lines from this core's second-level cache much faster
+    // than from its first. So after a message this long, enough is claimed to push it out of there.
     static constexpr std::size_t least_pushed_out = std::size_t{6} * 1024;
     static constexpr std::uint32_t first_level_cache = 64 * 1024;
     // Enough for the next lines to cross while the messages in these are written.
@@ -92,6 +101,14 @@ private:
 
     static void claim(const void* address) noexcept { __builtin_prefetch(address, 1); }
 
+    // Ahead of a string copy, a claim saves time on Intel's processors, and costs more on AMD's.
+    static std::uint32_t worth_claiming_after(std::uint32_t span) noexcept {
+        if (span <= longest_plain_copy) return span;
+#ifdef __x86_64__
+        if (__builtin_cpu_is("intel")) return span >= least_pushed_out ? first_level_cache : span;
+#endif
+        return 0;
+    }
     // A burst has no idle moment. So each message claims the place of the third after it.
     void claim_for_burst(std::uint32_t span) noexcept {
         const std::uint32_t end = 2 * span + std::min(span, bytes_claimed_in_burst);
@@ -99,7 +116,9 @@ private:
         for (std::uint32_t at = 2 * span; at < end; at += line)
             claim(ring_.annex_at(written_.annex + at));
     }
-    void look_at_reader() noexcept { taken_ = ring_.taken.load(std::memory_order_acquire); }
+    void look_at_reader() noexcept {
+        taken_ = ring_.taken.load(std::memory_order_acquire);
+    }
     bool annex_has_room(std::uint32_t size) noexcept {
         const auto fits = [&] { return written_.annex + size - taken_.annex <= Ring::annex_size; };
         if (!fits()) look_at_reader();
