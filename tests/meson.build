@@ -77,6 +77,7 @@ suites = {
       'unit/settings_test.cpp',
       'unit/simulation.cpp',
       'unit/simulation_test.cpp',
+      'unit/vigil_test.cpp',
     ) + (verbs_dep.found() ? files('unit/gids_test.cpp') + gid_sources : []),
     'inner': [internals],
   },

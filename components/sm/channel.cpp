@@ -10,8 +10,6 @@ constexpr unsigned longest_batch = Ring::line_count / 4;
 constexpr std::chrono::nanoseconds head_start{120};
 // Longer messages take longer to write, so for them it grows to a quarter of the burst's age.
 constexpr std::chrono::nanoseconds longest_head_start{2000};
-// A rank that has just answered stays away too, since the next message cannot come sooner.
-constexpr std::chrono::nanoseconds turnaround{60};
 // Beyond this, the processor's own prefetching has taken over.
 constexpr std::size_t most_fetched = 65 * line;
 // More than a reply takes to come, so that a ping-pong never pays for a fence.
@@ -37,7 +35,6 @@ bool SmChannel::commit(Tag tag, std::size_t size) noexcept {
     writer_.commit(tag, size, has_sent_ ? Mark::in_burst : 0);
     has_sent_ = true;
     doorbell_.ring_if_asleep(Inbox::for_message);
-    if (std::exchange(took_lone_message_, false)) look_away_until_ = Clock::now() + turnaround;
     return false;
 }
 
@@ -60,10 +57,8 @@ Sent SmChannel::send(Tag tag, Bytes header, Bytes payload) noexcept {
 
 bool SmChannel::poll(Receiver& receiver) noexcept {
     doorbell_.wake();
-    if (has_sent_) {
-        has_sent_ = false;
-        idle_polls_ = 0;
-    }
+    const bool has_posted = notes_.take_has_posted();
+    if (has_sent_ || has_posted) await_answer(receiver);
     const bool has_come = !is_looking_away() && has_messages();
     bool moved = has_come && receiver.takes_messages();
     moved ? deliver_batch(receiver) : writer_.claim_annex();
@@ -74,6 +69,22 @@ bool SmChannel::poll(Receiver& receiver) noexcept {
     if (closing_ || doorbell_.has_hung_up()) [[unlikely]]
         report_end(receiver);
     return moved;
+}
+
+void SmChannel::await_answer(const Receiver& receiver) noexcept {
+    has_sent_ = false;
+    idle_polls_ = 0;
+    if (!receiver.takes_messages() || is_looking_away() || !notes_.is_quiet()) return;
+    writer_.claim_annex();
+    const std::atomic_ref message(*reader_.next_mark());
+    const std::atomic_ref note(*notes_.next_mark());
+    const auto has_come = [&] {  // It orders nothing, and has no branch.
+        return (message.load(std::memory_order_relaxed) | note.load(std::memory_order_relaxed)) !=
+               0;
+    };
+    if (!vigil_.keep(has_come)) return;
+    idle_polls_ = 1;  // It stands for polls that found nothing.
+    notes_.note_wait();
 }
 
 void SmChannel::report_end(Receiver& receiver) noexcept {
@@ -117,8 +128,7 @@ void SmChannel::deliver_batch(Receiver& receiver) noexcept {
         // more would hold the answer up for a line's crossing, and the next poll is soon enough.
         const bool in_burst = (mark.flags & Mark::in_burst) != 0;
         if (!in_burst) first_caught_up_ = {};
-        took_lone_message_ = !in_burst && idle_polls_ > 0;
-        if (took_lone_message_ || count == longest_batch) break;
+        if ((!in_burst && idle_polls_ > 0) || count == longest_batch) break;
         mark = reader_.peek();
         if (mark) continue;
         if (in_burst) give_head_start(in_annex);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "note_lane.hpp"
+#include "vigil.hpp"
 
 namespace ferry::sm {
 
@@ -28,6 +29,7 @@ private:
     using Clock = std::chrono::steady_clock;
 
     [[gnu::noinline]] Sent send_slowly(Tag tag, Bytes header, Bytes payload) noexcept;
+    void await_answer(const Receiver& receiver) noexcept;
     bool is_looking_away() noexcept;
     void give_head_start(bool in_annex) noexcept;
     void deliver_batch(Receiver& receiver) noexcept;
@@ -41,7 +43,7 @@ private:
     RingWriter writer_{theirs_.messages};
     RingReader reader_{ours_.messages};
     bool has_sent_ = false;  // Since the last poll.
-    bool took_lone_message_ = false;
+    Vigil vigil_;
     Clock::time_point look_away_until_{};
     Clock::time_point first_caught_up_{};  // With the burst that is coming in.
     bool closing_ = false;

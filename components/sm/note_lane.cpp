@@ -49,6 +49,7 @@ Sent NoteLane::post(Bytes note, Bytes payload, Lender lender) noexcept {
         copy_bytes(payload, room + note.size());
     }
     writer_.commit(Tag(note.size()), size, lends ? Mark::lent : 0);
+    has_posted_ = true;
     doorbell_.ring_if_asleep(Inbox::for_note);
     return Sent::yes;
 }

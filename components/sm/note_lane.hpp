@@ -28,6 +28,10 @@ public:
 
     bool recall_all() noexcept;
 
+    /// Whether a note has been posted since the last call.
+    bool take_has_posted() noexcept { return std::exchange(has_posted_, false); }
+    /// The next note has been waited for, outside poll().
+    void note_wait() noexcept { was_quiet_ = true; }
     /// True if anything moved.
     bool poll(Receiver& receiver) noexcept {
         const bool quiet = is_quiet();
@@ -56,6 +60,7 @@ private:
     Inbox& ours_;
     Inbox& theirs_;
     Doorbell& doorbell_;
+    bool has_posted_ = false;
     bool was_quiet_ = false;
     PeerMemory peer_;
     Loans lent_{Loans::Role::lender, peer_};
