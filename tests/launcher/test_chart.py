@@ -31,3 +31,9 @@ def test_only_figures_from_a_like_distance_are_compared_and_more_are_taken_if_ne
     }, rounds=2)
     assert ahead == {"latency_8": 2}
     assert "| 2.00 | 210 ns |" in capsys.readouterr().out
+
+
+def test_without_a_crossing_each_row_has_its_own_best():
+    runs = iter({"latency_8": latency, "rate_8": rate}
+                for latency, rate in [(3, 20), (1, 10), (2, 70), (4, 30)])
+    assert compare.best_of_four(runs.__next__) == {"latency_8": 1, "rate_8": 70}

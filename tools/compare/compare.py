@@ -30,9 +30,23 @@ def through_mpi(transport: str, parts: str, stacks: Stacks) -> Runs:
     return each({name: f"{watched} {line}" for name, line in stacks.mpi(transport).items()}, parts)
 
 
+def more_is_better(row: str) -> bool:
+    return "rate" in row or "bandwidth" in row
+
+
+def best_of_four(run: Callable[[], Rows]) -> Rows:
+    """Where no crossing can be timed, this most likely has the cores at their nearest."""
+    found = [run() for _ in range(4)]
+    return {row: (max if more_is_better(row) else min)(one[row] for one in found)
+            for row in found[0]}
+
+
 def raw(transport: str, stacks: Stacks) -> Runs:
-    return {**each({"ferry": stacks.bench(transport)}, "p2p"),
+    runs = {**each({"ferry": stacks.bench(transport)}, "p2p"),
             "UCX": partial(stacks.uct, transport)}
+    if transport != "sm":
+        return runs
+    return {name: partial(best_of_four, run) for name, run in runs.items()}
 
 
 def overlap(stacks: Stacks) -> Runs:
@@ -122,8 +136,7 @@ def compare(title: str, runs: Runs, rounds: int) -> Rows:
             print(f"| `{row}` | no figures from a like distance |")
             continue
         ferry, *others = (median(values) for values in found)
-        more_is_better = "rate" in row or "bandwidth" in row
-        ahead[row] = ferry / max(others) if more_is_better else min(others) / ferry
+        ahead[row] = ferry / max(others) if more_is_better(row) else min(others) / ferry
         figures = " | ".join(f"{float(f'{figure:.3g}'):g}" for figure in (ferry, *others))
         distance = f"{crossing:.0f} ns" if crossing else "-"
         print(f"| `{row}` | {figures} | {ahead[row]:.2f} | {distance} |", flush=True)
