@@ -12,8 +12,8 @@ constexpr std::chrono::nanoseconds head_start{120};
 constexpr std::chrono::nanoseconds longest_head_start{2000};
 // Beyond this, the processor's own prefetching has taken over.
 constexpr std::size_t most_fetched = 65 * line;
-// More than a reply takes to come, so that a ping-pong never pays for a fence.
-constexpr unsigned idle_polls_before_fence = 64;
+// A prompt reply comes during the vigil, so a ping-pong never pays for a fence.
+constexpr unsigned idle_polls_before_fence = 8;
 
 // Has the first lines cross together, while the handler is still busy with its header.
 void fetch(Bytes bytes) noexcept {

@@ -116,8 +116,8 @@ public:
     [[nodiscard]] int descriptor() const noexcept { return epoll_.descriptor(); }
 
 private:
-    // More than fit into a round trip, since a message that is seen by a glance is delivered later.
-    static constexpr unsigned idle_polls_before_glancing = 64;
+    // A message that is seen by a glance is delivered later, so a short gap is no lull.
+    static constexpr unsigned idle_polls_before_glancing = 8;
 
     [[gnu::noinline]] void gather_lookouts() noexcept;
     [[gnu::noinline]] void reheat(Polled& polled) noexcept;
