@@ -22,12 +22,14 @@ public:
         const unsigned polls = found_work ? 0 : idle_polls_.load(std::memory_order_relaxed) + 1;
         idle_polls_.store(polls, std::memory_order_relaxed);
         if (found_work) return;
-        if (polls % polls_per_look == 0 || is_crowded()) give_way(polls);
+        if (polls % (is_crowded() ? polls_per_yield : polls_per_look) == 0) give_way(polls);
     }
 
 private:
     // Reading the clock costs about as much as three empty polls.
     static constexpr unsigned polls_per_look = 64;
+    // A yield costs as much as a hundred. More between two would keep the other ranks waiting.
+    static constexpr unsigned polls_per_yield = 4;
     static constexpr int crowded_score = 2;
 
     [[nodiscard]] bool is_crowded() const noexcept {

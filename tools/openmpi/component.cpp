@@ -86,9 +86,14 @@ mca_btl_base_module_t** initialize(int* count, bool /*progress_threads*/, bool m
     return nullptr;  // Ferry has said why.
 }
 
+// Where Open MPI yields, it does so whenever this returns 0. A yield costs as much as a hundred
+// polls, and a rank that tests between short steps of its work would do little else.
 int progress() noexcept {
+    constexpr unsigned polls_per_yield = 4;
     if (module == nullptr) return 0;
-    return int(opal_progress_yield_when_idle ? module->context.poll() : module->context.progress());
+    if (!opal_progress_yield_when_idle) return int(module->context.progress());
+    thread_local unsigned polls = 0;
+    return int(module->context.poll()) + (++polls % polls_per_yield != 0 ? 1 : 0);
 }
 
 }  // namespace
