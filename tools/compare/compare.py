@@ -42,8 +42,8 @@ def best_of_four(run: Callable[[], Rows]) -> Rows:
 
 
 def raw(transport: str, stacks: Stacks) -> Runs:
-    runs = {**each({"ferry": stacks.bench(transport)}, "p2p"),
-            "UCX": partial(stacks.uct, transport)}
+    runs = each({"ferry": stacks.bench(transport)}, "p2p")
+    runs["UCX"] = partial(stacks.uct, transport)
     if transport != "sm":
         return runs
     return {name: partial(best_of_four, run) for name, run in runs.items()}
