@@ -172,9 +172,11 @@ def test_a_fabric_that_makes_no_link_is_named_beside_a_tcp_that_works(cluster, b
     plugins.mkdir()
     shutil.copy(build / "tests/ferry_btl_unwired.so", plugins)
     path = f"FERRY_MCA_mca_base_component_path={plugins}:{build}/ferry"
-    report = report_of(check("--json", before=["env", path]), passed=True)
-    finding = only_finding(report, "fabric")
-    assert (finding["detail"], sources(finding)) == ("unwired", BOTH_WAYS)
+    unprivileged = ["prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock"]
+    report = report_of(check("--json", before=[*unprivileged, "env", path]), passed=True)
+    fabric, memlock = report["findings"]
+    assert (fabric["cause"], fabric["detail"], sources(fabric)) == ("fabric", "unwired", BOTH_WAYS)
+    assert memlock["cause"] == "memlock-limit" and "unwired cannot pin" in memlock["detail"]
     assert {component for _, component, _ in measured(report)} == {"tcp"}
 
 
