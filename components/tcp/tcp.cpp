@@ -11,6 +11,13 @@
 namespace ferry::tcp {
 namespace {
 
+constexpr std::array parameters{
+    Parameter{"btl_tcp_keep_bbr", Parameter::Type::boolean, "0",
+              "Where the host's congestion control is BBR, keep it even on a local network."}};
+
+// A longer round trip has left the building.
+constexpr std::chrono::milliseconds longest_local_trip{1};
+
 // Retransmissions back off from 200 ms, so this many in a row have gone unanswered for 1.4 s or
 // more. Giving up on a link early costs only a reconnect.
 constexpr unsigned timeouts_that_mean_stall = 3;
@@ -22,8 +29,9 @@ constexpr int longest_backoff_ms = 2000;
 
 class TcpStream final : public Stream {
 public:
-    explicit TcpStream(Descriptor socket) noexcept : socket_(std::move(socket)) {
+    TcpStream(Descriptor socket, bool keep_bbr) noexcept : socket_(std::move(socket)) {
         set(IPPROTO_TCP, longest_backoff_option, longest_backoff_ms);
+        if (!keep_bbr && round_trip() < longest_local_trip) replace_bbr();
     }
     // The kernel would go on resending what a stalled link holds, and the peer would not be told.
     ~TcpStream() override {
@@ -70,6 +78,16 @@ public:
     }
 
 private:
+    // BBR paces a burst by the rate of the traffic before it, which on a short path only holds the
+    // burst back. Reno is the one algorithm that every kernel has and lets any user choose.
+    void replace_bbr() noexcept {
+        std::array<char, 16> name{};
+        socklen_t size = name.size();
+        getsockopt(socket_.get(), IPPROTO_TCP, TCP_CONGESTION, name.data(), &size);
+        if (std::string_view(name.data(), size).starts_with("bbr"))
+            set(IPPROTO_TCP, TCP_CONGESTION, std::to_array("reno"));
+    }
+
     [[nodiscard]] tcp_info info() const noexcept {
         tcp_info found{};
         socklen_t size = sizeof found;
@@ -101,14 +119,27 @@ private:
 
 class TcpJoint final : public Joint {
 public:
+    explicit TcpJoint(bool keep_bbr) noexcept : keep_bbr_(keep_bbr) {}
     Link finish(Descriptor socket) noexcept override {
-        return try_make<TcpStream>(std::move(socket));
+        return try_make<TcpStream>(std::move(socket), keep_bbr_);
     }
+
+private:
+    bool keep_bbr_;
 };
 
 class TcpComponent final : public Component {
 public:
-    std::unique_ptr<Joint> join(bool /*leads*/) noexcept override { return try_make<TcpJoint>(); }
+    const char* open(const Values& values, const Machine& /*machine*/) noexcept override {
+        keep_bbr_ = values.boolean("btl_tcp_keep_bbr");
+        return nullptr;
+    }
+    std::unique_ptr<Joint> join(bool /*leads*/) noexcept override {
+        return try_make<TcpJoint>(keep_bbr_);
+    }
+
+private:
+    bool keep_bbr_ = false;
 };
 
 }  // namespace
@@ -117,5 +148,6 @@ public:
 const ferry::Plugin ferry_plugin{
     .reach = ferry::Reach::network,
     .priority = 20,
+    .parameters = ferry::tcp::parameters,
     .make = ferry::make_component<ferry::tcp::TcpComponent>,
 };

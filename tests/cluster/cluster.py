@@ -39,11 +39,11 @@ class Namespace:
     def set(self, settings):
         self.sh("\n".join(f"echo {v} >/proc/sys/net/{name}" for name, v in settings.items()))
 
-    def socket(self):
+    def socket(self, *kind):
         def make():
             with open(f"/proc/{self.holder.pid}/ns/net") as network:
                 assert ctypes.CDLL(None).setns(network.fileno(), CLONE_NEWNET) == 0
-            return socket.socket()
+            return socket.socket(*kind)
 
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(make).result()
