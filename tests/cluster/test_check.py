@@ -7,7 +7,7 @@ import shutil
 import pytest
 from cluster import ON_EVERY_HOST, REJECT, SYN
 from job import Job, on
-from launch import mca
+from launch import LOCKED, mca
 from shapes import behind_nat, routed, with_a_container_bridge
 
 BOTH_WAYS = {"node1": ["node2"], "node2": ["node1"]}
@@ -172,8 +172,7 @@ def test_a_fabric_that_makes_no_link_is_named_beside_a_tcp_that_works(cluster, b
     plugins.mkdir()
     shutil.copy(build / "tests/ferry_btl_unwired.so", plugins)
     path = f"FERRY_MCA_mca_base_component_path={plugins}:{build}/ferry"
-    unprivileged = ["prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock"]
-    report = report_of(check("--json", before=[*unprivileged, "env", path]), passed=True)
+    report = report_of(check("--json", before=[*LOCKED.split(), "env", path]), passed=True)
     fabric, memlock = report["findings"]
     assert (fabric["cause"], fabric["detail"], sources(fabric)) == ("fabric", "unwired", BOTH_WAYS)
     assert memlock["cause"] == "memlock-limit" and "unwired cannot pin" in memlock["detail"]

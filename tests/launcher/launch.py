@@ -15,6 +15,8 @@ MPIRUN = "mpirun.openmpi" if shutil.which("mpirun.openmpi") else "mpirun"
 COMPONENTS = ["sm", "tcp"]
 ISOLATED = os.environ.get("FERRY_TEST_ISOLATED") == "1"
 REAL_ROOT = os.geteuid() == 0 and "4294967295" in Path("/proc/self/uid_map").read_text()
+# The start of a command that may lock only 64 KiB, even as root.
+LOCKED = "prlimit --memlock=65536 setpriv --bounding-set=-ipc_lock"
 ON_LOOPBACK = {} if ISOLATED else {
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "FERRY_MCA_btl_tcp_if_include": "lo",

@@ -7,14 +7,13 @@ from functools import partial
 
 import pytest
 from guest import MPIRUN, boot, over_ferry, result
-from launch import info, mca, mpirun
+from launch import LOCKED, info, mca, mpirun
 from printed import by_name, expect_pass, hops
 
 pytestmark = pytest.mark.alone
 
 ON_RXE0 = "FERRY_MCA_btl_openib_if_include=rxe0"
 OPENIB = f"{ON_RXE0} {MPIRUN} --mca btl openib,self"
-LOCKED = "ulimit -l 64; setpriv --bounding-set=-ipc_lock"
 CHECK = "tools/ferry-check --json --deadline 300"
 STOP_AND_KILL = f"""
     export FERRY_TEST_STOP=/run/stop
