@@ -22,7 +22,8 @@ public:
         const unsigned polls = found_work ? 0 : idle_polls_.load(std::memory_order_relaxed) + 1;
         idle_polls_.store(polls, std::memory_order_relaxed);
         if (found_work) return;
-        if (polls % (is_crowded() ? polls_per_yield : polls_per_look) == 0) give_way(polls);
+        if (is_crowded() ? polls % polls_per_yield == 0 : polls % polls_per_look == 0)
+            give_way(polls);
     }
 
 private:
