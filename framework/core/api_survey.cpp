@@ -28,6 +28,13 @@ ferry_path_state state_of(const wireup::Probe& probe) {
     }
 }
 
+// The outcome of a probe that works is only the last stage that it went through.
+help::Text detail_of(const wireup::Probe& probe) {
+    if (!probe.works()) return describe(probe.outcome);
+    return probe.route.narrow ? describe(wireup::Outcome::of(wireup::Refusal::large_packets))
+                              : help::render("outcome-works");
+}
+
 ferry_path_state state_of(wireup::Omission::Reason reason) {
     using Reason = wireup::Omission::Reason;
     if (reason == Reason::own_address) return FERRY_PATH_OWN_ADDRESS;
@@ -59,10 +66,8 @@ public:
                        detail.str().c_str()});
             };
             for (const wireup::Probe* probe : most_telling(peer)) {
-                const ferry_path_state state = state_of(*probe);
-                tell(probe->route.address, probe->works() ? probe->source->text() : "", state,
-                     state == FERRY_PATH_WORKS ? help::render("outcome-works")
-                                               : describe(probe->outcome));
+                tell(probe->route.address, probe->works() ? probe->source->text() : "",
+                     state_of(*probe), detail_of(*probe));
             }
             for (const auto& [address, why] : omissions(peer.routes, settings_.nics, peer.record))
                 tell(address, "", state_of(why), describe(why));

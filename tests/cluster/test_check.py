@@ -129,7 +129,9 @@ def test_an_only_network_that_drops_large_packets_passes_if_ferry_can_use_it(
         host.drop_large_packets("eth0", above)
     cluster.send_packets_singly()
     report = report_of(check("--json"), passed)
-    assert sources(only_finding(report, "mtu")) == BOTH_WAYS
+    finding = only_finding(report, "mtu")
+    assert sources(finding) == BOTH_WAYS
+    assert finding["detail"] == "small packets pass, but large ones are dropped, with MTU 1500"
     assert len(measured(report)) == (2 if passed else 0)
 
 

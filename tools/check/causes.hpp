@@ -22,9 +22,10 @@ inline constexpr Cause not_routed{"not-routed", "A network that others are not o
 inline constexpr Cause duplicate_address{"duplicate-address", "Duplicate address",
                                          "Ferry keeps clear of it, but other software may hang on "
                                          "it. Give each host an address of its own."};
-inline constexpr Cause mtu{"mtu", "MTU black hole",
-                           "Raise the MTU of every switch and tunnel on the way, or lower that of "
-                           "the interfaces with ip link set NAME mtu 1500."};
+inline constexpr Cause mtu{
+    "mtu", "MTU black hole",
+    "Raise the MTU of every switch and tunnel on the way. Or find a size that passes with ping -M "
+    "do -s SIZE, and run ip link set NAME mtu SIZE."};
 inline constexpr Cause stalled{"stalled", "A host or a proxy does not respond",
                                "Look for a host that is overloaded or stopped, and for a proxy on "
                                "the way. A longer --deadline gives it more time."};
