@@ -22,10 +22,13 @@ def test_the_suite_and_an_mpi_program_pass_in_silence(cluster, suite, build, pre
 
 @pytest.mark.parametrize("walled_in", [0, 1])
 def test_ranks_that_both_send_meet_though_only_one_can_dial(cluster, any_traffic, walled_in):
-    cluster.add_hosts(networks=2)[walled_in].filter(SYN)
-    job = any_traffic().running()
-    job.until(cluster.matched)
-    job.finish()
+    hosts = cluster.add_hosts(networks=2)
+    for host in hosts:  # Both at first, or one rank may be linked before it has dialed the wall.
+        host.filter(SYN)
+    job = any_traffic()
+    job.until(hosts[walled_in].matched)
+    hosts[1 - walled_in].heal()
+    job.running().finish()
 
 
 def test_a_network_that_drops_large_packets_is_left_for_one_that_does_not(cluster, traffic):
