@@ -2,22 +2,23 @@
 
 import select
 import socket
-import subprocess
 import threading
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
+AVAILABLE = Path("/proc/sys/net/ipv4/tcp_available_congestion_control")
 EVERY_PROTOCOL = 3  # ETH_P_ALL
 WITH_OFFLOAD_STATE = (263, 15, 1)  # SOL_PACKET, PACKET_VNET_HDR
 
 
 def choose(cluster, algorithm, locked=""):
+    if algorithm not in AVAILABLE.read_text().split():
+        pytest.skip(f"needs a kernel that has {algorithm} loaded")
     for host in cluster.add_hosts():
-        route = f"ip route replace 10.1.0.0/24 dev eth0 congctl {locked} {algorithm}"
-        if subprocess.run([*host.enter, *route.split()], check=False).returncode != 0:
-            pytest.skip(f"needs a kernel that has {algorithm} loaded")
+        host.sh(f"ip route replace 10.1.0.0/24 dev eth0 congctl {locked} {algorithm}")
 
 
 def in_use(cluster, job):
