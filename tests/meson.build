@@ -68,6 +68,7 @@ suites = {
       'unit/contest_test.cpp',
       'unit/cpu_quota_test.cpp',
       'unit/diagnosis_test.cpp',
+      'unit/duplex_test.cpp',
       'unit/gauge_test.cpp',
       'unit/lane_test.cpp',
       'unit/placement_test.cpp',

@@ -24,14 +24,16 @@ bool ReplayWindow::recall(Transfers::Lender lender) noexcept try {
     return false;
 }
 
-std::span<iovec> ReplayWindow::gather(std::span<iovec> pieces) const noexcept {
+std::span<iovec> ReplayWindow::gather(std::span<iovec> pieces, std::size_t most) const noexcept {
     std::size_t count = 0;
     Offset at = acknowledged_;
     const auto offer = [&](Bytes bytes) {
         const std::size_t written = std::clamp(written_, at, at + bytes.size()) - at;
         at += bytes.size();
-        if (written == bytes.size() || count == pieces.size()) return;
-        pieces[count++] = {const_cast<std::byte*>(bytes.data()) + written, bytes.size() - written};
+        const std::size_t size = std::min(bytes.size() - written, most);
+        if (size == 0 || count == pieces.size()) return;
+        pieces[count++] = {const_cast<std::byte*>(bytes.data()) + written, size};
+        most -= size;
     };
     Bytes kept = kept_.contents();
     for (const Loan& loan : loans_) {

@@ -29,8 +29,8 @@ public:
     [[nodiscard]] Offset end() const noexcept { return end_; }
     [[nodiscard]] std::size_t unwritten() const noexcept { return end_ - written_; }
 
-    /// Points the first of `pieces` at what is to be written next, and returns those.
-    [[nodiscard]] std::span<iovec> gather(std::span<iovec> pieces) const noexcept;
+    /// Points the first of `pieces` at the next bytes to write, up to `most`, and returns those.
+    [[nodiscard]] std::span<iovec> gather(std::span<iovec> pieces, std::size_t most) const noexcept;
     void wrote(std::size_t size) noexcept { written_ += size; }
 
     /// False if the peer claims bytes that were never written, or disowns some that it had.

@@ -75,6 +75,11 @@ public:
 private:
     enum class Phase { open, closing, said_goodbye };
     static constexpr std::size_t least_read = 512;
+    // What may be written from one poll to the next: a chunk and the frames around it, or less
+    // while a payload is coming in. Two ends that wrote faster than they read would fill each
+    // other's receive buffers, where Linux drops packets that then wait for a timeout.
+    static constexpr std::size_t usual_allowance = largest_chunk / 8 * 9;
+    static constexpr std::size_t allowance_while_placing = largest_chunk / 2;
 
     /// The note whose payload is coming in.
     struct Placing {
@@ -129,7 +134,8 @@ private:
     bool wrote_in_bulk_ = false;  // A congested stream has taken more, since the last poll.
     unsigned burst_ = 0;          // Sends since the last poll.
     unsigned strandings_ = 0;
-    bool congested_ = false;  // The stream took less than it was offered.
+    std::size_t allowance_ = usual_allowance;
+    bool congested_ = false;  // The stream or the allowance has held some bytes back.
     Phase phase_ = Phase::open;
 
     // Receiving.

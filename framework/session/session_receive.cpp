@@ -29,6 +29,7 @@ bool is_sound(const Frame& frame) noexcept {
 }  // namespace
 
 bool Session::poll(Receiver& receiver) noexcept {
+    allowance_ = placing_ ? allowance_while_placing : usual_allowance;
     // A burst that the application follows with a poll of its own would not have been stranded.
     if (std::exchange(burst_, 0) > 1 && strandings_ > 0) --strandings_;
     // Nobody waits for this ack, so it has had until now to ride on what a completion sent.

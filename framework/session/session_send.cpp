@@ -175,7 +175,11 @@ void Session::write() noexcept {
         const bool counting = count_written_ < sizeof our_count_;
         room[0] = {reinterpret_cast<std::byte*>(&our_count_) + count_written_,
                    sizeof our_count_ - count_written_};
-        const auto pieces = counting ? std::span(room).first(1) : window_.gather(room);
+        const auto pieces = counting ? std::span(room).first(1) : window_.gather(room, allowance_);
+        if (pieces.empty()) {  // The rest is for the next poll, which has nothing to wait for.
+            congested_ = wrote_in_bulk_ = true;
+            return;
+        }
         std::size_t offered = 0;
         for (const iovec& piece : pieces) offered += piece.iov_len;
 
@@ -184,6 +188,7 @@ void Session::write() noexcept {
             count_written_ += taken;
         } else {
             window_.wrote(taken);
+            allowance_ -= taken;
         }
         wrote_in_bulk_ |= congested_ && taken > 0;
         congested_ = taken < offered;

@@ -31,12 +31,15 @@ public:
         return {out_.bytes.size() - before};
     }
     Moved read(std::span<const iovec> pieces) noexcept override {
-        const std::size_t size = std::min({pieces[0].iov_len, in_.pace, in_.arrived() - in_.read});
-        if (size == 0)
-            return {0,
-                    in_.broken ? make_error_code(std::errc::connection_reset) : std::error_code()};
-        std::memcpy(pieces[0].iov_base, &in_.bytes[in_.read], size);
-        in_.read += size;
+        const std::size_t most = std::min(in_.pace, in_.arrived() - in_.read);
+        if (most == 0 && in_.broken) return {0, make_error_code(std::errc::connection_reset)};
+        std::size_t size = 0;
+        for (const iovec& piece : pieces) {
+            const std::size_t part = std::min(piece.iov_len, most - size);
+            std::copy_n(in_.bytes.data() + in_.read, part, static_cast<std::byte*>(piece.iov_base));
+            in_.read += part;
+            size += part;
+        }
         return {size};
     }
     [[nodiscard]] int descriptor() const noexcept override { return -1; }
@@ -56,9 +59,9 @@ public:
             0, [](void* /*user*/, const ferry_message* /*message*/) {}, nullptr);
     }
 
-    void link(Pipe& in, Pipe& out) {
+    void link(Pipe& in, Pipe& out, std::size_t rails = 2) {
         engine_.tell({name_, wireup::News::Linked{
-                                 std::make_unique<PipeStream>(in, out), 1, "tcp", {}, 2, 0}});
+                                 std::make_unique<PipeStream>(in, out), 1, "tcp", {}, rails, 0}});
     }
     void add_lane(Pipe& in, Pipe& out, wireup::Generation number) {
         engine_.tell(
