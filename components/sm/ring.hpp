@@ -87,9 +87,9 @@ public:
 private:
     // Fewer would be too late for the reader, and more would keep the poll from its answer.
     static constexpr std::uint32_t bytes_claimed_at_once = 256 * line;
-    // Beyond about this, the C library uses a string copy. That takes whole lines without fetching
+    // Beyond this, glibc uses a string copy on recent x86. That takes whole lines without fetching
     // them, which a claim would do.
-    static constexpr std::size_t longest_plain_copy = 2048;
+    static constexpr std::size_t longest_plain_copy = 2112;
     // More would keep the message in hand waiting.
     static constexpr std::uint32_t bytes_claimed_in_burst = 16 * line;
     // On Intel's processors, the reader gets lines from this core's second-level cache much faster
