@@ -26,7 +26,7 @@ TEST_CASE("two ends that both send in bulk leave little unread between them") {
     }
 
     std::size_t most_unread = 0;
-    for (int turn = 0; turn < 1000; ++turn) {
+    for (unsigned turn = 0; turn < 1000; ++turn) {
         End& end = ends[turn % 2];
         end.engine.turn();
         most_unread = std::max(most_unread, end.out.bytes.size() - end.out.read);
