@@ -60,6 +60,7 @@ void Connection::connect(const Path& path) noexcept {
                                IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER) &&
         enter(IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
                                IBV_QP_MAX_QP_RD_ATOMIC);
+    knew_first_ = is_ready && expected() == path.their_sequence;
     is_ready ? finish(connected) : hang_up();
 }
 

@@ -42,7 +42,9 @@ public:
     bool stop() noexcept;
     /// The sequence number of the next packet that it would take, if its driver keeps that fresh.
     [[nodiscard]] std::optional<std::uint32_t> expected() const noexcept;
-    /// After stop(): the same, for good. Some drivers remove its completions at this point.
+    /// Whether expected() was right before any packet could come.
+    [[nodiscard]] bool knew_first() const noexcept { return knew_first_; }
+    /// After stop(): expected(), for good. Some drivers remove its completions at this point.
     std::optional<std::uint32_t> reset() noexcept;
 
     /// Before connect().
@@ -56,6 +58,7 @@ private:
 
     Descriptor socket_;
     std::atomic<unsigned> steps_{0};  // Each release pairs with the acquire of whoever comes next.
+    std::atomic<bool> knew_first_{false};
 
 public:
     Owner<ibv_qp, ibv_destroy_qp> pair;  ///< Goes first, since its events use the socket.

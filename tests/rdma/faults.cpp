@@ -6,6 +6,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <set>
 
 #include "tests/support/catch.hpp"
@@ -17,6 +18,7 @@ namespace {
 
 std::mutex mutex;
 std::set<ibv_qp*> queue_pairs;
+std::map<ibv_qp*, std::uint32_t> stuck_numbers;
 std::atomic<std::size_t> registered_bytes = 0;
 std::atomic<bool> hides_sequence_numbers = false;
 std::atomic<bool> overstates_in_error = false;
@@ -39,13 +41,17 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
 int ibv_destroy_qp(ibv_qp* qp) {
     std::unique_lock lock(mutex);
     queue_pairs.erase(qp);
+    stuck_numbers.erase(qp);
     lock.unlock();
     return real(ibv_destroy_qp, __func__)(qp);
 }
 
 int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask, ibv_qp_init_attr* init_attr) {
     const int error = real(ibv_query_qp, __func__)(qp, attr, attr_mask, init_attr);
-    if (hides_sequence_numbers) attr->rq_psn = 0;
+    if (hides_sequence_numbers) {  // Behind one that never changes, and could pass for a count.
+        const std::lock_guard lock(mutex);
+        attr->rq_psn = stuck_numbers.try_emplace(qp, attr->rq_psn + 1).first->second;
+    }
     if (overstates_in_error && qp->state != IBV_QPS_RTS) attr->rq_psn += 100'000;
     return error;
 }
