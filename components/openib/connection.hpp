@@ -24,8 +24,6 @@ struct Path {
     std::uint32_t their_sequence;
 };
 
-inline constexpr std::uint32_t sequence_mask = 0xffffff;
-
 /// All that the socket carries. An end that has had both knows that both ends are ready.
 enum class Word : char { ready = 'r', heard = 'h' };
 

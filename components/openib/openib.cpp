@@ -40,7 +40,7 @@ public:
     OpenibJoint(Device& device, bool leads, std::uint32_t first_sequence) noexcept
         : device_(device), leads_(leads) {
         const Port& port = device.port();
-        mine_.first_sequence = first_sequence & sequence_mask;
+        mine_.first_sequence = first_sequence & 0xffffffU;
         mine_.mtu = port.state.active_mtu & 0xfU;
         mine_.lid = port.state.lid;
         mine_.buffer_size = std::uint16_t(device.buffers().size());

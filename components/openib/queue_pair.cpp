@@ -107,11 +107,8 @@ void QueuePair::received(const ibv_wc& completion) noexcept {
 // Some drivers, such as irdma, only ever give one number. One that counts was right at first, and
 // has moved on since.
 void QueuePair::learn_whether_device_counts() noexcept {
-    // Reads need no completion here, so a queue full of them may have come too.
-    const std::size_t most_so_soon = (depth << 20) / packet_size_;
     const std::uint32_t first = *std::exchange(first_expected_, std::nullopt);
-    const std::uint32_t count = (connection_->expected().value_or(first) - first) & sequence_mask;
-    counts_packets_ = connection_->knew_first() && count > 0 && count <= most_so_soon;
+    counts_packets_ = connection_->knew_first() && connection_->expected().value_or(first) != first;
 }
 
 // A completion stands for all the requests before it too.

@@ -20,7 +20,8 @@ std::mutex mutex;
 std::set<ibv_qp*> queue_pairs;
 std::map<ibv_qp*, std::uint32_t> stuck_numbers;
 std::atomic<std::size_t> registered_bytes = 0;
-std::atomic<bool> hides_sequence_numbers = false;
+enum class Numbers { fresh, stuck_at_first, stuck_at_second };
+std::atomic<Numbers> sequence_numbers = Numbers::fresh;
 std::atomic<bool> overstates_in_error = false;
 
 template <typename Function>
@@ -48,9 +49,10 @@ int ibv_destroy_qp(ibv_qp* qp) {
 
 int ibv_query_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask, ibv_qp_init_attr* init_attr) {
     const int error = real(ibv_query_qp, __func__)(qp, attr, attr_mask, init_attr);
-    if (hides_sequence_numbers) {  // Behind one that never changes, and could pass for a count.
+    if (sequence_numbers != Numbers::fresh) {
         const std::lock_guard lock(mutex);
-        attr->rq_psn = stuck_numbers.try_emplace(qp, attr->rq_psn + 1).first->second;
+        const std::uint32_t ahead = sequence_numbers == Numbers::stuck_at_second ? 1 : 0;
+        attr->rq_psn = stuck_numbers.try_emplace(qp, attr->rq_psn + ahead).first->second;
     }
     if (overstates_in_error && qp->state != IBV_QPS_RTS) attr->rq_psn += 100'000;
     return error;
@@ -200,8 +202,10 @@ TEST_CASE("queue pairs that are forced into error during traffic lose nothing") 
 TEST_CASE("no byte of a put lands twice when its queue pair fails") {
     // With no acknowledgement, soft-RoCE stops after 128 packets, which is part of the larger put.
     const std::size_t size = GENERATE(as<std::size_t>(), 1000, 3'000'000);
-    hides_sequence_numbers = GENERATE(false, true);
-    INFO(size << " bytes, with sequence numbers hidden: " << hides_sequence_numbers);
+    const auto numbers =
+        GENERATE(Numbers::fresh, Numbers::stuck_at_first, Numbers::stuck_at_second);
+    CAPTURE(size, numbers);
+    sequence_numbers = numbers;
     Workload work("openib");
     std::vector<std::byte> memory(size);
     const Region region = work.job[1].expose(memory);
@@ -217,7 +221,7 @@ TEST_CASE("no byte of a put lands twice when its queue pair fails") {
         work.peer().put(out, region.key(), 0, request);
         if (size > 1000) {  // So far takes six sends. New links add theirs only after the break.
             REQUIRE(work.job.run_until([&] { return memory[200'000] == std::byte{1}; }));
-            CHECK((counter("rdma_recvs") - sends >= 6) == hides_sequence_numbers);
+            CHECK((counter("rdma_recvs") - sends >= 6) == (numbers != Numbers::fresh));
         }
         REQUIRE(work.job.run_until([&] { return work.peer().counters().resumes > 0; }));
         REQUIRE(work.job.run_until([&] { return work.job[1].endpoint(0).counters().resumes > 0; }));
@@ -231,7 +235,7 @@ TEST_CASE("no byte of a put lands twice when its queue pair fails") {
     CHECK(request.status() == FERRY_DONE);
     CHECK(landed() == size - before_break);
     CHECK(std::size_t(std::ranges::find(memory, std::byte{1}) - memory.begin()) == before_break);
-    hides_sequence_numbers = false;
+    sequence_numbers = Numbers::fresh;
 }
 
 TEST_CASE("a device that claims more packets than were sent loses no byte") {
