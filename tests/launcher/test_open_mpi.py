@@ -7,8 +7,7 @@ from launch import COMPONENTS, MPIRUN, SOURCE, info, mca, mpirun, needs_namespac
 from printed import by_name, carried, counters
 
 AGENT = SOURCE / "tests/launcher/as_host"
-TWO_NODES = ["--host", "node1:2,node2:2", "--map-by", "slot", "--bind-to", "none",
-             *mca(plm_rsh_agent=AGENT)]
+ON_NODES = ["--map-by", "slot", "--bind-to", "none", *mca(plm_rsh_agent=AGENT)]
 # Open MPI 5's launcher crashes if it has to start daemons with only loopback.
 WITH_A_NIC = ["unshare", "--net", "sh", "-ec", """
     ip link set lo up; ip link add name near up type veth peer name far; ip link set dev far up
@@ -48,10 +47,15 @@ def test_windows_work_with_the_default_configuration(over, checks, component, si
 
 
 @needs_namespace
-@pytest.mark.parametrize("fence", [True, False])
-def test_the_ring_and_windows_pass_across_nodes_with_either_modex(over, checks, fence):
-    modex = [] if fence else mca(pmix_base_async_modex=1, pmix_base_collect_data=0)
-    done = over("tcp", "-np", 4, *TWO_NODES, *modex, checks, "ring", "windows", inside=WITH_A_NIC)
+@pytest.mark.parametrize("nodes, modex", [
+    ("node1:2,node2:2", {}),
+    ("node1:2,node2:2", {"pmix_base_collect_data": 0}),
+    # With no fence at all, Open MPI's own start fails now and then if ranks share a node.
+    ("node1,node2,node3,node4", {"pmix_base_collect_data": 0, "pmix_base_async_modex": 1}),
+], ids=["collected", "on-demand", "no-fence"])
+def test_the_ring_and_windows_pass_across_nodes_with_each_modex(over, checks, nodes, modex):
+    done = over("tcp", "-np", 4, "--host", nodes, *ON_NODES, *mca(**modex), checks, "ring",
+                "windows", inside=WITH_A_NIC)
     expect_ok(done, "ring", "windows")
     assert "on node1" in done.stderr and "on node2" in done.stderr
 
