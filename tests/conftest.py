@@ -71,6 +71,12 @@ def pytest_unconfigure(config):
         print(f"{passed} passed, {failed + errors} failed{rest}")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_launcher_folder(tmp_path_factory):
+    """One for each worker: jobs of Open MPI 4 that share one race to make and remove it."""
+    os.environ["OMPI_MCA_orte_tmpdir_base"] = str(tmp_path_factory.mktemp("orte"))
+
+
 @pytest.fixture(scope="session")
 def build(pytestconfig):
     return pytestconfig.getoption("build")[0].resolve()
