@@ -88,7 +88,8 @@ TEST_CASE("sends to a peer that has closed fail quietly") {
     const auto message = pattern(65536, 1);
     std::vector<Request> requests(64);
     for (Request& request : requests) pair.to_receiver.send(1, message, {}, request);
-    REQUIRE(pair.job.run_until([&] { return requests.back().finished(); }));
+    // The last may be refused at once, while earlier ones still await their completions.
+    for (const Request& request : requests) pair.sender.finish(request);
     CHECK(requests.back().status() == FERRY_CLOSED);
     CHECK(pair.job.log(0).empty());
 }
