@@ -1,14 +1,12 @@
 // The entry point of mca_btl_ferry.so. Open MPI's hooks take no argument of ours, so the variables
 // and the module are this file's.
-#include <sys/uio.h>
-#include <unistd.h>
-
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <optional>
 
 #include "module.hpp"
+#include "selection.hpp"
 #include "variables.hpp"
 
 extern "C" FERRY_API mca_btl_base_component_t mca_btl_ferry_component;
@@ -41,17 +39,6 @@ int register_parameters() noexcept try {
     return OPAL_ERR_OUT_OF_RESOURCE;
 }
 
-// Ferry's messages give its parameters their own names. One write keeps ranks from interleaving.
-void log(void* /*user*/, const char* text) noexcept {
-    constexpr std::string_view hint =
-        "  In Open MPI, ferry's btl_X is --mca btl_ferry_X, and its btl is btl_ferry_components.\n";
-    const bool names_one = std::strstr(text, " btl") != nullptr;
-    const std::array<iovec, 2> pieces{{{const_cast<char*>(text), std::strlen(text)},
-                                       {const_cast<char*>(hint.data()), hint.size()}}};
-    [[maybe_unused]] const ssize_t written =
-        writev(STDERR_FILENO, pieces.data(), names_one ? 2 : 1);
-}
-
 int finalize(mca_btl_base_module_t* /*base*/) noexcept {
     module->finalizing.store(true, std::memory_order_relaxed);
     module->context.close();
@@ -63,10 +50,9 @@ mca_btl_base_module_t** initialize(int* count, bool /*progress_threads*/, bool m
     try {
     *count = 0;
     const bool threads = mpi_threads || opal_using_threads();
-    Context context({.settings = variables.value().settings(),
-                     .thread_safe = threads,
-                     .shares_launcher = true,
-                     .log = log});
+    Options options = context_options(variables.value());
+    options.thread_safe = threads;
+    Context context(options);
     const bool background = context.parameter("btl_base_background_handlers") == "1";
     auto made = std::make_unique<Module>(mca_btl_ferry_component, std::move(context),
                                          threads || background);
@@ -101,6 +87,7 @@ int progress() noexcept {
 
 mca_btl_base_component_t mca_btl_ferry_component{
     .btl_version = {MCA_BTL_DEFAULT_VERSION("ferry"),
+                    .mca_open_component = ferry::openmpi::displace_other_btls,
                     .mca_register_component_params = ferry::openmpi::register_parameters},
     .btl_init = ferry::openmpi::initialize,
     .btl_progress = ferry::openmpi::progress,

@@ -19,7 +19,7 @@ endif
 open_mpi_folder = get_option('libdir') / 'ferry' / 'openmpi' + open_mpi.version().split('.')[0]
 shared_module(
   'mca_btl_ferry',
-  files('component.cpp', 'messages.cpp', 'module.cpp', 'one_sided.cpp', 'variables.cpp'),
+  files('component.cpp', 'messages.cpp', 'module.cpp', 'one_sided.cpp', 'selection.cpp', 'variables.cpp'),
   name_prefix: '',
   include_directories: include_directories('shim', is_system: true),
   cpp_args: ['-isystem', opal_headers, '-Wno-pedantic'],

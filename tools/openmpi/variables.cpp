@@ -1,8 +1,10 @@
 #include "variables.hpp"
 
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 
 namespace ferry::openmpi {
 namespace {
@@ -20,6 +22,17 @@ Setting setting_for(const std::string& suffix, std::string value, const char* fi
                                                           : "btl_" + suffix;
     const std::string where = file == nullptr ? "through Open MPI" : std::string("in ") + file;
     return {name, std::move(value), "set as btl_ferry_" + suffix + " " + where};
+}
+
+// Ferry's messages give its parameters their own names. One write keeps ranks from interleaving.
+void log(void* /*user*/, const char* text) noexcept {
+    constexpr std::string_view hint =
+        "  In Open MPI, ferry's btl_X is --mca btl_ferry_X, and its btl is btl_ferry_components.\n";
+    const bool names_one = std::strstr(text, " btl") != nullptr;
+    const std::array<iovec, 2> pieces{{{const_cast<char*>(text), std::strlen(text)},
+                                       {const_cast<char*>(hint.data()), hint.size()}}};
+    [[maybe_unused]] const ssize_t written =
+        writev(STDERR_FILENO, pieces.data(), names_one ? 2 : 1);
 }
 
 }  // namespace
@@ -71,6 +84,10 @@ std::vector<Setting> Variables::settings() const {
         }
     }
     return settings;
+}
+
+Options context_options(const Variables& variables) {
+    return {.settings = variables.settings(), .shares_launcher = true, .log = log};
 }
 
 }  // namespace ferry::openmpi

@@ -31,4 +31,7 @@ private:
     std::deque<Variable> variables_;
 };
 
+/// What a context within Open MPI needs in order to take Open MPI's settings, and to spell them.
+Options context_options(const Variables& variables);
+
 }  // namespace ferry::openmpi
