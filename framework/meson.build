@@ -16,6 +16,7 @@ install_headers(
 
 entry_points = files('core/api.cpp', 'core/api_one_sided.cpp', 'core/api_survey.cpp')
 framework_sources = files(
+  'core/caller_structs.cpp',
   'core/configuration.cpp',
   'core/context.cpp',
   'core/cpu_quota.cpp',
@@ -30,6 +31,7 @@ framework_sources = files(
   'core/gate.cpp',
   'core/idler.cpp',
   'core/lane.cpp',
+  'core/limits.cpp',
   'core/log.cpp',
   'core/mappings.cpp',
   'core/passing.cpp',

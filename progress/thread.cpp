@@ -40,12 +40,14 @@ struct Scheduling {
 
 }  // namespace
 
-std::thread start_thread(const char* name, std::function<void()> body) {
+std::thread start_thread(const char* name, std::function<void()> body) try {
     const SignalsBlocked inherited;
     return std::thread([name, body = std::move(body)] {
         pthread_setname_np(pthread_self(), name);
         body();
     });
+} catch (const std::system_error& error) {
+    throw ThreadRefused(error.code(), name);
 }
 
 // Since Linux 6.12 a waking thread preempts one that has a longer slice; 100 us is the shortest.

@@ -29,7 +29,9 @@ struct Worker::Queue {
     bool ending = false;
 };
 
-Worker::Worker(const char* name) : name_(name), queue_(std::make_shared<Queue>()) {}
+Worker::Worker(const char* name)
+    : queue_(std::make_shared<Queue>()),
+      thread_(start_thread(name, [queue = queue_] { queue->serve(); })) {}
 
 Worker::~Worker() {
     {
@@ -42,7 +44,6 @@ Worker::~Worker() {
 
 void Worker::run(std::function<void()> task) {
     const std::lock_guard lock(queue_->mutex);
-    if (!thread_.joinable()) thread_ = start_thread(name_, [queue = queue_] { queue->serve(); });
     queue_->tasks.push_back(std::move(task));
     queue_->changed.notify_all();
 }

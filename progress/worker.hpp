@@ -9,9 +9,10 @@
 
 namespace ferry::progress {
 
-/// Runs tasks in order. Its thread starts with the first one. Any thread may call.
+/// Runs tasks in order. Any thread may call.
 class Worker {
 public:
+    /// Starts the thread now, since none may be left when it is needed. Throws ThreadRefused.
     explicit Worker(const char* name);
     Worker(const Worker&) = delete;
     Worker& operator=(const Worker&) = delete;
@@ -29,7 +30,6 @@ public:
 private:
     struct Queue;
 
-    const char* name_;
     std::shared_ptr<Queue> queue_;
     std::thread thread_;
 };

@@ -1,12 +1,14 @@
 // The C entry points for contexts, messages and progress.
 #include "framework/core/api.hpp"
 
-#include <cstring>
-
 #include "framework/config.hpp"
+#include "framework/core/caller_structs.hpp"
+#include "framework/core/limits.hpp"
+#include "progress/thread.hpp"
 
 namespace core = ferry::core;
 using core::bytes_at;
+using core::first_size;
 using core::guarded;
 using core::inner;
 using core::on_endpoint;
@@ -14,39 +16,26 @@ using ferry::Status;
 
 namespace {
 
-bool is_job_name(const char* job) noexcept {
-    return job != nullptr && *job != '\0' && std::strlen(job) <= ferry::wireup::longest_job_name;
-}
-
-bool is_sound(const ferry_options& options) noexcept {
-    const ferry_modex* modex = options.modex;
-    if (modex != nullptr && !(is_job_name(modex->job) && modex->rank < modex->size &&
-                              modex->publish != nullptr && modex->lookup != nullptr)) {
-        return false;
-    }
-    if (options.settings == nullptr) return options.setting_count == 0;
-    return std::all_of(
-        options.settings, options.settings + options.setting_count,
-        [](const ferry_setting& each) { return each.name != nullptr && each.value != nullptr; });
-}
-
-// Runs `set_up(options, log)`, and turns what it throws into a message and a status.
+// Runs `set_up(log)`, and turns what it throws into a message and a status.
 template <typename SetUp>
-Status with_options(const ferry_options* given, SetUp set_up) noexcept {
-    if (given != nullptr && given->struct_size < sizeof *given) return FERRY_INVALID;
-    const ferry_options options = given != nullptr ? *given : ferry_options{};
-    if (!is_sound(options)) return FERRY_INVALID;
-    return guarded([&] {
-        const auto log = std::make_shared<core::Log>(options);
-        try {
-            return set_up(options, log);
-        } catch (const ferry::Error& error) {
-            return error.status();
-        } catch (const std::exception& error) {
-            log->say(ferry::help::render("system-error", {{"error", error.what()}}));
-            return FERRY_NO_RESOURCES;
-        }
-    });
+Status with_log(const ferry_options& options, SetUp set_up) {
+    const core::StandardDescriptorGuard guard;
+    const auto log = std::make_shared<core::Log>(options);
+    try {
+        log->start();
+        return set_up(log);
+    } catch (const ferry::Error& error) {
+        return error.status();
+    } catch (const ferry::progress::ThreadRefused& error) {
+        log->say(
+            ferry::help::render("no-thread", {{"name", error.name()},
+                                              {"error", error.code().message()},
+                                              {"processes", core::describe_limit(RLIMIT_NPROC)},
+                                              {"memory", core::describe_limit(RLIMIT_AS, 1024)}}));
+    } catch (const std::exception& error) {
+        log->say(ferry::help::render("system-error", {{"error", error.what()}}));
+    }
+    return FERRY_NO_RESOURCES;
 }
 
 // Apart, so that the usual send has no arguments to keep across a call.
@@ -89,6 +78,7 @@ const char* ferry_status_text(ferry_status status) {
         case FERRY_OUT_OF_RANGE: return "outside the region";
         case FERRY_DENIED: return "access denied by the region";
         case FERRY_MISALIGNED: return "misaligned atomic";
+        case FERRY_BAD_BUFFER: return "bad address in a buffer";
     }
     return "unknown status";
 }
@@ -104,13 +94,21 @@ void ferry_lookup_answer(ferry_lookup* lookup, const void* record, size_t size) 
     });
 }
 
-ferry_status ferry_open(const ferry_options* options, ferry_context** context) {
+ferry_status ferry_open_sized(const ferry_options* options, ferry_context** context,
+                              size_t setting_size, size_t modex_size) {
     if (context == nullptr) return FERRY_INVALID;
     *context = nullptr;
-    return with_options(options, [&](const ferry_options& checked, const auto& log) {
-        *context = new core::Context(checked, log);
-        return FERRY_DONE;
+    return guarded([&] {
+        const core::CallerOptions checked(options, setting_size, modex_size);
+        return with_log(checked.get(), [&](const auto& log) {
+            *context = new core::Context(checked.get(), log);
+            return FERRY_DONE;
+        });
     });
+}
+
+ferry_status(ferry_open)(const ferry_options* options, ferry_context** context) {
+    return ferry_open_sized(options, context, first_size<ferry_setting>, first_size<ferry_modex>);
 }
 
 ferry_status ferry_close(ferry_context* context) {
@@ -133,7 +131,7 @@ uint32_t ferry_size(const ferry_context* context) {
 }
 
 ferry_status ferry_add_job(ferry_context* context, const char* job, uint32_t size) {
-    if (!is_job_name(job) || size == 0) return FERRY_INVALID;
+    if (!core::is_job_name(job) || size == 0) return FERRY_INVALID;
     return guarded([&] {
         inner(context).engine().add_job(job, size);
         return FERRY_DONE;
@@ -163,6 +161,13 @@ ferry_status ferry_connect(ferry_endpoint* endpoint) {
     return on_endpoint(endpoint, [](core::Endpoint& peer) { return peer.connect(); });
 }
 
+void ferry_abandon(ferry_endpoint* endpoint) {
+    on_endpoint(endpoint, [](core::Endpoint& peer) {
+        peer.abandon();
+        return FERRY_DONE;
+    });
+}
+
 const char* ferry_endpoint_job(const ferry_endpoint* endpoint) {
     return inner(endpoint).name().job.c_str();
 }
@@ -171,9 +176,14 @@ uint32_t ferry_endpoint_rank(const ferry_endpoint* endpoint) {
     return inner(endpoint).name().rank;
 }
 
-void ferry_endpoint_counters(ferry_endpoint* endpoint, ferry_counters* counters) {
+void ferry_endpoint_counters_sized(ferry_endpoint* endpoint, ferry_counters* counters,
+                                   size_t counters_size) {
     const core::Gate::Entry entry(inner(endpoint).gate());
-    *counters = inner(endpoint).counters();
+    core::write_struct(inner(endpoint).counters(), counters, counters_size);
+}
+
+void(ferry_endpoint_counters)(ferry_endpoint* endpoint, ferry_counters* counters) {
+    ferry_endpoint_counters_sized(endpoint, counters, first_size<ferry_counters>);
 }
 
 void ferry_set_end_handler(ferry_context* context, ferry_end_handler* handler, void* user) {
@@ -241,13 +251,23 @@ ferry_status ferry_arm(ferry_context* context) {
     });
 }
 
-ferry_status ferry_inspect(const ferry_options* options, const ferry_inspector* inspector) {
+ferry_status ferry_inspect_sized(const ferry_options* options, const ferry_inspector* inspector,
+                                 size_t setting_size, size_t modex_size, size_t inspector_size) {
     if (inspector == nullptr) return FERRY_INVALID;
-    return with_options(options, [&](const ferry_options& checked, const auto& log) {
-        const core::AnyMachine machine;
-        const core::Configuration configuration(checked, machine);
-        core::inspect(configuration, *inspector);
-        for (const ferry::help::Text& notice : configuration.notices.texts()) log->say(notice);
-        return configuration.notices.status();
+    return guarded([&] {
+        const core::CallerOptions checked(options, setting_size, modex_size);
+        const auto callbacks = core::read_struct<ferry_inspector>(inspector, inspector_size);
+        return with_log(checked.get(), [&](const auto& log) {
+            const core::AnyMachine machine;
+            const core::Configuration configuration(checked.get(), machine);
+            core::inspect(configuration, callbacks);
+            for (const ferry::help::Text& notice : configuration.notices.texts()) log->say(notice);
+            return configuration.notices.status();
+        });
     });
+}
+
+ferry_status(ferry_inspect)(const ferry_options* options, const ferry_inspector* inspector) {
+    return ferry_inspect_sized(options, inspector, first_size<ferry_setting>,
+                               first_size<ferry_modex>, first_size<ferry_inspector>);
 }

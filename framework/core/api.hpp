@@ -22,10 +22,12 @@ inline Bytes bytes_at(const void* data, std::size_t size) noexcept {
     return {static_cast<const std::byte*>(data), size};
 }
 
-// Once a context is open, only a shortage in the system throws.
+// Whatever is thrown without a status of its own is a shortage in the system.
 template <typename Call>
 Status guarded(Call call) noexcept try {
     return call();
+} catch (const Error& error) {
+    return error.status();
 } catch (const std::exception&) {
     return FERRY_NO_RESOURCES;
 }

@@ -17,7 +17,9 @@ Context::Context(const ferry_options& options, std::shared_ptr<Log> log)
                configuration_.parameters.describe("btl"), *errands_, *log_,
                configuration_.parameters.boolean("btl_base_background_handlers"),
                configuration_.components.in_use(), may_need_the_network()},
-              (options.flags & FERRY_THREAD_SAFE) != 0 || !membarrier_.is_allowed()),
+              (options.flags & FERRY_THREAD_SAFE) != 0 ||
+                  configuration_.parameters.boolean("btl_base_thread_safe") ||
+                  !membarrier_.is_allowed()),
       waiter_(engine_, membership().local_size, *log_),
       loop_([this](const char* what) {
           log_->say(help::render("system-error", {{"error", what}}));

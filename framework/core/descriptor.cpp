@@ -2,6 +2,7 @@
 // their owner's death. A fork concerns the whole process, so this table has to as well.
 #include <ferry/component.hpp>
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -41,6 +42,23 @@ bool raise_descriptor_limit() noexcept {
     return setrlimit(RLIMIT_NOFILE, &limit) == 0;
 }
 
+int create_within_limit(const std::function<int()>& create) {
+    int number = -1;
+    do {
+        number = create();
+    } while (number < 0 && errno == EMFILE && raise_descriptor_limit());
+    return number;
+}
+
+// A program that has closed stdout may still print, which must not land in a socket or a ring.
+int move_above_standard(int number) {
+    if (number < 0 || number > STDERR_FILENO) return number;
+    const int moved =
+        create_within_limit([number] { return fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1); });
+    close(number);
+    return moved;
+}
+
 }  // namespace
 
 Descriptor Descriptor::open(const std::function<int()>& create) noexcept {
@@ -48,9 +66,7 @@ Descriptor Descriptor::open(const std::function<int()>& create) noexcept {
     int number = -1;
     try {
         const std::lock_guard lock(table().mutex);
-        do {
-            number = create();
-        } while (number < 0 && errno == EMFILE && raise_descriptor_limit());
+        number = move_above_standard(create_within_limit(create));
         if (number < 0) return descriptor;
         std::vector<bool>& owned = table().owned;
         owned.resize(std::max(owned.size(), std::size_t(number) + 1));

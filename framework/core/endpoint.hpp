@@ -48,6 +48,13 @@ public:
     /// Returns once the channel has let go of the region.
     void recall(const Region& region) noexcept;
     void close();
+    /// A handler may call this within the channel's poll, so the end itself waits for the next one.
+    void abandon() {
+        explained_ = true;
+        if (!channel_) return end(FERRY_PEER_LOST, help::render("peer-abandoned"));
+        ended(make_error_code(std::errc::operation_canceled));
+        hub_.poller.heat(*this);
+    }
 
     // From wire-up.
     void hear(wireup::News::Linked linked);

@@ -27,7 +27,7 @@ void write_to_stderr(std::string_view text) noexcept {
 Log::~Log() {
     drain();
     // A host's sink has to be waited for, since the host may free what it uses once we return.
-    if (sink_ == nullptr && writer_.backlog() > 0) writer_.abandon();
+    if (sink_ == nullptr && writer_ && writer_->backlog() > 0) writer_->abandon();
 }
 
 void Log::introduce(help::Text speaker, bool verbose) {
@@ -36,14 +36,15 @@ void Log::introduce(help::Text speaker, bool verbose) {
 }
 
 void Log::say(const help::Text& text) noexcept try {
-    if (writer_.backlog() >= longest_backlog) return;
+    if (writer_ && writer_->backlog() >= longest_backlog) return;
     const help::Text line = help::render(speaker_.empty() ? "log" : "log-from",
                                          {{"speaker", speaker_}, {"text", text}});
-    writer_.run([sink = sink_, user = sink_user_, line = line.str() + "\n"] {
+    auto write = [sink = sink_, user = sink_user_, line = line.str() + "\n"] {
         sink == nullptr ? write_to_stderr(line) : sink(user, line.c_str());
-    });
+    };
+    writer_ ? writer_->run(std::move(write)) : write();
 } catch (const std::exception&) {
-    // With no memory or no thread to be had, there is no way left to say so.
+    // With no memory to be had, there is no way left to say so.
 }
 
 void Log::detail(const help::Text& text) noexcept {
@@ -51,8 +52,9 @@ void Log::detail(const help::Text& text) noexcept {
 }
 
 void Log::drain() noexcept {
+    if (!writer_) return;
     const bool stuck = stuck_.load(std::memory_order_relaxed);
-    const bool drained = writer_.finish_within(stuck ? std::chrono::seconds(0) : drain_patience);
+    const bool drained = writer_->finish_within(stuck ? std::chrono::seconds(0) : drain_patience);
     stuck_.store(!drained, std::memory_order_relaxed);
 }
 

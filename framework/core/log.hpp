@@ -4,6 +4,7 @@
 #include <ferry/ferry.h>
 
 #include <atomic>
+#include <optional>
 
 #include "help_text/help.hpp"
 #include "progress/worker.hpp"
@@ -17,7 +18,9 @@ public:
     Log& operator=(const Log&) = delete;
     ~Log();
 
-    /// Before any other thread uses the log.
+    // Before any other thread uses the log.
+    /// Starts its thread. Until then the speaker writes, so that a failure to start can be told.
+    void start() { writer_.emplace("ferry-log"); }
     void introduce(help::Text speaker, bool verbose);
 
     [[nodiscard]] bool is_verbose() const noexcept { return verbose_; }
@@ -33,7 +36,7 @@ private:
     help::Text speaker_;
     bool verbose_ = false;
     std::atomic<bool> stuck_{false};  // Orders nothing.
-    progress::Worker writer_{"ferry-log"};
+    std::optional<progress::Worker> writer_;
 };
 
 }  // namespace ferry::core

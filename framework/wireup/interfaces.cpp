@@ -1,5 +1,6 @@
 #include "framework/wireup/interfaces.hpp"
 
+#include <fnmatch.h>
 #include <ifaddrs.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
@@ -48,7 +49,48 @@ unsigned prefix_of(const Address& mask) {
 
 bool matches(const std::string& pattern, const Nic& nic) {
     if (const auto subnet = Subnet::parse(pattern)) return subnet->contains(nic.subnet.address);
-    return pattern == nic.name || pattern == nic.device();
+    return fnmatch(pattern.c_str(), nic.name.c_str(), 0) == 0 ||
+           fnmatch(pattern.c_str(), nic.device().c_str(), 0) == 0;
+}
+
+void add_nic(std::vector<Nic>& nics, const char* name, unsigned flags, const sockaddr* address,
+             const sockaddr* netmask) {
+    const auto own = Address::of(address);
+    const auto mask = Address::of(netmask);
+    if (own && mask && (flags & IFF_UP) != 0)
+        nics.push_back({name, 0, Subnet{*own, prefix_of(*mask)}, kind_of(*own)});
+}
+
+// Nothing where netlink sockets are refused, as in some sandboxes.
+std::optional<std::vector<Nic>> list_by_netlink() {
+    ifaddrs* first = nullptr;
+    if (getifaddrs(&first) != 0) return std::nullopt;
+    const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
+    std::vector<Nic> nics;
+    for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next)
+        add_nic(nics, each->ifa_name, each->ifa_flags, each->ifa_addr, each->ifa_netmask);
+    return nics;
+}
+
+// IPv4 only, which is all that Open MPI's tcp BTL finds in such a sandbox too.
+std::vector<Nic> list_by_ioctl(const Descriptor& socket) {
+    ifconf all{};
+    if (ioctl(socket.get(), SIOCGIFCONF, &all) != 0) return {};
+    std::vector<ifreq> entries(std::size_t(all.ifc_len) / sizeof(ifreq));
+    all.ifc_req = entries.data();
+    if (ioctl(socket.get(), SIOCGIFCONF, &all) != 0) return {};
+    entries.resize(std::min(entries.size(), std::size_t(all.ifc_len) / sizeof(ifreq)));
+    std::vector<Nic> nics;
+    for (const ifreq& entry : entries) {
+        ifreq flags = entry;
+        ifreq mask = entry;
+        if (ioctl(socket.get(), SIOCGIFFLAGS, &flags) != 0 ||
+            ioctl(socket.get(), SIOCGIFNETMASK, &mask) != 0)
+            continue;
+        add_nic(nics, entry.ifr_name, std::uint16_t(flags.ifr_flags), &entry.ifr_addr,
+                &mask.ifr_netmask);
+    }
+    return nics;
 }
 
 help::Text list_nics(const std::vector<Nic>& nics) {
@@ -68,18 +110,10 @@ const char* kind_name(Nic::Kind kind) noexcept {
 }
 
 std::vector<Nic> find_nics() {
-    ifaddrs* first = nullptr;
-    if (getifaddrs(&first) != 0) throw std::system_error(last_error(), "getifaddrs");
-    const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
-
     const Descriptor socket = open_socket(AF_INET);
-    std::vector<Nic> nics;
-    for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
-        const auto address = Address::of(each->ifa_addr);
-        const auto mask = Address::of(each->ifa_netmask);
-        if (!address || !mask || (each->ifa_flags & IFF_UP) == 0) continue;
-        Nic& nic = nics.emplace_back(
-            Nic{each->ifa_name, 0, Subnet{*address, prefix_of(*mask)}, kind_of(*address)});
+    std::optional<std::vector<Nic>> listed = list_by_netlink();
+    std::vector<Nic> nics = listed ? std::move(*listed) : list_by_ioctl(socket);
+    for (Nic& nic : nics) {
         nic.index = if_nametoindex(nic.device().c_str());
         ask_driver(socket, nic);
     }

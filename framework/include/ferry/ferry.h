@@ -3,6 +3,12 @@
  * One thread at a time may call into a context, unless it was opened with FERRY_THREAD_SAFE.
  * Handlers and completions run inside ferry_progress, ferry_wait and ferry_close, one at a time.
  * Under btl_base_background_handlers they also run on ferry's thread while no call is polling.
+ *
+ * Structs grow only at their ends, and zero is the default of a new member. A function whose name
+ * ends in _sized is told the sizes that its caller was compiled with, by a macro of the plain name.
+ * The function of the plain name assumes those of version 0.1. A member that is newer than the
+ * library must be zero if the caller fills it, and is zeroed if ferry does. ferry_key and
+ * ferry_request never change size, and a new member of ferry_update is read only by new operations.
  */
 #ifndef FERRY_FERRY_H
 #define FERRY_FERRY_H
@@ -41,7 +47,8 @@ typedef enum ferry_status {
     FERRY_BAD_KEY = -9,       /* The peer has no such region, or has released it. */
     FERRY_OUT_OF_RANGE = -10, /* The bytes are not all within the region. */
     FERRY_DENIED = -11,       /* The region does not allow that access. */
-    FERRY_MISALIGNED = -12    /* An atomic's address is not a multiple of its size. */
+    FERRY_MISALIGNED = -12,   /* An atomic's address is not a multiple of its size. */
+    FERRY_BAD_BUFFER = -13    /* The kernel could not read or write a buffer (EFAULT). */
 } ferry_status;
 
 FERRY_API const char* ferry_status_text(ferry_status status);
@@ -101,6 +108,9 @@ typedef struct ferry_options {
 
 /* Joins the job. `options` may be null. On failure, the reason has been logged. */
 FERRY_API ferry_status ferry_open(const ferry_options* options, ferry_context** context);
+FERRY_API ferry_status ferry_open_sized(const ferry_options* options, ferry_context** context,
+                                        size_t setting_size, size_t modex_size);
+#define ferry_open(...) ferry_open_sized(__VA_ARGS__, sizeof(ferry_setting), sizeof(ferry_modex))
 
 /* Waits until each peer holds all that was sent to it or is lost, then frees the context and its
  * regions. Pending completions run; messages that arrive meanwhile are dropped. Returns an error if
@@ -133,6 +143,10 @@ FERRY_API ferry_status ferry_get_endpoint(ferry_context* context, const char* jo
  * FERRY_AGAIN until then, or, after its last message, the error that ended it. */
 FERRY_API ferry_status ferry_connect(ferry_endpoint* endpoint);
 
+/* Gives the peer up at once, for a host that has learnt of its death in some other way. Its pending
+ * operations complete with FERRY_PEER_LOST, and ferry no longer touches their buffers. */
+FERRY_API void ferry_abandon(ferry_endpoint* endpoint);
+
 FERRY_API const char* ferry_endpoint_job(const ferry_endpoint* endpoint);
 FERRY_API uint32_t ferry_endpoint_rank(const ferry_endpoint* endpoint);
 
@@ -153,6 +167,10 @@ typedef struct ferry_counters {
 } ferry_counters;
 
 FERRY_API void ferry_endpoint_counters(ferry_endpoint* endpoint, ferry_counters* counters);
+FERRY_API void ferry_endpoint_counters_sized(ferry_endpoint* endpoint, ferry_counters* counters,
+                                             size_t counters_size);
+#define ferry_endpoint_counters(...) \
+    ferry_endpoint_counters_sized(__VA_ARGS__, sizeof(ferry_counters))
 
 /* Runs once for each endpoint that ends, after its last message. `status` is FERRY_CLOSED for a
  * clean close. Otherwise `why` explains it, as ferry has in its log if the endpoint was in use. */
@@ -334,6 +352,12 @@ typedef struct ferry_inspector {
  * still describes all that it can, logs the fault and returns FERRY_BAD_SETTING. */
 FERRY_API ferry_status ferry_inspect(const ferry_options* options,
                                      const ferry_inspector* inspector);
+FERRY_API ferry_status ferry_inspect_sized(const ferry_options* options,
+                                           const ferry_inspector* inspector, size_t setting_size,
+                                           size_t modex_size, size_t inspector_size);
+#define ferry_inspect(...)                                                       \
+    ferry_inspect_sized(__VA_ARGS__, sizeof(ferry_setting), sizeof(ferry_modex), \
+                        sizeof(ferry_inspector))
 
 typedef enum ferry_path_state {
     FERRY_PATH_WORKS,

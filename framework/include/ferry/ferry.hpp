@@ -121,6 +121,7 @@ public:
     }
 
     Status connect() noexcept { return ferry_connect(handle_); }
+    void abandon() noexcept { ferry_abandon(handle_); }
 
     [[nodiscard]] std::string_view job() const noexcept { return ferry_endpoint_job(handle_); }
     [[nodiscard]] std::uint32_t rank() const noexcept { return ferry_endpoint_rank(handle_); }
