@@ -10,9 +10,8 @@ namespace ferry::openib {
 
 /// Opens every send.
 struct Header {
-    std::uint32_t queue_pair;      ///< The receiver's. It shows whose a half-filled buffer is.
-    std::uint16_t is_proof;        ///< What follows only fills a packet.
-    std::uint16_t counts_packets;  ///< The sender's device can say how much of a write has landed.
+    std::uint32_t queue_pair;  ///< The receiver's. It shows whose a half-filled buffer is.
+    std::uint32_t is_proof;    ///< What follows only fills a packet.
 };
 
 /// Whether ulimit -l is so low that the buffers and queues must leave room for peers and regions.

@@ -60,7 +60,6 @@ void Connection::connect(const Path& path) noexcept {
                                IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER) &&
         enter(IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
                                IBV_QP_MAX_QP_RD_ATOMIC);
-    knew_first_ = is_ready && expected() == path.their_sequence;
     is_ready ? finish(connected) : hang_up();
 }
 
@@ -86,20 +85,11 @@ bool Connection::stop() noexcept {
     return true;
 }
 
-std::optional<std::uint32_t> Connection::expected() const noexcept {
-    ibv_qp_attr attributes{};
-    ibv_qp_init_attr unused{};
-    if (ibv_query_qp(pair.get(), &attributes, IBV_QP_RQ_PSN, &unused) != 0) return std::nullopt;
-    return attributes.rq_psn;
-}
-
-// Soft-RoCE may still be writing one packet when the stop returns. A reset waits for that, and
-// keeps the number. An adapter has finished, and its reset clears the number.
-std::optional<std::uint32_t> Connection::reset() noexcept {
-    const std::optional<std::uint32_t> before = expected();
+// Soft-RoCE may still be writing one packet when the stop returns, and a reset waits for that.
+void Connection::destroy() noexcept {
     ibv_qp_attr attributes{.qp_state = IBV_QPS_RESET};
     ibv_modify_qp(pair.get(), &attributes, IBV_QP_STATE);
-    return before && expected() == *before + 1 ? *before + 1 : before;
+    pair.reset();
 }
 
 }  // namespace ferry::openib

@@ -38,12 +38,9 @@ public:
     /// Hangs up, and has the queue pair take no more packets. True if it may now be destroyed;
     /// otherwise it has never taken any.
     bool stop() noexcept;
-    /// The sequence number of the next packet that it would take, if its driver keeps that fresh.
-    [[nodiscard]] std::optional<std::uint32_t> expected() const noexcept;
-    /// Whether expected() was right before any packet could come.
-    [[nodiscard]] bool knew_first() const noexcept { return knew_first_; }
-    /// After stop(): expected(), for good. Some drivers remove its completions at this point.
-    std::optional<std::uint32_t> reset() noexcept;
+    /// After stop(). From then on the queue pair touches no memory. Some drivers remove its
+    /// completions at this point.
+    void destroy() noexcept;
 
     /// Before connect().
     void keep(Descriptor socket) noexcept;
@@ -56,7 +53,6 @@ private:
 
     Descriptor socket_;
     std::atomic<unsigned> steps_{0};  // Each release pairs with the acquire of whoever comes next.
-    std::atomic<bool> knew_first_{false};
 
 public:
     Owner<ibv_qp, ibv_destroy_qp> pair;  ///< Goes first, since its events use the socket.

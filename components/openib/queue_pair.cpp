@@ -18,37 +18,25 @@ std::error_code error_of(ibv_wc_status status) {
 QueuePair::QueuePair(Device& device)
     : device_(device), number_(device.make_queue_pair(*connection_, depth, inline_size_)) {}
 
-QueuePair::~QueuePair() {
-    if (waker_ == nullptr) {
-        connection_->stop();
-    } else {
-        halt();
-    }
-}
-
 // Once the queue pair is destroyed no late byte can land, and the device holds none of its memory.
 // Some drivers then remove its completions, and with them word of the buffers that it has filled.
-std::optional<Rdma::Mark> QueuePair::halt() noexcept {
-    if (std::exchange(is_halted_, true)) return std::nullopt;
+QueuePair::~QueuePair() {
     const bool was_connected = connection_->stop();
+    if (waker_ == nullptr) return;  // It has carried nothing, and this may be the progress thread.
     device_.forget(number_);
     device_.drain();
-    const auto expected = was_connected ? connection_->reset() : std::nullopt;
-    if (was_connected) connection_->pair.reset();
+    if (was_connected) connection_->destroy();
     device_.drain();
     while (ended_ < posted_) retire(work_[ended_++ % depth]);
     while (taken_ < arrived_)
         device_.buffers().repost(arrivals_[taken_++ % arrivals_.size()].buffer);
     device_.buffers().reclaim_from(number_);
-    return expected ? std::optional(mark_of(*expected)) : std::nullopt;
 }
 
 void QueuePair::connect(const Path& path, Descriptor socket) noexcept {
     peer_number_ = path.queue_pair;
     send_size_ = path.buffer_size;
     packet_size_ = std::size_t{128} << path.mtu;
-    next_sequence_ = path.our_sequence;
-    first_expected_ = path.their_sequence;
     connection_->keep(std::move(socket));
     device_.connect(connection_, path);
 }
@@ -96,19 +84,10 @@ void QueuePair::received(const ibv_wc& completion) noexcept {
         fail(error_of(completion.status));
         return device_.buffers().repost(buffer);
     }
-    if (first_expected_) learn_whether_device_counts();
     const Header& header = *reinterpret_cast<const Header*>(device_.buffers().at(buffer));
-    peer_counts_packets_ = header.counts_packets != 0;
     if (header.is_proof != 0) return device_.buffers().repost(buffer);
     arrivals_[arrived_++ % arrivals_.size()] = {buffer, sizeof(Header), completion.byte_len};
     waker_->wake();
-}
-
-// Some drivers, such as irdma, only ever give one number. One that counts was right at first, and
-// has moved on since.
-void QueuePair::learn_whether_device_counts() noexcept {
-    const std::uint32_t first = *std::exchange(first_expected_, std::nullopt);
-    counts_packets_ = connection_->knew_first() && connection_->expected().value_or(first) != first;
 }
 
 // A completion stands for all the requests before it too.

@@ -51,15 +51,6 @@ private:
 
     Started start(const Move& move) noexcept override;
     std::optional<Status> finished() noexcept override;
-    [[nodiscard]] Mark mark() const noexcept override { return mark_of(next_sequence_); }
-    std::optional<Mark> halt() noexcept override;
-
-    // Each packet has the next sequence number, and all but a move's last are full. A packet has
-    // 256 bytes or more, so marks wrap when the 24-bit numbers do.
-    [[nodiscard]] Mark mark_of(std::uint32_t sequence) const noexcept {
-        return Mark(sequence * packet_size_);
-    }
-    void learn_whether_device_counts() noexcept;
 
     [[nodiscard]] bool awaits_completion() const noexcept {
         return posted_ - ended_ > unsignalled_;
@@ -84,12 +75,6 @@ private:
     enum class Phase { awaiting_peer, proving, open } phase_ = Phase::awaiting_peer;
     unsigned words_heard_ = 0;
     std::error_code error_;
-    bool is_halted_ = false;
-
-    std::uint32_t next_sequence_ = 0;
-    std::optional<std::uint32_t> first_expected_;  // Until a packet has come.
-    bool counts_packets_ = false;
-    bool peer_counts_packets_ = false;
 
     std::array<Work, depth> work_{};
     std::uint64_t posted_ = 0;

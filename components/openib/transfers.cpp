@@ -62,7 +62,7 @@ Stream::Moved QueuePair::write(std::span<const iovec> pieces) noexcept {
         is_last = !buffer;
 
         std::byte* room = buffer ? device_.buffers().at(*buffer) : small.data();
-        new (room) Header{peer_number_, 0, counts_packets_};
+        new (room) Header{peer_number_, 0};
         const std::size_t size =
             sizeof(Header) + source.advance((buffer ? send_size_ : inline_size_) - sizeof(Header),
                                             [&](Bytes bytes, std::size_t done) {
@@ -107,7 +107,7 @@ void QueuePair::send_proof() noexcept {
     }
     std::byte* room = device_.buffers().at(*buffer);
     std::memset(room, 0, packet_size_);
-    new (room) Header{peer_number_, 1, counts_packets_};
+    new (room) Header{peer_number_, 1};
     ibv_sge piece = device_.buffers().piece(*buffer, packet_size_);
     ibv_send_wr request = describe({buffer}, piece, IBV_WR_SEND);
     post({&request, 1});
@@ -123,7 +123,6 @@ Rdma::Started QueuePair::start(const Move& move) noexcept {
     // The other half of the queue is the stream's.
     if (!has_room() || posted_ - ended_ >= depth / 2) return lack_of_room();
     const bool inward = move.direction == Transfers::Direction::in;
-    if (!inward && !peer_counts_packets_) return Started::cannot;
     const bool goes_inline = !inward && move.local.size() <= inline_size_;
     const bool is_small = move.local.size() <= device_.buffers().size();
     Work work{.is_move = true};
@@ -171,7 +170,6 @@ ibv_send_wr QueuePair::describe(Work work, ibv_sge& piece, ibv_wr_opcode opcode)
     work_[posted_ % depth] = std::move(work);
     ++device_.pending;
     ++unsignalled_;
-    next_sequence_ += std::uint32_t((piece.length + packet_size_ - 1) / packet_size_);
     return {.wr_id = Buffers::for_receiving + posted_++,
             .sg_list = &piece,
             .num_sge = 1,

@@ -100,14 +100,8 @@ void Endpoint::detach() noexcept {
     hub_.poller.unwatch(*this);
     if (!has_session()) return;
     Rdma* rdma = session_->rdma();
-    if (rdma == nullptr) return session_->detach();
-    if (session::Mover* mover = one_sided_ ? one_sided_->mover.get() : nullptr) {
-        mover->collect(*rdma);
-        mover->strand(generation_, rdma->mark());
-    }
-    const std::optional<Rdma::Mark> landed = rdma->halt();
+    if (rdma != nullptr && one_sided_ && one_sided_->mover) one_sided_->mover->interrupt(*rdma);
     session_->detach();
-    session_->tell(bytes_of(session::Receipt{generation_, landed.has_value(), landed.value_or(0)}));
 }
 
 void Endpoint::flush(bool stranded) noexcept {

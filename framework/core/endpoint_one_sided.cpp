@@ -70,7 +70,6 @@ std::byte* Endpoint::place(Bytes note, std::size_t size, std::size_t ahead) noex
 
 [[gnu::flatten]] void Endpoint::placed(Bytes note, bool intact) noexcept {
     if (state_ == State::ending || state_ == State::draining) return;
-    if (!one_sided_ && note.size() == sizeof(session::Receipt)) return;  // Nothing was moved.
     if (one_sided() == nullptr) return ended(make_error_code(std::errc::not_enough_memory));
     if (!take_note(note, intact)) {
         return ended(make_error_code(std::errc::protocol_error));
@@ -82,10 +81,6 @@ std::byte* Endpoint::place(Bytes note, std::size_t size, std::size_t ahead) noex
 bool Endpoint::take_note(Bytes note, bool intact) noexcept {
     if (note.size() == sizeof(session::Tally))
         return start_striping() && striper_->hear(session::read_as<session::Tally>(note));
-    if (note.size() == sizeof(session::Receipt)) {
-        if (one_sided_->mover) one_sided_->mover->hear(session::read_as<session::Receipt>(note));
-        return true;
-    }
     // This end asks for lanes too, since it may be the only one that can dial.
     if (has_rails() && note.size() == sizeof(session::Order) &&
         Striper::wants(session::read_as<session::Order>(note)) && start_striping()) {
@@ -100,8 +95,10 @@ bool Endpoint::take_note(Bytes note, bool intact) noexcept {
     if (striper_ && !striper_->catch_up(outlet)) ended(make_error_code(std::errc::protocol_error));
     bool moved = false;
     if (session::Mover* mover = one_sided_->mover.get()) {
-        if (Rdma* rdma = session_->rdma()) moved = mover->collect(*rdma);
-        mover->reorder(one_sided_->main.ledger, outlet);
+        Rdma* rdma = session_->rdma();
+        if (rdma != nullptr) moved = mover->collect(*rdma);
+        if (session_->is_resumed()) mover->resend(one_sided_->main.ledger, outlet);
+        counters_.limitation = rdma != nullptr ? mover->limitation() : nullptr;
     }
     one_sided_->send(
         outlet, [&](const Operation& operation) { return order_next(operation, outlet, moved); });

@@ -7,81 +7,72 @@
 namespace ferry::session {
 namespace {
 
-// After so many, it may be the moves that break the link, and notes would do better.
-constexpr unsigned most_strandings = 5;
+// After so many in a row, it may be RDMA that breaks the link, and notes would do better.
+constexpr unsigned interruptions_before_back_off = 5;
+// The pause doubles with each further one, to 64 s. A try that fails stalls the peer's traffic for
+// about a second; a longer pause would leave a link that has recovered slow for longer.
+constexpr std::chrono::seconds first_rdma_pause{1};
+constexpr unsigned most_doublings = 6;
 
 }  // namespace
 
+bool Mover::is_backing_off() const noexcept {
+    return interruptions_ >= interruptions_before_back_off;
+}
+
+const char* Mover::limitation() const noexcept {
+    return is_backing_off() ? "RDMA keeps failing, so puts and gets go as sends for now" : nullptr;
+}
+
 Rdma::Started Mover::start(const core::Operation& operation, Rdma& link) noexcept {
-    if (strandings_ >= most_strandings) return Rdma::Started::cannot;
-    if (stranded_on_ || moves_.full()) return Rdma::Started::no_room;
+    if (is_interrupted_ || chunks_.full()) return Rdma::Started::no_room;
+    if (is_backing_off() && wireup::Clock::now() < next_try_) return Rdma::Started::cannot;
     const std::uint64_t at = operation.issued;
     const std::uint64_t size = std::min<std::uint64_t>(operation.order.length - at, largest_chunk);
-    const Rdma::Mark mark = link.mark();
     const Rdma::Started started = link.start({direction_of(operation.order),
                                               {operation.local + at, size},
                                               operation.remote->address + at,
                                               operation.remote->token});
-    if (started == Rdma::Started::yes) moves_.push({origin_.cut(size), mark});
+    if (started == Rdma::Started::yes) chunks_.push(origin_.cut(size));
     return started;
 }
 
 bool Mover::collect(Rdma& link) noexcept {
-    const std::size_t before = moves_.popped();
-    while (!stranded_on_ && !is_idle()) {
+    const std::size_t before = chunks_.popped();
+    while (!is_interrupted_ && !is_idle()) {
         const std::optional<Status> result = link.finished();
         if (!result) break;
-        origin_.conclude(moves_.pop().chunk, *result);
-        strandings_ = 0;
+        origin_.conclude(chunks_.pop(), *result);
+        interruptions_ = 0;
     }
-    return moves_.popped() != before;
+    return chunks_.popped() != before;
 }
 
-void Mover::strand(std::uint64_t link, Rdma::Mark end) noexcept {
-    if (is_idle() || stranded_on_) return;
-    ++strandings_;
-    stranded_on_ = link;
-    end_ = end;
+void Mover::interrupt(Rdma& link) noexcept {
+    collect(link);
+    if (is_idle() || is_interrupted_) return;
+    is_interrupted_ = true;
+    ++interruptions_;
 }
 
-// A device that claims more than was sent does not know, and to believe it would lose bytes.
-void Mover::hear(const Receipt& receipt) noexcept {
-    if (receipt.link != stranded_on_) return;
-    receipt_ = receipt;
-    if (std::int32_t(end_ - Rdma::Mark(receipt.mark)) < 0) receipt_->is_known = 0;
-}
-
-// Once an operation has been refused, no more of it is sent.
-void Mover::reorder(Ledger& ledger, Outlet& outlet) noexcept {
-    if (!receipt_) return;
-    for (; !is_idle(); moves_.pop()) {
-        Ledger::Chunk rest = moves_.front().chunk;
-        const std::uint64_t done = landed(moves_.front());
-        rest.at += done;
-        rest.size -= done;
-        if (rest.size == 0 || rest.operation->status < 0) {
-            origin_.conclude(rest, FERRY_DONE);
-        } else if (!Origin::order(rest, ledger, outlet)) {
+void Mover::resend(Ledger& ledger, Outlet& outlet) noexcept {
+    if (!is_interrupted_) return;
+    for (; !is_idle(); chunks_.pop()) {
+        const Ledger::Chunk& chunk = chunks_.front();
+        if (chunk.operation->status < 0) {  // It has been refused, so no more of it is sent.
+            origin_.conclude(chunk, FERRY_DONE);
+        } else if (!Origin::order(chunk, ledger, outlet)) {
             return;
         }
     }
-    stranded_on_.reset();
-    receipt_.reset();
+    is_interrupted_ = false;
+    if (!is_backing_off()) return;
+    const unsigned doublings = interruptions_ - interruptions_before_back_off;
+    next_try_ = wireup::Clock::now() + first_rdma_pause * (1 << std::min(doublings, most_doublings));
 }
 
 void Mover::fail(Status status) noexcept {
-    while (!is_idle()) {
-        const Move move = moves_.pop();
-        origin_.conclude(move.chunk, landed(move) == move.chunk.size ? FERRY_DONE : status);
-    }
-}
-
-// A get is simply asked for again.
-std::uint64_t Mover::landed(const Move& move) const noexcept {
-    if (!receipt_ || receipt_->is_known == 0 || move.chunk.direction == Transfers::Direction::in)
-        return 0;
-    const auto ahead = std::int32_t(Rdma::Mark(receipt_->mark) - move.mark);
-    return std::min(std::uint64_t(std::max(ahead, 0)), move.chunk.size);
+    while (!is_idle()) origin_.conclude(chunks_.pop(), status);
 }
 
 }  // namespace ferry::session

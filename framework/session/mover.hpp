@@ -1,5 +1,9 @@
 // Puts and gets that a link does by RDMA, with no part played by the peer's CPU. Runs on the data
 // path.
+//
+// When the link breaks, nobody knows how much of an unfinished chunk has landed, so it is resent
+// whole, as notes. It stays unfinished until both ends have destroyed that link. So no byte from
+// the old link can land after its operation has completed.
 #pragma once
 
 #include "framework/session/origin.hpp"
@@ -10,34 +14,30 @@ class Mover {
 public:
     explicit Mover(Origin& origin) noexcept : origin_(origin) {}
 
-    [[nodiscard]] bool is_idle() const noexcept { return moves_.empty(); }
+    [[nodiscard]] bool is_idle() const noexcept { return chunks_.empty(); }
+    /// As in ferry_counters.
+    [[nodiscard]] const char* limitation() const noexcept;
 
     /// Starts the next chunk of the origin's next operation.
     Rdma::Started start(const core::Operation& operation, Rdma& link) noexcept;
     /// Concludes the chunks that have ended. True if there were any.
     bool collect(Rdma& link) noexcept;
 
-    /// The link is gone, with its chunks in any state.
-    void strand(std::uint64_t link, Rdma::Mark end) noexcept;
-    void hear(const Receipt& receipt) noexcept;
-    /// Once the peer's receipt has come, orders by notes what it lacks. So each byte lands once.
-    void reorder(Ledger& ledger, Outlet& outlet) noexcept;
+    /// The link is about to be destroyed, with its chunks in any state.
+    void interrupt(Rdma& link) noexcept;
+    /// Resends the interrupted chunks. Only once the peer has been heard on a later link, which
+    /// proves that it has destroyed its end of theirs.
+    void resend(Ledger& ledger, Outlet& outlet) noexcept;
     void fail(Status status) noexcept;
 
 private:
-    struct Move {
-        Ledger::Chunk chunk;
-        Rdma::Mark mark;
-    };
-
-    [[nodiscard]] std::uint64_t landed(const Move& move) const noexcept;
+    [[nodiscard]] bool is_backing_off() const noexcept;
 
     Origin& origin_;
-    BoundedQueue<Move, most_unanswered> moves_;
-    std::optional<std::uint64_t> stranded_on_;
-    Rdma::Mark end_ = 0;  // Of all that was sent on that link.
-    std::optional<Receipt> receipt_;
-    unsigned strandings_ = 0;  // Since a move last ended.
+    BoundedQueue<Ledger::Chunk, most_unanswered> chunks_;
+    bool is_interrupted_ = false;
+    unsigned interruptions_ = 0;  // Since a chunk last ended.
+    wireup::Time next_try_{};     // While it is backing off.
 };
 
 }  // namespace ferry::session

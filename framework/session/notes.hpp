@@ -49,13 +49,6 @@ struct Tally {
     std::uint64_t placed;    ///< Bytes of the next one's payload.
 };
 
-/// What one end had taken from an RDMA link when it halted it. Told from the others by its size.
-struct Receipt {
-    std::uint64_t link;
-    std::uint64_t is_known;
-    std::uint64_t mark;
-};
-
 inline constexpr std::array<std::byte, std::size_t{64} * 1024> filler{};
 
 /// Replies need no credit, since a link has at most this many orders unanswered.

@@ -30,14 +30,13 @@ void append_next(Input& input, std::uint8_t choice, Pipe& pipe, const session::R
     const auto note = [&](const auto& body) {
         append_frame(pipe, Frame::Kind::note, bytes_of(body), number() % 140'000);
     };
-    switch (choice % 7) {
+    switch (choice % 6) {
         case 0: return append(pipe, input.take(byte()));
         case 1:
             return note(session::Order{region, session::Order::Kind(byte()), byte(), byte(), 0,
                                        number(), number() * 4, number(), number()});
         case 2: return note(session::Reply{std::int8_t(byte()), byte(), number()});
         case 3: return note(session::Tally{byte(), byte(), number(), number(), number()});
-        case 5: return note(session::Receipt{byte(), byte(), number()});
         case 4:
             return append_frame(pipe, Frame::Kind::ack, bytes_of(session::Ack{number(), number()}),
                                 0);

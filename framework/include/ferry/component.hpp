@@ -20,7 +20,7 @@
 namespace ferry {
 
 /// Changes whenever anything in this header does. A plugin built with another value is skipped.
-inline constexpr std::uint32_t component_abi = 4;
+inline constexpr std::uint32_t component_abi = 5;
 
 /// Owns a file descriptor, and closes it in the child of a fork.
 class FERRY_API Descriptor {
@@ -229,7 +229,8 @@ protected:
     }
 };
 
-/// A stream's way of moving bytes to and from the peer's regions without the peer's help.
+/// A stream's way of moving bytes to and from the peer's regions without the peer's help. Once the
+/// stream is destroyed, no move that either end has started on it may touch this end's memory.
 class Rdma : public Interface {
 public:
     struct Move {
@@ -242,16 +243,9 @@ public:
     enum class Started { yes, no_room, cannot };
 
     virtual Started start(const Move& move) noexcept = 0;
-    /// The result of the oldest move, once it has one. Those under way at a break get none.
+    /// The result of the oldest move, once it has one. Those under way at a break get none, and
+    /// the framework resends them whole.
     virtual std::optional<Status> finished() noexcept = 0;
-
-    /// A place in all that one end sends. It wraps, and a move's bytes take one each, in order.
-    using Mark = std::uint32_t;
-    /// Where the next move would begin.
-    [[nodiscard]] virtual Mark mark() const noexcept = 0;
-    /// Ends the link. Returns the peer's mark up to which all has landed, and after which nothing
-    /// has or will. A device that has failed cannot say.
-    virtual std::optional<Mark> halt() noexcept = 0;
 };
 
 /// Has a stream polled, though its descriptor is quiet. On the data path.
