@@ -28,8 +28,7 @@ SmChannel::SmChannel(Descriptor socket, SharedMemory ours, SharedMemory theirs,
     : our_memory_(std::move(ours)),
       their_memory_(std::move(theirs)),
       doorbell_(std::move(socket), ours_, theirs_),
-      notes_(ours_, theirs_, doorbell_, peer),
-      attach_refused_(peer.is_refused()) {}
+      notes_(ours_, theirs_, doorbell_, peer) {}
 
 bool SmChannel::commit(Tag tag, std::size_t size) noexcept {
     writer_.commit(tag, size, has_sent_ ? Mark::in_burst : 0);

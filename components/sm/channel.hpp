@@ -14,9 +14,7 @@ public:
     bool commit(Tag tag, std::size_t size) noexcept override;
     Sent send(Tag tag, Bytes header, Bytes payload) noexcept override;
     Transfers* transfers() noexcept override { return &notes_; }
-    [[nodiscard]] const char* limitation() const noexcept override {
-        return attach_refused_ ? "cross-memory attach is refused" : nullptr;
-    }
+    [[nodiscard]] const char* limitation() const noexcept override { return notes_.limitation(); }
     bool poll(Receiver& receiver) noexcept override;
     [[nodiscard]] bool has_messages() const noexcept override { return reader_.has_next(); }
     [[nodiscard]] std::optional<Lookout> lookout() const noexcept override;
@@ -49,7 +47,6 @@ private:
     bool closing_ = false;
     unsigned idle_polls_ = 0;
     NoteLane notes_;
-    bool attach_refused_;
 };
 
 }  // namespace ferry::sm

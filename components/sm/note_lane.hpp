@@ -27,6 +27,7 @@ public:
     Descriptor take_passed() noexcept override { return doorbell_.take_passed(); }
 
     bool recall_all() noexcept;
+    [[nodiscard]] const char* limitation() const noexcept { return peer_.limitation(); }
 
     /// Whether a note has been posted since the last call.
     bool take_has_posted() noexcept { return std::exchange(has_posted_, false); }

@@ -14,15 +14,22 @@ PeerMemory::PeerMemory(const Descriptor& socket, std::uint64_t address,
     std::uint64_t found = 0;
     const iovec ours{&found, sizeof found};
     const iovec theirs{reinterpret_cast<void*>(address), sizeof found};  // NOLINT(*-no-int-to-ptr)
-    if (!read({&ours, &theirs, 1, sizeof found}) || found != token) pid_ = 0;
+    if (read({&ours, &theirs, 1, sizeof found}) && found == token) return;
+    pid_ = 0;
+    limitation_ = "cross-memory attach is refused";
 }
 
+// A short count, EFAULT and ENOMEM concern only this call. Nor do they prove a buffer bad, since
+// the kernel cannot pin all that a process can read, such as a device's memory.
 bool PeerMemory::copy(Call call, const Pieces& pieces) noexcept {
-    if (pid_ == 0 || has_hung_up() ||
-        call(pid_, pieces.ours, pieces.count, pieces.theirs, pieces.count, 0) !=
-            ssize_t(pieces.bytes))
+    if (is_usable() && has_hung_up()) pid_ = 0;
+    if (!is_usable()) return false;
+    const ssize_t copied = call(pid_, pieces.ours, pieces.count, pieces.theirs, pieces.count, 0);
+    if (copied < 0 && errno != EFAULT && errno != ENOMEM) {
         pid_ = 0;
-    return is_usable();
+        limitation_ = "cross-memory attach has stopped working";
+    }
+    return copied == ssize_t(pieces.bytes);
 }
 
 // A peer that has hung up may have died long ago, and its pid may be another process's by now. To

@@ -22,8 +22,9 @@ public:
     PeerMemory(const Descriptor& socket, std::uint64_t address, std::uint64_t token) noexcept;
 
     [[nodiscard]] bool is_usable() const noexcept { return pid_ != 0; }
-    [[nodiscard]] bool is_refused() const noexcept { return socket_ >= 0 && !is_usable(); }
-    // After one failure, it is not usable again.
+    /// Why it is not usable, unless it was never wanted or the peer has hung up. As in Channel.
+    [[nodiscard]] const char* limitation() const noexcept { return limitation_; }
+    // False if any byte was not copied. It stays usable unless the next call would fail too.
     bool read(const Pieces& pieces) noexcept { return copy(process_vm_readv, pieces); }
     bool write(const Pieces& pieces) noexcept { return copy(process_vm_writev, pieces); }
 
@@ -37,6 +38,7 @@ private:
     std::chrono::steady_clock::time_point next_check_{};
     pid_t pid_ = 0;
     int socket_ = -1;
+    const char* limitation_ = nullptr;
 };
 
 }  // namespace ferry::sm

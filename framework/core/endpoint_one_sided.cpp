@@ -74,6 +74,7 @@ std::byte* Endpoint::place(Bytes note, std::size_t size, std::size_t ahead) noex
     if (!take_note(note, intact)) {
         return ended(make_error_code(std::errc::protocol_error));
     }
+    if (!has_session()) counters_.limitation = channel_->limitation();
     post_notes();
 }
 

@@ -68,7 +68,8 @@ void Mover::resend(Ledger& ledger, Outlet& outlet) noexcept {
     is_interrupted_ = false;
     if (!is_backing_off()) return;
     const unsigned doublings = interruptions_ - interruptions_before_back_off;
-    next_try_ = wireup::Clock::now() + first_rdma_pause * (1 << std::min(doublings, most_doublings));
+    next_try_ =
+        wireup::Clock::now() + first_rdma_pause * (1 << std::min(doublings, most_doublings));
 }
 
 void Mover::fail(Status status) noexcept {

@@ -36,7 +36,7 @@ std::uint64_t Origin::next_chunk(const Transfers& link, std::uint64_t most) noex
     const std::size_t usual = link.chunk(direction, most);
     const std::size_t rival = link.rival_chunk();
     if (usual <= rival) return usual;
-    if (operation.issued == 0) {
+    if (operation.issued == 0 && operation.entry.way == Way::usual) {
         operation.is_in_contest = true;
         operation.entry = contest_.begin(direction, operation.order.length, wireup::Clock::now());
     }
@@ -112,6 +112,10 @@ void Origin::conclude(const Ledger::Chunk& chunk, Status status) noexcept {
 void Origin::settle(Operation& operation) noexcept {
     if (operation.status < 0) return dispatcher_.complete(operation, operation.status);
     if (std::exchange(operation.repeat, false)) {
+        // Rival chunks are never spoilt, so a buffer that the usual way cannot copy is not tried
+        // for ever. If it is a bad one, the plain copy faults in the process that owns it.
+        operation.entry.way = Way::rival;
+        operation.is_in_contest = false;
         operation.issued = 0;
         return repeats_.push(operation);
     }

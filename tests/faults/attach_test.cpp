@@ -8,6 +8,7 @@
 #include <future>
 #include <iterator>
 
+#include "tests/support/bad_buffer.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/job.hpp"
 #include "tests/support/pattern.hpp"
@@ -20,18 +21,19 @@ struct Call {
                  unsigned long count) {
         entered = true;
         while (held) sched_yield();
-        if (allowance-- <= 0) return ++refused, errno = EPERM, -1;
+        if (allowance-- <= 0) return ++refused, errno = error, -1;
         for (const iovec& piece : std::span(local, count)) bytes += piece.iov_len;
         ++calls;
         std::this_thread::sleep_for(delay.load());
         return syscall(number, pid, local, count, remote, count, 0);
     }
     void reset() {
-        allowance = LONG_MAX, refused = 0, bytes = 0, entered = held = false,
+        allowance = LONG_MAX, error = EPERM, refused = 0, bytes = 0, entered = held = false,
         delay = std::chrono::milliseconds();
     }
 
     std::atomic<long> allowance = LONG_MAX;
+    std::atomic<int> error = EPERM;
     std::atomic<long> refused = 0;
     std::atomic<long> calls = 0;
     std::atomic<std::size_t> bytes = 0;
@@ -176,6 +178,41 @@ TEST_CASE("transfers go on quietly when attaching stops working") {
     copier.copy(puts, 0);
     CHECK(failing.refused == 1);
     CHECK(copier.job.log(0) + copier.job.log(1) == "");
+    const std::uint32_t rank = puts == (&failing == &reads) ? 1 : 0;
+    const char* limitation = copier.job[rank].endpoint(1 - rank).counters().limitation;
+    REQUIRE(limitation != nullptr);
+    CHECK_THAT(limitation, Contains("attach has stopped working"));
+}
+
+TEST_CASE("a buffer that the kernel cannot copy goes through the ring and attaching stays in use") {
+    const bool puts = GENERATE(true, false);
+    const int error = GENERATE(EFAULT, ENOMEM);
+    Copier copier;
+    reads.error = writes.error = error;
+    reads.allowance = writes.allowance = 0;
+    copier.copy(puts, 1);
+    REQUIRE(reads.refused + writes.refused > 0);
+    reads.reset();
+    writes.reset();
+    copier.copy(puts, 2);
+    CHECK(reads.bytes + writes.bytes == size);
+    CHECK(copier.job[0].endpoint(1).counters().limitation == nullptr);
+    CHECK(copier.job[1].endpoint(0).counters().limitation == nullptr);
+}
+
+TEST_CASE("a put or get that runs past its buffer ends in a segmentation fault") {
+    const bool puts = GENERATE(true, false);
+    const auto transfer = [&](std::span<std::byte> local) {
+        Copier copier;
+        std::vector<std::byte> memory(size);
+        const Region region = copier.job[1].expose(memory);
+        Request request;
+        Endpoint peer = copier.job[0].endpoint(1);
+        puts ? peer.put(local, region.key(), 0, request)
+             : peer.get(local, region.key(), 0, request);
+        copier.job.run_until([&] { return request.finished(); });
+    };
+    CHECK(signal_from_bad_buffer(size, transfer) == SIGSEGV);
 }
 
 TEST_CASE("attaching is not tried where it is switched off") {

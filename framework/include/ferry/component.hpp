@@ -163,7 +163,8 @@ public:
     /// How much of `remaining` one note should carry.
     [[nodiscard]] virtual std::size_t chunk(Direction direction,
                                             std::size_t remaining) const noexcept = 0;
-    /// A smaller chunk, by which a whole transfer may be quicker. The framework times both.
+    /// A smaller chunk, by which a whole transfer may be quicker. The framework times both. It
+    /// also repeats in these a transfer whose payload was not intact, so they must always be.
     [[nodiscard]] virtual std::size_t rival_chunk() const noexcept { return SIZE_MAX; }
     /// A hint that a note is about to be posted.
     virtual void expect() noexcept {}
@@ -194,7 +195,7 @@ public:
         return send_by(*this, tag, header, payload);
     }
 
-    /// As in ferry_counters. The text must outlast the channel.
+    /// As in ferry_counters. It may change as notes pass. The text must outlast the channel.
     [[nodiscard]] virtual const char* limitation() const noexcept { return nullptr; }
     /// Null for Reach::process, where operations are done on the spot.
     virtual Transfers* transfers() noexcept { return nullptr; }
