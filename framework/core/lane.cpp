@@ -21,6 +21,7 @@ void Lane::adopt(std::unique_ptr<Stream> stream, wireup::Generation number,
     session_ = std::make_unique<session::Session>();
     gauges = {};
     for (session::Gauge& gauge : gauges) gauge.reset(stream->round_trip(), {});
+    stream->attach(*this);
     session_->attach(std::move(stream));
     number_ = newest_ = number;
     theirs_.reset();

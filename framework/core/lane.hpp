@@ -18,7 +18,7 @@ class Endpoint;
 /// By direction.
 using Gauges = std::array<session::Gauge, 2>;
 
-class Lane final : public Polled, Receiver {
+class Lane final : public Polled, Receiver, Waker {
 public:
     Lane(Hub& hub, Endpoint& owner, wireup::RailNumber rail);
 
@@ -54,7 +54,9 @@ public:
     bool poll() override;
     void flush(bool stranded) noexcept override;
     Awaits arm() noexcept override;
-    void notice() noexcept override {}
+    void notice() noexcept override {
+        if (is_up()) session_->notice();
+    }
     bool audit() override { return is_up() && session_->audit(); }
     [[nodiscard]] bool has_session() const noexcept override { return true; }
     [[nodiscard]] bool polls_a_socket() const noexcept override { return true; }
@@ -77,6 +79,7 @@ private:
     std::byte* place(Bytes note, std::size_t size, std::size_t ahead) noexcept override;
     void placed(Bytes note, bool intact) noexcept override;
     void ended(std::error_code /*error*/) noexcept override { faulty_ = true; }
+    void wake() noexcept override { hub_.poller.heat(*this); }
 
     [[nodiscard]] bool has_first_landed() noexcept;
     bool send_replies() noexcept;

@@ -1,4 +1,6 @@
 // Two real data paths, joined in memory by a slow session and a fast lane that is then cut.
+#include <sys/eventfd.h>
+
 #include "tests/support/bare_engine.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/pattern.hpp"
@@ -54,7 +56,52 @@ struct Joined {
     BareEngine target{transfer_size};
 };
 
+// Carries nothing, and records what the framework does with it.
+class RecordingStream final : public Stream {
+public:
+    Moved write(std::span<const iovec> /*pieces*/) noexcept override { return {}; }
+    Moved read(std::span<const iovec> /*pieces*/) noexcept override { return ++reads, Moved(); }
+    [[nodiscard]] int descriptor() const noexcept override { return event.get(); }
+    void attach(Waker& given) noexcept override { waker = &given; }
+    Awaits arm(bool /*has_output*/) noexcept override { return Awaits::readable; }
+    void notice() noexcept override { eventfd_read(event.get(), &noticed); }
+    Health health() noexcept override { return Health::idle; }
+    [[nodiscard]] std::chrono::microseconds round_trip() const noexcept override { return {}; }
+
+    Descriptor event = Descriptor::open([] { return eventfd(0, EFD_NONBLOCK); });
+    Waker* waker = nullptr;
+    eventfd_t noticed = 0;
+    std::size_t reads = 0;
+};
+
 }  // namespace
+
+TEST_CASE("the stream of a lane can wake it and is told when its descriptor is ready") {
+    std::array<Pipe, 2> main;
+    BareEngine bare(0);
+    bare.link(main[0], main[1]);
+    auto owned = std::make_unique<RecordingStream>();
+    RecordingStream& stream = *owned;
+    bare.engine().tell({bare.peer().name(), wireup::News::LaneMade{std::move(owned), {1, 1}}});
+    const auto go_cold = [&] {
+        bare.turn();
+        bare.engine().arm(core::Wakeup::Sleeper::waiter);
+        stream.reads = 0;
+        bare.turn();
+        REQUIRE(stream.reads == 0);
+    };
+
+    go_cold();
+    eventfd_write(stream.event.get(), 1);
+    bare.turn();
+    CHECK(stream.noticed == 1);
+
+    REQUIRE(stream.waker != nullptr);
+    go_cold();
+    stream.waker->wake();
+    bare.turn();
+    CHECK(stream.reads > 0);
+}
 
 TEST_CASE("a lane that is cut anywhere in a put or get leaves each byte to land once") {
     const OrderKind kind = GENERATE(OrderKind::put, OrderKind::get);
