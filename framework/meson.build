@@ -17,6 +17,7 @@ install_headers(
 entry_points = files('core/api.cpp', 'core/api_one_sided.cpp', 'core/api_survey.cpp')
 framework_sources = files(
   'core/caller_structs.cpp',
+  'core/component_thread.cpp',
   'core/configuration.cpp',
   'core/context.cpp',
   'core/cpu_quota.cpp',

@@ -15,6 +15,7 @@
 #include <new>
 #include <optional>
 #include <system_error>
+#include <thread>
 #include <variant>
 
 namespace ferry {
@@ -105,6 +106,10 @@ private:
 
     std::unique_ptr<std::byte, Unmap> mapping_{nullptr, Unmap{0}};
 };
+
+/// Starts a thread with every signal blocked, so that the application's handlers never run on it.
+/// Call it from Component::open, since none may be left later. Throws std::system_error.
+FERRY_API std::thread start_component_thread(const char* name, std::function<void()> body);
 
 /// std::make_unique that gives null when memory runs out.
 template <typename T, typename... Arguments>
