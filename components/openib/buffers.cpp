@@ -43,11 +43,12 @@ Buffers::Buffers(ibv_pd* domain, const Machine& machine)
                                  ? fmt::format("{} KiB cannot be locked, with ulimit -l at {}",
                                                total_size / 1024, lockable_kib())
                                  : "ibv_reg_mr";
-    region_.reset(made(ibv_reg_mr(domain, at(0), total_size, unsigned{IBV_ACCESS_LOCAL_WRITE}),
-                       call.c_str()));
+    region_.reset(made(call.c_str(), [&] {
+        return ibv_reg_mr(domain, at(0), total_size, unsigned{IBV_ACCESS_LOCAL_WRITE});
+    }));
     // With places to spare, since a device may lose one with a half-filled buffer.
     ibv_srq_init_attr wanted{.attr = {.max_wr = 2 * for_receiving, .max_sge = 1}};
-    queue_.reset(made(ibv_create_srq(domain, &wanted), "ibv_create_srq"));
+    queue_.reset(made("ibv_create_srq", [&] { return ibv_create_srq(domain, &wanted); }));
     for (std::size_t i = 0; i < for_sending; ++i) free_.push_back(Index(for_receiving + i));
     waiting_.reserve(for_receiving);
     for (std::size_t i = 0; i < for_receiving; ++i) repost(Index(i));
@@ -83,7 +84,7 @@ void Buffers::post_waiting() noexcept {
         requests[i] = {waiting_[i], i + 1 < repost_batch ? &requests[i + 1] : nullptr, &pieces[i],
                        1};
     }
-    ibv_recv_wr* refused = nullptr;
+    ibv_recv_wr* refused = requests.data();  // In case the provider fails without setting it.
     const bool took_all = ibv_post_srq_recv(queue_.get(), requests.data(), &refused) == 0;
     const auto end =
         waiting_.begin() + (took_all ? std::ptrdiff_t(repost_batch) : refused - requests.data());

@@ -36,7 +36,7 @@ void Connection::keep(Descriptor socket) noexcept {
     setsockopt(socket_.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &patience_ms, sizeof patience_ms);
 }
 
-void Connection::connect(const Path& path) noexcept {
+bool Connection::connect(const Path& path) noexcept {
     ibv_qp_attr attributes{.path_mtu = path.mtu,
                            .rq_psn = path.their_sequence,
                            .sq_psn = path.our_sequence,
@@ -61,6 +61,7 @@ void Connection::connect(const Path& path) noexcept {
         enter(IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
                                IBV_QP_MAX_QP_RD_ATOMIC);
     is_ready ? finish(connected) : hang_up();
+    return is_ready;
 }
 
 void Connection::attach() noexcept {

@@ -1,7 +1,5 @@
-// A queue pair and the socket beside it, as far as making them ready goes.
-//
-// On RoCE, connecting has the kernel resolve the peer's link-layer address, which can take a
-// second. So a thread of its own does that, and shares this object until it is done.
+// A queue pair and the socket beside it, as far as making them ready goes. The Connector
+// shares this object while it connects it.
 #pragma once
 
 #include "gids.hpp"
@@ -29,8 +27,8 @@ enum class Word : char { ready = 'r', heard = 'h' };
 
 class Connection {
 public:
-    /// May block. Both ends learn of a failure from the socket.
-    void connect(const Path& path) noexcept;
+    /// May block. False on failure, which both ends learn of from the socket.
+    bool connect(const Path& path) noexcept;
     /// The data path can take the queue pair's completions from now on.
     void attach() noexcept;
     /// Has both ends see the socket end. Any thread.

@@ -53,12 +53,14 @@ private:
 
 Device::Device(Port& port, const Machine& machine)
     : pins_safely_(prepare_for_fork()),
-      domain_(made(ibv_alloc_pd(port.context.get()), "ibv_alloc_pd")),
-      channel_(made(ibv_create_comp_channel(port.context.get()), "ibv_create_comp_channel")),
-      queue_(made(
-          ibv_create_cq(port.context.get(), std::min(completion_entries(), port.limits.max_cqe),
-                        nullptr, channel_.get(), 0),
-          "ibv_create_cq")),
+      domain_(made("ibv_alloc_pd", [&] { return ibv_alloc_pd(port.context.get()); })),
+      channel_(made("ibv_create_comp_channel",
+                    [&] { return ibv_create_comp_channel(port.context.get()); })),
+      queue_(made("ibv_create_cq",
+                  [&] {
+                      const int entries = std::min(completion_entries(), port.limits.max_cqe);
+                      return ibv_create_cq(port.context.get(), entries, nullptr, channel_.get(), 0);
+                  })),
       buffers_(domain_.get(), machine),
       descriptors_{Borrowed(port.context->cmd_fd), Borrowed(port.context->async_fd),
                    Borrowed(channel_->fd)} {
@@ -89,7 +91,8 @@ void Device::take_events() noexcept try {
 
 std::uint32_t Device::make_queue_pair(Connection& connection, std::uint32_t depth,
                                       std::uint32_t& inline_size) {
-    // No query gives the limit on inline data.
+    // No query gives the limit on inline data, and providers refuse too much with any errno or
+    // none.
     for (std::uint32_t wanted = inline_size;; wanted /= 2) {
         ibv_qp_init_attr attributes{
             .qp_context = &connection,
@@ -98,24 +101,12 @@ std::uint32_t Device::make_queue_pair(Connection& connection, std::uint32_t dept
             .srq = buffers_.receive_queue(),
             .cap = {.max_send_wr = depth, .max_send_sge = 1, .max_inline_data = wanted},
             .qp_type = IBV_QPT_RC};
-        ibv_qp* queue_pair = ibv_create_qp(domain_.get(), &attributes);
-        if (queue_pair == nullptr && errno == EINVAL && wanted > 0) continue;
-        connection.pair.reset(made(queue_pair, "ibv_create_qp"));
+        const auto create = [&] { return ibv_create_qp(domain_.get(), &attributes); };
+        connection.pair.reset(wanted > 0 ? create() : made("ibv_create_qp", create));
+        if (!connection.pair) continue;
         inline_size = std::min(inline_size, attributes.cap.max_inline_data);
-        return queue_pair->qp_num;
+        return connection.pair->qp_num;
     }
-}
-
-void Device::connect(const std::shared_ptr<Connection>& connection, const Path& path) noexcept try {
-    std::erase_if(connecting_, [](const std::future<void>& each) {
-        return each.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-    });
-    connecting_.reserve(connecting_.size() + 1);
-    connecting_.push_back(std::async(std::launch::async, [shared = connection, path]() mutable {
-        std::exchange(shared, nullptr)->connect(path);
-    }));
-} catch (const std::exception&) {
-    connection->hang_up();
 }
 
 bool Device::enlist(std::uint32_t number, QueuePair& queue_pair) noexcept try {

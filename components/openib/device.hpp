@@ -2,12 +2,11 @@
 // registered regions. Runs on the data path, except where a method says otherwise.
 #pragma once
 
-#include <future>
 #include <map>
 #include <unordered_map>
 
 #include "buffers.hpp"
-#include "connection.hpp"
+#include "connector.hpp"
 #include "ports.hpp"
 
 namespace ferry::openib {
@@ -16,7 +15,8 @@ class QueuePair;
 
 class Device final : public Completions {
 public:
-    /// Takes the port only if it succeeds. Throws std::system_error.
+    /// Takes the port only if it succeeds. Throws std::system_error for a fault that may be the
+    /// port's, and std::runtime_error for one that is not.
     Device(Port& port, const Machine& machine);
 
     /// Any thread. Nothing more comes of a device that has, and its descriptors may never be quiet.
@@ -33,7 +33,9 @@ public:
     /// Gives the connection a queue pair, and returns its number. Throws std::system_error.
     std::uint32_t make_queue_pair(Connection& connection, std::uint32_t depth,
                                   std::uint32_t& inline_size);
-    void connect(const std::shared_ptr<Connection>& connection, const Path& path) noexcept;
+    void connect(const std::shared_ptr<Connection>& connection, const Path& path) noexcept {
+        connector_.connect(connection, path);
+    }
 
     /// False if memory has run out.
     bool enlist(std::uint32_t number, QueuePair& queue_pair) noexcept;
@@ -77,8 +79,7 @@ private:
     std::atomic<bool> has_failed_{false};  // Orders nothing.
     std::unordered_map<std::uint32_t, QueuePair*> queue_pairs_;
     std::multimap<const std::byte*, const Region*> regions_;
-    // On the progress thread. Last, so that it is waited for first.
-    std::vector<std::future<void>> connecting_;
+    Connector connector_;  // Last, so that it is waited for first.
 };
 
 }  // namespace ferry::openib

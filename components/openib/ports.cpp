@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 #include <sstream>
 
 namespace ferry::openib {
@@ -54,8 +53,9 @@ const char* Port::refresh() {
         return state.state == IBV_PORT_INIT ? "not active: is a subnet manager running?" : "down";
     }
     std::vector<ibv_gid_entry> table(std::size_t(state.gid_tbl_len) * limits.phys_port_cnt);
-    table.resize(std::size_t(
-        std::max<ssize_t>(ibv_query_gid_table(context.get(), table.data(), table.size(), 0), 0)));
+    const ssize_t count = ibv_query_gid_table(context.get(), table.data(), table.size(), 0);
+    if (count < 0) return "its GID table cannot be read";
+    table.resize(std::size_t(count));
     for (const ibv_gid_entry& entry : table) {
         if (entry.port_num != number || (only_gid >= 0 && entry.gid_index != only_gid)) continue;
         gids.push_back(
@@ -76,22 +76,26 @@ std::vector<Port> find_ports(const Values& values, const Machine& machine, std::
         !values.text("btl_openib_if_exclude").empty())
         throw std::runtime_error("btl_openib_if_include and btl_openib_if_exclude are both set");
     int count = 0;
+    errno = 0;
     const Owner<ibv_device*, ibv_free_device_list> devices(ibv_get_device_list(&count));
     if (!devices || count == 0) {
         throw std::runtime_error(
             fmt::format("{} (see ibv_devices; is the driver loaded, and /dev/infiniband visible?)",
                         devices           ? "there is no RDMA device"
                         : errno == ENOSYS ? "the kernel has no RDMA support"
-                                          : std::strerror(errno)));
+                                          : verb_error().message()));
     }
 
+    const std::int64_t only_gid = values.integer("btl_openib_gid_index");
     std::vector<Port> ports;
     for (ibv_device* device : std::span(devices.get(), std::size_t(count))) {
         for (unsigned number = 1, last = 1; number <= last; ++number) {
-            Port port{DeviceContext(ibv_open_device(device)), std::uint8_t(number),
-                      values.integer("btl_openib_gid_index")};
-            if (!port.context || ibv_query_device(port.context.get(), &port.limits) != 0) {
-                add_fault_of(faults, device->name, last_error().message());
+            errno = 0;
+            Port port{DeviceContext(ibv_open_device(device)), std::uint8_t(number), only_gid};
+            if (const std::error_code error =
+                    port.context ? verb_error(ibv_query_device(port.context.get(), &port.limits))
+                                 : verb_error()) {
+                add_fault_of(faults, device->name, error.message());
                 break;
             }
             last = port.limits.phys_port_cnt;

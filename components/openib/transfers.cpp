@@ -191,7 +191,7 @@ void QueuePair::post(std::span<ibv_send_wr> requests) noexcept {
     }
     ibv_send_wr* refused = nullptr;
     if (const int error = ibv_post_send(connection_->pair.get(), requests.data(), &refused))
-        fail({error, std::generic_category()});
+        fail(verb_error(error));
 }
 
 }  // namespace ferry::openib

@@ -1,4 +1,4 @@
-// Owners of libibverbs' objects.
+// Owners of libibverbs' objects, and its errors.
 #pragma once
 
 #include <fcntl.h>
@@ -21,11 +21,25 @@ using Owner = std::unique_ptr<Object, Destroyer<Destroy>>;
 using DeviceContext = Owner<ibv_context, ibv_close_device>;
 using MemoryRegion = Owner<ibv_mr, ibv_dereg_mr>;
 
-/// Throws, naming the call, if it has made nothing.
-template <typename Object>
-Object* made(Object* object, const char* call) {
-    if (object == nullptr) throw std::system_error(last_error(), call);
-    return object;
+/// Why a verb has just failed. Never success, though a provider may leave errno alone, as bnxt_re
+/// does. So errno must be zeroed before the call.
+inline std::error_code verb_error() noexcept {
+    return {errno != 0 ? errno : EIO, std::generic_category()};
+}
+
+/// For a verb that returns an errno value, which some providers negate, or replace with -1.
+inline std::error_code verb_error(int result) noexcept {
+    return {result == -1 ? EIO : std::abs(result), std::generic_category()};
+}
+
+/// Returns what `verb()` makes. Throws, naming the call, if that is nothing.
+template <typename Verb>
+auto* made(const char* call, Verb verb) {
+    errno = 0;
+    auto* object = verb();
+    if (object != nullptr) return object;
+    const std::error_code error = verb_error();
+    throw std::system_error(error, call);
 }
 
 /// One of libibverbs' descriptors. While this lives, it does not block, and a fork closes it.
