@@ -103,6 +103,8 @@ if verbs_dep.found()
   executable(
     'rdma_faults',
     'rdma/faults.cpp',
+    'rdma/refusals.cpp',
+    'rdma/shim.cpp',
     link_with: [support, libferry],
     dependencies: [catch_dep, verbs_dep, threads_dep],
     export_dynamic: true,
