@@ -91,8 +91,7 @@ void Device::take_events() noexcept try {
 
 std::uint32_t Device::make_queue_pair(Connection& connection, std::uint32_t depth,
                                       std::uint32_t& inline_size) {
-    // No query gives the limit on inline data, and providers refuse too much with any errno or
-    // none.
+    // No query gives the limit on inline data. Providers refuse more with any errno, or none.
     for (std::uint32_t wanted = inline_size;; wanted /= 2) {
         ibv_qp_init_attr attributes{
             .qp_context = &connection,
