@@ -70,9 +70,9 @@ Awaits QueuePair::arm(bool has_output) noexcept {
     return has_news || is_crowded_out ? Awaits::nothing : Awaits::readable;
 }
 
-// The device retries, and fails the queue pair when that does not help.
+// The device retries, and fails the queue pair when that does not help. So it never merely stalls.
 Stream::Health QueuePair::health() noexcept {
-    if (device_.has_failed()) return Health::stalled;
+    if (device_.has_failed()) fail(make_error_code(std::errc::no_such_device));
     return awaits_completion() ? Health::delivering : Health::idle;
 }
 

@@ -190,6 +190,18 @@ TEST_CASE("when a port goes down for good the session and its keys go on over tc
         "sleep 0.1; done");
 }
 
+TEST_CASE("when a device fails the session and its keys go on over tcp") {
+    Shim shim;
+    Workload work("openib,tcp");
+    work.round();
+    REQUIRE(work.peer().counters().component == std::string("openib"));
+    shim.fatal_events = true;
+    shell("for verb in add delete; do ip address $verb 192.0.2.9/32 dev wire1; done");
+    REQUIRE(eventually(
+        [&] { return work.round(), work.peer().counters().component == std::string("tcp"); }));
+    expect_one_line_about_tcp(work);
+}
+
 TEST_CASE("a path that never works carries no data and is named when there is no other") {
     const SpoiltWire wire("100%");
     Workload work("openib", "5");

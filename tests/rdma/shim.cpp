@@ -68,6 +68,15 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
     return fails(__func__) ? -EIO : real(ibv_query_device, __func__)(context, device_attr);
 }
 
+int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
+    const int error = real(ibv_get_async_event, __func__)(context, event);
+    const Shim* shim = current;
+    if (error == 0 && shim != nullptr && shim->fatal_events &&
+        event->event_type == IBV_EVENT_GID_CHANGE)
+        event->event_type = IBV_EVENT_DEVICE_FATAL;
+    return error;
+}
+
 ibv_pd* ibv_alloc_pd(ibv_context* context) {
     return fails(__func__) ? nullptr : real(ibv_alloc_pd, __func__)(context);
 }

@@ -44,6 +44,8 @@ struct Shim {
     std::atomic<int> send_error = 0;  ///< What posting any request returns.
     std::atomic<int> rdma_error = 0;  ///< What posting an RDMA write or read returns.
     std::atomic<std::uint32_t> overstated_packets = 0;  ///< In rq_psn, after a failure.
+    std::atomic<bool> fatal_events =
+        false;  ///< A change of GID is reported as the device's failure.
     std::atomic<const char*> held_verb = "";
     std::atomic<const char*> held_device = "";
 
