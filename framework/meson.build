@@ -1,11 +1,16 @@
-configure_file(
-  input: 'config.hpp.in',
-  output: 'config.hpp',
-  configuration: {
-    'VERSION': meson.project_version(),
-    'SYSCONFDIR': get_option('prefix') / get_option('sysconfdir'),
-  },
-)
+# Ferry reads Open MPI's parameter files. Without an ompi_info, they are taken to be where Debian's are.
+config = {
+  'VERSION': meson.project_version(),
+  'SYSCONFDIR': get_option('prefix') / get_option('sysconfdir'),
+}
+ompi_info = find_program('ompi_info', required: get_option('openmpi').enabled())
+foreach name, folder : {'sysconfdir': '/etc/openmpi', 'pkgdatadir': '/usr/share/openmpi'}
+  if ompi_info.found()
+    folder = run_command(ompi_info, '--path', name, '--parsable', check: true).stdout().strip().split(':')[-1]
+  endif
+  config += {'OPEN_MPI_' + name: folder}
+endforeach
+configure_file(input: 'config.hpp.in', output: 'config.hpp', configuration: config)
 
 install_headers(
   'include/ferry/component.hpp',
@@ -44,6 +49,8 @@ framework_sources = files(
   'core/striper.cpp',
   'core/waiter.cpp',
   'mca/components.cpp',
+  'mca/open_mpi_files.cpp',
+  'mca/open_mpi_names.cpp',
   'mca/parameter_file.cpp',
   'mca/parameters.cpp',
   'mca/plugins.cpp',
@@ -63,6 +70,7 @@ framework_sources = files(
   'wireup/choice.cpp',
   'wireup/diagnosis.cpp',
   'wireup/handshake.cpp',
+  'wireup/interface_filters.cpp',
   'wireup/interfaces.cpp',
   'wireup/listener.cpp',
   'wireup/outages.cpp',

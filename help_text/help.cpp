@@ -22,6 +22,37 @@ std::string_view entry(std::string_view topic) {
     return text.substr(0, text.find_last_not_of('\n') + 1);
 }
 
+std::string respell_for_open_mpi(std::string_view text) {
+    constexpr std::string_view in_names =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
+    std::string respelt;
+    while (!text.empty()) {
+        const std::string_view word =
+            text.substr(0, std::max<std::size_t>(text.find_first_not_of(in_names), 1));
+        text.remove_prefix(word.size());
+        if (word == "btl") {
+            respelt += "btl_ferry_components";
+        } else if (word.starts_with("btl_") || word == "mca_base_component_path") {
+            respelt.append("btl_ferry_").append(word.substr(word.starts_with("btl_") ? 4 : 0));
+        } else {
+            respelt += word;
+        }
+    }
+    return respelt;
+}
+
+std::string fill(std::string_view form, std::initializer_list<Argument> arguments,
+                 Spelling spelling) {
+    fmt::dynamic_format_arg_store<fmt::format_context> store;
+    for (const Argument& argument : arguments) {
+        store.push_back(fmt::arg(argument.name, argument.value.str(spelling)));
+    }
+    std::string filled = fmt::vformat(form, store);
+    // An empty argument at the end, such as a suggestion that could not be made, leaves no trace.
+    filled.erase(filled.find_last_not_of(" \n") + 1);
+    return filled;
+}
+
 }  // namespace
 
 // Only printable ASCII passes, so that a look-alike, such as a curly quote, shows for what it is.
@@ -35,27 +66,31 @@ Text Text::escape(std::string_view outside) {
         }
     }
     if (outside.size() > longest_argument) safe.text_ += "...";
+    safe.in_open_mpi_ = safe.text_;
     return safe;
+}
+
+Text Text::parameter(std::string_view name) {
+    Text named = escape(name);
+    named.in_open_mpi_ = respell_for_open_mpi(named.text_);
+    return named;
 }
 
 Text Text::join(const std::vector<Text>& parts, std::string_view separator) {
     Text joined;
     for (const Text& part : parts) {
-        if (!joined.empty() && !part.empty()) joined.text_ += separator;
-        joined.text_ += part.text_;
+        const std::string_view between = joined.empty() || part.empty() ? "" : separator;
+        joined.text_.append(between).append(part.text_);
+        joined.in_open_mpi_.append(between).append(part.in_open_mpi_);
     }
     return joined;
 }
 
 Text render(std::string_view topic, std::initializer_list<Argument> arguments) {
-    fmt::dynamic_format_arg_store<fmt::format_context> store;
-    for (const Argument& argument : arguments) {
-        store.push_back(fmt::arg(argument.name, argument.value.str()));
-    }
+    const std::string_view form = entry(topic);
     Text rendered;
-    rendered.text_ = fmt::vformat(entry(topic), store);
-    // An empty argument at the end, such as a suggestion that could not be made, leaves no trace.
-    rendered.text_.erase(rendered.text_.find_last_not_of(" \n") + 1);
+    rendered.text_ = fill(form, arguments, Spelling::plain);
+    rendered.in_open_mpi_ = fill(respell_for_open_mpi(form), arguments, Spelling::open_mpi);
     return rendered;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstdint>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -10,21 +11,30 @@
 
 namespace ferry::help {
 
+/// How parameters are named. Within Open MPI, btl_X is btl_ferry_X and btl is btl_ferry_components.
+/// A catalogue has the plain names, and text from outside is never respelt.
+enum class Spelling : std::uint8_t { plain, open_mpi };
+
 /// Text that is safe to print: rendered from a catalogue, with all that came from outside escaped.
 class Text {
 public:
     Text() = default;
     /// Shows control characters and stray bytes as \xNN, and cuts what is absurdly long.
     static Text escape(std::string_view outside);
+    /// The name of one of ferry's parameters.
+    static Text parameter(std::string_view name);
     static Text join(const std::vector<Text>& parts, std::string_view separator);
 
-    [[nodiscard]] const std::string& str() const noexcept { return text_; }
+    [[nodiscard]] const std::string& str(Spelling spelling = Spelling::plain) const noexcept {
+        return spelling == Spelling::plain ? text_ : in_open_mpi_;
+    }
     [[nodiscard]] bool empty() const noexcept { return text_.empty(); }
 
 private:
     friend Text render(std::string_view topic, std::initializer_list<struct Argument> arguments);
 
     std::string text_;
+    std::string in_open_mpi_;
 };
 
 struct Argument {

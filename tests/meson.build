@@ -71,6 +71,7 @@ suites = {
       'unit/duplex_test.cpp',
       'unit/gauge_test.cpp',
       'unit/lane_test.cpp',
+      'unit/open_mpi_settings_test.cpp',
       'unit/placement_test.cpp',
       'unit/race_test.cpp',
       'unit/rails_test.cpp',

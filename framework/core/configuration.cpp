@@ -20,6 +20,8 @@ constexpr std::array framework_parameters{
               "Let any number of threads call at once, though the host has not asked for that."},
     Parameter{"btl_base_verbose", Type::integer, "0",
               "Above 0, log how each peer is reached and why, and each retry and refusal.", 0, 100},
+    Parameter{"btl_base_warn_unsupported", Type::boolean, "1",
+              "Report the settings of Open MPI's BTLs that ferry lacks."},
     Parameter{"btl_tcp_if_include", Type::text, "",
               "Use only these interfaces or subnets, such as eth0,ib*,10.1.0.0/16."},
     Parameter{"btl_tcp_if_exclude", Type::text, "", "Use all but these interfaces or subnets."},
@@ -54,12 +56,14 @@ Configuration::Configuration(const ferry_options& options, const Machine& machin
       nics(wireup::find_nics()) {
     for (const Parameter& parameter : framework_parameters) parameters.declare(parameter, notices);
     parameters.report_undeclared(notices);
+    if (parameters.boolean("btl_base_warn_unsupported") && !sources.beside_open_mpi)
+        parameters.report_unsupported(components.names_in_use(), notices);
     if (!parameters.boolean("btl_tcp_progress_thread")) {
         notices.warn(help::render("thread-always-on",
                                   {{"setting", parameters.describe("btl_tcp_progress_thread")}}));
     }
     if (components.best(Reach::network) != nullptr) {
-        wireup::select_nics(nics, parameters, notices);
+        wireup::select_nics(nics, parameters, notices, (options.flags & FERRY_IN_OPEN_MPI) != 0);
     } else {
         for (wireup::Nic& nic : nics) nic.selected = false;
     }
@@ -93,6 +97,10 @@ void inspect(const Configuration& configuration, const ferry_inspector& inspecto
     }
     for (const auto& file : configuration.sources.files)
         tell(inspector.parameter_file, *file.c_str());
+    const mca::OpenMpiFiles& open_mpi = configuration.sources.open_mpi_files;
+    for (const auto* files : {&open_mpi.overriding, &open_mpi.of_job, &open_mpi.of_site}) {
+        for (const auto& file : *files) tell(inspector.open_mpi_file, *file.c_str());
+    }
 }
 
 }  // namespace ferry::core

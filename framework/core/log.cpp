@@ -39,7 +39,7 @@ void Log::say(const help::Text& text) noexcept try {
     if (writer_ && writer_->backlog() >= longest_backlog) return;
     const help::Text line = help::render(speaker_.empty() ? "log" : "log-from",
                                          {{"speaker", speaker_}, {"text", text}});
-    auto write = [sink = sink_, user = sink_user_, line = line.str() + "\n"] {
+    auto write = [sink = sink_, user = sink_user_, line = line.str(spelling_) + "\n"] {
         sink == nullptr ? write_to_stderr(line) : sink(user, line.c_str());
     };
     writer_ ? writer_->run(std::move(write)) : write();

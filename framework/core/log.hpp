@@ -13,7 +13,11 @@ namespace ferry::core {
 
 class Log {
 public:
-    explicit Log(const ferry_options& options) : sink_(options.log), sink_user_(options.log_user) {}
+    explicit Log(const ferry_options& options)
+        : sink_(options.log),
+          sink_user_(options.log_user),
+          spelling_((options.flags & FERRY_IN_OPEN_MPI) != 0 ? help::Spelling::open_mpi
+                                                             : help::Spelling::plain) {}
     Log(const Log&) = delete;
     Log& operator=(const Log&) = delete;
     ~Log();
@@ -33,6 +37,7 @@ public:
 private:
     void (*sink_)(void*, const char*);
     void* sink_user_;
+    help::Spelling spelling_;
     help::Text speaker_;
     bool verbose_ = false;
     std::atomic<bool> stuck_{false};  // Orders nothing.

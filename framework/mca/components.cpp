@@ -56,7 +56,10 @@ void open(Candidate& candidate, const Parameters& parameters, const Machine& mac
 void report_idle_settings(const Candidate& candidate, const Parameters& parameters,
                           Notices& notices) {
     for (const Parameter& parameter : candidate.file.plugin->parameters) {
-        if (parameters.text(parameter.name) == parameter.default_value) continue;
+        const Parameters::Entry& entry = parameters.entry(parameter.name);
+        if (!entry.setting || entry.value == parameter.default_value) continue;
+        // Open MPI's files serve the hosts that lack the hardware too.
+        if (entry.setting->audience == Audience::open_mpi_site) continue;
         notices.warn(help::render("setting-of-unused-component",
                                   {{"setting", parameters.describe(parameter.name)},
                                    {"name", candidate.name()},
@@ -67,8 +70,8 @@ void report_idle_settings(const Candidate& candidate, const Parameters& paramete
 void check_names(const Selection& selection, const std::vector<Candidate>& candidates,
                  const help::Text& setting, Notices& notices) {
     // Launch scripts exclude these to steer Open MPI. They get what they ask for.
-    const std::vector<std::string> foreign{"openib", "uct",      "ofi", "usnic",
-                                           "smcuda", "portals4", "ugni"};
+    const std::vector<std::string> foreign{"openib", "uct",      "ofi",  "usnic",
+                                           "smcuda", "portals4", "ugni", "ferry"};
     std::vector<std::string> found;
     found.reserve(candidates.size());
     for (const Candidate& candidate : candidates) found.push_back(candidate.name());
@@ -118,8 +121,7 @@ Components::Components(Parameters& parameters, const Machine& machine, Notices& 
         candidates_.begin(), candidates_.end(),
         [](const Candidate& a, const Candidate& b) { return a.priority > b.priority; });
 
-    std::vector<std::string> used;
-    for (const Candidate* candidate : in_use()) used.push_back(candidate->name());
+    const std::vector<std::string> used = names_in_use();
     for (const Candidate& candidate : candidates_) {
         if (candidate.component || !selection.allows(candidate.name())) continue;
         if (selection.demands(candidate.name()) && !contains(used, candidate.name())) {
@@ -149,6 +151,12 @@ std::vector<const Candidate*> Components::in_use() const {
         if (candidate.component) used.push_back(&candidate);
     }
     return used;
+}
+
+std::vector<std::string> Components::names_in_use() const {
+    std::vector<std::string> names;
+    for (const Candidate* candidate : in_use()) names.push_back(candidate->name());
+    return names;
 }
 
 const Candidate* Components::best(Reach reach) const noexcept {

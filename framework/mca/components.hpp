@@ -25,6 +25,7 @@ public:
     /// Highest priority first.
     [[nodiscard]] const std::vector<Candidate>& candidates() const noexcept { return candidates_; }
     [[nodiscard]] std::vector<const Candidate*> in_use() const;
+    [[nodiscard]] std::vector<std::string> names_in_use() const;
     /// The best component in use that has this reach, or null.
     [[nodiscard]] const Candidate* best(Reach reach) const noexcept;
 

@@ -1,8 +1,8 @@
 #include "framework/mca/parameter_file.hpp"
 
+#include <array>
 #include <cerrno>
 #include <cstdio>
-#include <optional>
 
 #include "framework/mca/words.hpp"
 
@@ -10,6 +10,15 @@ namespace ferry::mca {
 namespace {
 
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+
+// A file of Open MPI's may list all of its thousands of parameters, each with its help.
+std::size_t size_limit(Syntax syntax) {
+    return syntax == Syntax::ferry ? largest_parameter_file : 64 * largest_parameter_file;
+}
+
+void report_fault(help::Text text, Syntax syntax, Notices& notices) {
+    syntax == Syntax::ferry ? notices.refuse(std::move(text)) : notices.warn(std::move(text));
+}
 
 // Ends at LF, CRLF or CR.
 std::string_view take_line(std::string_view& text) {
@@ -23,6 +32,62 @@ bool is_blank_or_comment(std::string_view text) {
     text = trim(text);
     return text.empty() || text.starts_with('#');
 }
+
+std::optional<Setting> parse_line(std::string_view line, const help::Text& origin) {
+    const std::size_t equals = line.find('=');
+    if (equals == std::string_view::npos) return std::nullopt;
+    const std::string_view name = trim(line.substr(0, equals));
+    const auto value = parse_value(line.substr(equals + 1));
+    if (name.empty() || name.find_first_of(" \t#") != std::string_view::npos || !value) {
+        return std::nullopt;
+    }
+    return Setting(name, *value, origin);
+}
+
+// Ends at a blank that is outside quotes.
+std::string_view take_word(std::string_view& line) {
+    line = trim(line);
+    std::size_t end = 0;
+    for (; end < line.size() && line[end] != ' ' && line[end] != '\t'; ++end) {
+        if (line[end] == '"' || line[end] == '\'')
+            end = std::min(line.find(line[end], end + 1), line.size() - 1);
+    }
+    const std::string_view word = line.substr(0, end);
+    line.remove_prefix(end);
+    return word;
+}
+
+// Takes the comments and mpirun options that may start a line of Open MPI's, and returns the rest.
+std::string_view take_open_mpi_forms(std::string_view line, bool& in_comment,
+                                     const help::Text& origin, std::vector<Setting>& settings) {
+    for (;;) {
+        if (in_comment) {
+            const std::size_t end = line.find("*/");
+            if (end == std::string_view::npos) return {};
+            line.remove_prefix(end + 2);
+        }
+        line = trim(line);
+        if (line.starts_with("//")) return {};
+        in_comment = line.starts_with("/*");
+        std::string_view rest = line;
+        const std::string_view option = take_word(rest);
+        if (in_comment) {
+            rest = line.substr(2);
+        } else if (option == "--mca" || option == "-mca") {
+            const std::string_view name = take_word(rest);
+            const std::string_view value = take_word(rest);
+            if (value.empty()) return line;
+            settings.emplace_back(name, parse_value(value).value_or(value), origin);
+        } else if (option == "-x" || option == "--x") {
+            take_word(rest);  // The launcher puts it into the environment.
+        } else {
+            return line;
+        }
+        line = rest;
+    }
+}
+
+}  // namespace
 
 // A '#' starts a comment unless it is within quotes.
 std::optional<std::string_view> parse_value(std::string_view text) {
@@ -39,61 +104,59 @@ std::optional<std::string_view> parse_value(std::string_view text) {
     return trim(text.substr(0, text.find('#')));
 }
 
-std::optional<Setting> parse_line(std::string_view line, const help::Text& origin) {
-    const std::size_t equals = line.find('=');
-    if (equals == std::string_view::npos) return std::nullopt;
-    const std::string_view name = trim(line.substr(0, equals));
-    const auto value = parse_value(line.substr(equals + 1));
-    if (name.empty() || name.find_first_of(" \t#") != std::string_view::npos || !value) {
-        return std::nullopt;
-    }
-    return Setting{std::string(name), std::string(*value), origin};
-}
-
-}  // namespace
-
 std::vector<Setting> parse_parameter_file(std::string_view text, std::string_view path,
-                                          Notices& notices) {
-    if (text.size() > largest_parameter_file) {
-        notices.refuse(
-            help::render("file-too-large", {{"path", path}, {"limit", largest_parameter_file}}));
+                                          Syntax syntax, Notices& notices) {
+    const auto report = [&](help::Text fault) { report_fault(std::move(fault), syntax, notices); };
+    if (text.size() > size_limit(syntax)) {
+        report(help::render("file-too-large", {{"path", path}, {"limit", size_limit(syntax)}}));
         return {};
     }
     if (text.find('\0') != std::string_view::npos) {
-        notices.refuse(help::render("file-not-text", {{"path", path}}));
+        report(help::render("file-not-text", {{"path", path}}));
         return {};
     }
     std::vector<Setting> settings;
+    bool in_comment = false;
     for (int number = 1; !text.empty(); ++number) {
         std::string_view line = take_line(text);
         // Not only the first line has one, in a file made by joining two.
         while (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
-        if (is_blank_or_comment(line)) continue;
+        if (!in_comment && is_blank_or_comment(line)) continue;
         const help::Text origin = help::render("origin-file", {{"path", path}, {"line", number}});
-        auto setting = parse_line(line, origin);
-        if (!setting) {
-            notices.refuse(help::render("unreadable-line", {{"origin", origin}, {"line", line}}));
-            break;  // The file may be something else altogether, and every line as bad.
+        if (syntax == Syntax::open_mpi)
+            line = take_open_mpi_forms(line, in_comment, origin, settings);
+        if (is_blank_or_comment(line)) continue;
+        if (auto setting = parse_line(line, origin)) {
+            settings.push_back(std::move(*setting));
+        } else if (syntax == Syntax::ferry || line.find("btl_") != std::string_view::npos) {
+            report(help::render("unreadable-line", {{"origin", origin}, {"line", line}}));
+            // The file may be something else altogether, and every line as bad.
+            if (syntax == Syntax::ferry) break;
         }
-        settings.push_back(std::move(*setting));
     }
     return settings;
 }
 
-std::vector<Setting> read_parameter_file(const std::filesystem::path& path, Notices& notices) {
+std::vector<Setting> read_parameter_file(const std::filesystem::path& path, Syntax syntax,
+                                         Notices& notices) {
     std::error_code unreachable;  // Another user's home, say, which sets nothing for this one.
     if (!std::filesystem::exists(path, unreachable)) return {};
 
     const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "re"), std::fclose);
-    std::string text(largest_parameter_file + 1, '\0');
-    if (file) text.resize(std::fread(text.data(), 1, text.size(), file.get()));
+    std::string text;
+    std::array<char, 4096> block{};
+    for (std::size_t got = block.size();
+         file && got == block.size() && text.size() <= size_limit(syntax);) {
+        got = std::fread(block.data(), 1, block.size(), file.get());
+        text.append(block.data(), got);
+    }
     if (!file || std::ferror(file.get()) != 0) {
         const std::string error = std::generic_category().message(errno);
-        notices.refuse(
-            help::render("file-unreadable", {{"path", path.native()}, {"error", error}}));
+        report_fault(help::render("file-unreadable", {{"path", path.native()}, {"error", error}}),
+                     syntax, notices);
         return {};
     }
-    return parse_parameter_file(text, path.native(), notices);
+    return parse_parameter_file(text, path.native(), syntax, notices);
 }
 
 }  // namespace ferry::mca

@@ -1,7 +1,6 @@
 #include "framework/mca/parameters.hpp"
 
 #include <charconv>
-#include <optional>
 
 #include "framework/mca/words.hpp"
 
@@ -59,9 +58,10 @@ help::Text allowed_values(const Parameter& parameter) {
     return help::render("allowed-text");
 }
 
-help::Text describe_setting(std::string_view name, std::string_view value,
-                            const help::Text& origin) {
-    return help::render("setting", {{"name", name}, {"value", value}, {"origin", origin}});
+// tcp, for btl_tcp_links.
+std::string_view component_of(std::string_view name) {
+    if (!name.starts_with("btl_")) return {};
+    return name.substr(4, name.find('_', 4) - 4);
 }
 
 }  // namespace
@@ -77,34 +77,72 @@ void Parameters::declare(const Parameter& parameter, Notices& notices) {
              .number = parse(parameter, parameter.default_value).value_or(0),
              .origin = help::render("origin-default")};
 
-    const auto setting =
-        std::find_if(undeclared_.begin(), undeclared_.end(),
-                     [&](const Setting& each) { return each.name == parameter.name; });
-    if (setting == undeclared_.end()) return;
-    std::string value = parameter.type == Type::text ? setting->value : lower_case(setting->value);
-    if (const auto number = parse(parameter, value)) {
-        entry.value =
-            parameter.type == Type::boolean ? std::to_string(int(*number)) : std::move(value);
-        entry.number = *number;
-        entry.origin = setting->origin;
-    } else {
-        notices.refuse(help::render(
-            "bad-value",
-            {{"setting", describe_setting(setting->name, setting->value, setting->origin)},
-             {"allowed", entry.allowed}}));
+    for (const Setting& setting : undeclared_) {
+        if (setting.name != parameter.name) continue;
+        std::string value =
+            parameter.type == Type::text ? setting.value : lower_case(setting.value);
+        if (const auto number = parse(parameter, value)) {
+            entry.value =
+                parameter.type == Type::boolean ? std::to_string(int(*number)) : std::move(value);
+            entry.number = *number;
+            entry.origin = setting.origin;
+            entry.setting = setting;
+            break;
+        }
+        const help::Text text =
+            help::render(setting.is_optional ? "value-skipped" : "bad-value",
+                         {{"setting", setting.describe()}, {"allowed", entry.allowed}});
+        if (!setting.is_optional) {
+            notices.refuse(text);
+            break;
+        }
+        notices.warn(text);
     }
-    undeclared_.erase(setting);
+    std::erase_if(undeclared_, [&](const Setting& each) { return each.name == parameter.name; });
 }
 
 void Parameters::report_undeclared(Notices& notices) const {
-    std::vector<std::string> names;
-    for (const auto& [name, entry] : entries_) names.push_back(name);
     for (const Setting& setting : undeclared_) {
-        notices.warn(
-            help::render("unknown-parameter", {{"name", setting.name},
-                                               {"origin", setting.origin},
-                                               {"suggestion", suggestion(setting.name, names)}}));
+        const std::string* meant = meant_by(setting.name);
+        if (meant == nullptr && setting.audience != Audience::ferry) continue;
+        const help::Text hint =
+            meant == nullptr
+                ? help::Text()
+                : help::render("did-you-mean", {{"name", help::Text::parameter(*meant)}});
+        notices.warn(help::render(
+            "unknown-parameter",
+            {{"name", setting.typed_name}, {"origin", setting.origin}, {"suggestion", hint}}));
     }
+}
+
+void Parameters::report_unsupported(const std::vector<std::string>& components,
+                                    Notices& notices) const {
+    for (const Setting& setting : undeclared_) {
+        if (setting.audience == Audience::ferry || meant_by(setting.name) != nullptr) continue;
+        // These switch off warnings that only Open MPI's BTLs give. Debian's file has one.
+        if (setting.name.find("_warn_") != std::string::npos) continue;
+        const std::string_view component = component_of(setting.name);
+        if (setting.audience == Audience::open_mpi_job || component == "base" ||
+            contains(components, component))
+            notices.warn(help::render("unsupported-setting", {{"setting", setting.describe()}}));
+    }
+}
+
+// The slip may be that the component is left out, as in btl_if_include. Of two that are then as
+// near, the later is taken, which is tcp's.
+const std::string* Parameters::meant_by(std::string_view name) const {
+    const std::string* meant = nullptr;
+    std::size_t least = most_slips(name);
+    for (const auto& [known, entry] : entries_) {
+        std::string shortened = known;
+        if (const std::size_t size = component_of(known).size()) shortened.erase(4, size + 1);
+        const std::size_t distance =
+            std::min(edit_distance(name, known), edit_distance(name, shortened));
+        if (distance > least) continue;
+        least = distance;
+        meant = &known;
+    }
+    return meant;
 }
 
 bool Parameters::boolean(std::string_view name) const {
@@ -124,7 +162,11 @@ std::string_view Parameters::text(std::string_view name) const {
 }
 
 help::Text Parameters::describe(std::string_view name) const {
-    return describe_setting(name, entry(name).value, entry(name).origin);
+    const Entry& found = entry(name);
+    if (found.setting) return found.setting->describe();
+    return help::render(
+        "setting",
+        {{"name", help::Text::parameter(name)}, {"value", found.value}, {"origin", found.origin}});
 }
 
 const Parameters::Entry& Parameters::entry(std::string_view name) const {

@@ -5,6 +5,7 @@
 #include <ferry/component.hpp>
 
 #include <map>
+#include <optional>
 
 #include "framework/mca/settings.hpp"
 
@@ -19,6 +20,7 @@ public:
         std::string value;  ///< The default, if what was set is not allowed.
         double number = 0;  ///< The value of a boolean, an integer or a time.
         help::Text origin;
+        std::optional<Setting> setting{};  ///< Nothing for a default.
     };
 
     using Entries = std::map<std::string, Entry, std::less<>>;
@@ -26,8 +28,10 @@ public:
     explicit Parameters(std::vector<Setting> settings) : undeclared_(std::move(settings)) {}
 
     void declare(const Parameter& parameter, Notices& notices);
-    /// Once all are declared: reports each setting that named none of them.
+    /// Once all are declared: reports each setting that named none of them, but for Open MPI's own.
     void report_undeclared(Notices& notices) const;
+    /// Reports those. One in a site's file matters only if its component is in use.
+    void report_unsupported(const std::vector<std::string>& components, Notices& notices) const;
 
     [[nodiscard]] bool boolean(std::string_view name) const override;
     [[nodiscard]] std::int64_t integer(std::string_view name) const override;
@@ -37,9 +41,11 @@ public:
     [[nodiscard]] help::Text describe(std::string_view name) const;
 
     [[nodiscard]] const Entries& entries() const noexcept { return entries_; }
+    [[nodiscard]] const Entry& entry(std::string_view name) const;
 
 private:
-    [[nodiscard]] const Entry& entry(std::string_view name) const;
+    /// The parameter that `name` is probably a slip for, or null.
+    [[nodiscard]] const std::string* meant_by(std::string_view name) const;
 
     std::vector<Setting> undeclared_;
     Entries entries_;

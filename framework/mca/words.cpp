@@ -4,7 +4,6 @@
 #include <numeric>
 
 namespace ferry::mca {
-namespace {
 
 std::size_t edit_distance(std::string_view from, std::string_view to) {
     std::vector<std::size_t> row(to.size() + 1);
@@ -20,7 +19,10 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
     return row.back();
 }
 
-}  // namespace
+// More than two slips make another word, and so do two in a short one.
+std::size_t most_slips(std::string_view word) {
+    return std::min<std::size_t>(word.size() / 2, 2);
+}
 
 std::string_view trim(std::string_view text) {
     for (std::size_t before = 0; before != text.size();) {
@@ -63,7 +65,7 @@ help::Text listing(const std::vector<std::string>& words) {
 
 help::Text suggestion(std::string_view word, const std::vector<std::string>& known) {
     const std::string* nearest = nullptr;
-    std::size_t least = word.size() / 2 + 1;
+    std::size_t least = most_slips(word) + 1;
     for (const std::string& candidate : known) {
         if (const std::size_t distance = edit_distance(word, candidate); distance < least) {
             least = distance;

@@ -1,6 +1,5 @@
 #include "framework/wireup/interfaces.hpp"
 
-#include <fnmatch.h>
 #include <ifaddrs.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
@@ -10,7 +9,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "framework/mca/words.hpp"
 #include "framework/wireup/socket.hpp"
 
 namespace ferry::wireup {
@@ -45,12 +43,6 @@ unsigned prefix_of(const Address& mask) {
     unsigned prefix = 0;
     for (const std::uint8_t byte : mask.bytes) prefix += static_cast<unsigned>(std::popcount(byte));
     return prefix;
-}
-
-bool matches(const std::string& pattern, const Nic& nic) {
-    if (const auto subnet = Subnet::parse(pattern)) return subnet->contains(nic.subnet.address);
-    return fnmatch(pattern.c_str(), nic.name.c_str(), 0) == 0 ||
-           fnmatch(pattern.c_str(), nic.device().c_str(), 0) == 0;
 }
 
 void add_nic(std::vector<Nic>& nics, const char* name, unsigned flags, const sockaddr* address,
@@ -93,15 +85,6 @@ std::vector<Nic> list_by_ioctl(const Descriptor& socket) {
     return nics;
 }
 
-help::Text list_nics(const std::vector<Nic>& nics) {
-    std::vector<help::Text> lines;
-    lines.reserve(nics.size());
-    for (const Nic& nic : nics) {
-        lines.push_back(help::render("nic", {{"name", nic.name}, {"address", nic.subnet.text()}}));
-    }
-    return help::Text::join(lines, "\n");
-}
-
 }  // namespace
 
 const char* kind_name(Nic::Kind kind) noexcept {
@@ -121,43 +104,6 @@ std::vector<Nic> find_nics() {
         return a.kind != b.kind ? a.kind < b.kind : a.speed > b.speed;
     });
     return nics;
-}
-
-void select_nics(std::vector<Nic>& nics, const mca::Parameters& parameters, mca::Notices& notices) {
-    const auto included = mca::split_list(parameters.text("btl_tcp_if_include"));
-    const auto excluded = mca::split_list(parameters.text("btl_tcp_if_exclude"));
-    if (!included.empty() && !excluded.empty()) {
-        notices.refuse(help::render("include-and-exclude",
-                                    {{"include", parameters.describe("btl_tcp_if_include")},
-                                     {"exclude", parameters.describe("btl_tcp_if_exclude")}}));
-        return;
-    }
-    const bool including = !included.empty();
-    const auto& patterns = including ? included : excluded;
-    if (patterns.empty()) return;
-
-    std::vector<std::string> unmatched;
-    for (Nic& nic : nics) nic.selected = !including;
-    for (const std::string& pattern : patterns) {
-        bool matched = false;
-        for (Nic& nic : nics) {
-            if (!matches(pattern, nic)) continue;
-            nic.selected = including;
-            matched = true;
-        }
-        if (!matched) unmatched.push_back(pattern);
-    }
-
-    const auto setting =
-        parameters.describe(including ? "btl_tcp_if_include" : "btl_tcp_if_exclude");
-    if (std::none_of(nics.begin(), nics.end(), [](const Nic& nic) { return nic.selected; })) {
-        notices.refuse(
-            help::render("no-nic-selected", {{"setting", setting}, {"nics", list_nics(nics)}}));
-    } else if (!unmatched.empty()) {
-        notices.warn(help::render("filter-matches-nothing", {{"patterns", mca::listing(unmatched)},
-                                                             {"setting", setting},
-                                                             {"nics", list_nics(nics)}}));
-    }
 }
 
 }  // namespace ferry::wireup

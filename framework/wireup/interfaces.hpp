@@ -30,7 +30,8 @@ const char* kind_name(Nic::Kind kind) noexcept;
 /// Ordered by kind, and then by speed. Host names are never resolved.
 std::vector<Nic> find_nics();
 
-/// Applies btl_tcp_if_include or btl_tcp_if_exclude.
-void select_nics(std::vector<Nic>& nics, const mca::Parameters& parameters, mca::Notices& notices);
+/// Applies btl_tcp_if_include and btl_tcp_if_exclude.
+void select_nics(std::vector<Nic>& nics, const mca::Parameters& parameters, mca::Notices& notices,
+                 bool in_open_mpi = false);
 
 }  // namespace ferry::wireup

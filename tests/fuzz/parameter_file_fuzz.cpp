@@ -1,4 +1,5 @@
 // A parameter file gives settings or a message, and no value upsets a parameter of any type.
+#include "framework/mca/open_mpi_names.hpp"
 #include "framework/mca/parameter_file.hpp"
 #include "framework/mca/parameters.hpp"
 #include "framework/wireup/interfaces.hpp"
@@ -8,8 +9,13 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     using namespace ferry;
     using Type = Parameter::Type;
     mca::Notices notices;
-    auto settings =
-        mca::parse_parameter_file({reinterpret_cast<const char*>(data), size}, "file", notices);
+    const std::string_view file(reinterpret_cast<const char*>(data), size);
+    const mca::OpenMpiSettings open_mpi(
+        mca::parse_parameter_file(file, "file", mca::Syntax::open_mpi, notices),
+        mca::Audience::open_mpi_site);
+    test::require(notices.status() == FERRY_DONE);
+    auto settings = mca::parse_parameter_file(file, "file", mca::Syntax::ferry, notices);
+    settings.insert(settings.end(), open_mpi.own.begin(), open_mpi.own.end());
     for (mca::Setting& setting : settings) {
         test::require(!setting.name.empty());
         if (setting.name == "+") setting.name = "btl_tcp_if_include";
@@ -25,6 +31,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
         parameters.declare(parameter, notices);
     }
     parameters.report_undeclared(notices);
+    parameters.report_unsupported({"tcp"}, notices);
     test::require(parameters.integer("i") >= 1 && parameters.integer("i") <= 100);
     test::require(parameters.seconds("s").count() > 0);
     std::vector<wireup::Nic> nics{{"eth0", 1, *wireup::Subnet::parse("10.0.0.1/8")}};

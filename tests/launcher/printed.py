@@ -11,7 +11,9 @@ def says(text, *topics):
     """Whether the text has each of these entries of the catalogues, with any arguments."""
     def pattern(topic):
         entry = re.search(rf"^\[{topic}\]\n(.*?)(?=^[\[#]|\Z)", CATALOGUES, re.M | re.S)[1]
-        return ".*".join(re.escape(words.rstrip()) for words in re.split(r"{\w+}", entry))
+        plain = ".*".join(re.escape(words.rstrip()) for words in re.split(r"{\w+}", entry))
+        # Within Open MPI, parameters are respelt.
+        return re.sub(r"\bbtl(?=_|\b)", "btl(?:_ferry|_ferry_components)?", plain)
 
     return all(re.search(pattern(topic), text, re.S) for topic in topics)
 

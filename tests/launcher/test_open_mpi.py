@@ -112,8 +112,8 @@ def test_a_misspelt_parameter_is_reported_once(over, checks):
     done = over("sm", "-np", 4, *mca(btl_ferry_tcp_if_inclde="lo", btl_tcp_links=2), checks)
     assert done.returncode == 0
     assert done.stderr.count("There is no parameter") == 1
-    assert "set as btl_ferry_tcp_if_inclde" in done.stderr
-    assert "Did you mean btl_tcp_if_include?\n  In Open MPI, ferry's btl_X is" in done.stderr
+    assert "no parameter btl_ferry_tcp_if_inclde" in done.stderr
+    assert "Did you mean btl_ferry_tcp_if_include?" in done.stderr
 
 
 def test_a_bad_value_in_open_mpis_file_is_reported_once_with_the_file(over, checks, tmp_path):
@@ -122,9 +122,7 @@ def test_a_bad_value_in_open_mpis_file_is_reported_once_with_the_file(over, chec
     done = over("sm", "-np", 4, checks, env={"HOME": str(tmp_path)})
     assert done.returncode != 0
     assert done.stderr.count("one of relaxed, strict") == 1
-    # Open MPI 5's launcher reads the file itself, and passes on only the value.
-    origin = rf"source_check (in {tmp_path}/.openmpi/mca-params.conf|through Open MPI)"
-    assert re.search(origin, done.stderr)
+    assert f"set in {tmp_path}/.openmpi/mca-params.conf, line 1" in done.stderr
 
 
 def test_ferrys_own_variables_work_inside_open_mpi(prefix, checks):
@@ -135,7 +133,7 @@ def test_ferrys_own_variables_work_inside_open_mpi(prefix, checks):
 
 
 def test_a_plain_mpirun_does_not_use_an_installed_ferry(prefix, checks):
-    assert [path.relative_to(prefix).parts[-3] for path in prefix.rglob("mca_*")] == ["ferry"]
+    assert {path.relative_to(prefix).parts[-3] for path in prefix.rglob("mca_*")} == {"ferry"}
     env = {"FERRY_MCA_btl_base_report": "1", "OMPI_MCA_btl_tcp_if_include": "lo"}
     done = mpirun("-np", 2, checks, "datatypes", env=env)
     assert (done.returncode, done.stdout, done.stderr) == (0, "ok datatypes\n", "")

@@ -101,7 +101,7 @@ TEST_CASE("a file that is not small plain text is refused with the cause") {
               notices);
     read_text(std::string(largest_parameter_file + 1, '\n'), notices);
     read_text("btl = " + std::string(5000, 'x'), notices);
-    read_parameter_file("/", notices);
+    read_parameter_file("/", Syntax::ferry, notices);
     CHECK(notices.status() == FERRY_BAD_SETTING);
     CHECK(says(said(notices), "file-not-text", "file-too-large", "setting-too-long",
                "file-unreadable"));

@@ -16,7 +16,8 @@ void add(void* report, const char* list, Json entry) {
 
 ferry::Status inspect(const ferry::Options& options, Json& report) {
     report["version"] = ferry_version();
-    for (const char* list : {"components", "interfaces", "parameter_files", "parameters"}) {
+    for (const char* list :
+         {"components", "interfaces", "parameter_files", "open_mpi_files", "parameters"}) {
         report[list] = Json::array();
     }
     const ferry_inspector inspector{
@@ -52,6 +53,7 @@ ferry::Status inspect(const ferry::Options& options, Json& report) {
                      {"help", info->help}});
             },
         .parameter_file = [](void* user, const char* path) { add(user, "parameter_files", path); },
+        .open_mpi_file = [](void* user, const char* path) { add(user, "open_mpi_files", path); },
     };
     return options.lend([&](const ferry_options& raw) { return ferry_inspect(&raw, &inspector); });
 }
@@ -74,6 +76,8 @@ void print(const Json& report) {
     }
     fmt::print("\nParameter files, strongest first\n");
     for (const Json& path : report["parameter_files"]) fmt::print("  {}\n", printable(path));
+    fmt::print("\nOpen MPI's parameter files, strongest first\n");
+    for (const Json& path : report["open_mpi_files"]) fmt::print("  {}\n", printable(path));
     fmt::print("\nParameters\n");
     for (const Json& each : report["parameters"]) {
         fmt::print("  {} = {} ({})\n      {}\n      Takes {}.\n", printable(each["name"]),

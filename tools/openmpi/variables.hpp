@@ -1,5 +1,6 @@
-// Ferry's parameters as Open MPI's variables: btl_X is btl_ferry_X, and btl is
-// btl_ferry_components.
+// Ferry's parameters as Open MPI's variables, for ompi_info and MPI_T: btl_X is btl_ferry_X, and
+// btl is btl_ferry_components. The library reads Open MPI's sources itself, as it does for ferry's
+// own programs, so that the two cannot disagree.
 #pragma once
 
 #include <deque>
@@ -14,15 +15,11 @@ public:
     /// Registers one for each parameter that ferry has on this host.
     explicit Variables(const mca_base_component_t& component);
 
-    /// What the user has set through Open MPI, misspelt names included, so that ferry reports them.
-    [[nodiscard]] std::vector<Setting> settings() const;
-
 private:
     struct Variable {
         std::string suffix;
         std::string initial;
         char* value;  // Open MPI writes here, and frees it.
-        int index;
     };
 
     void add(const ferry_parameter_info& parameter);

@@ -89,9 +89,12 @@ enum {
     /* Any number of threads may call at once. Every call takes a lock. */
     FERRY_THREAD_SAFE = 1,
     /* The host is a PMIx client too, and calls PMIx_Commit soon after ferry_open. Ferry then leaves
-     * the commit to it, so that no peer fetches half of what this rank publishes, and takes
-     * OMPI_MCA_btl* to be the host's own. */
-    FERRY_SHARES_LAUNCHER = 2
+     * the commit to it, so that no peer fetches half of what this rank publishes, and takes Open
+     * MPI's `btl` list, and its settings that ferry lacks, to be the host's own. */
+    FERRY_SHARES_LAUNCHER = 2,
+    /* The host is Open MPI, with ferry in place of its BTLs. All of its BTL settings are then meant
+     * for ferry, and the log spells btl_X as btl_ferry_X. */
+    FERRY_IN_OPEN_MPI = 4
 };
 
 /* Zero it, set `struct_size` to its size, and fill in what you need. */
@@ -346,6 +349,8 @@ typedef struct ferry_inspector {
     void (*interface)(void* user, const ferry_interface_info* info);
     void (*parameter)(void* user, const ferry_parameter_info* info);
     void (*parameter_file)(void* user, const char* path);
+    /* The files of Open MPI's that are read too. Each kind comes strongest first. */
+    void (*open_mpi_file)(void* user, const char* path);
 } ferry_inspector;
 
 /* Describes what ferry_open would find and use, without joining a job. With a wrong setting it

@@ -180,6 +180,7 @@ struct Options {
     const ferry_modex* modex = nullptr;
     void (*log)(void* user, const char* text) = nullptr;
     void* log_user = nullptr;
+    bool in_open_mpi = false;
 
     /// Calls `use` with the C form of these options.
     template <typename Use>
@@ -189,8 +190,9 @@ struct Options {
         for (const auto& [name, value, origin] : settings) {
             raw.push_back({name.c_str(), value.c_str(), origin.empty() ? nullptr : origin.c_str()});
         }
-        const std::uint32_t flags =
-            (thread_safe ? FERRY_THREAD_SAFE : 0) | (shares_launcher ? FERRY_SHARES_LAUNCHER : 0);
+        const std::uint32_t flags = (thread_safe ? FERRY_THREAD_SAFE : 0) |
+                                    (shares_launcher ? FERRY_SHARES_LAUNCHER : 0) |
+                                    (in_open_mpi ? FERRY_IN_OPEN_MPI : 0);
         return use(ferry_options{sizeof(ferry_options), flags, raw.data(), raw.size(), modex, log,
                                  log_user});
     }

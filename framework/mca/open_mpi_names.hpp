@@ -1,0 +1,21 @@
+// What Open MPI's names and values mean to ferry.
+#pragma once
+
+#include <vector>
+
+#include "framework/mca/setting.hpp"
+
+namespace ferry::mca {
+
+/// Ferry's name for any spelling of it: in either case, as btl_ferry_X, or with vader for sm.
+std::string canonical_name(std::string_view typed);
+
+/// What one of Open MPI's sources says about BTLs. The rest is dropped.
+struct OpenMpiSettings {
+    OpenMpiSettings(std::vector<Setting> source, Audience audience);
+
+    std::vector<Setting> for_ferry;  ///< Spelt btl_ferry_X.
+    std::vector<Setting> own;        ///< Under Open MPI's names, with values as ferry writes them.
+};
+
+}  // namespace ferry::mca
