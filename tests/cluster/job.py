@@ -32,11 +32,11 @@ class Job:
         folder.mkdir()
         self.stop, self.out, self.err = folder / "stop", folder / "out", folder / "err"
         slots = ",".join(f"{host.name}:{count}" for host, count in zip(hosts, counts))
-        launcher = mca(plm_rsh_agent=Path(__file__).with_name("enter_host"),
-                       plm_rsh_no_tree_spawn=1, oob_tcp_if_include="10.99.0.0/24",
-                       if_base_do_not_resolve=1)
-        command = [*cluster.head.enter, *before, MPIRUN, "--bind-to", "none", *launcher, *options,
-                   *mca(**settings), "--host", slots, "-np", self.size, *program]
+        launcher = dict(plm_rsh_agent=Path(__file__).with_name("enter_host"),
+                        plm_rsh_no_tree_spawn=1, oob_tcp_if_include="10.99.0.0/24",
+                        if_base_do_not_resolve=1)
+        command = [*cluster.head.enter, *before, MPIRUN, "--bind-to", "none", *options,
+                   *mca(**launcher | settings), "--host", slots, "-np", self.size, *program]
         told = {"FERRY_TEST_CLUSTER": str(cluster.folder), "FERRY_TEST_STOP": str(self.stop),
                 "TMPDIR": str(cluster.folder)}
         with self.out.open("w") as out, self.err.open("w") as err:

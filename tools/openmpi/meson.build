@@ -37,15 +37,34 @@ shared_module(
   install_rpath: '$ORIGIN/../..',
 )
 
-reported = run_command(ompi_info, '--path', 'pkglibdir', '--parsable', check: true).stdout()
+# Says when something is used in place of ferry, so it has to load where the BTL does not.
+shared_module(
+  'mca_hook_ferry',
+  files('hook.cpp'),
+  name_prefix: '',
+  include_directories: include_directories('shim', is_system: true),
+  cpp_args: ['-isystem', opal_headers, '-Wno-pedantic', '-DOMPI_SKIP_MPICXX'],
+  dependencies: [
+    open_mpi.partial_dependency(compile_args: true).as_system(),
+    compiler.find_library('mpi', dirs: open_mpi.get_variable('libdir')),
+    compiler.find_library('open-pal', dirs: open_mpi.get_variable('libdir')),
+    pmix_dep.partial_dependency(compile_args: true),
+  ],
+  link_args: ['-Wl,-z,defs', '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
+  install: true,
+  install_dir: open_mpi_folder,
+)
+
+is_open_mpi_5 = open_mpi.version().version_compare('>= 5')
 configure_file(
   input: 'ferry-openmpi.in',
   output: 'ferry-openmpi',
   configuration: {
     'VERSION': meson.project_version(),
     'OPEN_MPI': open_mpi.version(),
+    'OPAL_SONAME': is_open_mpi_5 ? 'libopen-pal.so.80' : 'libopen-pal.so.40',
+    'HOOKS': is_open_mpi_5 ? 'ferry,comm_method' : 'ferry',
     'PLUGINS': bindir_to_prefix / open_mpi_folder,
-    'USUAL_PATH': reported.strip().split(':')[-1],
     'PMIX_PATH': pmix_dep.get_variable('libdir') / 'pmix',
   },
   install_dir: get_option('bindir'),

@@ -1,0 +1,18 @@
+// Reaches the variables of other parts of Open MPI.
+#pragma once
+
+#include "opal.hpp"
+
+namespace ferry::openmpi {
+
+/// Where Open MPI keeps the value, or null if no loaded component has that variable.
+template <typename Value>
+Value* find_variable(const char* name) noexcept {
+    int index = -1;
+    Value* storage = nullptr;
+    if (mca_base_var_find_by_name(name, &index) == OPAL_SUCCESS)
+        mca_base_var_get_value(index, static_cast<void*>(&storage), nullptr, nullptr);
+    return storage;
+}
+
+}  // namespace ferry::openmpi
