@@ -72,6 +72,7 @@ framework_sources = files(
   'wireup/handshake.cpp',
   'wireup/interface_filters.cpp',
   'wireup/interfaces.cpp',
+  'wireup/known_host.cpp',
   'wireup/listener.cpp',
   'wireup/outages.cpp',
   'wireup/race.cpp',

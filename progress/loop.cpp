@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
 #include <system_error>
 
 #include "progress/thread.hpp"
@@ -28,8 +29,8 @@ event_base* make_base() {
 
 }  // namespace
 
-Loop::Loop(std::function<void(const char*)> on_exception)
-    : on_exception_(std::move(on_exception)), base_(make_base(), event_base_free) {}
+Loop::Loop(std::function<void(const char*)> on_failure)
+    : on_failure_(std::move(on_failure)), base_(make_base(), event_base_free) {}
 
 Loop::~Loop() = default;
 
@@ -64,13 +65,20 @@ Event::Event(Loop& loop, std::function<void()> callback)
 Event::~Event() = default;
 
 void Event::when_readable(int descriptor) noexcept {
-    aim(descriptor, EV_READ);
-    event_add(event_.get(), nullptr);
+    watch(descriptor, EV_READ);
 }
 
 void Event::when_writable(int descriptor) noexcept {
-    aim(descriptor, EV_WRITE);
-    event_add(event_.get(), nullptr);
+    watch(descriptor, EV_WRITE);
+}
+
+// A descriptor that the kernel will not watch is looked at later, so that the thread can still be
+// told to end.
+void Event::watch(int descriptor, short what) noexcept {
+    aim(descriptor, what);
+    if (event_add(event_.get(), nullptr) == 0) return;
+    loop_.on_failure_(std::strerror(errno));
+    after(std::chrono::milliseconds(100));
 }
 
 void Event::after(std::chrono::nanoseconds delay) noexcept {
@@ -96,7 +104,7 @@ void Event::fire(int /*descriptor*/, short /*what*/, void* self) noexcept {
         const auto callback = static_cast<Event*>(self)->callback_;  // Outlives the event.
         callback();
     } catch (const std::exception& error) {
-        loop.on_exception_(error.what());
+        loop.on_failure_(error.what());
     }
 }
 

@@ -14,8 +14,9 @@ namespace ferry::progress {
 
 class Loop {
 public:
-    /// `on_exception` hears of anything that a callback throws. The loop carries on.
-    explicit Loop(std::function<void(const char* what)> on_exception);
+    /// `on_failure` hears of anything that a callback throws, or that the kernel refuses to watch.
+    /// It must not throw. The loop carries on.
+    explicit Loop(std::function<void(const char* what)> on_failure);
     Loop(const Loop&) = delete;
     Loop& operator=(const Loop&) = delete;
     ~Loop();
@@ -32,7 +33,7 @@ public:
 private:
     friend class Event;
 
-    std::function<void(const char*)> on_exception_;
+    std::function<void(const char*)> on_failure_;
     std::unique_ptr<event_base, void (*)(event_base*)> base_;
     std::thread thread_;
 };
@@ -53,6 +54,7 @@ public:
 
 private:
     static void fire(int descriptor, short what, void* self) noexcept;
+    void watch(int descriptor, short what) noexcept;
     void aim(int descriptor, short what) noexcept;
 
     Loop& loop_;

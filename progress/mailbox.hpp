@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <exception>
 #include <memory>
 #include <utility>
 
@@ -14,7 +15,8 @@ public:
     Mailbox(const Mailbox&) = delete;
     Mailbox& operator=(const Mailbox&) = delete;
     ~Mailbox() {
-        collect([](Letter&) {});
+        for (Node* node = newest_.load(std::memory_order_acquire); node != nullptr;)
+            delete std::exchange(node, node->next);
     }
 
     /// Any thread. True if the mailbox was empty, so that its reader may need waking.
@@ -29,18 +31,25 @@ public:
         return newest == nullptr;
     }
 
-    /// One thread at a time. Reads the letters posted so far, oldest first.
+    /// One thread at a time. Reads the letters posted so far, oldest first. If `read` throws, the
+    /// rest are still read, since nobody would be woken for them, and then it throws on.
     template <typename Read>
     void collect(Read read) {
+        Node* oldest = nullptr;
         for (Node* node = newest_.exchange(nullptr, std::memory_order_acquire); node != nullptr;) {
-            Node* older = std::exchange(node->next, unread_);
-            unread_ = std::exchange(node, older);
+            Node* older = std::exchange(node->next, oldest);
+            oldest = std::exchange(node, older);
         }
-        while (unread_ != nullptr) {
-            const std::unique_ptr<Node> node(unread_);
-            unread_ = node->next;
-            read(node->letter);
+        std::exception_ptr thrown;
+        while (oldest != nullptr) {
+            const std::unique_ptr<Node> node(std::exchange(oldest, oldest->next));
+            try {
+                read(node->letter);
+            } catch (...) {
+                if (!thrown) thrown = std::current_exception();
+            }
         }
+        if (thrown) std::rethrow_exception(thrown);
     }
 
 private:
@@ -50,7 +59,6 @@ private:
     };
 
     std::atomic<Node*> newest_{nullptr};
-    Node* unread_ = nullptr;  // A member, so that a reader that throws loses no other letter.
 };
 
 }  // namespace ferry::progress

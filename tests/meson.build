@@ -54,6 +54,7 @@ suites = {
     'sources': files(
       'faults/attach_test.cpp',
       'faults/handshake_test.cpp',
+      'faults/local_errors_test.cpp',
       'faults/modex_test.cpp',
       'faults/peer_ends_test.cpp',
       'faults/relay.cpp',
@@ -65,12 +66,14 @@ suites = {
   },
   'unit': {
     'sources': files(
+      'unit/abi_test.cpp',
       'unit/contest_test.cpp',
       'unit/cpu_quota_test.cpp',
       'unit/diagnosis_test.cpp',
       'unit/duplex_test.cpp',
       'unit/gauge_test.cpp',
       'unit/lane_test.cpp',
+      'unit/mailbox_test.cpp',
       'unit/open_mpi_settings_test.cpp',
       'unit/placement_test.cpp',
       'unit/race_test.cpp',
@@ -127,7 +130,7 @@ foreach name, flags : {'odd': [], 'future': ['-DOTHER_VERSION'], 'hollow': ['-DW
 endforeach
 # Only so that the linter sees it. The tests build it as its readers would.
 static_library('marked', '../docs/examples/marked/marked.cpp', dependencies: ferry_dep, build_by_default: false)
-foreach name : ['storm', 'traffic', 'transfers']
+foreach name : ['breakpoint', 'storm', 'traffic', 'transfers']
   executable(
     name,
     'cluster' / name + '.cpp',

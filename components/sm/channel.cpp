@@ -91,11 +91,15 @@ void SmChannel::report_end(Receiver& receiver) noexcept {
         // The peer keeps its own mapping, so what was sent is safe. But it must be out of our
         // memory.
         if (!notes_.recall_all()) return;
-        ours_.closed.store(true, std::memory_order_release);  // Pairs with the load below.
+        ours_.departure.store(Departure::closed, std::memory_order_release);
         receiver.ended({});
     } else if (!notes_.has_work()) {  // A reply that is still in the ring completes an operation.
-        const bool clean = theirs_.closed.load(std::memory_order_acquire);
-        receiver.ended(clean ? std::error_code() : make_error_code(std::errc::connection_reset));
+        switch (theirs_.departure.load(std::memory_order_acquire)) {
+            case Departure::closed: return receiver.ended({});
+            case Departure::abandoned:
+                return receiver.ended(make_error_code(std::errc::connection_aborted));
+            default: return receiver.ended(doorbell_.error());
+        }
     }
 }
 

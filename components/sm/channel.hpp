@@ -10,6 +10,8 @@ class SmChannel final : public Channel {
 public:
     SmChannel(Descriptor socket, SharedMemory ours, SharedMemory theirs, PeerMemory peer) noexcept;
 
+    ~SmChannel() override { mark_abandoned(our_memory_); }
+
     std::byte* reserve(std::size_t size) noexcept override { return writer_.reserve(size); }
     bool commit(Tag tag, std::size_t size) noexcept override;
     Sent send(Tag tag, Bytes header, Bytes payload) noexcept override;

@@ -14,8 +14,10 @@ constexpr char parcel = 'p';
 }  // namespace
 
 void Doorbell::ring() noexcept {
-    if (theirs_.exchange(0, std::memory_order_relaxed) != 0)
-        send(socket_.get(), &bell, 1, MSG_NOSIGNAL);
+    if (theirs_.exchange(0, std::memory_order_relaxed) == 0) return;
+    // Without the bell the peer would sleep on. A full socket has one, and listen() finds an end.
+    if (send(socket_.get(), &bell, 1, MSG_NOSIGNAL) < 0 && (errno == ENOMEM || errno == ENOBUFS))
+        error_ = errno;
 }
 
 void Doorbell::ring_if_missed() noexcept {
@@ -42,13 +44,17 @@ void Doorbell::listen() noexcept {
         received.error = {};
         recv(socket_.get(), heard.data(), received.size, 0);
     }
-    hung_up_ |= received.error || received.size == 0;
+    if (received.error) {
+        error_ = received.error.value();
+    } else if (received.size == 0) {
+        error_ = ECONNRESET;
+    }
     // A read ends at the byte that carries a descriptor.
     if (std::count(heard.begin(), heard.end(), parcel) == 0) return;
     try {
         passed_.push_back(std::move(received.passed));
     } catch (const std::bad_alloc&) {
-        hung_up_ = true;
+        error_ = ENOMEM;
     }
 }
 
@@ -59,7 +65,7 @@ bool Doorbell::pass(const Descriptor& descriptor) noexcept {
 // It was sent before the note that tells of it, so it is in the socket by now.
 Descriptor Doorbell::take_passed() noexcept {
     for (char waiting = 0;
-         passed_.empty() && !hung_up_ && recv(socket_.get(), &waiting, 1, MSG_PEEK) > 0;)
+         passed_.empty() && !has_hung_up() && recv(socket_.get(), &waiting, 1, MSG_PEEK) > 0;)
         listen();
     if (passed_.empty()) return {};
     Descriptor oldest = std::move(passed_.front());

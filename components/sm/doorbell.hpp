@@ -35,7 +35,12 @@ public:
 
     /// Reads what has come on the socket.
     void listen() noexcept;
-    [[nodiscard]] bool has_hung_up() const noexcept { return hung_up_; }
+    /// The socket has ended or failed.
+    [[nodiscard]] bool has_hung_up() const noexcept { return error_ != 0; }
+    /// ECONNRESET for its end, and otherwise what failed here.
+    [[nodiscard]] std::error_code error() const noexcept {
+        return {error_, std::generic_category()};
+    }
     [[nodiscard]] const Descriptor& socket() const noexcept { return socket_; }
 
     bool pass(const Descriptor& descriptor) noexcept;
@@ -49,7 +54,7 @@ private:
     std::atomic<std::uint32_t>& theirs_;
     std::uint32_t unfenced_ = 0;
     bool sleeping_ = false;
-    bool hung_up_ = false;
+    int error_ = 0;
     std::vector<Descriptor> passed_;  // Oldest first.
 };
 

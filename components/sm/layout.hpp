@@ -92,6 +92,9 @@ struct alignas(apart) Loan {
     std::atomic<bool> spoilt;  ///< Ordered by `unfinished`.
 };
 
+/// How a process left a link. One that dies says nothing.
+enum class Departure : std::uint8_t { unsaid, closed, abandoned };
+
 struct Inbox {
     /// What the owner wants its bell rung for, while it does not poll.
     static constexpr std::uint32_t for_message = 1;
@@ -99,8 +102,8 @@ struct Inbox {
     static constexpr std::uint32_t for_note = 4;
 
     alignas(apart) std::atomic<std::uint32_t> asleep;
-    /// Set by the owner before it hangs up in good order.
-    std::atomic<bool> closed;
+    /// Set by the owner before it hangs up. Release pairs with the peer's acquire.
+    std::atomic<Departure> departure;
     /// The owner can read the peer's memory, and so takes large payloads as loans. Whatever is sent
     /// on a stale value is spoilt and repeated, so it orders nothing.
     std::atomic<bool> borrows;
@@ -113,6 +116,14 @@ struct Inbox {
 
 inline Inbox& inbox_in(const SharedMemory& memory) noexcept {
     return *reinterpret_cast<Inbox*>(memory.bytes().data());
+}
+
+/// Before the socket of a link that has not been closed goes, so that is not taken for a death.
+inline void mark_abandoned(const SharedMemory& ours) noexcept {
+    if (ours.bytes().data() == nullptr) return;
+    Departure unsaid = Departure::unsaid;
+    inbox_in(ours).departure.compare_exchange_strong(unsaid, Departure::abandoned,
+                                                     std::memory_order_release);
 }
 
 static_assert(std::atomic<Position>::is_always_lock_free);

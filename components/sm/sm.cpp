@@ -21,6 +21,8 @@ class SmJoint final : public Joint {
 public:
     SmJoint(const Machine& machine, bool may_attach) noexcept
         : machine_(machine), may_attach_(may_attach) {}
+    // The leader may have finished its end of the link already.
+    ~SmJoint() override { mark_abandoned(ours_); }
 
     // The greeting says where the token is in this process.
     std::error_code greet(Greeting& mine) noexcept override {

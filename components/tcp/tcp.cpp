@@ -19,18 +19,21 @@ constexpr std::array parameters{
 constexpr std::chrono::milliseconds longest_local_trip{1};
 
 // Retransmissions back off from 200 ms, so this many in a row have gone unanswered for 1.4 s or
-// more. Giving up on a link early costs only a reconnect.
+// more. The link is then kept while another is looked for, so a false alarm costs only a dial.
 constexpr unsigned timeouts_that_mean_stall = 3;
 
 // Linux 6.15 and later can cap the backoff, which otherwise lets the probes of a closed window
 // drift two minutes apart. The C library may not know the option yet.
 constexpr int longest_backoff_option = 44;  // TCP_RTO_MAX_MS
-constexpr int longest_backoff_ms = 2000;
+// A cap near the round trip would have every packet sent twice.
+constexpr std::chrono::milliseconds least_backoff_cap{2000};
+constexpr unsigned round_trips_in_backoff_cap = 4;
 
 class TcpStream final : public Stream {
 public:
     TcpStream(Descriptor socket, bool keep_bbr) noexcept : socket_(std::move(socket)) {
-        set(IPPROTO_TCP, longest_backoff_option, longest_backoff_ms);
+        const std::chrono::milliseconds slow(round_trips_in_backoff_cap * (info().tcpi_rtt / 1000));
+        set(IPPROTO_TCP, longest_backoff_option, int(std::max(least_backoff_cap, slow).count()));
         if (!keep_bbr && round_trip() < longest_local_trip) replace_bbr();
     }
     // The kernel would go on resending what a stalled link holds, and the peer would not be told.

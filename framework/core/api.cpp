@@ -52,10 +52,8 @@ Status with_log(const ferry_options& options, SetUp set_up) {
 
 // Flat, since all that runs between a message and its answer adds to the latency.
 template <typename Driver>
-[[gnu::flatten, gnu::noinline]] unsigned take_turn(Driver& driver) noexcept try {
+[[gnu::flatten, gnu::noinline]] unsigned take_turn(Driver& driver) noexcept {
     return driver.progress().events;
-} catch (const std::exception&) {
-    return 0;  // What could not be done for want of memory is tried again by the next call.
 }
 
 }  // namespace
@@ -245,10 +243,8 @@ int ferry_wait_descriptor(const ferry_context* context) {
 }
 
 ferry_status ferry_arm(ferry_context* context) {
-    return guarded([&] {
-        const auto arming = inner(context).engine().arm(core::Wakeup::Sleeper::host);
-        return arming == core::Engine::Arming::done ? FERRY_DONE : FERRY_AGAIN;
-    });
+    const auto arming = inner(context).engine().arm(core::Wakeup::Sleeper::host);
+    return arming == core::Engine::Arming::done ? FERRY_DONE : FERRY_AGAIN;
 }
 
 ferry_status ferry_inspect_sized(const ferry_options* options, const ferry_inspector* inspector,

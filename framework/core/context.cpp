@@ -18,12 +18,9 @@ Context::Context(const ferry_options& options, std::shared_ptr<Log> log)
                configuration_.parameters.boolean("btl_base_background_handlers"),
                configuration_.components.in_use(), may_need_the_network()},
               (options.flags & FERRY_THREAD_SAFE) != 0 ||
-                  configuration_.parameters.boolean("btl_base_thread_safe") ||
-                  !membarrier_.is_allowed()),
+                  configuration_.parameters.boolean("btl_base_thread_safe") || !has_membarrier_),
       waiter_(engine_, membership().local_size, *log_),
-      loop_([this](const char* what) {
-          log_->say(help::render("system-error", {{"error", what}}));
-      }),
+      loop_([this](const char* what) { engine_.fail(what); }),
       wireup_({loop_, configuration_.components, configuration_.parameters.describe("btl"), *log_,
                [this](const wireup::Name& name) { look_up(name); },
                [this](const std::string& job) { inquire_about(job); },
@@ -120,11 +117,13 @@ wireup::Switchboard::Settings Context::switchboard_settings() const {
         if (each->reach() != Reach::process)
             carriers.push_back({each->name(), each->reach(), each->file.plugin->uses_socket});
     }
-    const auto deadline = parameters.seconds("btl_base_connect_timeout");
+    const auto timeout = [&](std::string_view name) {
+        return std::chrono::duration_cast<wireup::Duration>(parameters.seconds(name));
+    };
     return {.self = record_,
             .carriers = std::move(carriers),
             .nics = configuration_.nics,
-            .patience = {std::chrono::duration_cast<wireup::Duration>(deadline)},
+            .patience = {timeout("btl_base_connect_timeout"), timeout("btl_base_outage_timeout")},
             .strict_source = parameters.text("btl_tcp_source_check") == "strict",
             .seed = randombytes_random()};
 }

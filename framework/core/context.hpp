@@ -51,7 +51,7 @@ private:
     void run_errands();
     void report_counters();
 
-    Membarrier membarrier_;  // First, before PMIx starts a thread.
+    bool has_membarrier_ = register_for_membarrier();  // First, before PMIx starts a thread.
     std::shared_ptr<Log> log_;
     Exchange exchange_;
     Placement placement_;

@@ -10,7 +10,7 @@ void Dispatcher::run_completions() noexcept {
     for (OperationQueue batch = std::exchange(completed_, {}); !batch.empty(); ++events_) {
         ferry_request* request = batch.front().request;
         const Status status = batch.pop().status;
-        if (status == FERRY_UNREACHABLE || status == FERRY_PEER_LOST) let_log_out();
+        if (status < 0 && status != FERRY_CLOSED) let_log_out();
         if (request->completion == nullptr) continue;
         gate_.call_out([request, status] { request->completion(request, status); });
     }

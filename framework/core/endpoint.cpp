@@ -52,6 +52,22 @@ void Endpoint::close() {
     hub_.poller.heat(*this);
 }
 
+// A handler may call this within the channel's poll, so the channel goes only after the next one.
+void Endpoint::abandon() {
+    explained_ = true;
+    if (!channel_) return end(FERRY_PEER_LOST, help::render("peer-abandoned"));
+    const std::error_code abandoned = make_error_code(std::errc::operation_canceled);
+    if (has_session()) session_->fail(abandoned);
+    ended(abandoned);
+    hub_.poller.heat(*this);
+}
+
+void Endpoint::fail_locally() {
+    if (state_ == State::idle) return;
+    explained_ = true;  // The context has spoken for all of them.
+    end(FERRY_NO_RESOURCES, help::render("context-failed"));
+}
+
 void Endpoint::hear(wireup::News::Linked linked) {
     if (std::visit([](const auto& link) { return link == nullptr; }, linked.link)) {
         return end(FERRY_NO_RESOURCES, help::render("out-of-memory"));
@@ -77,6 +93,7 @@ void Endpoint::hear(wireup::News::Linked linked) {
     generation_ = linked.generation;
     rails_ = has_session() ? linked.rails : 0;
     rail_ = linked.rail;
+    may_move_ = linked.may_move;
     counters_.component = linked.component;
     counters_.limitation = channel_->limitation();
     description_ = std::move(linked.peer);
@@ -146,15 +163,7 @@ bool Endpoint::follow_up(bool moved) {
         return moved;
     }
     if (state_ == State::ending) {
-        if (!channel_error_) {
-            end(FERRY_CLOSED, {});
-        } else {
-            const bool hung_up = !has_session() && channel_error_ == std::errc::connection_reset;
-            end(FERRY_PEER_LOST, help::render(hung_up ? "peer-died" : "channel-failed",
-                                              {{"peer", description_},
-                                               {"component", counters_.component},
-                                               {"error", channel_error_.message()}}));
-        }
+        end_with_channel();
         return true;
     }
     if (has_session() && session_->broken()) report_break();
@@ -168,6 +177,26 @@ bool Endpoint::follow_up(bool moved) {
         if (retired && !(one_sided_ && one_sided_->has_output())) channel_->close();
     }
     return moved;
+}
+
+void Endpoint::end_with_channel() {
+    if (!channel_error_) return end(FERRY_CLOSED, {});
+    Status status = FERRY_PEER_LOST;
+    const char* topic = "channel-failed";
+    if (session::is_local(channel_error_)) {
+        const bool is_fault = channel_error_ == std::errc::bad_address;
+        status = is_fault ? FERRY_BAD_BUFFER : FERRY_NO_RESOURCES;
+        topic = is_fault ? "bad-buffer" : "channel-out-of-memory";
+    } else if (channel_error_ == std::errc::operation_canceled) {
+        topic = "peer-abandoned";
+    } else if (channel_error_ == std::errc::connection_aborted) {
+        topic = "given-up-by-peer";
+    } else if (channel_error_ == std::errc::connection_reset && !has_session()) {
+        topic = "peer-died";
+    }
+    end(status, help::render(topic, {{"peer", description_},
+                                     {"component", counters_.component},
+                                     {"error", channel_error_.message()}}));
 }
 
 bool Endpoint::send_queued() noexcept {
@@ -193,6 +222,17 @@ void Endpoint::report_break() {
         }
     }
     detach();
+}
+
+void Endpoint::report_health(bool was_stalled) {
+    const auto& stall = session_->stall();
+    if (stall.has_value() == was_stalled) return;
+    hub_.log.detail(
+        help::render(stall ? "link-stalled" : "link-recovered", {{"peer", description_}}));
+    hub_.errands.post([name = name_, number = generation_, stall](Switchboard& board, Time now) {
+        stall ? board.link_stalled(name, {number, stall->error, stall->worked}, now)
+              : board.link_recovered(name, number, now);
+    });
 }
 
 void Endpoint::end(Status status, help::Text why) {

@@ -48,13 +48,9 @@ public:
     /// Returns once the channel has let go of the region.
     void recall(const Region& region) noexcept;
     void close();
-    /// A handler may call this within the channel's poll, so the end itself waits for the next one.
-    void abandon() {
-        explained_ = true;
-        if (!channel_) return end(FERRY_PEER_LOST, help::render("peer-abandoned"));
-        ended(make_error_code(std::errc::operation_canceled));
-        hub_.poller.heat(*this);
-    }
+    void abandon();
+    /// The system has refused something that the context cannot do without.
+    void fail_locally();
 
     // From wire-up.
     void hear(wireup::News::Linked linked);
@@ -143,6 +139,8 @@ private:
     [[gnu::noinline]] bool start_striping() noexcept;
     void scout();
     void report_break();
+    void report_health(bool was_stalled);
+    void end_with_channel();
     void end(Status status, help::Text why);
     void finish_draining();
     void explain();
@@ -167,6 +165,7 @@ private:
     bool uses_socket_ = false;
     std::size_t rails_ = 0;
     wireup::RailNumber rail_ = wireup::no_rail;
+    bool may_move_ = false;
     std::error_code channel_error_;
     Status status_ = FERRY_DONE;
     help::Text why_;

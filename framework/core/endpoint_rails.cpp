@@ -13,7 +13,11 @@ void Endpoint::hear(wireup::News::LaneMade made) {
 
 bool Endpoint::audit() {
     if (!has_session()) return false;
-    const bool in_use = session_->audit();
+    // A fabric of a component's own stalls only when its device has failed.
+    using OnStall = session::Session::OnStall;
+    const bool was_stalled = session_->stall().has_value();
+    const bool in_use = session_->audit(uses_socket_ ? OnStall::keeps : OnStall::breaks);
+    report_health(was_stalled);
     if (in_use && has_rails()) scout();
     return in_use;
 }
@@ -36,7 +40,7 @@ bool Endpoint::start_striping() noexcept try {
 }
 
 void Endpoint::scout() {
-    if (!striper_ && rail_ == 0) return;
+    if (!striper_ && !may_move_) return;
     hub_.errands.post(
         [name = name_, wants_lanes = bool(striper_)](wireup::Switchboard& board, wireup::Time now) {
             board.scout(name, wants_lanes, now);

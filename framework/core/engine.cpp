@@ -25,7 +25,7 @@ Engine::Engine(Surroundings surroundings, bool shared)
     }
 }
 
-Engine::Turn Engine::progress() {
+Engine::Turn Engine::progress() noexcept try {
     const Gate::Entry entry(gate_);
     polls_.store(polls() + 1, std::memory_order_relaxed);
     if (is_turning()) return {};
@@ -35,15 +35,21 @@ Engine::Turn Engine::progress() {
     const Turn done = turn(signalled ? signals_.exchange(0, std::memory_order_relaxed) : 0, true);
     if (!done.moved && done.events == 0 && !gate_.is_shared()) poller_.settle();
     return done;
+} catch (const std::exception& error) {
+    fail(error.what());
+    return {};
 }
 
-Engine::Arming Engine::arm(Wakeup::Sleeper sleeper) {
+Engine::Arming Engine::arm(Wakeup::Sleeper sleeper) noexcept try {
     const Gate::Entry entry(gate_);
     if (is_turning()) return Arming::callback_running;
     dispatcher_.allow(true);
     if (!poller_.arm() || dispatcher_.has_work()) return Arming::work_to_do;
     wakeup_.arm(sleeper);
     return Arming::done;
+} catch (const std::exception& error) {
+    fail(error.what());
+    return Arming::work_to_do;
 }
 
 bool Engine::stand_in() {
@@ -51,7 +57,9 @@ bool Engine::stand_in() {
     if (poller_.has_batch()) flush_stranded();
     // Until its first poll, the application may still be setting handlers.
     const bool handles = around_.background_handlers && has_polled_;
-    const bool moved = turn(stirred, handles).moved;
+    const unsigned failure =
+        signals_.fetch_and(~unsigned{failed}, std::memory_order_relaxed) & failed;
+    const bool moved = turn(stirred | failure, handles).moved;
     poller_.audit(wireup::Clock::now());
     const bool armed = !moved && poller_.arm() && !(handles && dispatcher_.has_work());
     if (dispatcher_.has_work() || poller_.has_messages()) wakeup_.wake();
@@ -75,6 +83,9 @@ Engine::Turn Engine::turn(unsigned signals, bool runs_callbacks) {
 }
 
 void Engine::look_around(unsigned signals) {
+    if ((signals & failed) != 0) {
+        for (auto& [name, endpoint] : endpoints_) endpoint.fail_locally();
+    }
     // What has been held for the application is not kept waiting for a system call.
     const bool collects =
         (signals & stirred) != 0 || (poller_.should_collect() && !dispatcher_.has_work());
@@ -83,6 +94,17 @@ void Engine::look_around(unsigned signals) {
         poller_.tick();
         poller_.audit(wireup::Clock::now());
     }
+}
+
+void Engine::fail(const char* error) noexcept {
+    try {
+        if (!has_failed_.exchange(true, std::memory_order_relaxed))
+            around_.log.say(help::render("system-error", {{"error", error}}));
+    } catch (const std::bad_alloc&) {
+        // The status of each endpoint still tells.
+    }
+    signal(failed);
+    news_bell_.ring();
 }
 
 void Engine::tell(wireup::News news) {

@@ -21,7 +21,7 @@ public:
         bool moved = false;  ///< Bytes moved, though perhaps no event came of it.
     };
     /// What the progress thread has seen on the application's behalf.
-    enum Signal : unsigned { stirred = 1, ticked = 2 };
+    enum Signal : unsigned { stirred = 1, ticked = 2, failed = 4 };
 
     enum class Arming { done, work_to_do, callback_running };
 
@@ -45,7 +45,7 @@ public:
     [[nodiscard]] const Wakeup& wakeup() const noexcept { return wakeup_; }
 
     // For the application. Each of these takes the gate.
-    Turn progress();
+    Turn progress() noexcept;
     /// Stands for a progress() that would do nothing, or else is false.
     bool glance() noexcept {
         if (!gate_.try_pass()) return false;
@@ -54,7 +54,7 @@ public:
         gate_.end_pass();
         return is_quiet;
     }
-    Arming arm(Wakeup::Sleeper sleeper);
+    Arming arm(Wakeup::Sleeper sleeper) noexcept;
     void add_job(const std::string& job, std::uint32_t size);
     /// Null if the name is not of an added job.
     Endpoint* endpoint(const wireup::Name& name);
@@ -71,6 +71,10 @@ public:
     void begin_close();
     /// FERRY_AGAIN until every endpoint has ended and every completion has run.
     Status close_status() noexcept;
+
+    /// Any thread. Work has been lost to an exception, and a retry might go on for ever in silence.
+    /// So this says why, once, and the next turn ends every connection.
+    void fail(const char* error) noexcept;
 
     // For the progress thread, at any time.
     void tell(wireup::News news);
@@ -101,6 +105,7 @@ private:
     std::thread::id turner_;          // Kept only where the gate is shared.
     std::atomic<unsigned> polls_{0};  // These two are hints, and order nothing.
     std::atomic<unsigned> signals_{0};
+    std::atomic<bool> has_failed_{false};  // Orders nothing.
     Bell news_bell_;
     progress::Mailbox<wireup::News> news_;
     Poller poller_{news_bell_};

@@ -1,11 +1,8 @@
 #include "framework/core/gate.hpp"
 
 #include <linux/membarrier.h>
-#include <sys/single_threaded.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#include "progress/thread.hpp"
 
 namespace ferry::core {
 namespace {
@@ -16,20 +13,9 @@ long membarrier(int command) noexcept {
 
 }  // namespace
 
-Membarrier::Membarrier()
-    : allowed_((std::max(membarrier(MEMBARRIER_CMD_QUERY), 0L) &
-                MEMBARRIER_CMD_PRIVATE_EXPEDITED) != 0) {
-    if (!allowed_ || membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0) return;
-    const auto enrol = [] { return membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0; };
-    if (__libc_single_threaded != 0) {
-        allowed_ = enrol();
-    } else {
-        registering_ = progress::start_thread("ferry-barrier", enrol);
-    }
-}
-
-Membarrier::~Membarrier() {
-    if (registering_.joinable()) registering_.join();
+bool register_for_membarrier() noexcept {
+    return membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0 &&
+           membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0;
 }
 
 // Waiting lets the present claim go ahead, and keeps the next one off. So neither side can starve

@@ -11,22 +11,9 @@
 
 namespace ferry::core {
 
-/// Registers the process for membarrier. Once it has several threads, the kernel takes some 20 ms
-/// over that, so it is then done in the background, and claims fail in the meantime.
-class Membarrier {
-public:
-    Membarrier();
-    Membarrier(const Membarrier&) = delete;
-    Membarrier& operator=(const Membarrier&) = delete;
-    ~Membarrier();
-
-    /// If not, gates must be shared.
-    [[nodiscard]] bool is_allowed() const noexcept { return allowed_; }
-
-private:
-    bool allowed_;
-    std::thread registering_;
-};
+/// False if the kernel refuses, and gates must then be shared. In a process that has several
+/// threads, the first call sleeps for some 10 ms.
+bool register_for_membarrier() noexcept;
 
 class Gate {
 public:

@@ -60,17 +60,19 @@ std::error_code send_whole(const Descriptor& socket, Bytes bytes,
 Received receive_some(const Descriptor& socket, std::span<std::byte> buffer) noexcept {
     Received received;
     Envelope envelope(buffer.data(), buffer.size());
+    int enclosed = -1;
     // A descriptor that finds no free slot is lost, so look first, and make room if need be.
     const auto peek = [&] {
         envelope.header.msg_controllen = CMSG_LEN(sizeof(int));
         const ssize_t size = recvmsg(socket.get(), &envelope.header, MSG_PEEK | MSG_CMSG_CLOEXEC);
         received.size = size < 0 ? 0 : std::size_t(size);
-        if (size < 0) return -1;
-        errno = (envelope.header.msg_flags & MSG_CTRUNC) != 0 ? EMFILE : 0;
-        return envelope.enclosed();
+        if (size >= 0) errno = (envelope.header.msg_flags & MSG_CTRUNC) != 0 ? EMFILE : 0;
+        received.error = last_error();
+        enclosed = size < 0 ? -1 : envelope.enclosed();
+        return enclosed;
     };
     received.passed = Descriptor::open(std::ref(peek));
-    if (!received.passed) received.error = last_error();
+    if (enclosed >= 0 && !received.passed) received.error = last_error();
     if (!received.error && received.size > 0 &&
         recv(socket.get(), buffer.data(), received.size, 0) < 0) {
         received.error = last_error();

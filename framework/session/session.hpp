@@ -13,6 +13,12 @@
 
 namespace ferry::session {
 
+/// The fault is this process's own, so a new link would fail in the same way.
+inline bool is_local(std::error_code error) noexcept {
+    return error == std::errc::bad_address || error == std::errc::not_enough_memory ||
+           error == std::errc::no_buffer_space;
+}
+
 class Session final : public Channel, Transfers {
 public:
     struct Break {
@@ -26,9 +32,16 @@ public:
     /// Set once the stream has failed. The owner then detaches it and finds another.
     [[nodiscard]] const std::optional<Break>& broken() const noexcept { return broken_; }
     void detach() noexcept;
+    /// Set while nothing gets through a stream that is kept, in case it is only slow.
+    [[nodiscard]] const std::optional<Break>& stall() const noexcept { return stall_; }
+    /// Nothing more is read or written, and the next poll reports the end.
+    void fail(std::error_code error) noexcept {
+        if (!fault_) fault_ = error;
+    }
     /// As broken(), but also for a stream that is being given up for another.
     [[nodiscard]] std::optional<Break> last_word() const noexcept {
         if (!stream_ || broken_) return broken_;
+        if (stall_) return stall_;
         return Break{make_error_code(std::errc::connection_reset), is_resumed()};
     }
     /// Whether the peer has been heard on the present stream.
@@ -43,12 +56,10 @@ public:
                         : std::pair(Bytes(), std::size_t{0});
     }
 
-    /// Posts a note that cannot wait for room.
-    void tell(Bytes note) noexcept;
-
+    enum class OnStall { breaks, keeps };
     /// About once a second: sends an overdue ack, notices a stall, and frees idle buffers. False
     /// once there is no more of that to do until the session is next used.
-    bool audit() noexcept;
+    bool audit(OnStall on_stall = OnStall::breaks) noexcept;
     /// The batch that is about to be flushed was left behind by the application.
     void batch_was_stranded() noexcept;
     /// Whether the peer may lack a message.
@@ -96,6 +107,7 @@ private:
                                     std::size_t remaining) const noexcept override;
     Sent post(Bytes note, Bytes payload, Lender lender) noexcept override;
     bool recall(Lender lender, Bytes memory) noexcept override;
+    std::byte* reserve_in_window(std::size_t size) noexcept;
     bool batch_or_flush() noexcept;
     void seal(std::byte* frame, Frame::Kind kind, Tag tag, std::size_t size) noexcept;
     bool append(Frame::Kind kind, Bytes body, Tag tag = 0) noexcept;
@@ -119,6 +131,7 @@ private:
     // The link.
     std::unique_ptr<Stream> stream_;
     std::optional<Break> broken_;
+    std::optional<Break> stall_;
     Offset our_count_ = 0;
     Offset their_count_ = 0;
     std::size_t count_written_ = 0;

@@ -69,7 +69,10 @@ bool Session::read_frames(Receiver& receiver) noexcept {
     const std::size_t direct = place == nullptr ? 0 : placing_->size - placing_->done;
     const std::array<iovec, 2> room{{{direct == 0 ? nullptr : place + placing_->done, direct},
                                      {inbox_.reserve(read_ahead_), read_ahead_}}};
-    if (room[1].iov_base == nullptr) return false;
+    if (room[1].iov_base == nullptr) {
+        fail(make_error_code(std::errc::not_enough_memory));
+        return false;
+    }
     const std::size_t size = read(std::span(room).subspan(direct == 0 ? 1 : 0));
     if (size == 0) return false;
 
@@ -118,7 +121,8 @@ bool Session::take_payload(Receiver& receiver) noexcept {
 
 std::size_t Session::read(std::span<const iovec> pieces) noexcept {
     const Stream::Moved moved = stream_->read(pieces);
-    if (moved.error) broken_ = {moved.error, is_resumed()};
+    if (moved.error) [[unlikely]]
+        is_local(moved.error) ? fail(moved.error) : void(broken_ = {moved.error, is_resumed()});
     return moved.bytes;
 }
 

@@ -26,6 +26,7 @@ void Session::attach(std::unique_ptr<Stream> stream) noexcept {
 void Session::detach() noexcept {
     stream_.reset();
     broken_.reset();
+    stall_.reset();
     count_written_ = count_read_ = 0;
     congested_ = false;
 }
@@ -34,8 +35,15 @@ std::byte* Session::reserve(std::size_t size) noexcept {
     if (spent_ - peer_handled_ + Frame::span(size) > credit) return nullptr;
     // An ack that goes first frees what was lent before the message's handler asks for it back.
     if (owes_ack_) acknowledge();
-    reserved_ = window_.reserve(Frame::span(size));
+    reserved_ = reserve_in_window(Frame::span(size));
     return reserved_ == nullptr ? nullptr : reserved_ + sizeof(Frame);
+}
+
+std::byte* Session::reserve_in_window(std::size_t size) noexcept {
+    std::byte* room = window_.reserve(size);
+    if (room == nullptr) [[unlikely]]
+        fail(make_error_code(std::errc::not_enough_memory));
+    return room;
 }
 
 bool Session::commit(Tag tag, std::size_t size) noexcept {
@@ -53,20 +61,18 @@ std::size_t Session::chunk(Direction /*direction*/, std::size_t remaining) const
     return std::min(remaining, largest_chunk);
 }
 
-void Session::tell(Bytes note) noexcept {
-    if (!append(Frame::Kind::note, note, Tag(note.size())))
-        fault_ = make_error_code(std::errc::not_enough_memory);
-}
-
 // Notes enter the window only as the stream drains it, so that messages and acks get in between.
 Sent Session::post(Bytes note, Bytes payload, Lender lender) noexcept {
     if (window_.unwritten() >= largest_chunk) return Sent::no_room;
     const std::size_t size = note.size() + payload.size();
     const std::size_t lent = payload.size() < least_loan ? 0 : payload.size() / 8 * 8;
-    std::byte* frame = window_.reserve(Frame::span(size) - lent);
+    std::byte* frame = reserve_in_window(Frame::span(size) - lent);
     if (frame == nullptr) return Sent::no_room;
     const std::size_t before_loan = sizeof(Frame) + note.size();
-    if (lent > 0 && !window_.lend(before_loan, payload.first(lent), lender)) return Sent::no_room;
+    if (lent > 0 && !window_.lend(before_loan, payload.first(lent), lender)) {
+        fail(make_error_code(std::errc::not_enough_memory));
+        return Sent::no_room;
+    }
 
     const Frame header{static_cast<std::uint32_t>(size), Frame::Kind::note, Tag(note.size()), 0};
     std::memcpy(frame, &header, sizeof header);
@@ -121,7 +127,7 @@ Awaits Session::arm(const Receiver& /*receiver*/) noexcept {
     return stream_ ? stream_->arm(has_output()) : Awaits::readable;
 }
 
-bool Session::audit() noexcept {
+bool Session::audit(OnStall on_stall) noexcept {
     if (owes_ack_ && !congested_) acknowledge();
     flush();
     const Offset traffic = window_.end() + state_.received;
@@ -133,9 +139,11 @@ bool Session::audit() noexcept {
         read_ahead_ = least_read;
     }
     const Stream::Health health = stream_ ? stream_->health() : Stream::Health::idle;
+    stall_.reset();
     if (health == Stream::Health::stalled) {
-        broken_ = {make_error_code(std::errc::timed_out),
-                   is_resumed() && window_.acknowledged() > their_count_};
+        (on_stall == OnStall::keeps ? stall_ : broken_) = {
+            make_error_code(std::errc::timed_out),
+            is_resumed() && window_.acknowledged() > their_count_};
     }
     return used || health != Stream::Health::idle;
 }
@@ -149,7 +157,7 @@ void Session::seal(std::byte* frame, Frame::Kind kind, Tag tag, std::size_t size
 }
 
 bool Session::append(Frame::Kind kind, Bytes body, Tag tag) noexcept {
-    std::byte* frame = window_.reserve(Frame::span(body.size()));
+    std::byte* frame = reserve_in_window(Frame::span(body.size()));
     if (frame == nullptr) return false;
     std::copy(body.begin(), body.end(), frame + sizeof(Frame));
     seal(frame, kind, tag, body.size());
@@ -168,7 +176,7 @@ bool Session::has_output() const noexcept {
     return count_written_ < sizeof our_count_ || (is_resumed() && window_.unwritten() > 0);
 }
 
-// An error is left for reading to find, so that all that the peer sent before it is taken first.
+// A break is left for reading to find, so that all that the peer sent before it is taken first.
 void Session::write() noexcept {
     while (has_output()) {
         std::array<iovec, 16> room;  // Not zeroed: only what is filled in is used.
@@ -183,7 +191,9 @@ void Session::write() noexcept {
         std::size_t offered = 0;
         for (const iovec& piece : pieces) offered += piece.iov_len;
 
-        const std::size_t taken = stream_->write(pieces).bytes;
+        const auto [taken, error] = stream_->write(pieces);
+        if (error && is_local(error)) [[unlikely]]
+            return fail(error);
         if (counting) {
             count_written_ += taken;
         } else {

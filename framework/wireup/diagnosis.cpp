@@ -14,6 +14,9 @@ using Cause = Outcome::Cause;
 using help::render;
 using help::Text;
 
+// A host with containers has hundreds of addresses that lead nowhere.
+constexpr std::size_t most_listed_attempts = 16;
+
 std::string seconds(Duration duration) {
     return fmt::format("{:.1f}", std::chrono::duration<double>(duration).count());
 }
@@ -24,52 +27,80 @@ const char* topic_of(Refusal refusal) {
         case Refusal::source: return "refused-source";
         case Refusal::superfluous: return "refused-superfluous";
         case Refusal::descriptors: return "refused-descriptors";
+        case Refusal::memory: return "refused-memory";
         case Refusal::unusable: return "refused-unusable";
         case Refusal::large_packets: return "refused-large-packets";
         default: return "refused-ended";
     }
 }
 
+// The best-ranked runner of which that holds, or null.
+template <typename Predicate>
+const Race::Runner* runner_with(const Peer& peer, Predicate holds) {
+    const auto found = std::ranges::find_if(peer.race->runners(), holds, &Race::Runner::outcome);
+    return found == peer.race->runners().end() ? nullptr : &*found;
+}
+
 // The likeliest cause, from the most telling of the outcomes.
-const char* advice_for(const Race& race) {
-    const auto any = [&](auto holds) {
-        return std::any_of(race.runners().begin(), race.runners().end(),
-                           [&](const Race::Runner& runner) { return holds(runner.outcome); });
-    };
-    const auto caused = [&](Cause cause) {
-        return any([&](const Outcome& outcome) { return outcome.cause == cause; });
-    };
-    const auto failed_with = [&](std::errc error) {
-        return any([&](const Outcome& outcome) { return outcome.error == error; });
-    };
+const char* advice_for(const Peer& peer) {
+    const auto any = [&](auto holds) { return runner_with(peer, holds) != nullptr; };
     const auto refused_for = [&](Refusal refusal) {
         return any([&](const Outcome& outcome) { return outcome.refusal == refusal; });
     };
-    if (any(std::mem_fn(&Outcome::lacked_descriptors))) return "advice-descriptors";
+    const auto was_reset = [](const Outcome& outcome) {
+        return outcome.cause == Cause::hung_up || outcome.error == std::errc::connection_reset ||
+               outcome.error == std::errc::broken_pipe;
+    };
+    if (peer.carrier_failures > 1 && !peer.carrier->uses_socket) return "advice-unusable";
+    if (any(&Outcome::lacked_descriptors)) return "advice-descriptors";
     if (refused_for(Refusal::source)) return "advice-source";
     if (refused_for(Refusal::unusable)) return "advice-unusable";
-    if (refused_for(Refusal::large_packets)) return "advice-mtu";
-    if (caused(Cause::parked)) return "advice-parked";
-    if (caused(Cause::silent)) return "advice-silent";
-    if (caused(Cause::impostor) || failed_with(std::errc::connection_refused)) return "advice-gone";
-    return "advice-network";
+    if (any(&Outcome::lacked_memory)) return "advice-memory";
+    if (any(&Outcome::dropped_large_packets)) return "advice-mtu";
+    if (any([](const Outcome& each) { return each.cause == Cause::parked; }))
+        return "advice-parked";
+    if (any(&Outcome::process_is_silent)) return "advice-silent";
+    if (any(was_reset)) return "advice-reset";
+    // An address that refuses may always have, if the one that had worked has gone silent.
+    const bool is_outage =
+        peer.history.host_was_reached && !peer.history.was_reset && any(&Outcome::host_is_silent);
+    if (any(&Outcome::is_vacant) && !is_outage) return "advice-gone";
+    return peer.history.host_was_reached ? "advice-outage" : "advice-network";
 }
 
 Text no_link(const Peer& peer, const Text& who, Time now) {
+    const std::span runners = peer.race->runners();
     std::vector<Text> lines;
-    for (const Race::Runner& runner : peer.race->runners()) {
+    std::size_t unlisted = 0;
+    for (const Race::Runner& runner : runners) {
+        if (lines.size() >= most_listed_attempts && runner.outcome.host_is_silent()) {
+            ++unlisted;
+            continue;
+        }
+        if (runner.outcome.cause == Cause::untried && lines.size() >= most_listed_attempts)
+            continue;
         lines.push_back(render("attempt", {{"component", runner.route.carrier.name},
                                            {"route", runner.route.text()},
                                            {"outcome", describe(runner.outcome)}}));
     }
+    if (unlisted > 0) lines.push_back(render("more-attempts", {{"count", unlisted}}));
     return render(peer.history.was_linked ? "peer-lost" : "peer-unreachable",
                   {{"peer", who},
                    {"error", describe(peer.broke_with)},
                    {"seconds", seconds(now - peer.history.since)},
                    {"attempts", Text::join(lines, "\n")},
-                   {"advice", render(peer.carrier_failures > 1 && !peer.carrier->uses_socket
-                                         ? "advice-unusable"
-                                         : advice_for(*peer.race))}});
+                   {"advice", render(advice_for(peer))}});
+}
+
+Text reason_to_wait(const Peer& peer) {
+    if (const auto* silent = runner_with(peer, &Outcome::process_is_silent))
+        return render(silent->outcome.cause == Cause::parked ? "awaited-parked"
+                                                             : "awaited-process");
+    if (peer.race->runners().empty()) return render("awaited-dial");
+    const auto* silent = runner_with(peer, &Outcome::host_is_silent);
+    const Race::Runner& shown = silent != nullptr ? *silent : peer.race->runners().front();
+    return render("awaited-path",
+                  {{"route", shown.route.text()}, {"outcome", describe(shown.outcome)}});
 }
 
 Text no_route(const Record& peer, const Text& who, const Switchboard::Settings& settings,
@@ -132,6 +163,13 @@ Text describe(Omission::Reason reason) {
     if (reason == Omission::Reason::own_address) return render("omitted-own-address");
     return render(reason == Omission::Reason::no_interface ? "omitted-no-interface"
                                                            : "outcome-untried");
+}
+
+Text describe_wait(const Peer& peer, const Switchboard::Settings& settings) {
+    return render("peer-awaited", {{"peer", describe(peer, settings.self.name)},
+                                   {"seconds", seconds(settings.patience.connect)},
+                                   {"reason", reason_to_wait(peer)},
+                                   {"limit", seconds(settings.patience.outage)}});
 }
 
 Text diagnose(const Peer& peer, const Switchboard::Settings& settings, const Text& selection,

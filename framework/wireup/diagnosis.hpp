@@ -12,6 +12,8 @@ help::Text describe(const Outcome& outcome);
 help::Text describe(std::error_code error);
 help::Text describe(Omission::Reason reason);
 
+/// One line for a peer that is overdue: who is awaited, why, and for how long.
+help::Text describe_wait(const Peer& peer, const Switchboard::Settings& settings);
 /// The whole message for a peer that has been given up. `selection` describes the `btl` setting.
 help::Text diagnose(const Peer& peer, const Switchboard::Settings& settings,
                     const help::Text& selection, Time now);

@@ -30,7 +30,7 @@ static_assert(std::endian::native == std::endian::little, "the wire formats are 
 
 /// Opens every packet and record. The last byte is the version of all wire formats.
 using Magic = std::array<char, 6>;
-inline constexpr Magic protocol_magic{'f', 'e', 'r', 'r', 'y', 2};
+inline constexpr Magic protocol_magic{'f', 'e', 'r', 'r', 'y', 3};
 
 using Nonce = std::array<std::uint8_t, 32>;
 using GreetingBytes = decltype(Greeting::bytes);
@@ -62,6 +62,7 @@ enum class Refusal : std::uint8_t {
     descriptors,    ///< This end has none left.
     unusable,       ///< The component cannot make a link to this peer just now.
     large_packets,  ///< The filler did not come.
+    memory,         ///< This end has too little left for the link.
 };
 
 enum class Purpose : std::uint8_t {
@@ -72,8 +73,11 @@ enum class Purpose : std::uint8_t {
 
 /// Enough to fill a jumbo frame.
 inline constexpr std::size_t most_filler = 9216;
-/// Filler is sent right behind its packet. This allows for losing it twice.
-inline constexpr std::chrono::seconds patience_with_filler{1};
+/// Filler is sent right behind its packet. This allows for losing it twice, and for the slow start
+/// from one segment that follows a slow connect.
+constexpr Duration patience_with_filler(Duration round_trip) noexcept {
+    return std::chrono::seconds(1) + 6 * round_trip;
+}
 
 std::uint16_t filler_between(const Record& self, const Record& peer, const std::vector<Nic>& nics);
 
@@ -134,6 +138,9 @@ public:
         return awaits_filler() ? filler_left_ : sizeof received_ - filled_;
     }
     [[nodiscard]] bool awaits_filler() const noexcept { return filler_left_ > 0; }
+    /// Nothing has come, or too little to show that it is from the job.
+    [[nodiscard]] bool is_anonymous() const noexcept { return state_ == State::awaiting_hello; }
+    [[nodiscard]] bool has_heard_nothing() const noexcept { return is_anonymous() && filled_ == 0; }
     Event receive(Bytes bytes);
 
     // What the other end has said.

@@ -24,6 +24,12 @@ using Duration = Clock::duration;
 
 inline constexpr Time never = Time::max();
 
+/// Of a connection, as the kernel has measured it. Zero within a host.
+struct RoundTrip {
+    Duration least{};  ///< With nothing queued on the way.
+    Duration recent{};
+};
+
 /// Counts the links between two peers, from 1. Both ends know a link by the same number.
 using Generation = std::uint32_t;
 

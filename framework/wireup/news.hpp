@@ -17,6 +17,7 @@ struct News {
         std::size_t rails = 0;
         RailNumber rail = no_rail;
         bool uses_socket = true;
+        bool may_move = false;  ///< Another rail may be better, and is worth scouting for.
     };
     /// The link was to be replaced, and that failed. Closing it has the peer look for one too.
     struct Unlinked {};

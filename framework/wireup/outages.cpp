@@ -10,6 +10,10 @@
 namespace ferry::wireup {
 namespace {
 
+// In place of an interface's index.
+constexpr std::uint32_t fallback_topic = 0;
+constexpr std::uint32_t overdue_topic = UINT32_MAX;
+
 // Empty if another rank has it.
 Descriptor take_the_floor(const std::string& job, std::uint32_t device) {
     const SocketAddress name = SocketAddress::unix_abstract(
@@ -59,9 +63,19 @@ void Outages::note_fallback(const Peer& peer, const Carrier& from, const Carrier
         "fell-back",
         {{"peer", describe(peer, settings_.self.name)}, {"from", from.name}, {"to", to.name}});
     if (fallback_floor_ || peer.record->host < settings_.self.host) return log_.detail(text);
-    constexpr std::uint32_t no_interface = 0;
-    fallback_floor_ = take_the_floor(settings_.self.name.job, no_interface);
+    fallback_floor_ = take_the_floor(settings_.self.name.job, fallback_topic);
     fallback_floor_ ? log_.say(text) : log_.detail(text);
+}
+
+void Outages::note_overdue(const Peer& peer) {
+    if (!peer.is_overdue) {
+        if (--overdue_.peers == 0) overdue_ = {};
+        return;
+    }
+    ++overdue_.peers;
+    if (!overdue_.floor) overdue_.floor = take_the_floor(settings_.self.name.job, overdue_topic);
+    const help::Text text = describe_wait(peer, settings_);
+    overdue_.floor && !std::exchange(overdue_.said, true) ? log_.say(text) : log_.detail(text);
 }
 
 }  // namespace ferry::wireup

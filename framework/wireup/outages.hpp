@@ -1,5 +1,5 @@
-// Says that a rail is lost, or a component: once for each on a host, however many ranks and peers
-// were using it. Runs on the progress thread.
+// Says that a rail is lost, or a component, or that peers are overdue: once for each on a host,
+// however many ranks and peers it concerns. Runs on the progress thread.
 #pragma once
 
 #include <map>
@@ -16,6 +16,7 @@ public:
 
     void note(const Peer& peer, const Rail& rail, RailNews news);
     void note_fallback(const Peer& peer, const Carrier& from, const Carrier& to);
+    void note_overdue(const Peer& peer);
 
 private:
     /// The ranks of a host that see an outage each try to bind one abstract socket name, and the
@@ -30,6 +31,7 @@ private:
     core::Log& log_;
     std::map<std::uint32_t, Outage> by_interface_;
     Descriptor fallback_floor_;
+    Outage overdue_;
 };
 
 }  // namespace ferry::wireup

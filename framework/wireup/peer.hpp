@@ -1,6 +1,7 @@
 // What wire-up knows about one peer, and the actions through which it affects the world.
 #pragma once
 
+#include "framework/wireup/known_host.hpp"
 #include "framework/wireup/track.hpp"
 
 namespace ferry::wireup {
@@ -41,10 +42,13 @@ struct Peer {
 
     std::vector<Track> tracks{};     ///< One for each rail.
     RailNumber main_rail = no_rail;  ///< The one that the session's link is on, or was last.
+    bool may_move = false;           ///< That link was not known to be on the best rail.
     Generation lanes_granted = 0;
     bool wants_lanes = false;
     Time scouts_until{};
 
+    KnownHost* host = nullptr;  ///< Once a handshake with this peer has passed.
+    bool is_overdue = false;    ///< It has been awaited for the connect timeout.
     Race::History history{};
     std::optional<Race> race{};
     std::vector<ConnectionId> connections{};
@@ -60,10 +64,12 @@ public:
     /// Asks whether the host has joined with this job, without the question leaving the process.
     /// If it has, add_job() follows.
     virtual void inquire_about(const std::string& job) = 0;
+    /// Within a host, the connection is made when this returns.
     virtual std::error_code dial(ConnectionId id, const Route& route) = 0;
     /// With the packet's filler.
     virtual std::error_code send(ConnectionId id, const Packet& packet) = 0;
     virtual void hang_up(ConnectionId id) = 0;
+    virtual RoundTrip round_trip(ConnectionId id) = 0;
     /// Whether the connection could stay without crowding out some peer's only link.
     virtual bool can_spare_descriptor(ConnectionId id) = 0;
 
@@ -81,9 +87,12 @@ public:
 
     // For counters and verbose output.
     virtual void note_retry(const Peer& peer, const Route& route, const Outcome& outcome) = 0;
-    /// `peer` is null for a connection that never showed itself to be from the job.
-    virtual void note_turned_away(const Peer* peer, const std::optional<Address>& source,
-                                  const Outcome& outcome) = 0;
+    /// `peer` is null until the hello has been placed. A stranger has not shown itself to be from
+    /// the job.
+    virtual void note_turned_away(const Peer* peer, bool is_stranger,
+                                  const std::optional<Address>& source, const Outcome& outcome) = 0;
+    /// The peer has become overdue, or has ceased to be.
+    virtual void note_overdue(const Peer& peer) = 0;
     virtual void note_foreign_source(const Peer& peer, const Address& source) = 0;
     virtual void note_rail(const Peer& peer, const Rail& rail, RailNews news) = 0;
     virtual void note_fallback(const Peer& peer, const Carrier& from, const Carrier& to) = 0;

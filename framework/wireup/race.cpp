@@ -7,9 +7,20 @@ namespace {
 
 using namespace std::chrono_literals;
 using Cause = Outcome::Cause;
+using Runner = Race::Runner;
 
 // Longer than a connect takes on a working cluster network, so that most peers cost one socket.
 constexpr Duration stagger = 100ms;
+// A host with containers has hundreds of addresses. Those beyond the first few are swept quickly,
+// and each gets a short time at first, so that few sockets are open at once.
+constexpr std::size_t likely_routes = 8;
+constexpr int unlikely_at_once = 32;
+constexpr Duration first_unlikely_connect = 500ms;
+constexpr Duration unlikely_stagger = first_unlikely_connect / unlikely_at_once;
+// TCP resends ever more rarely, so an attempt that has been quiet for this long is joined by a
+// fresh one. That finds a path soon after its return, and the older attempt still serves a slow
+// one.
+constexpr Duration redial_interval = 3s;
 // A connected socket is given this long to finish before rivals start, since the peer may be busy.
 constexpr Duration head_start = 1s;
 // A route is tried with small packets only after the others have begun.
@@ -20,10 +31,8 @@ constexpr Duration first_backoff = 10ms;
 constexpr Duration longest_backoff = 1s;
 // A firewall refuses just as a dead process does. This outlasts the reload of one.
 constexpr Duration firewall_reload = 5s;
-
-bool is_vacant(const Outcome& outcome) {
-    return outcome.error == std::errc::connection_refused || outcome.cause == Cause::impostor;
-}
+// Enough for another component, which may need less, to make the link.
+constexpr Duration patience_without_memory = 1s;
 
 // Trying again cannot help.
 bool is_final(const Outcome& outcome) {
@@ -37,120 +46,188 @@ bool reached_peer(const Outcome& outcome) {
 
 // Not worth waiting for, when another component could try.
 bool is_firm(const Outcome& outcome) {
-    return is_vacant(outcome) || is_final(outcome) ||
-           outcome.error == std::errc::host_unreachable ||
-           outcome.error == std::errc::network_unreachable;
+    return outcome.is_vacant() || is_final(outcome) || outcome.lacked_memory();
+}
+
+bool is_untried(const Runner& runner) {
+    return runner.outcome.cause == Cause::untried;
+}
+
+bool share_a_carrier(const Runner& a, const Runner& b) {
+    return a.route.carrier.name == b.route.carrier.name;
+}
+
+template <typename Predicate>
+bool any_outcome(const std::vector<Runner>& runners, Predicate holds) {
+    return std::ranges::any_of(runners, holds, &Runner::outcome);
+}
+
+// `since` stays while the condition holds.
+void track(Time& since, bool holds, Time now) {
+    since = holds ? std::min(since, now) : never;
 }
 
 }  // namespace
 
 Race::Race(const std::vector<Route>& routes, Patience patience, History history, Time now,
            std::uint32_t seed)
-    : patience_(patience),
-      history_(history),
-      deadline_(history.since + patience.deadline),
-      jitter_(seed) {
+    : patience_(patience), history_(history), jitter_(seed) {
     for (const Route& route : routes) runners_.push_back({route});
     if (runners_.empty()) return;
     // A route that connects and then carries nothing must not always win.
-    const auto best = std::ranges::count_if(runners_, [&](const Runner& each) {
-        return each.route.carrier.name == routes[0].carrier.name;
-    });
+    const auto best = std::ranges::count_if(
+        runners_, [&](const Runner& each) { return share_a_carrier(each, runners_[0]); });
     std::rotate(runners_.begin(), runners_.begin() + history.futile_links % best,
                 runners_.begin() + best);
-
-    Time start = now + backoff(history.futile_links);
-    Time turn = start;
-    for (std::size_t i = 0; i < runners_.size(); ++i) {
-        if (i > 0 && runners_[i].route.carrier.name != runners_[i - 1].route.carrier.name) {
-            start = turn += patience.attempt();
-        }
-        runners_[i].start = start;
-        start += stagger;
-    }
+    for (std::size_t i = likely_routes; i < runners_.size(); ++i)
+        runners_[i].is_unlikely = share_a_carrier(runners_[i], runners_[i - likely_routes]);
+    schedule_untried(runners_.begin(), now + backoff(history.futile_links));
 }
 
 std::optional<std::size_t> Race::start_next(Time now) {
-    for (std::size_t i = 0; i < runners_.size(); ++i) {
-        Runner& runner = runners_[i];
-        if (runner.start > now) continue;
-        runner.start = never;
-        if (runner.outcome.cause == Cause::untried) runner.outcome = {Cause::no_answer};
-        return i;
-    }
-    return std::nullopt;
+    const auto due =
+        std::ranges::find_if(runners_, [&](const Runner& each) { return each.start <= now; });
+    if (due == runners_.end()) return std::nullopt;
+    if (due->stage || is_untried(*due)) record(*due, {due->stage.value_or(Cause::no_answer)}, now);
+    advance(*due, Cause::no_answer, now);
+    return due - runners_.begin();
+}
+
+Duration Race::time_to_connect(std::size_t runner) const noexcept {
+    const Runner& dialed = runners_[runner];
+    if (!dialed.is_unlikely) return patience_.attempt();
+    return std::min(first_unlikely_connect * (1 << std::min(dialed.failures, 10U)),
+                    patience_.attempt());
 }
 
 void Race::connected(std::size_t runner, Time now) {
+    advance(runners_[runner], Cause::silent, now);
     if (runners_[runner].failures > 0) return;
-    runners_[runner].outcome = {Cause::silent};
-    const auto is_unusable = [](const Runner& each) {
-        return each.outcome.refusal == Refusal::unusable;
-    };
-    if (std::ranges::any_of(runners_, is_unusable))
-        return;  // The next carrier's turn has been set.
+    record(runners_[runner], {Cause::silent}, now);
+    const auto is_unusable = [](const Outcome& each) { return each.refusal == Refusal::unusable; };
+    if (any_outcome(runners_, is_unusable)) return;  // The next carrier's turn has been set.
     hold_untried(now + std::min(head_start, patience_.attempt()));
 }
 
 void Race::told_to_wait(std::size_t runner, Time now) {
-    runners_[runner].outcome = {Cause::parked};
-    vacant_since_ = never;
-    deadline_ = std::min(now + patience_.deadline, history_.since + patience_.slow_modex());
-    hold_untried(now + 2 * patience_.attempt());
+    advance(runners_[runner], Cause::parked, now);
+    record(runners_[runner], {Cause::parked}, now);
+    hold_untried(now + 2 * std::min(redial_interval, patience_.attempt()));
+}
+
+void Race::answered(std::size_t runner, Time now) {
+    advance(runners_[runner], Cause::silent, now);
+    record(runners_[runner], {Cause::silent}, now);
 }
 
 void Race::failed(std::size_t runner, Outcome outcome, Time now) {
     Runner& failed = runners_[runner];
-    const Outcome before = std::exchange(failed.outcome, outcome);
     // A parked attempt is renewed at once: each answer to it shows that the peer still lives.
     Duration pause = outcome.cause == Cause::parked ? 0s : backoff(failed.failures);
-    if (outcome.calls_for_narrowing_after(before)) {
+    if (outcome.calls_for_narrowing_after(failed.outcome)) {
         failed.route.narrow = true;
         pause = std::max(pause, pause_before_narrowing);
     }
+    record(failed, outcome, now);
+    failed.stage.reset();
     failed.start = is_final(outcome) ? never : now + pause;
     ++failed.failures;
-    if (outcome.refusal == Refusal::unusable) {
-        bring_on_other_carriers(runner, now + (history_.was_linked ? patience_with_a_carrier : 0s));
-    } else if (!reached_peer(outcome)) {
-        bring_on_untried(runner, now);
+    if (failed.is_unlikely && outcome.host_is_silent()) {
+        failed.start = std::max(failed.start, sweep_ends_);
+        const bool held_a_socket = outcome.cause == Cause::no_answer;
+        sweep_ends_ = failed.start + (held_a_socket ? time_to_connect(runner) / unlikely_at_once
+                                                    : unlikely_stagger);
     }
-
-    // An address may be dialed from several interfaces, of which only one leads there.
-    const auto leads_to_vacancy = [&](const Runner& one) {
-        return std::ranges::any_of(runners_, [&](const Runner& each) {
-            return is_vacant(each.outcome) && each.route.address == one.route.address;
-        });
-    };
-    vacant_since_ =
-        std::ranges::all_of(runners_, leads_to_vacancy) ? std::min(vacant_since_, now) : never;
-    const bool hopeless =
-        std::ranges::all_of(runners_, [](const Runner& each) { return is_final(each.outcome); });
-    const bool dead = is_vacant(outcome) && vacant_since_ <= now - refusals_that_mean_death();
-    // No network mends a lack of descriptors, so it gets the time of one attempt to pass.
-    const bool starved = std::ranges::any_of(
-        runners_, [](const Runner& each) { return each.outcome.lacked_descriptors(); });
-    starved_since_ = starved ? std::min(starved_since_, now) : never;
-    const bool starves =
-        outcome.lacked_descriptors() && starved_since_ <= now - patience_.attempt();
-    if (dead || starves || hopeless) deadline_ = now;
+    if (!reached_peer(outcome)) bring_on_untried(failed, now);
+    judge(outcome, now);
 }
 
 Time Race::next_event() const noexcept {
-    Time next = deadline_;
+    Time next = deadline();
     for (const Runner& runner : runners_) next = std::min(next, runner.start);
     return next;
 }
 
-// Refusals cut the deadline short only where no firewall is likely: on this host, or on a path that
-// has worked. A peer that has only ever dialed in gets the time to notice a break for itself.
+bool Race::will_wait(Time now) const noexcept {
+    const bool seems_gone =
+        vacant_since_ != never || (history_.was_reset && refused_since_ != never);
+    return !seems_gone && starved_since_ == never && deadline() > now + patience_.attempt();
+}
+
+// When silence gives way to errors, as it may while a stopped peer catches up, those get the
+// connect timeout anew.
+Time Race::deadline() const noexcept {
+    Time limit = history_.since + patience_.outage;
+    if (!history_.was_linked && !is_awaited()) {
+        limit = awaited_until_ ? std::min(limit, *awaited_until_ + patience_.connect)
+                               : history_.since + patience_.connect;
+    }
+    return std::min(limit, given_up_at_);
+}
+
+bool Race::is_awaited() const noexcept {
+    return any_outcome(runners_, [this](const Outcome& each) {
+        return each.process_is_silent() || (each.host_is_silent() && history_.host_was_reached);
+    });
+}
+
+// Refusals mean death soon only where no firewall is likely: on this host, or on a path that has
+// worked. A peer that has only ever dialed in gets the time to notice a break for itself. A link
+// that is still open would have been reset by a death.
 Duration Race::refusals_that_mean_death() const noexcept {
     const auto is_local = [](const Runner& each) {
         return each.route.carrier.reach == Reach::host;
     };
-    if ((history_.was_linked && history_.was_reached) || std::ranges::any_of(runners_, is_local))
-        return firewall_reload;
-    return history_.was_linked ? 2 * firewall_reload : patience_.slow_modex();
+    if (std::ranges::any_of(runners_, is_local)) return firewall_reload;
+    if (!history_.was_linked || history_.link_is_kept) return patience_.connect;
+    return history_.was_reached ? firewall_reload : 2 * firewall_reload;
+}
+
+// A Unix socket loses nothing, so a second attempt would do no better than the first.
+void Race::advance(Runner& runner, Cause stage, Time now) {
+    runner.stage = stage;
+    const bool redials = runner.route.carrier.reach == Reach::network &&
+                         (!runner.is_unlikely || stage != Cause::no_answer);
+    runner.start = redials ? now + redial_interval : never;
+}
+
+void Race::record(Runner& runner, const Outcome& outcome, Time now) {
+    // Every attempt passes through a moment of silence.
+    if (awaited_since_ <= now - std::min(redial_interval, patience_.attempt()))
+        awaited_until_ = now;
+    runner.outcome = outcome;
+    track(awaited_since_, is_awaited(), now);
+
+    // An address may be dialed from several interfaces, of which only one leads there.
+    const auto leads_to_vacancy = [&](const Runner& one) {
+        return std::ranges::any_of(runners_, [&](const Runner& each) {
+            return each.outcome.is_vacant() && each.route.address == one.route.address;
+        });
+    };
+    track(vacant_since_, std::ranges::all_of(runners_, leads_to_vacancy), now);
+    track(refused_since_,
+          any_outcome(runners_, &Outcome::is_vacant) &&
+              !any_outcome(runners_, &Outcome::process_is_silent),
+          now);
+}
+
+// Gives up before the deadline, where there is evidence that waiting will not help.
+void Race::judge(const Outcome& outcome, Time now) {
+    const bool hopeless = std::ranges::all_of(runners_, is_final, &Runner::outcome);
+    // A death resets the link, and then the peer's other networks may be firewalled or down.
+    const bool dead =
+        outcome.is_vacant() &&
+        (vacant_since_ <= now - std::min(refusals_that_mean_death(), patience_.connect) ||
+         (history_.was_reset && refused_since_ <= now - patience_.connect));
+    track(starved_since_,
+          any_outcome(runners_, &Outcome::lacked_descriptors) ||
+              any_outcome(runners_, &Outcome::lacked_memory),
+          now);
+    // No network mends a shortage. Descriptors come free as other handshakes end.
+    const bool starves =
+        (outcome.lacked_descriptors() && starved_since_ <= now - patience_.attempt()) ||
+        (outcome.lacked_memory() && starved_since_ <= now - patience_without_memory);
+    if (dead || starves || hopeless) given_up_at_ = now;
 }
 
 // None at first. Then it doubles, with jitter so that a crowd that failed together spreads out.
@@ -162,42 +239,43 @@ Duration Race::backoff(unsigned failures) {
     return Duration(spread(jitter_));
 }
 
+// Those of one carrier, from `first` on, start no later than one after another from `start`.
+void Race::schedule_untried(Runners::iterator first, Time start) {
+    for (auto each = first; each != runners_.end() && share_a_carrier(*each, *first); ++each) {
+        if (!is_untried(*each)) continue;
+        each->start = std::min(each->start, start);
+        start += each->is_unlikely ? unlikely_stagger : stagger;
+        sweep_ends_ = std::max(sweep_ends_, each->start);
+    }
+}
+
 // Moves the untried runners back together, keeping their stagger.
 void Race::hold_untried(Time until) {
     std::optional<Duration> delay;
     for (Runner& runner : runners_) {
-        if (runner.outcome.cause != Cause::untried) continue;
+        if (!is_untried(runner) || runner.start == never) continue;
         if (!delay) delay = std::max(until - runner.start, Duration::zero());
         runner.start += *delay;
     }
 }
 
-void Race::bring_on_other_carriers(std::size_t failed, Time start) {
-    for (Runner& runner : runners_) {
-        if (runner.outcome.cause != Cause::untried ||
-            runner.route.carrier.name == runners_[failed].route.carrier.name)
-            continue;
-        runner.start = std::min(runner.start, start);
-        start += stagger;
+// The next address starts at once. The next component gets no turn for mere silence, which it would
+// meet too: it could only win by chance when that ends, and would then keep the peer for good.
+void Race::bring_on_untried(const Runner& failed, Time now) {
+    const Outcome& outcome = failed.outcome;
+    if (outcome.refusal == Refusal::unusable) {
+        const auto other = std::ranges::find_if(runners_, [&](const Runner& each) {
+            return is_untried(each) && !share_a_carrier(each, failed);
+        });
+        return schedule_untried(other, now + (history_.was_linked ? patience_with_a_carrier : 0s));
     }
-}
-
-// The next address starts at once. The next component does too, if all before it are hopeless.
-void Race::bring_on_untried(std::size_t failed, Time now) {
-    const auto next = std::find_if(runners_.begin(), runners_.end(), [](const Runner& runner) {
-        return runner.outcome.cause == Cause::untried;
-    });
+    const auto next = std::ranges::find_if(runners_, is_untried);
     if (next == runners_.end()) return;
-    const std::string& carrier = next->route.carrier.name;
-    const auto is_hopeless = [](const Runner& runner) { return is_firm(runner.outcome); };
-    if (carrier != runners_[failed].route.carrier.name &&
-        !std::all_of(runners_.begin(), next, is_hopeless)) {
-        return;
-    }
-    Time start = now;
-    for (auto each = next; each != runners_.end() && each->route.carrier.name == carrier; ++each) {
-        each->start = std::min(each->start, start);
-        start += stagger;
+    if (share_a_carrier(*next, failed) ||
+        std::ranges::all_of(runners_.begin(), next, is_firm, &Runner::outcome)) {
+        schedule_untried(next, now);
+    } else if (!outcome.process_is_silent() && !outcome.host_is_silent()) {
+        schedule_untried(next, now + patience_.attempt());
     }
 }
 

@@ -8,14 +8,23 @@
 
 namespace ferry::wireup {
 
-/// The times that follow from btl_base_connect_timeout.
-struct Patience {
-    /// For one attempt, or one step of a handshake: three fit into the deadline.
-    [[nodiscard]] Duration attempt() const noexcept { return deadline / 3; }
-    /// For a peer that is alive, but waiting for its modex.
-    [[nodiscard]] Duration slow_modex() const noexcept { return deadline * 10; }
+/// Whether a link or a dial that ended with this error met silence, and was not reset or refused.
+inline bool is_stall(std::error_code error) noexcept {
+    return error == std::errc::timed_out || error == std::errc::host_unreachable ||
+           error == std::errc::network_unreachable;
+}
 
-    Duration deadline;
+/// btl_base_connect_timeout and btl_base_outage_timeout, and the times that follow from them.
+struct Patience {
+    /// For one attempt, or one step of a handshake: three fit into the connect timeout.
+    [[nodiscard]] Duration attempt() const noexcept { return connect / 3; }
+    /// The same on a path with this round trip. It allows for slow start and a lost packet.
+    [[nodiscard]] Duration step(Duration round_trip) const noexcept {
+        return std::max(attempt(), 8 * round_trip);
+    }
+
+    Duration connect;
+    Duration outage = std::chrono::seconds(900);
 };
 
 /// How the last attempt on a route ended, or how far the present one has come.
@@ -36,6 +45,22 @@ struct Outcome {
     [[nodiscard]] bool lacked_descriptors() const noexcept {
         return refusal == Refusal::descriptors || error == std::errc::too_many_files_open;
     }
+    [[nodiscard]] bool lacked_memory() const noexcept {
+        return refusal == Refusal::memory || error == std::errc::not_enough_memory ||
+               error == std::errc::no_buffer_space;
+    }
+    /// The peer's kernel has the connection, or has a full backlog, and the process says no more.
+    [[nodiscard]] bool process_is_silent() const noexcept {
+        return cause == Cause::silent || cause == Cause::parked ||
+               error == std::errc::resource_unavailable_try_again;
+    }
+    [[nodiscard]] bool host_is_silent() const noexcept {
+        return cause == Cause::no_answer || is_stall(error);
+    }
+    /// The host answers, and the peer is not at that port.
+    [[nodiscard]] bool is_vacant() const noexcept {
+        return error == std::errc::connection_refused || cause == Cause::impostor;
+    }
     [[nodiscard]] bool dropped_large_packets() const noexcept {
         return refusal == Refusal::large_packets;
     }
@@ -55,47 +80,73 @@ public:
         Route route;
         Outcome outcome{};
         unsigned failures = 0;
-        Time start = never;  ///< Never, while an attempt is under way.
+        /// Of the next attempt. One that is under way and makes no progress does not hold it up.
+        Time start = never;
+        /// How far the attempt that is under way has come.
+        std::optional<Outcome::Cause> stage{};
+        /// So many routes rank above it that it is tried only briefly, and in turn.
+        bool is_unlikely = false;
     };
 
     /// What is known of the peer before the race.
     struct History {
         Time since;  ///< The deadline counts from here.
         bool was_linked = false;
-        bool was_reached = false;   ///< By a dial from this end.
-        unsigned futile_links = 0;  ///< Links in a row that were made and then did not work.
+        bool was_reached = false;       ///< By a dial from this end.
+        unsigned futile_links = 0;      ///< Links in a row that were made and then did not work.
+        bool host_was_reached = false;  ///< For this peer or any other.
+        bool was_reset = false;         ///< The last link was, and did not just go silent.
+        bool link_is_kept = false;      ///< It has stalled, and may yet recover.
     };
 
     Race(const std::vector<Route>& routes, Patience patience, History history, Time now,
          std::uint32_t seed);
 
+    /// Takes in what has been learnt of the peer and its host since the race began.
+    void update(const History& history) noexcept { history_ = history; }
     /// A runner whose attempt is due, which is then under way.
     std::optional<std::size_t> start_next(Time now);
+    /// How long that attempt may take to connect.
+    [[nodiscard]] Duration time_to_connect(std::size_t runner) const noexcept;
     void connected(std::size_t runner, Time now);
     /// The peer itself has asked for time.
     void told_to_wait(std::size_t runner, Time now);
-    /// The peer has proven itself. Should the deadline come now, it is for silence.
-    void answered(std::size_t runner) { runners_[runner].outcome = {Outcome::Cause::silent}; }
+    /// The peer has proven itself, or taken another step. Should the deadline come now, it is for
+    /// silence.
+    void answered(std::size_t runner, Time now);
     void failed(std::size_t runner, Outcome outcome, Time now);
 
     /// When start_next() or is_lost() may next change.
     [[nodiscard]] Time next_event() const noexcept;
-    [[nodiscard]] bool is_lost(Time now) const noexcept { return now >= deadline_; }
+    /// Nothing that has been seen will end the wait within the time of an attempt.
+    [[nodiscard]] bool will_wait(Time now) const noexcept;
+    [[nodiscard]] bool is_lost(Time now) const noexcept { return now >= deadline(); }
     [[nodiscard]] const std::vector<Runner>& runners() const noexcept { return runners_; }
 
 private:
-    [[nodiscard]] Duration refusals_that_mean_death() const noexcept;
-    Duration backoff(unsigned failures);
-    void hold_untried(Time until);
-    void bring_on_other_carriers(std::size_t failed, Time start);
-    void bring_on_untried(std::size_t failed, Time now);
+    using Runners = std::vector<Runner>;
 
-    std::vector<Runner> runners_;
+    [[nodiscard]] Time deadline() const noexcept;
+    [[nodiscard]] bool is_awaited() const noexcept;
+    [[nodiscard]] Duration refusals_that_mean_death() const noexcept;
+    void advance(Runner& runner, Outcome::Cause stage, Time now);
+    void record(Runner& runner, const Outcome& outcome, Time now);
+    void judge(const Outcome& outcome, Time now);
+    Duration backoff(unsigned failures);
+    void schedule_untried(Runners::iterator first, Time start);
+    void hold_untried(Time until);
+    void bring_on_untried(const Runner& failed, Time now);
+
+    Runners runners_;
     Patience patience_;
     History history_;
-    Time deadline_;
-    Time vacant_since_ = never;   // Since when nobody has been listening on any route.
-    Time starved_since_ = never;  // Since when one end has had no descriptor for the other.
+    Time given_up_at_ = never;
+    Time awaited_since_ = never;         // Since when its silence has earned the outage timeout,
+    std::optional<Time> awaited_until_;  // and when that last held.
+    Time refused_since_ = never;         // Since when some address has refused, and none accepted.
+    Time vacant_since_ = never;          // Since when nobody has been listening on any route.
+    Time starved_since_ = never;  // Since when one end has lacked the resources for the other.
+    Time sweep_ends_{};  // When the unlikely routes that are waiting will all have had their turn.
     std::minstd_rand jitter_;
 };
 

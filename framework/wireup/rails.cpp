@@ -1,6 +1,7 @@
 #include "framework/wireup/rails.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace ferry::wireup {
 namespace {
@@ -14,6 +15,15 @@ bool share_a_subnet(const PublishedAddress& a, const PublishedAddress& b) {
 // already.
 bool is_routable(const PublishedAddress& entry) {
     return entry.kind == Nic::Kind::network && entry.prefix < entry.address.bits();
+}
+
+// Beyond this, most are the ends of containers' links, whose order says nothing of the wiring.
+bool has_few_nics(const std::vector<PublishedAddress>& addresses) {
+    std::set<std::uint32_t> devices;
+    for (const PublishedAddress& entry : addresses) {
+        if (is_routable(entry)) devices.insert(entry.device);
+    }
+    return devices.size() <= 2 * most_rails;
 }
 
 std::vector<PublishedAddress> usable_addresses(const Record& owner, const Record& other) {
@@ -41,15 +51,15 @@ std::vector<Rail> pair_as_leader(const Record& self, const Record& peer) {
             if (share_a_subnet(ours, theirs)) offer({ours, theirs, false});
         }
     }
+    const bool can_pair_in_order = has_few_nics(own) && has_few_nics(others);
     for (const PublishedAddress& ours : own) {
         for (const PublishedAddress& theirs : others) {
-            if (is_routable(ours) && is_routable(theirs) && ours.address.v6 == theirs.address.v6)
+            if (can_pair_in_order && is_routable(ours) && is_routable(theirs) &&
+                ours.address.v6 == theirs.address.v6)
                 offer({ours, theirs, true});
         }
     }
-    const auto merit = [](const Rail& rail) {
-        return std::pair(!rail.is_bridged(), std::min(rail.ours.speed, rail.theirs.speed));
-    };
+    const auto merit = [](const Rail& rail) { return std::pair(!rail.is_bridged(), rail.speed()); };
     std::stable_sort(rails.begin(), rails.end(),
                      [&](const Rail& a, const Rail& b) { return merit(a) > merit(b); });
     rails.resize(rails.size() < 2 ? 0 : std::min(rails.size(), most_rails));

@@ -11,6 +11,10 @@ struct Rail {
     [[nodiscard]] bool is_bridged() const noexcept {
         return ours.kind == Nic::Kind::bridge || theirs.kind == Nic::Kind::bridge;
     }
+    /// In Mb/s; 0 if a driver at either end does not know.
+    [[nodiscard]] std::uint32_t speed() const noexcept {
+        return std::min(ours.speed, theirs.speed);
+    }
 
     PublishedAddress ours;
     PublishedAddress theirs;

@@ -21,7 +21,7 @@ void visit_details(Codec& codec, SomeAddress& entry) {
     codec.field(entry.speed);
 }
 
-// A string or a list is a one-byte count and then its elements.
+// A string or a list is a two-byte count and then its elements.
 class Writer {
 public:
     template <typename T>
@@ -37,7 +37,7 @@ public:
     template <typename List>
     void list(const List& entries, std::size_t limit) {
         const std::size_t count = std::min(entries.size(), limit);
-        field(static_cast<std::uint8_t>(count));
+        field(static_cast<std::uint16_t>(count));
         for (std::size_t i = 0; i < count; ++i) field(entries[i]);
     }
 
@@ -66,7 +66,7 @@ public:
     }
     template <typename List>
     void list(List& entries, std::size_t limit) {
-        std::uint8_t count = 0;
+        std::uint16_t count = 0;
         field(count);
         sound_ = sound_ && count <= std::min(limit, rest_.size());
         if (!sound_) return;
@@ -93,7 +93,7 @@ void visit(Codec& codec, SomeRecord& record) {
     codec.list(record.components, Record::most_entries);
     codec.field(record.socket_name);
     codec.field(record.port);
-    codec.list(record.addresses, Record::most_entries);
+    codec.list(record.addresses, Record::most_addresses);
     codec.list(record.notices, Record::most_entries);
 }
 
@@ -119,18 +119,20 @@ std::string host_name() {
 
 std::vector<PublishedAddress> addresses_to_publish(const std::vector<Nic>& nics) {
     std::vector<PublishedAddress> addresses;
+    std::size_t link_locals = 0;
     for (const Nic& nic : nics) {
         const PublishedAddress entry{nic.subnet.address, nic.kind, std::uint8_t(nic.subnet.prefix),
                                      nic.index, nic.speed};
         const auto is_same = [&](const auto& each) { return each.address == entry.address; };
         if (!nic.selected || std::ranges::any_of(addresses, is_same)) continue;
+        if (nic.kind == Nic::Kind::link_local && ++link_locals > most_link_local) continue;
         // Loopback comes last in the list of NICs, and must not be crowded out by containers.
-        addresses.insert(nic.kind == Nic::Kind::loopback && addresses.size() >= Record::most_entries
-                             ? addresses.begin()
-                             : addresses.end(),
-                         entry);
+        const bool is_full = addresses.size() >= Record::most_addresses;
+        addresses.insert(
+            nic.kind == Nic::Kind::loopback && is_full ? addresses.begin() : addresses.end(),
+            entry);
     }
-    addresses.resize(std::min(addresses.size(), Record::most_entries));
+    addresses.resize(std::min(addresses.size(), Record::most_addresses));
     return addresses;
 }
 

@@ -32,11 +32,16 @@ struct PublishedAddress {
     std::uint32_t speed = 0;
 };
 
+/// Each container adds a link-local address, which a peer would have to try by each of its own
+/// interfaces. The first are those of the fastest and the oldest interfaces, which are the NICs.
+inline constexpr std::size_t most_link_local = 16;
+
 /// The selected addresses, each once, and no more than a record holds.
 std::vector<PublishedAddress> addresses_to_publish(const std::vector<Nic>& nics);
 
 struct Record {
-    /// The limit on each list below. Encoding keeps the first so many.
+    // The limits on the lists below. Encoding keeps the first so many.
+    static constexpr std::size_t most_addresses = 1024;
     static constexpr std::size_t most_entries = 64;
 
     /// Nothing if the bytes are not a whole record of this version of ferry.

@@ -3,23 +3,36 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "framework/mca/words.hpp"
 
 namespace ferry::wireup {
 namespace {
 
-// A container host has a link-local address for each container, and each could be behind any NIC.
-constexpr std::size_t most_routes_per_carrier = 32;
+// Every address has a route. This bounds the detours, of which there may be several for each.
+constexpr std::size_t most_routes_per_carrier = 2 * Record::most_addresses;
+// So many of each tier go before the rest of any, so that hundreds of addresses of one kind do not
+// keep the only working one, of another kind, waiting.
+constexpr std::size_t leading_routes_per_tier = 4;
 
 // A detour leaves by another interface than the kernel would pick, in case that one is dead.
-enum class Tier { loopback, rail, shared_subnet, routed, detour, bridge, link_local };
+enum class Tier {
+    loopback,
+    rail,
+    shared_subnet,
+    routed,
+    detour,
+    shared_bridge,
+    bridge,
+    link_local
+};
 
 Tier tier_of(Nic::Kind kind, bool shares_subnet) {
     switch (kind) {
         case Nic::Kind::loopback: return Tier::loopback;
         case Nic::Kind::link_local: return Tier::link_local;
-        case Nic::Kind::bridge: return Tier::bridge;
+        case Nic::Kind::bridge: return shares_subnet ? Tier::shared_bridge : Tier::bridge;
         case Nic::Kind::network: break;
     }
     return shares_subnet ? Tier::shared_subnet : Tier::routed;
@@ -45,7 +58,8 @@ std::vector<const Nic*> departures(const Address& address, const std::vector<Nic
         if (!nic.subnet.contains(address)) continue;
         on_link = true;
         const auto is_same = [&](const Nic* each) { return each->index == nic.index; };
-        if (nic.selected && std::ranges::none_of(found, is_same)) found.push_back(&nic);
+        if (nic.selected && found.size() < most_link_local && std::ranges::none_of(found, is_same))
+            found.push_back(&nic);
     }
     const auto can_route = [&](const Nic& nic) {
         return nic.selected && nic.kind <= Nic::Kind::bridge && nic.subnet.address.v6 == address.v6;
@@ -102,9 +116,14 @@ std::vector<Route> network_routes(const Carrier& carrier, const std::vector<Nic>
     std::stable_sort(ranked.begin(), ranked.end(),
                      [&](const auto& a, const auto& b) { return order(a) < order(b); });
     std::vector<Route> routes;
+    std::vector<Route> trailing;
+    std::map<Tier, std::size_t> seen;
     for (auto& [tier, route] : ranked) {
-        if (routes.size() < most_routes_per_carrier) routes.push_back(std::move(route));
+        const bool leads = ++seen[tier] <= leading_routes_per_tier || tier == Tier::rail;
+        (leads ? routes : trailing).push_back(std::move(route));
     }
+    trailing.resize(std::min(trailing.size(), most_routes_per_carrier - routes.size()));
+    std::ranges::move(trailing, std::back_inserter(routes));
     return routes;
 }
 

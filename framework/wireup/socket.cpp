@@ -1,7 +1,8 @@
 #include "framework/wireup/socket.hpp"
 
+#include <linux/tcp.h>
+#include <net/if.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/resource.h>
 
 namespace ferry::wireup {
@@ -15,6 +16,7 @@ constexpr int narrow_segment = 1200;
 constexpr int keepalive_idle_s = 5;
 constexpr int keepalive_interval_s = 1;
 constexpr int keepalive_probes = 3;
+constexpr int most_keepalive_probes = 127;  // The kernel's limit.
 
 void set_tcp_option(const Descriptor& socket, int option, int value) noexcept {
     setsockopt(socket.get(), IPPROTO_TCP, option, &value, sizeof value);
@@ -24,6 +26,12 @@ std::optional<Address> address_by(decltype(getsockname)* ask, const Descriptor& 
     SocketAddress address;
     ask(socket.get(), address.get(), &address.size);
     return Address::of(address.get());
+}
+
+bool bind_to_device(const Descriptor& socket, unsigned index) noexcept {
+    std::array<char, IF_NAMESIZE> name{};
+    return if_indextoname(index, name.data()) != nullptr &&
+           setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, name.data(), name.size()) == 0;
 }
 
 }  // namespace
@@ -42,7 +50,9 @@ void keep_alive(const Descriptor& socket) noexcept {
     turn_on(socket, SOL_SOCKET, SO_KEEPALIVE);
     set_tcp_option(socket, TCP_KEEPIDLE, keepalive_idle_s);
     set_tcp_option(socket, TCP_KEEPINTVL, keepalive_interval_s);
-    set_tcp_option(socket, TCP_KEEPCNT, keepalive_probes);
+    const auto slowness = 4 * round_trip_of(socket).recent / std::chrono::seconds(1);
+    set_tcp_option(socket, TCP_KEEPCNT,
+                   int(std::min<long>(keepalive_probes + slowness, most_keepalive_probes)));
 }
 
 std::error_code start_connect(const Route& route, Descriptor& socket) noexcept {
@@ -53,10 +63,7 @@ std::error_code start_connect(const Route& route, Descriptor& socket) noexcept {
     if (!socket) return last_error();
     if (!local) turn_on(socket, IPPROTO_TCP, TCP_NODELAY);
     if (route.narrow) set_tcp_option(socket, TCP_MAXSEG, narrow_segment);
-    if (route.device != 0 && setsockopt(socket.get(), SOL_SOCKET, SO_BINDTOIFINDEX, &route.device,
-                                        sizeof route.device) != 0) {
-        return last_error();
-    }
+    if (route.device != 0 && !bind_to_device(socket, route.device)) return last_error();
     if (route.source) {
         turn_on(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT);
         const SocketAddress source = route.source->with_port(0, route.scope);
@@ -71,6 +78,19 @@ std::error_code connect_result(const Descriptor& socket) noexcept {
     socklen_t size = sizeof error;
     if (getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size) != 0) return last_error();
     return {error, std::generic_category()};
+}
+
+void reset_on_close(const Descriptor& socket) noexcept {
+    const linger abort{1, 0};
+    setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &abort, sizeof abort);
+}
+
+RoundTrip round_trip_of(const Descriptor& socket) noexcept {
+    tcp_info info{};
+    socklen_t size = sizeof info;
+    getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &info, &size);
+    return {std::chrono::microseconds(std::min(info.tcpi_min_rtt, info.tcpi_rtt)),
+            std::chrono::microseconds(info.tcpi_rtt)};
 }
 
 std::error_code send_packet(const Descriptor& socket, const Packet& packet,

@@ -15,6 +15,10 @@ void keep_alive(const Descriptor& socket) noexcept;
 /// Begins to connect. When the socket is writable, connect_result() tells how that went.
 std::error_code start_connect(const Route& route, Descriptor& socket) noexcept;
 std::error_code connect_result(const Descriptor& socket) noexcept;
+/// For a dial that is given up before its hello. Should the peer's kernel have accepted it, the
+/// reset tells the peer not to count it as a stranger.
+void reset_on_close(const Descriptor& socket) noexcept;
+RoundTrip round_trip_of(const Descriptor& socket) noexcept;
 /// With its filler.
 std::error_code send_packet(const Descriptor& socket, const Packet& packet,
                             const Descriptor& passed = {});

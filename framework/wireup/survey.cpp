@@ -55,6 +55,14 @@ private:
             return handshake.state() == Handshake::State::connecting;
         }
 
+        Call(Probe& dialed_for, Descriptor opened, const Handshake& begun)
+            : probe(dialed_for), socket(std::move(opened)), handshake(begun) {}
+        Call(const Call&) = delete;
+        Call& operator=(const Call&) = delete;
+        ~Call() {
+            if (is_connecting()) reset_on_close(socket);
+        }
+
         Probe& probe;
         Descriptor socket;
         Handshake handshake;
@@ -91,9 +99,9 @@ private:
             const Handshake::Terms terms{
                 filler_between(settings_.self, *probe.peer, settings_.nics), no_rail,
                 Purpose::link};
-            calls_.push_back(
-                {probe, std::move(socket),
-                 Handshake::dialing(settings_.self, *probe.peer, probe.route.carrier.name, terms)});
+            calls_.emplace_back(
+                probe, std::move(socket),
+                Handshake::dialing(settings_.self, *probe.peer, probe.route.carrier.name, terms));
         }
     }
 
@@ -120,7 +128,8 @@ private:
             case Handshake::Event::incomplete: return true;
             case Handshake::Event::wait: call.probe.outcome = {Cause::parked}; return true;
             case Handshake::Event::filler_follows:
-                call.filler_due = Clock::now() + patience_with_filler;
+                call.filler_due =
+                    Clock::now() + patience_with_filler(round_trip_of(call.socket).recent);
                 return true;
             case Handshake::Event::refused:
                 return fail(call.probe, Outcome::of(call.handshake.refusal()));

@@ -11,12 +11,6 @@
 
 namespace ferry::wireup {
 
-/// Whether a link that broke with this error had gone silent, and was not reset or hung up.
-inline bool is_stall(std::error_code error) noexcept {
-    return error == std::errc::timed_out || error == std::errc::host_unreachable ||
-           error == std::errc::network_unreachable;
-}
-
 class Switchboard {
 public:
     struct Settings {
@@ -44,6 +38,9 @@ public:
     void add_job(const std::string& job, std::uint32_t size, Time now);
     void connect(const Name& name, Time now);
     void link_broke(const Name& name, const Break& broke, Time now);
+    /// Nothing is getting through, but the data path keeps the link until there is another.
+    void link_stalled(const Name& name, const Break& stall, Time now);
+    void link_recovered(const Name& name, Generation generation, Time now);
     /// The peer is in use, so for a while its idle rails are worth dialing.
     void scout(const Name& name, bool wants_lanes, Time now);
     void lane_ended(const Name& name, LaneName lane, bool stalled, Time now);
@@ -85,6 +82,7 @@ private:
         std::optional<std::size_t> runner{};  // If that was in a race.
         std::optional<Address> source{};
         Generation lane = 0;  // If it has been granted as one.
+        Time spoke_at{};
         bool told_to_wait = false;
         bool took_the_last = false;
     };
@@ -97,9 +95,12 @@ private:
     void enter(Peer& peer, Peer::State state, Time now);
     void end(Peer& peer, Peer::Ending ending, Time now);
     void inquire_about_jobs(Time now);
+    Time attend_to_race(Peer& peer, Time now);
+    void drop_newer_attempts(Peer& peer, std::size_t runner);
     void attend(Peer& peer, Time now);
     [[nodiscard]] bool leads(const Peer& peer) const { return settings_.self.name < peer.name; }
 
+    void scout_from_new_link(Peer& peer, Time now) const;
     Time attend_to_rails(Peer& peer, Time now);
     void dial_rail(Peer& peer, RailNumber rail, Time now);
     bool has_use_for(const Call& call, Time now);
@@ -113,6 +114,8 @@ private:
     void place(Call& call, Time now);
     void admit(Call& call, Time now);
     void on_proven(Call& call, Time now);
+    void learn_of_host(Call& call);
+    [[nodiscard]] bool is_grant_stuck(const Peer& peer, Time now) const;
     void on_refused(Call& call, Time now);
     void grant(Call& call, Time now);
     void confirm(Call& call, Time now);
@@ -133,6 +136,7 @@ private:
     bool closing_ = false;
 
     std::map<std::string, std::uint32_t> job_sizes_;
+    std::map<HostIdentity, KnownHost> hosts_;  // Those that have been reached.
     std::map<Name, Peer> peers_;
     std::map<ConnectionId, Call> calls_;
     ConnectionId last_id_ = 0;

@@ -9,6 +9,9 @@ namespace {
 using Cause = Outcome::Cause;
 using Event = Handshake::Event;
 
+// An answer to a grant is late after this long, and four round trips.
+constexpr Duration patience_with_a_grant = std::chrono::seconds(1);
+
 // What an end tells the other, so that the leader knows whether a new link is called for.
 Generation newest_dead(const Peer& peer) {
     const bool alive = peer.state == Peer::State::linked || peer.granting != 0;
@@ -36,8 +39,10 @@ void Switchboard::dial(Peer& peer, const Route& route, Purpose purpose,
     const Call fresh{id, handshake, &peer, carrier_named(route.carrier.name), route, runner};
     Call& call = calls_.emplace(id, fresh).first->second;
     peer.connections.push_back(id);
-    call_agenda_.set(id, now + settings_.patience.attempt());
-    if (const auto error = wires_.dial(id, route)) fail(call, Outcome::of(error), now);
+    call_agenda_.set(
+        id, now + (runner ? peer.race->time_to_connect(*runner) : settings_.patience.attempt()));
+    if (const auto error = wires_.dial(id, route)) return fail(call, Outcome::of(error), now);
+    if (route.carrier.reach == Reach::host) on_connected(id, now);
 }
 
 ConnectionId Switchboard::on_accepted(const std::optional<Address>& source, bool took_the_last,
@@ -80,7 +85,7 @@ void Switchboard::on_bytes(ConnectionId id, Bytes bytes, Time now) {
             return fail(call, {Cause::impostor}, now);
         case Event::filler_follows:
             strangers_.erase(id);
-            return call_agenda_.set(id, now + patience_with_filler);
+            return call_agenda_.set(id, now + patience_with_filler(wires_.round_trip(id).recent));
         case Event::hello:
             strangers_.erase(id);
             return call.took_the_last ? refuse(call, Refusal::descriptors, now) : place(call, now);
@@ -121,7 +126,7 @@ void Switchboard::place(Call& call, Time now) {
     }
     if (std::exchange(call.told_to_wait, true)) return;
     if (say(call, call.handshake.say_wait(), now)) {
-        call_agenda_.set(call.id, now + settings_.patience.slow_modex());
+        call_agenda_.set(call.id, now + settings_.patience.outage);
     }
 }
 
@@ -150,18 +155,36 @@ void Switchboard::on_proven(Call& call, Time now) {
     Peer& peer = *call.peer;
     call.told_to_wait = false;
     peer.history.was_reached |= call.route.has_value();
-    if (call.runner) peer.race->answered(*call.runner);
+    if (call.runner) peer.race->answered(*call.runner, now);
+    learn_of_host(call);
     settle_rail(peer, call.handshake.rail(), RailNews::fine);
     if (const Refusal refusal = objection(peer, *call.carrier); refusal != Refusal::none) {
         return refuse(call, refusal, now);
     }
     if (call.handshake.purpose() != Purpose::link) return on_rail_proven(call, now);
     const bool peer_lost_it = call.handshake.generation() >= peer.generation;
-    if (leads(peer) && newest_dead(peer) != peer.generation && !peer_lost_it) {
+    if (leads(peer) && newest_dead(peer) != peer.generation && !peer_lost_it &&
+        !is_grant_stuck(peer, now)) {
         return refuse(call, Refusal::superfluous, now);
     }
     if (call.route && !say(call, call.handshake.say_proof(newest_dead(peer)), now)) return;
     if (leads(peer)) grant(call, now);
+}
+
+void Switchboard::learn_of_host(Call& call) {
+    Peer& peer = *call.peer;
+    peer.host = &hosts_[peer.record->host];
+    if (const RailNumber rail = call.handshake.rail(); rail != no_rail)
+        peer.host->measured(peer.tracks[rail].rail.theirs.address,
+                            wires_.round_trip(call.id).least);
+}
+
+// A path can fail between a grant and its answer, and TCP may not resend for long after its return.
+// A connection that has been proven since then is the better bet.
+bool Switchboard::is_grant_stuck(const Peer& peer, Time now) const {
+    return peer.granting != 0 && peer.needs_stream &&
+           now - calls_.at(peer.granting).spoke_at >
+               patience_with_a_grant + 4 * wires_.round_trip(peer.granting).recent;
 }
 
 void Switchboard::on_refused(Call& call, Time now) {
@@ -206,7 +229,7 @@ void Switchboard::confirm(Call& call, Time now) {
     if (error) return fail_to_join(call, error, now);
     if (!say(call, call.handshake.say_confirm(greeting), now)) return;
     // The leader writes into a channel as soon as it has said ready, and a channel has no replay.
-    // So only the leader may abandon this connection now.
+    // So this end does not try another connection now. At the deadline it gives the peer up.
     if (!call.peer->needs_stream) call_agenda_.set(call.id, never);
 }
 
@@ -231,6 +254,7 @@ void Switchboard::commit_to(Call& call, Generation generation, Time now) {
         replace_link(peer, {peer.generation, make_error_code(std::errc::connection_reset), worked},
                      now);
     }
+    peer.history.link_is_kept = false;
     peer.generation = generation;
     peer.granting = call.id;
     peer.needs_stream = call.carrier->reach == Reach::network;
@@ -253,6 +277,9 @@ void Switchboard::establish(Call& call, Time now) {
             wires_.note_fallback(peer, *before, *call.carrier);
     }
     peer.main_rail = call.carrier->uses_socket ? rail : no_rail;
+    const std::optional<Address> address = call.route ? call.route->address : call.source;
+    if (peer.needs_stream && address) peer.host->linked_at(*address);
+    scout_from_new_link(peer, now);
     wires_.establish(call.id, peer);
     forget(call);
     enter(peer, Peer::State::linked, now);
@@ -272,7 +299,8 @@ bool Switchboard::say(Call& call, const Packet& packet, Time now) {
         fail(call, Outcome::of(error), now);
         return false;
     }
-    call_agenda_.set(call.id, now + settings_.patience.attempt());
+    call.spoke_at = now;
+    call_agenda_.set(call.id, now + settings_.patience.step(wires_.round_trip(call.id).recent));
     return true;
 }
 
@@ -281,17 +309,27 @@ void Switchboard::refuse(Call& call, Refusal refusal, Time now) {
     fail(call, Outcome::of(refusal), now);
 }
 
-// Where the socket is only for the handshake, no other route would fare better, and the peer is
-// told.
+// The peer is told of what no other route would mend: a shortage here, or a component that cannot
+// use its fabric.
 void Switchboard::fail_to_join(Call& call, std::error_code error, Time now) {
-    if (call.carrier->uses_socket) return fail(call, Outcome::of(error), now);
-    wires_.send(call.id, call.handshake.say_refuse(Refusal::unusable));
-    fail(call, {Cause::system, error, Refusal::unusable}, now);
+    Outcome outcome = Outcome::of(error);
+    if (!call.carrier->uses_socket) {
+        outcome.refusal = Refusal::unusable;
+    } else if (outcome.lacked_memory() || outcome.lacked_descriptors()) {
+        outcome.refusal = outcome.lacked_memory() ? Refusal::memory : Refusal::descriptors;
+    }
+    if (outcome.refusal != Refusal::none)
+        wires_.send(call.id, call.handshake.say_refuse(outcome.refusal));
+    fail(call, outcome, now);
 }
 
 void Switchboard::fail(Call& call, const Outcome& outcome, Time now) {
     if (!call.route) {
-        wires_.note_turned_away(call.peer, call.source, outcome);
+        // A peer resets a dial that it turns out not to need.
+        const bool was_withdrawn =
+            call.handshake.has_heard_nothing() && outcome.error == std::errc::connection_reset;
+        const bool is_stranger = call.handshake.is_anonymous() || outcome.cause == Cause::impostor;
+        if (!was_withdrawn) wires_.note_turned_away(call.peer, is_stranger, call.source, outcome);
     } else {
         wires_.note_retry(*call.peer, *call.route, outcome);
         call.runner ? call.peer->race->failed(*call.runner, outcome, now)

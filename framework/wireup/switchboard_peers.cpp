@@ -22,14 +22,17 @@ constexpr Duration inquiry_pause = 20ms;
 // Each takes the device about a second to give up on. Fewer would leave RDMA for a passing fault.
 constexpr unsigned failures_that_shun_a_carrier = 3;
 
-// Among the routes of each carrier.
-void put_barred_last(std::vector<Route>& routes, const std::vector<Track>& tracks, Time now) {
+// Among the routes of each carrier, by what is known of the host and of the rails to this peer.
+void reorder(std::vector<Route>& routes, const Peer& peer, const KnownHost* host, Time now) {
+    std::vector<Rail> rails;
+    for (const Track& track : peer.tracks) rails.push_back(track.rail);
     for (auto first = routes.begin(); first != routes.end();) {
         const auto last = std::find_if(first, routes.end(), [&](const Route& route) {
             return route.carrier.name != first->carrier.name;
         });
+        if (host != nullptr) host->reorder({first, last}, rails);
         std::stable_partition(first, last, [&](const Route& route) {
-            return route.rail == no_rail || !tracks[route.rail].is_barred(now);
+            return route.rail == no_rail || !peer.tracks[route.rail].is_barred(now);
         });
         first = last;
     }
@@ -55,8 +58,30 @@ void Switchboard::connect(const Name& name, Time now) {
 void Switchboard::link_broke(const Name& name, const Break& broke, Time now) {
     Peer& peer = peer_named(name);
     judge_carrier(peer, broke.worked, now);  // Also if the peer's dial has beaten this news here.
-    if (peer.state == State::linked && broke.generation == peer.generation)
+    if (broke.generation != peer.generation) return;
+    if (peer.state == State::linked) {
         replace_link(peer, broke, now);
+    } else if (std::exchange(peer.history.link_is_kept, false)) {
+        peer.broke_with = broke.error;
+        peer.history.was_reset = !is_stall(broke.error);
+        peer_agenda_.set(&peer, now);
+    }
+}
+
+void Switchboard::link_stalled(const Name& name, const Break& stall, Time now) {
+    Peer& peer = peer_named(name);
+    if (peer.state != State::linked || stall.generation != peer.generation) return;
+    peer.history.link_is_kept = true;
+    replace_link(peer, stall, now);
+}
+
+void Switchboard::link_recovered(const Name& name, Generation generation, Time now) {
+    Peer& peer = peer_named(name);
+    if (peer.state != State::dialing || generation != peer.generation) return;
+    peer.history.link_is_kept = false;
+    peer.history.futile_links = 0;
+    settle_rail(peer, peer.main_rail, RailNews::fine);
+    enter(peer, State::linked, now);
 }
 
 void Switchboard::judge_carrier(Peer& peer, bool worked, Time now) const {
@@ -78,13 +103,14 @@ void Switchboard::judge_carrier(Peer& peer, bool worked, Time now) const {
 
 void Switchboard::replace_link(Peer& peer, const Break& broke, Time now) {
     // Links that are made and carry nothing do not put the deadline off.
-    if (broke.worked || now - peer.linked_at > settings_.patience.deadline) {
+    if (broke.worked || now - peer.linked_at > settings_.patience.connect) {
         peer.history.since = now;
         peer.history.futile_links = 0;
     } else if (peer.history.futile_links++ == 0) {
         peer.history.since = now;
     }
     peer.history.was_linked = true;
+    peer.history.was_reset = !is_stall(broke.error);
     peer.broke_with = broke.error;
     take_out_of_service(peer, peer.main_rail, is_stall(broke.error), now);
     seek_link(peer, now);
@@ -180,7 +206,8 @@ void Switchboard::seek_link(Peer& peer, Time now) {
         return (peer.needs_stream && route.carrier.reach != Reach::network) ||
                (peer.shunned != nullptr && route.carrier.name == peer.shunned->name);
     });
-    put_barred_last(routes, peer.tracks, now);
+    const auto host = hosts_.find(peer.record->host);
+    reorder(routes, peer, host == hosts_.end() ? nullptr : &host->second, now);
     if (routes.empty() && !may_dial_us(peer)) return end(peer, Ending::no_route, now);
     peer.race.emplace(routes, settings_.patience, peer.history, now, seeds_());
     enter(peer, State::dialing, now);
@@ -197,6 +224,7 @@ void Switchboard::enter(Peer& peer, State state, Time now) {
     }
     if (state == State::linked || state == State::ended) {
         peer.race.reset();
+        if (std::exchange(peer.is_overdue, false)) wires_.note_overdue(peer);
         // Inbound calls may stay: one could be the peer's answer to a break that is news here. So
         // may scouts.
         for (const ConnectionId id : std::vector(peer.connections)) {
@@ -215,13 +243,47 @@ void Switchboard::end(Peer& peer, Ending ending, Time now) {
     enter(peer, State::ended, now);
 }
 
+// Returns when to come back.
+Time Switchboard::attend_to_race(Peer& peer, Time now) {
+    Race& race = *peer.race;
+    peer.history.host_was_reached =
+        peer.record->host == settings_.self.host || hosts_.contains(peer.record->host);
+    race.update(peer.history);
+    if (race.is_lost(now)) {
+        // A stream that is all but made gets to finish, within the time of its own call.
+        if (!peer.needs_stream || peer.granting == 0)
+            end(peer, race.runners().empty() ? Ending::no_route : Ending::no_link, now);
+        return never;
+    }
+    while (const auto runner = race.start_next(now)) {
+        drop_newer_attempts(peer, *runner);
+        dial(peer, race.runners()[*runner].route, Purpose::link, runner, now);
+    }
+    const Time overdue = peer.history.since + settings_.patience.connect;
+    if (now < overdue) return std::min(race.next_event(), overdue);
+    if (race.will_wait(now) && !std::exchange(peer.is_overdue, true)) wires_.note_overdue(peer);
+    return race.next_event();
+}
+
+// The oldest stays, in case the path or the peer is only slow.
+void Switchboard::drop_newer_attempts(Peer& peer, std::size_t runner) {
+    bool is_oldest = true;
+    for (const ConnectionId id : std::vector(peer.connections)) {
+        Call& call = calls_.at(id);
+        if (call.runner != runner || id == peer.granting || std::exchange(is_oldest, false))
+            continue;
+        wires_.hang_up(id);
+        forget(call);
+    }
+}
+
 // Does what is due for the peer, and works out when to come back.
 void Switchboard::attend(Peer& peer, Time now) {
     if (peer.withdrawn && peer.granting == 0 && peer.state != State::ended)
         return end(peer, Ending::closed, now);
     Time next = never;
     if (peer.state == State::fetching) {
-        next = peer.history.since + settings_.patience.deadline;
+        next = peer.history.since + settings_.patience.connect;
         if (now >= next) return end(peer, Ending::no_record, now);
     }
     if (!peer.record && (peer.state == State::fetching || !peer.connections.empty())) {
@@ -233,16 +295,7 @@ void Switchboard::attend(Peer& peer, Time now) {
         }
         next = std::min(next, peer.next_lookup);
     }
-    // A stream that is all but made gets to finish, within the time of its own call.
-    if (peer.state == State::dialing &&
-        !(peer.needs_stream && peer.granting != 0 && peer.race->is_lost(now))) {
-        if (peer.race->is_lost(now))
-            return end(peer, peer.race->runners().empty() ? Ending::no_route : Ending::no_link,
-                       now);
-        while (const auto runner = peer.race->start_next(now))
-            dial(peer, peer.race->runners()[*runner].route, Purpose::link, runner, now);
-        next = peer.race->next_event();
-    }
+    if (peer.state == State::dialing) next = attend_to_race(peer, now);
     if (peer.state == State::linked) next = attend_to_rails(peer, now);
     peer_agenda_.set(&peer, next);
 }

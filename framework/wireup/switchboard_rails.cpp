@@ -1,5 +1,7 @@
 // The life of the rails to a peer that has several: lanes for its large transfers, the way back to
 // a better rail, and noticing that one is lost. None of it can end the peer.
+#include <algorithm>
+
 #include "framework/wireup/switchboard.hpp"
 
 namespace ferry::wireup {
@@ -13,9 +15,13 @@ constexpr Duration scouting_spell = 3s;
 constexpr Duration outage_worth_a_word = 1s;
 
 // A bridge may be an overlay, and so no better than an interface that belongs to no rail.
+// A rail that may be nearer is better until it has been measured, so that it is.
 bool is_better(const Peer& peer, RailNumber rail) {
-    return rail < peer.main_rail &&
-           (peer.main_rail != no_rail || !peer.tracks[rail].rail.is_bridged());
+    const Rail& offered = peer.tracks[rail].rail;
+    if (peer.main_rail == no_rail) return !offered.is_bridged();
+    const Rail& present = peer.tracks[peer.main_rail].rail;
+    if (peer.host->is_nearer(offered, present).value_or(true)) return rail != peer.main_rail;
+    return rail < peer.main_rail && !peer.host->is_nearer(present, offered).value_or(false);
 }
 
 }  // namespace
@@ -25,6 +31,19 @@ void Switchboard::scout(const Name& name, bool wants_lanes, Time now) {
     peer.wants_lanes |= wants_lanes;
     peer.scouts_until = now + scouting_spell;
     peer_agenda_.set(&peer, now);
+}
+
+// The data path asks for scouts only after a second, which is many round trips on the wrong rail.
+void Switchboard::scout_from_new_link(Peer& peer, Time now) const {
+    peer.may_move = peer.main_rail != 0;
+    if (peer.main_rail == no_rail || closing_) return;
+    const Rail& present = peer.tracks[peer.main_rail].rail;
+    const auto may_be_nearer = [&](const Track& each) {
+        return peer.host->is_nearer(each.rail, present).value_or(true);
+    };
+    if (std::ranges::none_of(peer.tracks, may_be_nearer)) return;
+    peer.may_move = true;
+    peer.scouts_until = now + scouting_spell;
 }
 
 void Switchboard::lane_ended(const Name& name, LaneName lane, bool stalled, Time now) {
@@ -69,7 +88,7 @@ Time Switchboard::attend_to_rails(Peer& peer, Time now) {
     for (RailNumber rail = 0; rail < RailNumber(peer.tracks.size()) && !closing_; ++rail) {
         const Track& track = peer.tracks[rail];
         if (track.is_down()) {
-            const Time lost_at = track.down_since() + settings_.patience.deadline;
+            const Time lost_at = track.down_since() + settings_.patience.connect;
             now >= lost_at ? settle_rail(peer, rail, RailNews::lost)
                            : void(next = std::min(next, lost_at));
         }

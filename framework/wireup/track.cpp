@@ -18,7 +18,7 @@ Duration doubled(Duration first, unsigned times, Duration most) {
 }  // namespace
 
 void Track::left_service(bool stalled, Time now) noexcept {
-    const Duration longest_bar = 2 * patience_.deadline;
+    const Duration longest_bar = 2 * patience_.connect;
     if (now - served_since_ > longest_bar) stalls_ = 0;
     if (stalled) barred_until_ = now + doubled(first_bar, stalls_++, longest_bar);
     down_since_ = now;

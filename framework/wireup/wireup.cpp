@@ -2,7 +2,6 @@
 
 #include "framework/wireup/choice.hpp"
 #include "framework/wireup/diagnosis.hpp"
-#include "framework/wireup/socket.hpp"
 
 namespace ferry::wireup {
 namespace {
@@ -16,6 +15,12 @@ constexpr Duration rest_without_descriptors = 100ms;
 
 bool is_shortage(int error) {
     return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM;
+}
+
+bool ran_out_of_memory(const Race& race) {
+    return std::ranges::any_of(race.runners(), [](const Race::Runner& each) {
+        return each.outcome.cause == Outcome::Cause::system && each.outcome.lacked_memory();
+    });
 }
 
 }  // namespace
@@ -130,15 +135,20 @@ std::error_code Wireup::dial(ConnectionId id, const Route& route) {
     Descriptor socket;
     if (const auto error = start_connect(route, socket)) return error;
     Connection& connection = track(id, std::move(socket));
-    connection.connecting = true;
+    connection.connecting = route.carrier.reach == Reach::network;
     connection.route = route;
-    connection.ready.when_writable(connection.descriptor.get());
+    connection.connecting ? connection.ready.when_writable(connection.descriptor.get())
+                          : connection.ready.when_readable(connection.descriptor.get());
     return {};
 }
 
 std::error_code Wireup::send(ConnectionId id, const Packet& packet) {
     Connection& connection = connections_.at(id);
     return send_packet(connection.descriptor, packet, std::exchange(connection.to_pass, {}));
+}
+
+RoundTrip Wireup::round_trip(ConnectionId id) {
+    return round_trip_of(connections_.at(id).descriptor);
 }
 
 bool Wireup::can_spare_descriptor(ConnectionId id) {
@@ -181,9 +191,9 @@ void Wireup::establish(ConnectionId id, const Peer& peer) {
         around_.log.say(explain_choice(peer, connection.route, connection.descriptor, settings(),
                                        around_.components));
     }
-    around_.tell(
-        {peer.name, News::Linked{finish(id), peer.generation, component.c_str(), who(peer),
-                                 peer.tracks.size(), peer.main_rail, peer.carrier->uses_socket}});
+    around_.tell({peer.name, News::Linked{finish(id), peer.generation, component.c_str(), who(peer),
+                                          peer.tracks.size(), peer.main_rail,
+                                          peer.carrier->uses_socket, peer.may_move}});
 }
 
 void Wireup::establish_lane(ConnectionId id, const Peer& peer, LaneName lane) {
@@ -202,9 +212,10 @@ Link Wireup::finish(ConnectionId id) {
 }
 
 void Wireup::give_up(const Peer& peer) {
-    const Status status = peer.ending == Peer::Ending::closed ? FERRY_CLOSED
-                          : peer.history.was_linked           ? FERRY_PEER_LOST
-                                                              : FERRY_UNREACHABLE;
+    Status status = peer.history.was_linked ? FERRY_PEER_LOST : FERRY_UNREACHABLE;
+    if (peer.ending == Peer::Ending::closed) status = FERRY_CLOSED;
+    if (peer.ending == Peer::Ending::no_link && ran_out_of_memory(*peer.race))
+        status = FERRY_NO_RESOURCES;
     help::Text why = diagnose(peer, settings(), around_.selection, now());
     around_.tell({peer.name, News::Ended{status, std::move(why)}});
 }
@@ -218,19 +229,19 @@ void Wireup::note_retry(const Peer& peer, const Route& route, const Outcome& out
     around_.tell({peer.name, News::Retried{}});
 }
 
-void Wireup::note_turned_away(const Peer* peer, const std::optional<Address>& source,
-                              const Outcome& outcome) {
+void Wireup::note_turned_away(const Peer* peer, bool is_stranger,
+                              const std::optional<Address>& source, const Outcome& outcome) {
     const bool refused =
         outcome.cause == Outcome::Cause::impostor ||
         (outcome.cause == Outcome::Cause::refused && outcome.refusal != Refusal::superfluous);
-    if (peer != nullptr && !refused) return;  // The peer has dropped a dial that it did not need.
+    if (!is_stranger && !refused) return;  // The peer has dropped a dial that it did not need.
     const help::Text from = source ? help::Text::escape(source->text()) : help::render("this-host");
     around_.log.detail(
         help::render("turned-away", {{"source", from}, {"outcome", describe(outcome)}}));
-    if (peer == nullptr) {
-        strangers_.fetch_add(1, std::memory_order_relaxed);
-    } else {
+    if (peer != nullptr) {
         around_.tell({peer->name, News::TurnedAway{}});
+    } else if (is_stranger) {
+        strangers_.fetch_add(1, std::memory_order_relaxed);
     }
 }
 

@@ -8,6 +8,7 @@
 #include "framework/mca/components.hpp"
 #include "framework/wireup/news.hpp"
 #include "framework/wireup/outages.hpp"
+#include "framework/wireup/socket.hpp"
 #include "framework/wireup/switchboard.hpp"
 #include "framework/wireup/waking_clock.hpp"
 #include "progress/loop.hpp"
@@ -32,6 +33,7 @@ public:
     /// Gives the switchboard an event: `event(switchboard, now)`.
     template <typename Event>
     void feed(Event event) {
+        timer_.after({});  // In case the event throws.
         event(switchboard_, now());
         settle();
     }
@@ -54,6 +56,11 @@ private:
     };
     struct Connection : Socket {
         using Socket::Socket;
+        Connection(const Connection&) = delete;
+        Connection& operator=(const Connection&) = delete;
+        ~Connection() {
+            if (connecting) reset_on_close(descriptor);
+        }
 
         bool connecting = false;
         std::optional<Route> route;  // If this end dialed.
@@ -68,6 +75,7 @@ private:
     std::error_code dial(ConnectionId id, const Route& route) override;
     std::error_code send(ConnectionId id, const Packet& packet) override;
     void hang_up(ConnectionId id) override { connections_.erase(id); }
+    RoundTrip round_trip(ConnectionId id) override;
     bool can_spare_descriptor(ConnectionId id) override;
     std::error_code greet(ConnectionId id, const Carrier& carrier, bool leads,
                           GreetingBytes& mine) override;
@@ -78,8 +86,9 @@ private:
     void unlink(const Peer& peer) override { around_.tell({peer.name, News::Unlinked{}}); }
     void give_up(const Peer& peer) override;
     void note_retry(const Peer& peer, const Route& route, const Outcome& outcome) override;
-    void note_turned_away(const Peer* peer, const std::optional<Address>& source,
+    void note_turned_away(const Peer* peer, bool is_stranger, const std::optional<Address>& source,
                           const Outcome& outcome) override;
+    void note_overdue(const Peer& peer) override { outages_.note_overdue(peer); }
     void note_foreign_source(const Peer& peer, const Address& source) override;
     void note_rail(const Peer& peer, const Rail& rail, RailNews news) override {
         outages_.note(peer, rail, news);
@@ -104,7 +113,7 @@ private:
     Surroundings around_;
     Switchboard switchboard_;
     Outages outages_{settings(), around_.log};
-    WakingClock clock_{settings().patience.deadline / 30};
+    WakingClock clock_{settings().patience.connect / 30};
     Descriptor reserve_;  // Given up when no other is left, so that a peer can be told of that.
     std::map<int, Socket> listeners_;
     std::list<progress::Event> device_events_;

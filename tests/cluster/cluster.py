@@ -39,14 +39,18 @@ class Namespace:
     def set(self, settings):
         self.sh("\n".join(f"echo {v} >/proc/sys/net/{name}" for name, v in settings.items()))
 
-    def socket(self, *kind):
-        def make():
+    def call(self, function, *arguments):
+        """On a thread that is in this network namespace."""
+        def enter_and_call():
             with open(f"/proc/{self.holder.pid}/ns/net") as network:
                 assert ctypes.CDLL(None).setns(network.fileno(), CLONE_NEWNET) == 0
-            return socket.socket(*kind)
+            return function(*arguments)
 
         with ThreadPoolExecutor(1) as thread:
-            return thread.submit(make).result()
+            return thread.submit(enter_and_call).result()
+
+    def socket(self, *kind):
+        return self.call(socket.socket, *kind)
 
     def add_rule(self, hook, rule, kind="filter"):
         self.sh(f"""nft 'add table inet fault

@@ -16,7 +16,13 @@ def on_one_switch(*nics):
 
 
 def routed(cluster):
-    for host in cluster.add_hosts(networks=0):
+    cluster.add_hosts(networks=0)
+    route(cluster)
+
+
+def route(cluster):
+    """Gives each host a subnet of its own, and a default route through the head."""
+    for host in cluster.hosts:
         n = host.number
         host.add_nic(f"net{n}", "10.{n}.0.{n}/24")
         cluster.head.sh(f"ip address add 10.{n}.0.254/24 dev net{n}")

@@ -4,9 +4,10 @@ import re
 
 import pytest
 from cluster import REJECT, SYN
+from delay_line import DelayLine
 from job import Job, on
 from printed import says
-from shapes import SHAPES, with_large_packets_dropped
+from shapes import SHAPES, route, with_large_packets_dropped
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -29,6 +30,41 @@ def test_ranks_that_both_send_meet_though_only_one_can_dial(cluster, any_traffic
     job.until(hosts[walled_in].matched)
     hosts[1 - walled_in].heal()
     job.running().finish()
+
+
+@pytest.mark.parametrize("real_one", ["on-a-bridge", "last-of-the-routed"])
+def test_the_address_that_works_is_found_among_hundreds(cluster, ring, real_one):
+    hosts = cluster.add_hosts(networks=0)
+    for host in hosts:
+        n = host.number
+        host.sh(f"""for i in $(seq 150); do
+            echo "link add v$i up type veth peer p$i"; echo "link set p$i up"
+            echo "address add 172.2{n}.$i.1/24 dev v$i"
+        done | ip -batch -""")
+    if real_one == "on-a-bridge":
+        for host in hosts:
+            host.add_nic("net1")
+            host.sh(f"""ip link add br0 up type bridge; ip link set eth0 master br0
+                ip address add 10.1.0.{host.number}/24 dev br0""")
+    else:
+        route(cluster)
+        cluster.head.add_rule("prerouting", "ip daddr 172.16.0.0/12 counter drop")
+    assert "ring ok" in Job(cluster, ring, each=2).finish().stdout
+    assert real_one == "on-a-bridge" or cluster.head.matched() >= 150
+
+
+def test_messages_leave_a_vpn_that_is_listed_first_for_the_lan(cluster, traffic):
+    hosts = cluster.add_hosts(networks=0)
+    with DelayLine(hosts, delay=0.005) as vpn:
+        for host in hosts:
+            host.add_nic("net1", "10.1.0.{n}/24")
+        job = traffic("messages", btl_base_verbose=1).running()
+        job.until(lambda: hosts[0].carried("eth0") > 1_000_000)
+        before = vpn.packets
+        job.advances()
+        job.finish(quiet=False)
+    assert re.search(r"Link 1 .* 10\.8\.0\.", job.stderr)
+    assert vpn.packets - before < 20
 
 
 def test_a_network_that_drops_large_packets_is_left_for_one_that_does_not(cluster, traffic):

@@ -74,7 +74,7 @@ def test_a_break_that_one_end_has_seen_is_mended_whichever_can_dial(
 @pytest.mark.parametrize("words", [[], ["idle"]], ids=["busy", "idle"])
 def test_a_host_that_goes_silent_is_reported_and_the_others_carry_on(cluster, traffic, words):
     silent = cluster.add_hosts(3)[2]
-    job = traffic("survive", *words, btl_base_connect_timeout=3).running()
+    job = traffic("survive", *words, btl_base_outage_timeout=3).running()
     silent.go_silent()
     job.until(lambda: job.reported("lost") == {0: 1, 1: 1, 2: 2})
     job.stop.touch()
@@ -82,14 +82,16 @@ def test_a_host_that_goes_silent_is_reported_and_the_others_carry_on(cluster, tr
     assert silent.matched() > 0
     assert job.stderr.count("rank 2 on node3, is lost. Its link broke (Connection timed out)") == 2
     assert job.stderr.count("ferry (rank") == 4
+    assert says(job.stderr, "advice-outage") and "firewall" not in job.stderr
 
 
 def test_a_peer_is_not_given_up_while_new_links_keep_working_between_outages(cluster, traffic):
     host = cluster.add_hosts()[1]
-    job = traffic("messages", btl_base_connect_timeout=4).running()
+    job = traffic("messages", btl_base_outage_timeout=4).running()
     for _ in range(3):
         host.filter()
         job.until(lambda: "SYN-SENT" in cluster.hosts[0].sh("ss -Htn"))
+        cluster.hosts[0].reset_connections()  # Or the link that has stalled would serve again.
         host.heal()
         job.advances()
     assert job.finish().total("resumes") >= 6
@@ -98,7 +100,7 @@ def test_a_peer_is_not_given_up_while_new_links_keep_working_between_outages(clu
 def test_a_peer_that_is_stopped_with_its_window_closed_is_not_dead(cluster, traffic):
     hosts = cluster.add_hosts()
     hosts[1].set({"ipv4/tcp_rmem": "4096 8192 8192"})
-    job = traffic("messages", btl_base_connect_timeout=1).running()
+    job = traffic("messages", btl_base_outage_timeout=1).running()
     job.signal(1, signal.SIGSTOP)
     job.until(lambda: "persist" in hosts[0].sh("ss -Htno"))
     time.sleep(12)  # Longer than keepalives and the deadline together.
@@ -109,7 +111,7 @@ def test_a_peer_that_is_stopped_with_its_window_closed_is_not_dead(cluster, traf
 
 def test_time_for_which_a_rank_is_stopped_does_not_count_against_its_peers(cluster, traffic):
     hosts = cluster.add_hosts()
-    job = traffic("messages", btl_base_connect_timeout=4).running()
+    job = traffic("messages", btl_base_outage_timeout=4).running()
     for host in hosts:
         host.filter(SYN)
     assert hosts[0].reset_connections() == 1

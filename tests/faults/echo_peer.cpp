@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cstdio>
 #include <ferry/ferry.hpp>
 
 int main(int /*argc*/, char** argv) try {
@@ -24,13 +25,16 @@ int main(int /*argc*/, char** argv) try {
     ferry::Context context({.settings = {{"btl", argv[2]},
                                          {"btl_base_connect_timeout", argv[3]},
                                          {"btl_tcp_if_include", "127.0.0.1"}},
-                            .modex = &modex,
-                            .log = [](void*, const char*) {}});
+                            .modex = &modex});
     bool ended = false;
     context.on_message(1,
                        [](ferry::Endpoint source, ferry::Bytes bytes) { source.send(1, bytes); });
-    context.on_end([&](auto...) { ended = true; });
+    context.on_end([&](ferry::Endpoint, ferry::Status status, std::string_view) {
+        std::fprintf(stderr, "its endpoint ended: %s\n", ferry_status_text(status));
+        ended = true;
+    });
     return context.wait_until([&] { return ended; }, std::chrono::minutes(3));
-} catch (const std::exception&) {
+} catch (const std::exception& error) {
+    std::fprintf(stderr, "it threw: %s\n", error.what());
     return 1;
 }

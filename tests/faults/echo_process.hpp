@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -25,6 +26,7 @@ public:
         posix_spawn_file_actions_init(&actions);
         posix_spawn_file_actions_adddup2(&actions, in[0], 0);
         posix_spawn_file_actions_adddup2(&actions, out[1], 1);
+        posix_spawn_file_actions_adddup2(&actions, log_, 2);
         std::string program =
             std::filesystem::read_symlink("/proc/self/exe").replace_filename("echo_peer");
         std::string rank = std::to_string(1 - own_rank);
@@ -48,6 +50,18 @@ public:
     ~EchoProcess() {
         kill(pid_, SIGKILL);
         waitpid(pid_, nullptr, 0);
+        close(log_);
+    }
+
+    /// Whether it has ended, and how, and all that it has printed.
+    [[nodiscard]] std::string account() const {
+        siginfo_t info{};
+        waitid(P_PID, id_t(pid_), &info, WEXITED | WNOWAIT | WNOHANG);
+        std::string log(1 << 16, '\0');
+        log.resize(std::size_t(std::max<ssize_t>(0, pread(log_, log.data(), log.size(), 0))));
+        if (info.si_pid == 0) return "alive; " + log;
+        return (info.si_code == CLD_EXITED ? "exit " : "signal ") + std::to_string(info.si_status) +
+               "; " + log;
     }
 
     /// Returns once the signal has stopped, continued or killed the process.
@@ -62,6 +76,7 @@ public:
 
 private:
     pid_t pid_ = 0;
+    int log_ = memfd_create("log", MFD_CLOEXEC);
 };
 
 /// Sends to an echo, and returns FERRY_DONE once the answer has come, or the error.

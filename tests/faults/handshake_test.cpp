@@ -5,6 +5,7 @@
 #include "framework/wireup/handshake.hpp"
 #include "tests/faults/echo_process.hpp"
 #include "tests/faults/relay.hpp"
+#include "tests/support/says.hpp"
 
 namespace ferry::test {
 namespace {
@@ -17,6 +18,13 @@ bool is_step(const Relay::Piece& piece, Step step) {
     if (piece.bytes.size() != sizeof packet) return false;
     std::memcpy(&packet, piece.bytes.data(), sizeof packet);
     return packet.magic == wireup::protocol_magic && packet.step == step;
+}
+
+// Both timeouts.
+Settings giving_up_after(const std::string& component, const std::string& seconds) {
+    return {{"btl", component},
+            {"btl_base_connect_timeout", seconds},
+            {"btl_base_outage_timeout", seconds}};
 }
 
 // Each step, with either end leading, on each component.
@@ -58,7 +66,7 @@ TEST_CASE("the deadline reports a handshake that is always closed or silenced") 
     CAPTURE(component, step, verdict);
     Job job(2);
     job.open(0);
-    job.open(1, {{"btl", component}, {"btl_base_connect_timeout", "0.4"}});
+    job.open(1, giving_up_after(component, "0.4"));
     auto record = wireup::Record::decode(job.record(0)).value();
     if (component == "tcp") record.socket_name.clear();
     const Relay relay(record.encode(), [&](const Relay::Piece& piece) {
@@ -78,7 +86,7 @@ TEST_CASE("a peer that is killed at any step is reported") {
     const Case given;
     CAPTURE(given.component, given.dialer, given.step);
     Job job(2);
-    job.open(given.dialer, {{"btl", given.component}, {"btl_base_connect_timeout", "0.4"}});
+    job.open(given.dialer, giving_up_after(given.component, "0.4"));
     const EchoProcess peer(job, given.dialer, given.component, "30");
     std::atomic<bool> killed = false;
     const Relay relay(peer.record, [&](const Relay::Piece& piece) {
@@ -98,8 +106,7 @@ TEST_CASE("a peer that is stopped at any step is reached when it goes on or else
     const bool goes_on = GENERATE(true, false);
     CAPTURE(given.component, given.dialer, given.step, goes_on);
     Job job(2);
-    job.open(given.dialer,
-             {{"btl", given.component}, {"btl_base_connect_timeout", goes_on ? "3" : "0.4"}});
+    job.open(given.dialer, giving_up_after(given.component, goes_on ? "3" : "0.4"));
     const EchoProcess peer(job, given.dialer, given.component, "30");
     std::atomic<bool> stopped = false;
     const Relay relay(peer.record, [&](const Relay::Piece& piece) {
@@ -122,11 +129,28 @@ TEST_CASE("a peer that is stopped at any step is reached when it goes on or else
         CHECK_THAT(job.log(given.dialer), Contains("the handshake was not answered"));
     } else {
         peer.signal(SIGCONT);
-        CHECK(echo(job, given.dialer) == FERRY_DONE);
+        const Status status = echo(job, given.dialer);
+        // A loss can only be the peer's own end, an error on a socket, or the relay's doing.
+        CAPTURE(peer.account(), job.log(given.dialer), relay.endings());
+        CHECK(status == FERRY_DONE);
         CHECK(job.close(given.dialer) == FERRY_DONE);
         CHECK(job.log(given.dialer) == "");
     }
     peer.signal(SIGKILL);
+}
+
+TEST_CASE("a follower that gives up after its confirm is not taken for dead") {
+    Job job(2);
+    job.open(0, {{"btl", "sm"}});
+    job.open(1, giving_up_after("sm", "1"));
+    const Relay relay(job.record(0), [&](const Relay::Piece& piece) {
+        return is_step(piece, Step::ready) ? Verdict::silence : Verdict::pass;
+    });
+    job.show(1, 0, relay.record());
+    CHECK(deliver(job, 1, 0) == FERRY_UNREACHABLE);
+    CHECK(relay.faults() == 1);
+    REQUIRE(job.run_until([&] { return job[0].endpoint(1).connect() < 0; }));
+    CHECK(says(job.log(0), "given-up-by-peer"));
 }
 
 TEST_CASE("a close in a handshake from the grant on is not taken for a death") {

@@ -45,9 +45,9 @@ private:
 
 }  // namespace
 
-TEST_CASE("a peer is parked while its record is held and nothing is said") {
+TEST_CASE("a peer is parked while its record is held and one line says so") {
     const std::string component = GENERATE("sm", "tcp");
-    Job job(3);
+    Job job(3, "parked" + std::to_string(getpid()));  // A host has one such line for each job.
     job.open_all({{"btl", component}, {"btl_base_connect_timeout", "1.5"}});
     job.hold(0, 1);
     Series series(job[0]);
@@ -58,8 +58,8 @@ TEST_CASE("a peer is parked while its record is held and nothing is said") {
     }));
 
     CHECK(deliver(job, 2, 0) == FERRY_DONE);
-    // Longer than the dialer's deadline, which being told to wait has to extend.
-    job.run_until([&] { return Clock::now() > held_since + 2s; });
+    job.run_until([&] { return !job.log(1).empty(); });
+    CHECK(Clock::now() >= held_since + 1500ms);
     CHECK(series.send(job[1].endpoint(0), 10) == FERRY_AGAIN);
     CHECK(series.received() == 0);
 
@@ -68,12 +68,16 @@ TEST_CASE("a peer is parked while its record is held and nothing is said") {
         [&] { return series.send(job[1].endpoint(0), 10) < 0 || series.received() == 10; }));
     CHECK(series.received() == 10);
     CHECK(series.wrong() == 0);
-    CHECK(job.log(0) + job.log(1) + job.log(2) == "");
+    CHECK(job.log(0) + job.log(2) == "");
+    CHECK(says(job.log(1), "peer-awaited", "awaited-parked"));
+    CHECK(std::ranges::count(job.log(1), '\n') == 1);
 }
 
 TEST_CASE("a record that is held for ever ends in one message that says so") {
     Job job(2);
-    job.open_all({{"btl", GENERATE("sm", "tcp")}, {"btl_base_connect_timeout", "0.3"}});
+    job.open_all({{"btl", GENERATE("sm", "tcp")},
+                  {"btl_base_connect_timeout", "3"},
+                  {"btl_base_outage_timeout", "3"}});
     job.hold(0, 1);
     CHECK(deliver(job, 1, 0) == FERRY_UNREACHABLE);
     CHECK(job.lookups(0, 1) > 1);

@@ -1,5 +1,6 @@
 // A peer that is stopped, is killed or closes, once it is connected.
 #include "tests/faults/echo_process.hpp"
+#include "tests/support/says.hpp"
 
 namespace ferry::test {
 
@@ -48,6 +49,29 @@ TEST_CASE("a close with messages for a dead peer says so") {
     peer.signal(SIGKILL);
     CHECK(job.close(0) == (undelivered ? FERRY_PEER_LOST : FERRY_DONE));
     CHECK(job.log(0).empty() == !undelivered);
+}
+
+TEST_CASE("a peer that is abandoned fails what is pending at once and is told so") {
+    Job job(2);
+    job.open_all({{"btl", GENERATE("sm", "tcp")}});
+    const bool is_connected = GENERATE(false, true);
+    if (is_connected) REQUIRE(deliver(job, 0, 1) == FERRY_DONE);
+    if (!is_connected) job.hold(0, 1);
+    std::string why;
+    job[0].on_end([&](Endpoint, Status, std::string_view text) { why = text; });
+    Endpoint peer = job[0].endpoint(1);
+    const std::vector<std::byte> filler(60'000);
+    Request request;
+    while (peer.send(255, filler, {}, request) == FERRY_DONE) {
+    }
+    peer.abandon();
+    CHECK(job[0].finish(request) == FERRY_PEER_LOST);
+    REQUIRE(job.run_until(0, [&] { return !why.empty(); }));
+    CHECK(says(why, "peer-abandoned"));
+    CHECK(job.log(0).empty());
+    if (!is_connected) return;
+    REQUIRE(job.run_until([&] { return job[1].endpoint(0).connect() < 0; }));
+    CHECK(says(job.log(1), "given-up-by-peer"));
 }
 
 TEST_CASE("the end of a peer that only ever connected is announced") {

@@ -63,7 +63,7 @@ void Relay::run() {
     for (std::size_t accepted = 0; !stopping_;) {
         std::vector<pollfd> ready{{listener_.get(), POLLIN, 0}};
         for (const Connection& each : connections) {
-            for (const Descriptor& end : each.ends) ready.push_back({end.get(), POLLIN, 0});
+            for (const Descriptor& side : each.ends) ready.push_back({side.get(), POLLIN, 0});
         }
         if (poll(ready.data(), ready.size(), 5) <= 0) continue;
         std::size_t at = 1;
@@ -81,6 +81,18 @@ void Relay::run() {
     }
 }
 
+std::string Relay::endings() const {
+    const std::lock_guard lock(mutex_);
+    return endings_;
+}
+
+bool Relay::end(const Connection& connection, const char* doing, std::error_code error) {
+    const std::lock_guard lock(mutex_);
+    endings_ += std::to_string(connection.number) + " " + doing + ": " +
+                (error ? error.message() : "end of stream") + "\n";
+    return false;
+}
+
 // False when the connection is over.
 bool Relay::forward(Connection& connection, std::size_t from) {
     std::array<std::byte, 16384> buffer{};
@@ -88,21 +100,21 @@ bool Relay::forward(Connection& connection, std::size_t from) {
     const Received received =
         receive_some(connection.ends[from],
                      std::span(buffer).first(handshaking ? sizeof(Packet) : buffer.size()));
-    if (received.size == 0 || received.error) return false;
+    if (received.size == 0 || received.error)
+        return end(connection, from == 0 ? "from the dialer" : "from the listener", received.error);
     if (connection.silenced) return true;
 
     const Bytes bytes(buffer.data(), received.size);
     const Verdict verdict = judge_({connection.number, connection.carried, from == 0, bytes});
     connection.carried += bytes.size();
-    if (verdict == Verdict::pass)
-        return !send_whole(connection.ends[1 - from], bytes, received.passed);
+    if (verdict == Verdict::pass) {
+        const std::error_code error = send_whole(connection.ends[1 - from], bytes, received.passed);
+        return !error || end(connection, from == 0 ? "to the listener" : "to the dialer", error);
+    }
 
     ++faults_;
     if (verdict == Verdict::reset) {
-        const linger abort{1, 0};
-        for (const Descriptor& end : connection.ends) {
-            setsockopt(end.get(), SOL_SOCKET, SO_LINGER, &abort, sizeof abort);
-        }
+        for (const Descriptor& side : connection.ends) reset_on_close(side);
     }
     connection.silenced = verdict == Verdict::silence;
     return connection.silenced;

@@ -30,6 +30,8 @@ public:
     [[nodiscard]] const RecordBytes& record() const { return record_; }
     /// How many verdicts were not `pass`.
     [[nodiscard]] std::size_t faults() const { return faults_; }
+    /// Why each connection that has ended by itself did so.
+    [[nodiscard]] std::string endings() const;
 
 private:
     struct Connection {
@@ -41,6 +43,7 @@ private:
 
     void run();
     bool forward(Connection& connection, std::size_t from);
+    bool end(const Connection& connection, const char* doing, std::error_code error);
 
     Judge judge_;
     wireup::Route target_;
@@ -48,6 +51,8 @@ private:
     Descriptor listener_;
     std::atomic<std::size_t> faults_ = 0;
     std::atomic<bool> stopping_ = false;
+    mutable std::mutex mutex_;  // For `endings_`.
+    std::string endings_;
     std::thread thread_;
 };
 

@@ -135,7 +135,7 @@ TEST_CASE("a close that is reset at its first or second piece is still clean") {
 
 TEST_CASE("links that connect and never carry anything do not put the deadline off") {
     Job job(2);
-    job.open_all({{"btl", "tcp"}, {"btl_base_connect_timeout", "1"}});
+    job.open_all({{"btl", "tcp"}, {"btl_base_outage_timeout", "1"}});
     const auto after_handshake = [](const Relay::Piece& piece) {
         return piece.bytes.size() == sizeof(wireup::Packet) ? Relay::Verdict::pass
                                                             : Relay::Verdict::reset;

@@ -134,6 +134,39 @@ TEST_CASE("junk and silence are counted and dropped") {
     CHECK(job.log(0).empty());
 }
 
+TEST_CASE("ranks that all dial each other at once count no strangers") {
+    const std::string component = GENERATE("sm", "tcp");
+    constexpr std::uint32_t size = 12;
+    for (int round = 0; round < 5; ++round) {
+        Job job(size);
+        job.open_all({{"btl", component}});
+        REQUIRE(job.run_until([&] {
+            bool all = true;
+            for (std::uint32_t pair = 0; pair < size * size; ++pair) {
+                if (pair / size != pair % size)
+                    all &= job[pair / size].endpoint(pair % size).connect() == FERRY_DONE;
+            }
+            return all;
+        }));
+        for (std::uint32_t rank = 0; rank < size; ++rank)
+            CHECK(ferry_strangers(job[rank].handle()) == 0);
+    }
+}
+
+TEST_CASE("a dial that a peer withdraws before or after its hello is no stranger") {
+    Job job(2);
+    job.open_all({{"btl", "tcp"}});
+    const Route route = route_to(job.record(0));
+    reset_on_close(connect_to(route));
+    const Record acceptor = Record::decode(job.record(0)).value();
+    const Record dialer = Record::decode(job.record(1)).value();
+    say(connect_to(route),
+        bytes_of(Handshake::dialing(dialer, acceptor, "tcp", {100, no_rail, Purpose::link})
+                     .say_hello()));
+    CHECK(deliver(job, 1, 0) == FERRY_DONE);
+    CHECK(ferry_strangers(job[0].handle()) == 0);
+}
+
 TEST_CASE("idle strangers cannot crowd out a real peer") {
     Job job(2);
     job.open_all({{"btl", "tcp"}, {"btl_base_connect_timeout", "1000"}});

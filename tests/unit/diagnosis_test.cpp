@@ -43,10 +43,30 @@ TEST_CASE("each way of failing to reach a peer has its words and its advice") {
     CHECK(says(dialed.ends_by(wireup::Peer::Ending::no_route), "no-usable-address", "none"));
     CHECK(says(dialed.fails_with({Why::no_answer}), "advice-network", "outcome-untried"));
     CHECK(says(dialed.fails_with({Why::silent}), "advice-silent"));
+    CHECK(says(dialed.fails_with({Why::hung_up}), "advice-reset"));
     CHECK(says(dialed.is_refused(Refusal::unusable), "refused-unusable", "advice-unusable"));
     CHECK(says(dialed.is_refused(Refusal::component), "refused-component"));
     CHECK(says(dialed.is_refused(Refusal::superfluous), "refused-superfluous"));
     CHECK(says(dialed.is_refused(Refusal::closed), "refused-ended"));
+}
+
+TEST_CASE("a message about hundreds of silent addresses stays short") {
+    Dialed dialed;
+    const std::vector routes(300, wireup::Route{.carrier = dialed.settings.carriers[0]});
+    dialed.peer.race.emplace(routes, dialed.settings.patience, dialed.peer.history, wireup::Time(),
+                             1);
+    for (std::size_t i = 0; i < routes.size(); ++i)
+        dialed.peer.race->failed(i, {wireup::Outcome::Cause::no_answer}, {});
+    const std::string message = dialed.ends_by(wireup::Peer::Ending::no_link);
+    CHECK(says(message, "more-attempts"));
+    CHECK(std::ranges::count(message, '\n') < 25);
+}
+
+TEST_CASE("a peer that cannot be dialed is said to be awaited for that") {
+    Dialed dialed;
+    dialed.peer.race.emplace(std::vector<wireup::Route>(), dialed.settings.patience,
+                             dialed.peer.history, wireup::Time(), 1);
+    CHECK(says(describe_wait(dialed.peer, dialed.settings).str(), "awaited-dial"));
 }
 
 TEST_CASE("a component that has kept failing is said to have been passed over for that") {

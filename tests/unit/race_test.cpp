@@ -1,5 +1,8 @@
 #include "framework/wireup/race.hpp"
 
+#include <map>
+#include <set>
+
 #include "tests/support/catch.hpp"
 #include "tests/unit/routes.hpp"
 
@@ -35,12 +38,78 @@ TEST_CASE("addresses start a short time apart or at once when one fails") {
     CHECK(race.start_next(start + 101ms) == 2U);
 }
 
-TEST_CASE("the next component gets its turn in time though the first only hangs") {
+TEST_CASE("the next component gets its turn for failures and not for silence") {
     Race race(routes({loopback}, {loopback}, true), {30s}, {start}, start, 1);
-    REQUIRE(race.start_next(start) == 0U);
-    race.connected(0, start);
-    CHECK(race.next_event() == start + 10s);
-    CHECK(race.start_next(start + 10s) == 1U);
+    Time now = start;
+    for (; now < start + 100s; now += 10s) {
+        REQUIRE(race.start_next(now + 1s) == 0U);
+        REQUIRE_FALSE(race.start_next(now + 10s));
+        race.connected(0, now);
+        race.failed(0, {Cause::silent}, now + 10s);
+    }
+    REQUIRE(race.start_next(now + 1s) == 0U);
+    race.failed(0, {Cause::hung_up}, now);
+    CHECK(race.runners()[1].start == now + 10s);
+}
+
+TEST_CASE("silence gets the outage timeout from a known host or a kernel that accepts") {
+    const auto remote = routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24")});
+    const auto silence = GENERATE(Outcome{Cause::no_answer},
+                                  Outcome::of(make_error_code(std::errc::host_unreachable)));
+    const auto lasts = [&](Race::History history, const Outcome& outcome) {
+        Race race(remote, {30s, 200s}, history, start, 1);
+        return lose(race, outcome);
+    };
+    CHECK(lasts({start}, silence) == 30s);
+    CHECK(lasts({.since = start, .host_was_reached = true}, silence) == 200s);
+    CHECK(lasts({.since = start, .was_linked = true}, silence) == 200s);
+    CHECK(lasts({start}, {Cause::silent}) == 200s);
+    CHECK(lasts({.since = start, .host_was_reached = true}, refused) == 30s);
+    CHECK(lasts({.since = start, .host_was_reached = true}, {Cause::hung_up}) == 30s);
+}
+
+TEST_CASE("a peer that answers and then fails each time has no claim to the outage timeout") {
+    Race race(routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24")}), {30s}, {start}, start, 1);
+    Time now = start;
+    for (; !race.is_lost(now); now += 1s) {
+        race.answered(0, now);
+        race.failed(0, Outcome::of(Refusal::unusable), now + 1ms);
+    }
+    CHECK(now == start + 30s);
+}
+
+TEST_CASE("a silent route is dialed anew every few seconds whatever the timeouts") {
+    const Duration timeout = GENERATE(30s, 10'000s);
+    const bool connects = GENERATE(false, true);
+    Race race(routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24")}), {timeout, 100'000s},
+              {start, true}, start, 1);
+    for (Time now = start; now < start + 1000s; now = race.next_event()) {
+        REQUIRE(race.start_next(now) == 0U);
+        if (connects) race.connected(0, now);
+        REQUIRE(race.next_event() <= now + 3s);
+    }
+}
+
+TEST_CASE("hundreds of silent addresses are all tried within seconds and few at a time") {
+    std::vector<Nic> theirs;
+    for (unsigned i = 1; i <= 250; ++i)
+        theirs.push_back(nic(("172.21." + std::to_string(i) + ".1/24").c_str(), Kind::network, i));
+    Race race(routes({nic("10.1.0.1/24")}, theirs), {30s}, {start}, start, 1);
+    REQUIRE(race.runners().size() == 250);
+    std::map<std::size_t, Time> under_way;
+    std::set<std::size_t> tried;
+    for (Time now = start; now < start + 20s; now += 2ms) {
+        REQUIRE((now < start + 5s || tried.size() == 250));
+        std::erase_if(under_way, [&](const auto& attempt) {
+            if (attempt.second <= now) race.failed(attempt.first, {Cause::no_answer}, now);
+            return attempt.second <= now;
+        });
+        while (const auto runner = race.start_next(now)) {
+            under_way.emplace(*runner, now + race.time_to_connect(*runner));
+            tried.insert(*runner);
+        }
+        REQUIRE(under_way.size() < 50);
+    }
 }
 
 TEST_CASE("refusals mean death after five seconds only where no firewall is likely") {
@@ -57,7 +126,9 @@ TEST_CASE("refusals mean death after five seconds only where no firewall is like
     Race only_dialed_in(remote, {30s}, {start, true, false}, start, 1);
     CHECK(std::chrono::floor<std::chrono::seconds>(lose(only_dialed_in, refused)) == 10s);
     Race hung_up(remote, {30s}, {start, true}, start, 1);
-    CHECK(lose(hung_up, {Cause::hung_up}) == 30s);
+    CHECK(lose(hung_up, {Cause::hung_up}) == 900s);
+    Race kept(remote, {30s}, {.since = start, .was_linked = true, .link_is_kept = true}, start, 1);
+    CHECK(std::chrono::floor<std::chrono::seconds>(lose(kept, refused)) == 30s);
 }
 
 TEST_CASE("an old refusal or lack of descriptors does not cut the deadline short") {
@@ -97,13 +168,6 @@ TEST_CASE("a carrier with no working port gives way in two seconds however many 
         race.connected(runner.value(), now);
         race.failed(*runner, Outcome::of(Refusal::unusable), now);
     }
-}
-
-TEST_CASE("being told to wait extends the deadline to ten times its length") {
-    Race race(routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24")}), {30s}, {start}, start, 1);
-    Time now = start;
-    for (; !race.is_lost(now); now += 10s) race.told_to_wait(0, now);
-    CHECK(now == start + 300s);
 }
 
 }  // namespace ferry::wireup

@@ -1,3 +1,4 @@
+#include "framework/wireup/known_host.hpp"
 #include "framework/wireup/track.hpp"
 #include "framework/wireup/waking_clock.hpp"
 #include "tests/support/catch.hpp"
@@ -58,6 +59,25 @@ TEST_CASE("aliases and container bridges and tunnels make no second rail") {
                       Two{on(2, "10.244.1.1/24", 0, bridge), on(2, "10.244.2.1/24", 0, bridge)},
                       Two{on(2, "100.64.0.1/32"), on(2, "100.64.0.2/32")});
     CHECK(rails_between({on(1, "10.1.0.1/24"), ours}, {on(1, "10.1.0.2/24"), theirs}).empty());
+}
+
+TEST_CASE("round trips pick the rail only where they differ clearly and the drivers do not say") {
+    const auto is_second_nearer = [](std::uint32_t first_speed, Duration first,
+                                     std::optional<Duration> second, std::uint32_t second_speed) {
+        const Rail listed{on(1, "10.1.0.1/24", first_speed), on(1, "10.1.0.2/24", first_speed)};
+        const Rail other{on(2, "10.2.0.1/24", second_speed), on(2, "10.2.0.2/24", second_speed)};
+        KnownHost host;
+        host.measured(listed.theirs.address, first);
+        if (second) host.measured(other.theirs.address, *second);
+        if (second) host.measured(other.theirs.address, 1s);  // A queue does not count.
+        return host.is_nearer(other, listed);
+    };
+    CHECK(is_second_nearer(0, 10ms, 50us, 0) == true);
+    CHECK(is_second_nearer(10'000, 10ms, 50us, 0) == true);
+    CHECK(is_second_nearer(10'000, 10ms, 50us, 1000) == false);
+    CHECK(is_second_nearer(0, 10ms, 6ms, 0) == false);
+    CHECK(is_second_nearer(0, 10ms, {}, 0) == std::nullopt);
+    CHECK(is_second_nearer(0, 100us, {}, 0) == false);
 }
 
 TEST_CASE("a rail that keeps stalling is kept out for ever longer and is forgiven in time") {

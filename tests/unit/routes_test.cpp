@@ -80,7 +80,23 @@ TEST_CASE("a host with hundreds of containers still publishes its network and lo
     nics.push_back(loopback);
     const Texts ranked = texts(routes(nics, nics, true));
     CHECK(Texts(ranked.begin(), ranked.begin() + 3) == Texts{"@s", "127.0.0.1:9", "10.1.0.1:9"});
-    CHECK(ranked.size() <= 33);
+    CHECK(ranked.size() <= 3 + most_link_local * most_link_local);
+}
+
+TEST_CASE(
+    "a bridge in a shared subnet is dialed early though hundreds of addresses rank above it") {
+    const auto host = [](const std::string& number) {
+        std::vector<Nic> nics;
+        for (unsigned i = 1; i <= 250; ++i) {
+            const std::string address = "172.2" + number + "." + std::to_string(i) + ".1/24";
+            nics.push_back(nic(address.c_str(), Kind::network, i));
+        }
+        nics.push_back(nic(("10.1.0." + number + "/24").c_str(), Kind::bridge, 300));
+        return nics;
+    };
+    const Texts ranked = texts(routes(host("1"), host("2")));
+    CHECK(ranked.size() == 251);
+    CHECK(ranked.at(4) == "10.1.0.2:9");
 }
 
 }  // namespace ferry::wireup

@@ -35,7 +35,8 @@ std::optional<Options> options_for(std::uint32_t rank, const Facts& facts, const
     const std::size_t host = origin_of(facts, bout->link) == rank ? bout->link.from : bout->link.to;
     // The last setting of a name wins.
     std::vector<Setting>& settings = options.settings;
-    settings.push_back({"btl_base_connect_timeout", std::to_string(Seconds(patience).count())});
+    for (const char* timeout : {"btl_base_connect_timeout", "btl_base_outage_timeout"})
+        settings.push_back({timeout, std::to_string(Seconds(patience).count())});
     if (!round.component.empty()) settings.push_back({"btl", round.component});
     if (round.addresses.contains(host)) {
         settings.push_back({"btl_tcp_if_include", round.addresses.at(host)});

@@ -148,6 +148,7 @@ public:
     /// again. The receiver may post before it returns.
     virtual void placed(Bytes note, bool intact) noexcept = 0;
     /// Nothing more will arrive. No error means that one side closed and the other has it all.
+    /// ECONNRESET means that the peer has died, and ECONNABORTED that it has given this rank up.
     virtual void ended(std::error_code error) noexcept = 0;
 
 private:

@@ -251,7 +251,7 @@ FERRY_API void ferry_region_key(const ferry_region* region, ferry_key* key);
  * though the peer, or the caller, is not in ferry. Until one is complete, it is not ordered with
  * others or with messages. One that the peer refuses leaves the peer's memory untouched. */
 
-/* Complete when the peer can see the bytes. */
+/* Complete when the peer can see the bytes. Until then, they may be written more than once. */
 FERRY_API ferry_status ferry_put(ferry_endpoint* endpoint, const void* from, size_t size,
                                  const ferry_key* key, uint64_t offset, ferry_request* request);
 FERRY_API ferry_status ferry_get(ferry_endpoint* endpoint, void* into, size_t size,
