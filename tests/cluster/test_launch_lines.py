@@ -29,6 +29,14 @@ def test_a_job_keeps_to_the_networks_and_ports_that_open_mpi_was_given(
     assert host.carried("eth0") < 10_000 < host.carried("eth1")
 
 
+def test_the_check_tries_only_what_a_job_with_its_launch_line_would_use(cluster, prefix):
+    host = cluster.add_hosts(networks=2)[0]
+    check = Job(cluster, prefix / "bin/ferry-check", before=[prefix / "bin/ferry-openmpi"],
+                btl_ferry_tcp_if_include="eth1").finish()
+    assert "10.2.0.0/24" in check.stdout and "10.1.0" not in check.stdout
+    assert host.carried("eth0") < 10_000 < host.carried("eth1")
+
+
 @pytest.mark.parametrize("settings", [{}, {"btl": "^openib"}])
 def test_a_host_without_ferry_is_named_at_once(cluster, mpi_traffic, prefix, tmp_path, settings):
     cluster.add_hosts()

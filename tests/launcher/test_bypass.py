@@ -9,7 +9,9 @@ from printed import carried, counters
 
 pytestmark = needs_namespace  # Open MPI's own transports take no notice of the tests' filter.
 
-ANY_DEVICE = "--mca pml_ucx_tls any --mca pml_ucx_devices any"
+# In Open MPI 4.1's spelling, and then in 5.0's.
+ANY_DEVICE = ("--mca pml_ucx_tls any --mca pml_ucx_devices any "
+              "--mca opal_common_ucx_tls any --mca opal_common_ucx_devices any")
 
 
 @pytest.fixture

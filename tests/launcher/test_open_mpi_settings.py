@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from launch import MPIRUN, mca, needs_namespace, run
+from launch import MPIRUN, info, mca, needs_namespace, run
 from printed import by_name, says
 
 pytestmark = needs_namespace  # Outside one, the tests' own filter would be the strongest.
@@ -25,7 +25,7 @@ def launch(prefix, tmp_path):
 
 
 def write(path, text):
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
 
 
@@ -69,6 +69,18 @@ def test_no_file_is_read_where_open_mpi_reads_none(launch, prefix, tmp_path):
 
     assert shown() == ("7000", True)
     assert shown(*mca(mca_base_param_files="none")) == ("0", False)
+
+
+@pytest.mark.parametrize("file, env", [
+    ("moved/etc/openmpi-mca-params.conf", {"OPAL_PREFIX": "~/moved"}),
+    ("sets/lab", {"OMPI_MCA_mca_base_param_file_prefix": "lab",
+                  "OMPI_MCA_mca_base_param_file_path": "/nonexistent:~/sets"}),
+], ids=["moved", "aggregate"])
+def test_ferry_info_follows_open_mpis_variables_to_a_file(ferry_info, tmp_path, file, env):
+    write(tmp_path / file, "btl_tcp_port_min_v4 = 7000\n")
+    report = info(ferry_info, env={"HOME": str(tmp_path), **env})
+    found = by_name(report["parameters"])["btl_tcp_port_min_v4"]
+    assert (found["value"], found["origin"]) == ("7000", f"set in {tmp_path / file}, line 1")
 
 
 def test_a_site_file_for_other_hosts_and_btls_leaves_a_job_silent(launch, build, tmp_path):

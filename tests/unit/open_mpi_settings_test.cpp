@@ -8,11 +8,10 @@
 namespace ferry::test {
 namespace {
 
-using Variables = std::vector<std::string>;
-
 /// What follows from an environment and one file of Open MPI's, on a host with a few networks.
-struct Outcome {
-    explicit Outcome(Variables environment, std::string_view file = "", bool is_copied = false)
+struct ConfiguredHost {
+    explicit ConfiguredHost(std::vector<std::string> environment, std::string_view file = "",
+                            bool is_copied = false)
         : parameters(mca::gather_settings(
               {.environment = std::move(environment),
                .open_mpi_files = {.of_site = {scratch.write("site.conf", file)},
@@ -62,7 +61,7 @@ TEST_CASE("ferry's and Open MPI's sources have one order") {
     for (auto strongest = order.begin(); strongest != order.end(); ++strongest) {
         const auto line = [&](const std::string& start, const std::string& source) {
             const bool is_set = std::find(strongest, order.end(), source) != order.end();
-            return is_set ? start + "=" + source : "";
+            return is_set ? std::string(start).append("=").append(source) : "";
         };
         Scratch scratch;
         const auto file = [&](const std::string& source) {
@@ -94,18 +93,18 @@ TEST_CASE("a file of Open MPI's reads the same in each of its forms") {
         "[cluster]\nnot a setting\nplm_rsh_args = \"-x\" -q\nbtl_tcp_if_include = eth0,tun0\n",
         std::string(100'000, '#') + "\nbtl_tcp_if_include = eth0,tun0\n");
     CAPTURE(file.substr(0, 200));
-    const Outcome outcome({}, file);
-    CHECK(outcome.interfaces == "eth0 tun0");
-    CHECK(outcome.said.empty());
+    const ConfiguredHost host({}, file);
+    CHECK(host.interfaces == "eth0 tun0");
+    CHECK(host.said.empty());
 }
 
 TEST_CASE("a fault in a file of Open MPI's is reported and stops nothing") {
-    const Outcome outcome({}, "btl_tcp_if_include eth0\nbtl_tcp_port_min_v4 = 8000\n");
-    CHECK(says(outcome.said, "unreadable-line"));
-    CHECK(outcome.parameters.integer("btl_tcp_port_min_v4") == 8000);
-    CHECK(says(Outcome({}, std::string("b\0t\0l\0", 6)).said, "file-not-text"));
-    CHECK(
-        says(Outcome({}, "btl_tcp_if_exclude=" + std::string(5000, 'x')).said, "setting-too-long"));
+    const ConfiguredHost host({}, "btl_tcp_if_include eth0\nbtl_tcp_port_min_v4 = 8000\n");
+    CHECK(says(host.said, "unreadable-line"));
+    CHECK(host.parameters.integer("btl_tcp_port_min_v4") == 8000);
+    CHECK(says(ConfiguredHost({}, std::string("b\0t\0l\0", 6)).said, "file-not-text"));
+    CHECK(says(ConfiguredHost({}, "btl_tcp_if_exclude=" + std::string(5000, 'x')).said,
+               "setting-too-long"));
 }
 
 TEST_CASE("Open MPI's values mean what they do there") {
@@ -126,38 +125,52 @@ TEST_CASE("Open MPI's values mean what they do there") {
         {"btl_ferry_components = ^openib", "btl", "^openib"},
     }));
     CAPTURE(line);
-    const Outcome outcome({}, line);
-    CHECK(outcome.parameters.text(name) == value);
-    CHECK(outcome.said.empty());
+    const ConfiguredHost host({}, line);
+    CHECK(host.parameters.text(name) == value);
+    CHECK(host.said.empty());
 }
 
 TEST_CASE("a value that only Open MPI takes is reported, and the next source decides") {
-    const Outcome outcome({"OMPI_MCA_btl_vader_single_copy_mechanism=knem"},
-                          "btl_sm_single_copy_mechanism = none");
-    CHECK(says(outcome.said, "value-skipped"));
-    CHECK(outcome.parameters.text("btl_sm_single_copy_mechanism") == "none");
+    const ConfiguredHost host({"OMPI_MCA_btl_vader_single_copy_mechanism=knem"},
+                              "btl_sm_single_copy_mechanism = none");
+    CHECK(says(host.said, "value-skipped"));
+    CHECK(host.parameters.text("btl_sm_single_copy_mechanism") == "none");
 
-    const Outcome ports({}, "btl_tcp_port_min_v4 = 7000\nbtl_tcp_port_min_v6 = 9000");
+    const ConfiguredHost ports({}, "btl_tcp_port_min_v4 = 7000\nbtl_tcp_port_min_v6 = 9000");
     CHECK(says(ports.said, "one-port-range"));
     CHECK(ports.parameters.integer("btl_tcp_port_min_v4") == 7000);
 }
 
 TEST_CASE("the btl list of a launch line is ferry's unless it names ferry") {
-    CHECK(Outcome({"OMPI_MCA_btl=^openib"}).parameters.text("btl") == "^openib");
-    CHECK(Outcome({"OMPI_MCA_btl=self,ferry"}).parameters.text("btl").empty());
+    CHECK(ConfiguredHost({"OMPI_MCA_btl=^openib"}).parameters.text("btl") == "^openib");
+    CHECK(ConfiguredHost({"OMPI_MCA_btl=self,ferry"}).parameters.text("btl").empty());
     // Open MPI 5's launcher copies the user's file into the environment.
-    CHECK(Outcome({"OMPI_MCA_btl=^openib"}, "btl = ^openib", true).parameters.text("btl").empty());
-    CHECK(Outcome({"OMPI_MCA_btl=^tcp"}, "btl = ^openib", true).parameters.text("btl") == "^tcp");
+    CHECK(ConfiguredHost({"OMPI_MCA_btl=^openib"}, "btl = ^openib", true)
+              .parameters.text("btl")
+              .empty());
+    CHECK(ConfiguredHost({"OMPI_MCA_btl=^tcp"}, "btl = ^openib", true).parameters.text("btl") ==
+          "^tcp");
+}
+
+TEST_CASE("beside Open MPI's BTLs ferry takes their filters, but not their list") {
+    mca::Notices notices;
+    const auto settings = mca::gather_settings(
+        {.environment = {"OMPI_MCA_btl=self,ofi", "OMPI_MCA_btl_tcp_if_include=eth0"},
+         .beside_open_mpi = true},
+        notices);
+    REQUIRE(settings.size() == 1);
+    CHECK(settings[0].name == "btl_tcp_if_include");
 }
 
 TEST_CASE("a setting that ferry lacks is said to have no effect, with no guess at another") {
-    const Outcome launched({"OMPI_MCA_btl_tcp_links=2"});
+    const ConfiguredHost launched({"OMPI_MCA_btl_tcp_links=2"});
     CHECK(says(launched.said, "unsupported-setting"));
     CHECK_FALSE(says(launched.said, "did-you-mean"));
-    CHECK(says(Outcome({}, "btl_vader_eager_limit = 8192").said, "unsupported-setting"));
-    CHECK(says(Outcome({"OMPI_MCA_btl_openib_allow_ib=1"}).said, "unsupported-setting"));
-    CHECK(Outcome({}, "btl_openib_allow_ib = 1\nbtl_base_warn_component_unused = 0").said.empty());
-    CHECK_THAT(Outcome({}, "btl_ferry_if_inclde = eth0").said,
+    CHECK(says(ConfiguredHost({}, "btl_vader_eager_limit = 8192").said, "unsupported-setting"));
+    CHECK(says(ConfiguredHost({"OMPI_MCA_btl_openib_allow_ib=1"}).said, "unsupported-setting"));
+    CHECK(ConfiguredHost({}, "btl_openib_allow_ib = 1\nbtl_base_warn_component_unused = 0")
+              .said.empty());
+    CHECK_THAT(ConfiguredHost({}, "btl_ferry_if_inclde = eth0").said,
                Contains("no parameter btl_ferry_if_inclde") &&
                    Contains("Did you mean btl_tcp_if_include?"));
 }
@@ -176,21 +189,23 @@ TEST_CASE("Open MPI's filters select what they do there, alone and together") {
             {"OMPI_MCA_btl_tcp_if_include=", "btl_tcp_if_include = lo", "eth0 mgmt0 mgmt0 tun0 lo"},
         }));
     CAPTURE(variable, file);
-    const Outcome outcome({variable}, file);
-    CHECK(outcome.interfaces == interfaces);
-    CHECK(outcome.said.empty());
+    const ConfiguredHost host({variable}, file);
+    CHECK(host.interfaces == interfaces);
+    CHECK(host.said.empty());
 }
 
 TEST_CASE("a filter of Open MPI's that cannot hold is reported, and the context still opens") {
-    const Outcome absent({}, "btl_tcp_if_include = ib0");
+    const ConfiguredHost absent({}, "btl_tcp_if_include = ib0");
     CHECK(absent.interfaces.empty());
     CHECK(says(absent.said, "no-nic-selected"));
 
-    const Outcome opposed({"OMPI_MCA_btl_tcp_if_exclude=lo,mgmt0"}, "btl_tcp_if_include = mgmt0");
+    const ConfiguredHost opposed({"OMPI_MCA_btl_tcp_if_exclude=lo,mgmt0"},
+                                 "btl_tcp_if_include = mgmt0");
     CHECK(opposed.interfaces == "eth0 tun0");
     CHECK(says(opposed.said, "include-replaced"));
 
-    const Outcome rdma({"OMPI_MCA_btl_openib_if_exclude=mlx5_0"}, "btl_openib_if_include = mlx5_0");
+    const ConfiguredHost rdma({"OMPI_MCA_btl_openib_if_exclude=mlx5_0"},
+                              "btl_openib_if_include = mlx5_0");
     CHECK(rdma.parameters.text("btl_openib_if_exclude") == "mlx5_0");
     CHECK(rdma.parameters.text("btl_openib_if_include").empty());
 }

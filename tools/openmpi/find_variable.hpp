@@ -1,6 +1,8 @@
 // Reaches the variables of other parts of Open MPI.
 #pragma once
 
+#include <cstdint>
+
 #include "opal.hpp"
 
 namespace ferry::openmpi {
