@@ -89,6 +89,21 @@ TEST_CASE("puts and gets whose buffers cannot be pinned go as sends") {
     CHECK(work.end().empty());
 }
 
+TEST_CASE("a provider that has no memory for a request fails the put with that reason") {
+    Shim shim;
+    Workload work("openib");
+    work.round();
+    shim.send_error = -ENOMEM;  // Some providers negate it.
+    const auto out = pattern(1000, 1);
+    Request request;
+    work.peer().put(out, work.key, 8, request);
+    CHECK(work.job[0].finish(request) == FERRY_NO_RESOURCES);
+    CHECK(work.peer().counters().resumes == 0);
+    CHECK(work.job.run_until([&] { return !work.job.log(0).empty(); }));
+    CHECK(says(work.job.log(0), "channel-out-of-memory"));
+    shim.send_error = 0;
+}
+
 TEST_CASE("a send or put or get that runs past its buffer ends in a segmentation fault") {
     enum class Kind { send, put, get };
     // Inline, copied through a buffer, and pinned.
