@@ -33,6 +33,7 @@ fmt_dep = dependency('fmt', include_type: 'system')
 hwloc_dep = dependency('hwloc', version: '>= 2.1', include_type: 'system')
 wants_tests = get_option('tests').disable_auto_if(meson.is_subproject())
 catch_dep = dependency('catch2', include_type: 'system', required: wants_tests)
+# Loaded at run time. The linker drops the library from these flags, and keeps its search path.
 pmix_dep = dependency('pmix', version: '>= 4.2', include_type: 'system')
 threads_dep = dependency('threads')
 library_deps = [

@@ -2,6 +2,7 @@
 // not speak PMIx looks the same as none.
 #include <cstdlib>
 
+#include "pmix_glue/libpmix.hpp"
 #include "pmix_glue/modex.hpp"
 #include "pmix_glue/pmix_modex.hpp"
 
@@ -19,10 +20,6 @@ public:
 private:
     Membership membership_{.job = "alone"};
 };
-
-bool launched_with_pmix() {
-    return std::getenv("PMIX_NAMESPACE") != nullptr;
-}
 
 std::uint32_t number_in(const char* variable) {
     const char* text = std::getenv(variable);
@@ -44,8 +41,9 @@ std::optional<ForeignLaunch> foreign_launch() {
     return std::nullopt;
 }
 
-std::unique_ptr<Modex> join_launcher() {
-    if (launched_with_pmix()) return join_pmix();
+// A runtime that has started alone can start a server later, in order to spawn.
+std::unique_ptr<Modex> join_launcher(bool in_runtime) {
+    if (launched_with_pmix() || (in_runtime && is_pmix_initialized())) return join_pmix(in_runtime);
     return std::make_unique<Alone>();
 }
 

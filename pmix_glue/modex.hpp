@@ -60,8 +60,12 @@ struct ForeignLaunch {
 };
 std::optional<ForeignLaunch> foreign_launch();
 
-/// The launcher's PMIx or, with no launcher, a job of one. Throws Failure.
-std::unique_ptr<Modex> join_launcher();
+/// The launcher's PMIx or, with no launcher, a job of one. `in_runtime` says that the host is a
+/// client of the launcher too. Throws Failure.
+std::unique_ptr<Modex> join_launcher(bool in_runtime = false);
+
+/// For a host that has its own modex: `Membership::topology`, if the host's PMIx can be asked.
+std::string topology_from_runtime();
 
 /// Every rank's bytes, carried by the launcher that has been joined. All ranks must call, and it
 /// waits for them without end. Throws Failure.

@@ -1,20 +1,21 @@
 #include "pmix_glue/pmix_modex.hpp"
 
-#include <pmix.h>
-
 #include <atomic>
 #include <cstdlib>
+
+#include "pmix_glue/libpmix.hpp"
 
 namespace ferry::modex {
 namespace {
 
 void require(pmix_status_t status, const char* call) {
-    if (status != PMIX_SUCCESS) throw Failure(std::string(call) + ": " + PMIx_Error_string(status));
+    if (status != PMIX_SUCCESS)
+        throw Failure(std::string(call) + ": " + libpmix().error_string(status));
 }
 
 struct FreeValue {
     void operator()(pmix_value_t* value) const noexcept {
-        PMIx_Value_destruct(value);
+        libpmix().value_destruct(value);
         std::free(value);
     }
 };
@@ -32,10 +33,10 @@ OwnedValue job_fact(const std::string& job, const char* key, pmix_data_type_t ty
                     bool asks_server) {
     const pmix_proc_t whole_job = process(job, PMIX_RANK_WILDCARD);
     pmix_info_t only_here{};
-    PMIx_Info_load(&only_here, PMIX_OPTIONAL, nullptr, PMIX_BOOL);
+    libpmix().info_load(&only_here, PMIX_OPTIONAL, nullptr, PMIX_BOOL);
     pmix_value_t* value = nullptr;
-    if (PMIx_Get(&whole_job, key, asks_server ? nullptr : &only_here, asks_server ? 0 : 1,
-                 &value) != PMIX_SUCCESS)
+    if (libpmix().get(&whole_job, key, asks_server ? nullptr : &only_here, asks_server ? 0 : 1,
+                      &value) != PMIX_SUCCESS)
         return {};
     OwnedValue owner(value);
     return value != nullptr && value->type == type ? std::move(owner) : nullptr;
@@ -51,7 +52,7 @@ void put(const std::string& key, std::string bytes) {
     pmix_value_t value{};
     value.type = PMIX_BYTE_OBJECT;
     value.data.bo = {bytes.data(), bytes.size()};
-    require(PMIx_Put(PMIX_GLOBAL, key.c_str(), &value), "PMIx_Put");
+    require(libpmix().put(PMIX_GLOBAL, key.c_str(), &value), "PMIx_Put");
 }
 
 // A key is written once, since readers cache it. So the n-th context that a process opens has a
@@ -61,14 +62,23 @@ std::string next_key() {
     return "ferry.record." + std::to_string(opened.fetch_add(1, std::memory_order_relaxed));
 }
 
+// A runtime restarts its job's contexts together, as MPI Sessions do, but not another job's. So it
+// also publishes the key of its current record under this one, which only other jobs read.
+constexpr const char* current_key = "ferry.current";
+
 // PMIx counts references, so this is safe inside a runtime that uses PMIx itself.
 class Client {
 public:
-    // No PMIx_Finalize follows a failure: in PMIx 4.2 that crashes.
-    Client() { require(PMIx_Init(&self, nullptr, 0), "PMIx_Init"); }
+    // No PMIx_Finalize follows a failure: in PMIx 4.2 that crashes. In a runtime that has started
+    // without a server, the call reports that it still finds none, but takes its reference.
+    Client() {
+        const bool is_first = !is_pmix_initialized();
+        const pmix_status_t status = libpmix().init(&self, nullptr, 0);
+        if (is_first || launched_with_pmix()) require(status, "PMIx_Init");
+    }
     Client(const Client&) = delete;
     Client& operator=(const Client&) = delete;
-    ~Client() { PMIx_Finalize(nullptr, 0); }
+    ~Client() { libpmix().finalize(nullptr, 0); }
 
     pmix_proc_t self{};
 };
@@ -90,34 +100,48 @@ void answer_lookup(pmix_status_t status, pmix_value_t* value, void* data) noexce
     }
 }
 
+void start_lookup(const pmix_proc_t& peer, std::string key, Modex::Answer answer) {
+    // Left to itself, the server gives up on a rank that has not committed within 2 s.
+    const int seconds = 60;
+    auto* lookup = new Lookup{peer, std::move(key), {}, std::move(answer)};
+    libpmix().info_load(&lookup->patience, PMIX_TIMEOUT, &seconds, PMIX_INT);
+    const pmix_status_t status = libpmix().get_nb(&lookup->peer, lookup->key.c_str(),
+                                                  &lookup->patience, 1, answer_lookup, lookup);
+    if (status != PMIX_SUCCESS) answer_lookup(status, nullptr, lookup);
+}
+
+std::string offered_topology(const std::string& job) {
+    const OwnedValue xml = job_fact(job, PMIX_HWLOC_XML_V2, PMIX_STRING, false);
+    return xml && xml->data.string != nullptr ? xml->data.string : "";
+}
+
 class PmixModex final : public Modex {
 public:
-    PmixModex() {
+    explicit PmixModex(bool in_runtime) : in_runtime_(in_runtime) {
         membership_.job = client_.self.nspace;
         membership_.rank = client_.self.rank;
+        if (!launched_with_pmix()) return;
         membership_.size = own_job_number(membership_.job, PMIX_JOB_SIZE);
         membership_.local_size = own_job_number(membership_.job, PMIX_LOCAL_SIZE);
-        if (const OwnedValue xml =
-                job_fact(membership_.job, PMIX_HWLOC_XML_V2, PMIX_STRING, false)) {
-            membership_.topology = xml->data.string;
-        }
+        membership_.topology = offered_topology(membership_.job);
     }
 
     [[nodiscard]] const Membership& membership() const noexcept override { return membership_; }
 
     void publish(Record record) override {
         put(key_, {reinterpret_cast<const char*>(record.data()), record.size()});
+        if (in_runtime_) put(current_key, key_);
     }
-    void commit() override { require(PMIx_Commit(), "PMIx_Commit"); }
+    void commit() override { require(libpmix().commit(), "PMIx_Commit"); }
 
     void look_up(const std::string& job, std::uint32_t rank, Answer answer) override {
-        // Left to itself, the server gives up on a rank that has not committed within 2 s.
-        const int seconds = 60;
-        auto* lookup = new Lookup{process(job, rank), key_, {}, std::move(answer)};
-        PMIx_Info_load(&lookup->patience, PMIX_TIMEOUT, &seconds, PMIX_INT);
-        const pmix_status_t status = PMIx_Get_nb(&lookup->peer, lookup->key.c_str(),
-                                                 &lookup->patience, 1, answer_lookup, lookup);
-        if (status != PMIX_SUCCESS) answer_lookup(status, nullptr, lookup);
+        const pmix_proc_t peer = process(job, rank);
+        if (!in_runtime_ || job == membership_.job)
+            return start_lookup(peer, key_, std::move(answer));
+        start_lookup(peer, current_key, [peer, answer = std::move(answer)](Record key) {
+            if (key.empty()) return answer({});
+            start_lookup(peer, {reinterpret_cast<const char*>(key.data()), key.size()}, answer);
+        });
     }
 
     // Open MPI 5 tells a BTL of a spawned job only when it first sends there, which may be never.
@@ -127,6 +151,7 @@ public:
     }
 
 private:
+    bool in_runtime_;
     Client client_;
     Membership membership_;
     std::string key_ = next_key();
@@ -134,8 +159,20 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Modex> join_pmix() {
-    return std::make_unique<PmixModex>();
+bool launched_with_pmix() noexcept {
+    return std::getenv("PMIX_NAMESPACE") != nullptr;
+}
+
+std::unique_ptr<Modex> join_pmix(bool in_runtime) {
+    return std::make_unique<PmixModex>(in_runtime);
+}
+
+std::string topology_from_runtime() try {
+    if (!launched_with_pmix() || !is_pmix_initialized()) return {};
+    const Client client;
+    return offered_topology(client.self.nspace);
+} catch (const Failure&) {
+    return {};  // The runtime's PMIx is older than ferry's.
 }
 
 std::vector<std::string> gather_all(const Membership& membership, std::string mine) {
@@ -143,18 +180,18 @@ std::vector<std::string> gather_all(const Membership& membership, std::string mi
     static unsigned gatherings = 0;
     const std::string key = "ferry.gathered." + std::to_string(gatherings++);
     put(key, std::move(mine));
-    require(PMIx_Commit(), "PMIx_Commit");
+    require(libpmix().commit(), "PMIx_Commit");
     const pmix_proc_t everyone = process(membership.job, PMIX_RANK_WILDCARD);
     const bool yes = true;
     pmix_info_t collect{};
-    PMIx_Info_load(&collect, PMIX_COLLECT_DATA, &yes, PMIX_BOOL);
-    require(PMIx_Fence(&everyone, 1, &collect, 1), "PMIx_Fence");
+    libpmix().info_load(&collect, PMIX_COLLECT_DATA, &yes, PMIX_BOOL);
+    require(libpmix().fence(&everyone, 1, &collect, 1), "PMIx_Fence");
 
     std::vector<std::string> all;
     for (pmix_rank_t rank = 0; rank < membership.size; ++rank) {
         const pmix_proc_t peer = process(membership.job, rank);
         pmix_value_t* value = nullptr;
-        require(PMIx_Get(&peer, key.c_str(), nullptr, 0, &value), "PMIx_Get");
+        require(libpmix().get(&peer, key.c_str(), nullptr, 0, &value), "PMIx_Get");
         const OwnedValue owner(value);
         if (!owner || owner->type != PMIX_BYTE_OBJECT) require(PMIX_ERR_NOT_FOUND, "PMIx_Get");
         all.emplace_back(owner->data.bo.bytes, owner->data.bo.size);

@@ -5,6 +5,7 @@
 
 namespace ferry::modex {
 
-std::unique_ptr<Modex> join_pmix();
+bool launched_with_pmix() noexcept;
+std::unique_ptr<Modex> join_pmix(bool in_runtime);
 
 }  // namespace ferry::modex

@@ -17,8 +17,9 @@ constexpr wireup::Duration patience_with_other_ranks = 10s;
 
 class HostModex final : public modex::Modex {
 public:
-    explicit HostModex(const ferry_modex& host)
-        : host_(host), membership_{host.job, host.rank, host.size, host.local_size} {}
+    HostModex(const ferry_modex& host, std::string topology)
+        : host_(host),
+          membership_{host.job, host.rank, host.size, host.local_size, std::move(topology)} {}
 
     [[nodiscard]] const modex::Membership& membership() const noexcept override {
         return membership_;
@@ -42,15 +43,16 @@ private:
     throw Error(FERRY_BAD_LAUNCH);
 }
 
-std::unique_ptr<modex::Modex> join(const ferry_modex* own, Log& log) try {
-    if (own != nullptr) return std::make_unique<HostModex>(*own);
+std::unique_ptr<modex::Modex> join(const ferry_modex* own, bool in_runtime, Log& log) try {
+    if (own != nullptr)
+        return std::make_unique<HostModex>(*own, in_runtime ? modex::topology_from_runtime() : "");
     if (const auto launch = modex::foreign_launch()) {
         const bool slurm = launch->launcher == modex::ForeignLaunch::Launcher::slurm;
         const char* topic = slurm ? "srun-without-pmix" : "launcher-without-pmix";
         if (launch->first) log.say(help::render(topic, {{"size", launch->size}}));
         throw Error(FERRY_BAD_LAUNCH);
     }
-    return modex::join_launcher();
+    return modex::join_launcher(in_runtime);
 } catch (const modex::Failure& failure) {
     fail(failure, log);
 }
@@ -65,7 +67,7 @@ std::uint64_t digest_of(const help::Text& notice) {
 Exchange::Exchange(const ferry_options& options, Log& log)
     : log_(log),
       host_commits_((options.flags & FERRY_SHARES_LAUNCHER) != 0),
-      modex_(join(options.modex, log)) {}
+      modex_(join(options.modex, host_commits_, log)) {}
 
 // A record lists the notices that are already out, so a rank need only ask rank 0, and then its
 // neighbour in case the fault is in one part of the job. No rank can exit, and so have the launcher

@@ -1,0 +1,53 @@
+#include "pmix_glue/libpmix.hpp"
+
+#include <dlfcn.h>
+
+#include "pmix_glue/modex.hpp"
+
+namespace ferry::modex {
+namespace {
+
+constexpr const char* pmix_soname = "libpmix.so.2";
+
+// In the global scope, as the linker would, so that a preloaded library can stand in.
+template <typename Function>
+void resolve(Function& function, const char* name) {
+    function = reinterpret_cast<Function>(dlsym(RTLD_DEFAULT, name));
+    if (function == nullptr) {
+        throw Failure(std::string(pmix_soname) + " has no " + name + ", which PMIx 4.2 has");
+    }
+}
+
+LibPmix load_libpmix() {
+    if (dlopen(pmix_soname, RTLD_LAZY | RTLD_GLOBAL) == nullptr) throw Failure(dlerror());
+    LibPmix library{};
+    resolve(library.init, "PMIx_Init");
+    resolve(library.finalize, "PMIx_Finalize");
+    resolve(library.put, "PMIx_Put");
+    resolve(library.commit, "PMIx_Commit");
+    resolve(library.fence, "PMIx_Fence");
+    resolve(library.get, "PMIx_Get");
+    resolve(library.get_nb, "PMIx_Get_nb");
+    resolve(library.info_load, "PMIx_Info_load");
+    resolve(library.value_destruct, "PMIx_Value_destruct");
+    resolve(library.error_string, "PMIx_Error_string");
+    return library;
+}
+
+}  // namespace
+
+const LibPmix& libpmix() {
+    static const LibPmix library = load_libpmix();
+    return library;
+}
+
+bool is_pmix_initialized() noexcept {
+    const std::unique_ptr<void, int (*)(void*)> loaded(dlopen(pmix_soname, RTLD_LAZY | RTLD_NOLOAD),
+                                                       dlclose);
+    if (!loaded) return false;
+    const auto initialized =
+        reinterpret_cast<decltype(&PMIx_Initialized)>(dlsym(loaded.get(), "PMIx_Initialized"));
+    return initialized != nullptr && initialized() != 0;
+}
+
+}  // namespace ferry::modex
