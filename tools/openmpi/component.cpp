@@ -2,11 +2,15 @@
 // and the module are this file's.
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
 #include <optional>
 
+#include "compatibility.hpp"
+#include "device.hpp"
+#include "find_variable.hpp"
 #include "module.hpp"
+#include "opal_modex.hpp"
 #include "selection.hpp"
+#include "teardown.hpp"
 #include "variables.hpp"
 
 extern "C" FERRY_API mca_btl_base_component_t mca_btl_ferry_component;
@@ -16,20 +20,9 @@ namespace {
 
 std::optional<Variables> variables;
 Module* module = nullptr;
-
-// Open MPI 5 loads a plugin built for 4 without complaint, and then crashes in it.
-bool is_for_this_open_mpi() noexcept {
-    const long running = std::strtol(opal_version_string, nullptr, 10);
-    if (running == OPAL_MAJOR_VERSION || running == 0) return true;  // A vendor may rename it.
-    const char* rank = std::getenv("PMIX_RANK");
-    if (rank == nullptr || std::strcmp(rank, "0") == 0) {
-        std::fprintf(stderr,
-                     "ferry: mca_btl_ferry.so is not used: it was built for Open MPI %d, and this "
-                     "is Open MPI %ld.\n  Build ferry against this Open MPI.\n",
-                     OPAL_MAJOR_VERSION, running);
-    }
-    return false;
-}
+#if OPAL_MAJOR_VERSION < 5
+std::optional<OpalModex> modex;
+#endif
 
 int register_parameters() noexcept try {
     if (!is_for_this_open_mpi()) return OPAL_ERR_NOT_AVAILABLE;
@@ -39,8 +32,42 @@ int register_parameters() noexcept try {
     return OPAL_ERR_OUT_OF_RESOURCE;
 }
 
+int open_component() noexcept {
+    start_device_support();
+    return displace_other_btls();
+}
+
+int close_component() noexcept {
+    stop_device_support();
+    return OPAL_SUCCESS;
+}
+
+// Open MPI can switch threads on after it has started its BTLs, when a context's choice is final.
+// A program that has begun with a session may well open another at a higher level.
+bool may_switch_threads_on() noexcept {
+    return ompi_mpi_state != OMPI_MPI_STATE_INIT_STARTED || is_enabled("mpi_ft_detector_thread") ||
+           is_enabled<int>("btl_tcp_progress_thread");
+}
+
+[[noreturn]] void refuse_late_threads() noexcept {
+    std::fputs(
+        "ferry: Open MPI has switched threads on after MPI_Init, when ferry had already started "
+        "without locks.\n  The program, or one of its libraries, has probably opened a session "
+        "with "
+        "MPI_THREAD_MULTIPLE.\n  Add --mca btl_ferry_base_thread_safe 1.\n",
+        stderr);
+    std::_Exit(EXIT_FAILURE);
+}
+
+void after_fence() {
+#if OPAL_MAJOR_VERSION < 5
+    modex->after_fence();
+#endif
+    if (module->has_background_handlers) call_before_teardown([] { module->stop_upcalls(); });
+}
+
 int finalize(mca_btl_base_module_t* /*base*/) noexcept {
-    module->finalizing.store(true, std::memory_order_relaxed);
+    module->stop_upcalls();
     module->context.close();
     delete std::exchange(module, nullptr);
     return OPAL_SUCCESS;
@@ -49,15 +76,19 @@ int finalize(mca_btl_base_module_t* /*base*/) noexcept {
 mca_btl_base_module_t** initialize(int* count, bool /*progress_threads*/, bool mpi_threads) noexcept
     try {
     *count = 0;
-    const bool threads = mpi_threads || opal_using_threads();
     Options options = context_options(variables.value());
-    options.thread_safe = threads;
+    options.thread_safe = mpi_threads || opal_using_threads() || may_switch_threads_on();
+#if OPAL_MAJOR_VERSION < 5
+    options.modex = &modex.emplace().callbacks();
+#endif
     Context context(options);
-    const bool background = context.parameter("btl_base_background_handlers") == "1";
-    auto made = std::make_unique<Module>(mca_btl_ferry_component, std::move(context),
-                                         threads || background);
+    const bool thread_safe = options.thread_safe ||
+                             context.parameter("btl_base_thread_safe") == "1" ||
+                             context.parameter("btl_base_background_handlers") == "1";
+    auto made = std::make_unique<Module>(mca_btl_ferry_component, std::move(context), thread_safe);
     made->btl_finalize = finalize;
-    if (background) {
+    made->after_fence = after_fence;
+    if (made->has_background_handlers) {
         // The flag protects only ob1's matching. All its other locks need threads switched on.
         made->btl_flags |= MCA_BTL_FLAGS_BTL_PROGRESS_THREAD_ENABLED;
         opal_set_using_threads(true);
@@ -77,6 +108,8 @@ mca_btl_base_module_t** initialize(int* count, bool /*progress_threads*/, bool m
 int progress() noexcept {
     constexpr unsigned polls_per_yield = 4;
     if (module == nullptr) return 0;
+    if (opal_using_threads() && !module->is_thread_safe) refuse_late_threads();
+    if (module->recovery == Recovery::ulfm) module->exchange_failures();
     if (!opal_progress_yield_when_idle) return int(module->context.progress());
     thread_local unsigned polls = 0;
     return int(module->context.poll()) + (++polls % polls_per_yield != 0 ? 1 : 0);
@@ -87,7 +120,8 @@ int progress() noexcept {
 
 mca_btl_base_component_t mca_btl_ferry_component{
     .btl_version = {MCA_BTL_DEFAULT_VERSION("ferry"),
-                    .mca_open_component = ferry::openmpi::displace_other_btls,
+                    .mca_open_component = ferry::openmpi::open_component,
+                    .mca_close_component = ferry::openmpi::close_component,
                     .mca_register_component_params = ferry::openmpi::register_parameters},
     .btl_init = ferry::openmpi::initialize,
     .btl_progress = ferry::openmpi::progress,

@@ -17,4 +17,11 @@ Value* find_variable(const char* name) noexcept {
     return storage;
 }
 
+/// Whether there is such a variable, and it is not zero.
+template <typename Value = bool>
+bool is_enabled(const char* name) noexcept {
+    const Value* value = find_variable<Value>(name);
+    return value != nullptr && *value != Value{};
+}
+
 }  // namespace ferry::openmpi

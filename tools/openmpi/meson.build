@@ -17,24 +17,48 @@ endif
 # Apart from Open MPI's own folders, so that a plain mpirun does not find it; and apart for each
 # major version, since they cannot load each other's.
 open_mpi_folder = get_option('libdir') / 'ferry' / 'openmpi' + open_mpi.version().split('.')[0]
+is_open_mpi_4 = open_mpi.version().version_compare('< 5')
+open_mpi_libdir = open_mpi.get_variable('libdir')
+btl_sources = files(
+  'compatibility.cpp',
+  'component.cpp',
+  'device.cpp',
+  'failures.cpp',
+  'messages.cpp',
+  'module.cpp',
+  'ob1_receive.c',
+  'one_sided.cpp',
+  'selection.cpp',
+  'staging.cpp',
+  'teardown.cpp',
+  'variables.cpp',
+) + (is_open_mpi_4 ? files('opal_modex.cpp') : [])
+open_mpi_internals = declare_dependency(
+  include_directories: include_directories('shim', is_system: true),
+  compile_args: ['-isystem', opal_headers, '-Wno-pedantic'],
+  dependencies: [
+    open_mpi.as_system(),
+    compiler.find_library('open-pal', dirs: open_mpi_libdir),
+    pmix_dep.partial_dependency(compile_args: true),
+  ],
+)
+btl_dep = declare_dependency(dependencies: [open_mpi_internals, ferry_dep, threads_dep])
+btl_link_args = ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map']
+if is_open_mpi_4
+  btl_link_args += '-Wl,-z,nodelete'  # PMIx can answer a lookup after the BTL has been closed.
+endif
+# Only an Open MPI 4.1 with CUDA has it, and nothing has loaded it before the BTLs.
+common_cuda = compiler.find_library('mca_common_cuda', dirs: open_mpi_libdir, required: false)
 shared_module(
   'mca_btl_ferry',
-  files('component.cpp', 'messages.cpp', 'module.cpp', 'one_sided.cpp', 'selection.cpp', 'variables.cpp'),
+  btl_sources,
   name_prefix: '',
-  include_directories: include_directories('shim', is_system: true),
-  cpp_args: ['-isystem', opal_headers, '-Wno-pedantic'],
-  dependencies: [
-    ferry_dep,
-    open_mpi.partial_dependency(compile_args: true).as_system(),
-    compiler.find_library('open-pal', dirs: open_mpi.get_variable('libdir')),
-    pmix_dep.partial_dependency(compile_args: true),
-    threads_dep,
-  ],
-  link_args: ['-Wl,-z,defs', '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
+  dependencies: [btl_dep, common_cuda],
+  link_args: btl_link_args + '-Wl,-z,defs',
   gnu_symbol_visibility: 'inlineshidden',
   install: true,
   install_dir: open_mpi_folder,
-  install_rpath: '$ORIGIN/../..',
+  install_rpath: '$ORIGIN/../..' + (common_cuda.found() ? ':' + open_mpi_libdir : ''),
 )
 
 # Says when something is used in place of ferry, so it has to load where the BTL does not.
@@ -42,28 +66,20 @@ shared_module(
   'mca_hook_ferry',
   files('hook.cpp'),
   name_prefix: '',
-  include_directories: include_directories('shim', is_system: true),
-  cpp_args: ['-isystem', opal_headers, '-Wno-pedantic', '-DOMPI_SKIP_MPICXX'],
-  dependencies: [
-    open_mpi.partial_dependency(compile_args: true).as_system(),
-    compiler.find_library('mpi', dirs: open_mpi.get_variable('libdir')),
-    compiler.find_library('open-pal', dirs: open_mpi.get_variable('libdir')),
-    pmix_dep.partial_dependency(compile_args: true),
-  ],
+  dependencies: open_mpi_internals,
   link_args: ['-Wl,-z,defs', '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
   install: true,
   install_dir: open_mpi_folder,
 )
 
-is_open_mpi_5 = open_mpi.version().version_compare('>= 5')
 configure_file(
   input: 'ferry-openmpi.in',
   output: 'ferry-openmpi',
   configuration: {
     'VERSION': meson.project_version(),
     'OPEN_MPI': open_mpi.version(),
-    'OPAL_SONAME': is_open_mpi_5 ? 'libopen-pal.so.80' : 'libopen-pal.so.40',
-    'HOOKS': is_open_mpi_5 ? 'ferry,comm_method' : 'ferry',
+    'OPAL_SONAME': is_open_mpi_4 ? 'libopen-pal.so.40' : 'libopen-pal.so.80',
+    'HOOKS': is_open_mpi_4 ? 'ferry' : 'ferry,comm_method',
     'PLUGINS': bindir_to_prefix / open_mpi_folder,
     'PMIX_PATH': pmix_dep.get_variable('libdir') / 'pmix',
   },

@@ -1,7 +1,9 @@
 // Sends and receives for pml/ob1.
 #include <cstring>
 
+#include "device.hpp"
 #include "module.hpp"
+#include "ob1.hpp"
 
 namespace ferry::openmpi {
 namespace {
@@ -60,7 +62,8 @@ mca_btl_base_descriptor_t* prepare(mca_btl_base_module_t* base, mca_btl_base_end
                                    std::size_t reserve, std::size_t* size,
                                    std::uint32_t flags) noexcept {
     *size = std::min(*size, max_message - reserve);
-    const bool packs = opal_convertor_need_buffers(convertor) != 0;
+    // ULFM hands the buffer of a send to a failed peer back to the program, and tells no BTL.
+    const bool packs = needs_packing(convertor) || Module::of(base).recovery == Recovery::ulfm;
     mca_btl_base_descriptor_t* descriptor =
         allocate(base, endpoint, order, reserve + (packs ? *size : 0), flags);
     if (descriptor == nullptr) return nullptr;
@@ -79,14 +82,28 @@ mca_btl_base_descriptor_t* prepare(mca_btl_base_module_t* base, mca_btl_base_end
     return descriptor;
 }
 
-void finish(Fragment& fragment, bool calls_back) noexcept {
+void finish(Fragment& fragment, bool calls_back, int result = OPAL_SUCCESS) noexcept {
     Module& module = *fragment.module;
     const bool ours = (fragment.des_flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP) != 0;
-    if (calls_back && fragment.des_cbfunc != nullptr &&
-        !module.finalizing.load(std::memory_order_relaxed)) {
-        fragment.des_cbfunc(&module, fragment.endpoint, &fragment, OPAL_SUCCESS);
-    }
+    if (calls_back && fragment.des_cbfunc != nullptr && !module.is_finalizing())
+        fragment.des_cbfunc(&module, fragment.endpoint, &fragment, result);
     if (ours) release(&module, &fragment);
+}
+
+// A peer may end its last session, or fail, before a reply reaches it, and has no use for one then.
+// ob1 would retry that for ever, so it counts as sent.
+bool is_moot(const Fragment& fragment, Status status) noexcept {
+    return (status == FERRY_CLOSED || fragment.module->recovers_from(status)) &&
+           !ob1::carries_a_send(fragment.tag,
+                                fragment.segments[0].seg_len + fragment.segments[1].seg_len);
+}
+
+void complete_send(ferry_request* request, Status status) noexcept {
+    Fragment& fragment = *static_cast<Fragment*>(request->user);
+    const auto upcall = fragment.module->enter_upcall();
+    if (status >= 0 || is_moot(fragment, status)) return finish(fragment, true);
+    fragment.module->fail(Module::peer(fragment.endpoint), status);
+    finish(fragment, fragment.module->recovers_from(status), OPAL_ERR_UNREACH);
 }
 
 // Returns 1 if the send has finished, and 0 if its callback will come.
@@ -94,18 +111,16 @@ int send(mca_btl_base_module_t* base, mca_btl_base_endpoint_t* endpoint,
          mca_btl_base_descriptor_t* descriptor, mca_btl_base_tag_t tag) noexcept {
     Fragment& fragment = *static_cast<Fragment*>(descriptor);
     fragment.endpoint = endpoint;
+    fragment.tag = tag;
     fragment.request.user = &fragment;
-    fragment.request.completion = [](ferry_request* request, Status status) {
-        Fragment& sent = *static_cast<Fragment*>(request->user);
-        status < 0 ? sent.module->fail(Module::peer(sent.endpoint), status) : finish(sent, true);
-    };
+    fragment.request.completion = complete_send;
     const auto& [header, payload] = fragment.segments;
     const Status status =
         ferry_send(Module::peer(endpoint), tag, header.seg_addr.pval, header.seg_len,
                    payload.seg_addr.pval, payload.seg_len, &fragment.request);
     if (status == FERRY_POSTED) return 0;
-    if (status < 0) {
-        if (Module& module = Module::of(base); !module.survives_losses)
+    if (status < 0 && !is_moot(fragment, status)) {
+        if (Module& module = Module::of(base); !module.ignores(status))
             module.fail(Module::peer(endpoint), status);
         return OPAL_ERR_UNREACH;
     }
@@ -119,7 +134,7 @@ int send_inline(mca_btl_base_module_t* base, mca_btl_base_endpoint_t* endpoint,
                 std::size_t payload_size, std::uint8_t order, std::uint32_t flags,
                 mca_btl_base_tag_t tag, mca_btl_base_descriptor_t** descriptor) noexcept {
     Status status = FERRY_AGAIN;
-    if (payload_size > 0 && opal_convertor_need_buffers(convertor) != 0) {
+    if (payload_size > 0 && needs_packing(convertor)) {
         status =
             Endpoint(Module::peer(endpoint))
                 .send_packed(tag, header_size + payload_size, [&](std::span<std::byte> room) {
@@ -146,6 +161,22 @@ void receive(void* module, const ferry_message* message) noexcept {
               reinterpret_cast<mca_btl_base_endpoint_t*>(message->source), message->tag, segment);
 }
 
+void receive_unless_finalizing(void* user, const ferry_message* message) noexcept {
+    Module& module = *static_cast<Module*>(user);
+    const auto upcall = module.enter_upcall();
+    if (!module.is_finalizing()) receive(user, message);
+}
+
+// ob1 writes to the header that follows the communicator's index, even if there is none. In place,
+// that would be the start of the next message.
+void receive_cid(void* module, const ferry_message* message) noexcept {
+    alignas(8) std::array<std::byte, ob1::cid_header + header_room> copy{};
+    ferry_message roomy = *message;
+    if (message->size <= ob1::cid_header)
+        roomy.data = std::memcpy(copy.data(), message->data, message->size);
+    receive_unless_finalizing(module, &roomy);
+}
+
 }  // namespace
 
 void offer_messages(Module& module) {
@@ -158,8 +189,10 @@ void offer_messages(Module& module) {
     module.btl_prepare_src = prepare;
     module.btl_send = send;
     module.btl_sendi = send_inline;
+    ferry_handler* handler = module.has_background_handlers ? receive_unless_finalizing : receive;
     for (unsigned tag = 0; tag < MCA_BTL_TAG_MAX; ++tag)
-        ferry_set_handler(module.context.handle(), Tag(tag), receive, &module);
+        ferry_set_handler(module.context.handle(), Tag(tag), handler, &module);
+    ferry_set_handler(module.context.handle(), ob1::cid_tag, receive_cid, &module);
 }
 
 }  // namespace ferry::openmpi

@@ -1,12 +1,9 @@
-// The module's peers, and their loss.
+// The module and its peers.
 #include "module.hpp"
 
-#include <sys/ioctl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <cstdio>
-#include <thread>
+
+#include "find_variable.hpp"
 
 namespace ferry::openmpi {
 namespace {
@@ -24,6 +21,7 @@ ferry_endpoint* endpoint_for(Module& module, const opal_process_name_t& name) {
 int add_procs(mca_btl_base_module_t* base, std::size_t count, opal_proc_t** procs,
               mca_btl_base_endpoint_t** endpoints, opal_bitmap_t* reachable) noexcept try {
     Module& module = Module::of(base);
+    if (module.after_fence) std::exchange(module.after_fence, nullptr)();
     for (std::size_t i = 0; i < count; ++i) {
         ferry_endpoint* peer = endpoint_for(module, procs[i]->proc_name);
         endpoints[i] = reinterpret_cast<mca_btl_base_endpoint_t*>(peer);
@@ -60,34 +58,21 @@ void dump(mca_btl_base_module_t* /*base*/, mca_btl_base_endpoint_t* endpoint,
                  counted.component, counted.messages_sent, counted.messages_received);
 }
 
-// By mpirun 4's --enable-recovery. Open MPI 5's fault tolerance takes a loss from the error
-// callback.
-bool is_recovery_enabled() noexcept {
-    const bool* enabled = nullptr;
-    mca_base_var_get_value(mca_base_var_find("orte", "orte", nullptr, "enable_recovery"), &enabled,
-                           nullptr, nullptr);
-    return enabled != nullptr && *enabled;
-}
-
-// Open MPI 5 reports an abort through PMIx, which would overtake what is still in stderr's pipe.
-void let_launcher_read_stderr() noexcept {
-    struct stat status {};
-    if (fstat(STDERR_FILENO, &status) != 0 || !S_ISFIFO(status.st_mode)) return;
-    int unread = 0;
-    for (int millis = 0; millis < 1000; ++millis) {
-        if (ioctl(STDERR_FILENO, FIONREAD, &unread) != 0 || unread == 0) return;
-        std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
+Recovery recovery_in_force() noexcept {
+    if (is_enabled("mpi_ft_enable")) return Recovery::ulfm;
+    return is_enabled("orte_enable_recovery") ? Recovery::launcher : Recovery::none;
 }
 
 }  // namespace
 
-Module::Module(mca_btl_base_component_t& component, Context opened, bool threaded)
+Module::Module(mca_btl_base_component_t& component, Context opened, bool thread_safe)
     : mca_btl_base_module_t{},
-      small_fragments(threaded),
-      large_fragments(threaded),
-      transfers(threaded),
-      survives_losses(is_recovery_enabled()),
+      small_fragments(thread_safe),
+      large_fragments(thread_safe),
+      transfers(thread_safe),
+      recovery(recovery_in_force()),
+      is_thread_safe(thread_safe),
+      has_background_handlers(opened.parameter("btl_base_background_handlers") == "1"),
       context(std::move(opened)) {
     btl_component = &component;
     // Above all but Open MPI's own self, which keeps a rank's messages to itself if it is selected.
@@ -100,23 +85,9 @@ Module::Module(mca_btl_base_component_t& component, Context opened, bool threade
     btl_dump = dump;
     offer_messages(*this);
     offer_one_sided(*this);
-    context.on_end([this](Endpoint lost, Status status, std::string_view /*why*/) {
-        if (status != FERRY_CLOSED && !survives_losses) fail(lost.handle(), status);
+    context.on_end([this](Endpoint peer, Status status, std::string_view /*why*/) {
+        on_peer_end(peer.handle(), status);
     });
-}
-
-void Module::fail(ferry_endpoint* peer, Status status) noexcept {
-    if (finalizing.load(std::memory_order_relaxed) || on_error == nullptr) return;
-    ferry_connect(peer);  // Has ferry explain a loss that it has kept quiet about.
-    let_launcher_read_stderr();
-    std::array<char, 100> text{};
-    std::snprintf(text.data(), text.size(), "ferry: rank %u: %s", ferry_endpoint_rank(peer),
-                  ferry_status_text(status));
-    std::unique_lock lock(mutex);
-    const auto found = procs.find(peer);
-    opal_proc_t* proc = found == procs.end() ? nullptr : found->second;
-    lock.unlock();
-    on_error(this, MCA_BTL_ERROR_FLAGS_FATAL, proc, text.data());
 }
 
 }  // namespace ferry::openmpi

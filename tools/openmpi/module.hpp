@@ -3,7 +3,9 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <ferry/ferry.hpp>
+#include <functional>
 #include <map>
 
 #include "opal.hpp"
@@ -12,6 +14,7 @@
 namespace ferry::openmpi {
 
 struct Module;
+struct Registration;
 
 /// A send: bytes of its own, and perhaps a payload that stays in the user's buffer.
 struct Fragment : mca_btl_base_descriptor_t {
@@ -19,6 +22,7 @@ struct Fragment : mca_btl_base_descriptor_t {
     mca_btl_base_endpoint_t* endpoint;
     std::array<mca_btl_base_segment_t, 2> segments;
     ferry_request request;
+    mca_btl_base_tag_t tag;
     bool is_large;
 };
 
@@ -35,6 +39,9 @@ using LargeFragment = SizedFragment<max_message>;
 
 /// A put, get or atomic, and whom to tell of its end.
 struct Transfer {
+    /// Whether Open MPI still has the local buffer, and the state that the callback uses.
+    [[nodiscard]] bool is_awaited() const noexcept;
+
     Transfer* next_free;
     Module* module;
     mca_btl_base_endpoint_t* endpoint;
@@ -43,32 +50,77 @@ struct Transfer {
     mca_btl_base_rdma_completion_fn_t callback;
     void* context;
     void* data;
+    bool fetches;           ///< Whether it writes to `local_address`.
+    bool is_receive;        ///< Whether it is ob1's get of a message.
+    Registration* receive;  ///< Its buffer, under ULFM, until the receive has been cancelled.
     ferry_request request;
 };
 
+/// How a job outlives one of its ranks.
+enum class Recovery {
+    none,      ///< It does not: a receive from the lost rank would wait for ever.
+    launcher,  ///< mpirun 4's --enable-recovery, in which only sends to that rank fail.
+    ulfm,
+};
+
+/// A peer that has failed, and when ULFM is to hear of it.
+struct Loss {
+    ferry_endpoint* peer;
+    Status status;
+    std::chrono::steady_clock::time_point due;
+};
+
 struct Module : mca_btl_base_module_t {
-    Module(mca_btl_base_component_t& component, Context opened, bool threaded);
+    Module(mca_btl_base_component_t& component, Context opened, bool thread_safe);
 
     static Module& of(mca_btl_base_module_t* base) noexcept { return *static_cast<Module*>(base); }
     static ferry_endpoint* peer(mca_btl_base_endpoint_t* endpoint) noexcept {
         return reinterpret_cast<ferry_endpoint*>(endpoint);
     }
 
-    /// Open MPI cannot recover from a transfer that fails once it has begun, and its one-sided
-    /// layer would not even notice one. So that is reported as fatal, once ferry has had its say.
+    /// Reports a failed operation, once ferry has had its say. That ends the job, unless ULFM
+    /// recovers from it.
     void fail(ferry_endpoint* peer, Status status) noexcept;
+    /// For a window's get or fetching atomic. osc/rdma would hand out the result that never came,
+    /// so this ends the rank even under ULFM.
+    void fail_fetch(ferry_endpoint* peer, Status status) noexcept;
+    [[nodiscard]] bool recovers_from(Status status) const noexcept;
+    /// Whether the job goes on without being told, so long as no transfer is under way.
+    [[nodiscard]] bool ignores(Status status) const noexcept;
+    void on_peer_end(ferry_endpoint* peer, Status status) noexcept;
+    /// Tells ULFM of the peers that ferry has lost, and ferry of those that ULFM has given up.
+    void exchange_failures() noexcept;
+
+    /// Held by a handler or completion that may be on ferry's thread, while it calls Open MPI.
+    /// Those run one at a time, so only `stop_upcalls` ever waits for it.
+    [[nodiscard]] std::unique_lock<std::recursive_mutex> enter_upcall() noexcept {
+        return has_background_handlers ? std::unique_lock(upcall_mutex)
+                                       : std::unique_lock<std::recursive_mutex>();
+    }
+    /// The layers above are about to go. Once this has returned, nothing calls them.
+    void stop_upcalls() noexcept {
+        const auto upcall = enter_upcall();
+        finalizing.store(true, std::memory_order_relaxed);
+    }
+    [[nodiscard]] bool is_finalizing() const noexcept {
+        return finalizing.load(std::memory_order_relaxed);
+    }
 
     Pool<SmallFragment> small_fragments;
     Pool<LargeFragment> large_fragments;
     Pool<Transfer> transfers;
     mca_btl_base_module_error_cb_fn_t on_error = nullptr;
-    /// Whether the job is meant to outlive a rank. If not, any loss ends it, since a receive from
-    /// the lost rank would otherwise wait for ever.
-    const bool survives_losses;
-    /// The layers above are gone, so completions have nobody to call. It orders nothing.
-    std::atomic<bool> finalizing = false;
-    std::mutex mutex;  ///< For `procs`.
+    const Recovery recovery;
+    const bool is_thread_safe;
+    const bool has_background_handlers;
+    std::atomic<bool> finalizing = false;  ///< `upcall_mutex` orders it, where that matters.
+    std::recursive_mutex upcall_mutex;
+    /// Runs in the first add_procs, which follows the exchange of addresses.
+    std::function<void()> after_fence;
+    std::mutex mutex;  ///< For the three below, and the links between receives and their gets.
     std::map<ferry_endpoint*, opal_proc_t*> procs;
+    ferry_endpoint* last_checked = nullptr;
+    std::deque<Loss> unreported;
     Context context;  ///< Last, since closing it runs completions that use the rest.
 };
 

@@ -1,9 +1,14 @@
 // Regions, puts, gets and atomics, for ob1's rendezvous and for osc/rdma.
 #include <climits>
+#include <cstdio>
 #include <cstring>
 #include <optional>
 
+#include "device.hpp"
 #include "module.hpp"
+#include "ob1.hpp"
+#include "regions_lock.hpp"
+#include "staging.hpp"
 
 /// What Open MPI sends to peers. It addresses memory by the owner's pointers.
 struct mca_btl_base_registration_handle_t {
@@ -12,16 +17,19 @@ struct mca_btl_base_registration_handle_t {
 };
 
 namespace ferry::openmpi {
+
+struct Registration : mca_btl_base_registration_handle_t {
+    ferry_region* region;  ///< Null for device memory.
+    bool is_receive;
+    Transfer* get;  ///< Under ULFM, the one that is filling a receive buffer.
+};
+
 namespace {
 
 using Base = mca_btl_base_module_t;
 using Peer = mca_btl_base_endpoint_t;
 using Handle = mca_btl_base_registration_handle_t;
 using Callback = mca_btl_base_rdma_completion_fn_t;
-
-struct Registration : Handle {
-    ferry_region* region;
-};
 
 Handle* register_memory(Base* base, Peer* /*endpoint*/, void* address, std::size_t size,
                         std::uint32_t flags) noexcept {
@@ -30,38 +38,101 @@ Handle* register_memory(Base* base, Peer* /*endpoint*/, void* address, std::size
     const bool writes =
         (flags & (MCA_BTL_REG_FLAG_REMOTE_WRITE | MCA_BTL_REG_FLAG_REMOTE_ATOMIC)) != 0;
     const unsigned access = (reads ? FERRY_READ : 0) | (writes ? FERRY_WRITE : 0);
-    std::unique_ptr<Registration> made(new (std::nothrow) Registration);
-    if (!made ||
-        ferry_register(Module::of(base).context.handle(), address, size, access, &made->region) < 0)
+    std::unique_ptr<Registration> made(new (std::nothrow) Registration{});
+    if (!made) return nullptr;
+    made->base = reinterpret_cast<std::uintptr_t>(address);
+    made->is_receive = ob1::is_receive_buffer(flags);
+    // Device memory gets no region, since peers cannot reach it. This rank's own gets need none.
+    if (is_on_device(address)) {
+        if (!reads) return made.release();
+        std::fputs(
+            "ferry: A window cannot be made of GPU memory, which ferry can only copy through the "
+            "host.\n  Keep the window in host memory, or use --mca osc ucx.\n",
+            stderr);
+        return nullptr;
+    }
+    if (ferry_register(Module::of(base).context.handle(), address, size, access, &made->region) < 0)
         return nullptr;
     ferry_region_key(made->region, &made->key);
-    made->base = reinterpret_cast<std::uintptr_t>(address);
     return made.release();
 }
 
-int deregister_memory(Base* /*base*/, Handle* handle) noexcept {
+// ULFM cancels a receive from a process that it has declared failed, and the only sign of it is
+// that the buffer is deregistered during the get. If the peer lives on, the get must not land.
+void cancel_get(Module& module, Registration& buffer) noexcept {
+    std::unique_lock lock(module.mutex);
+    if (buffer.get == nullptr) return;
+    buffer.get->receive = nullptr;
+    ferry_endpoint* peer = Module::peer(buffer.get->endpoint);
+    lock.unlock();
+    ferry_abandon(peer);
+    module.context.poll();  // Completes the get, before the program has its buffer back.
+}
+
+int deregister_memory(Base* base, Handle* handle) noexcept {
     const std::unique_ptr<Registration> registration(static_cast<Registration*>(handle));
-    ferry_release(registration->region);
+    if (Module::of(base).recovery == Recovery::ulfm) cancel_get(Module::of(base), *registration);
+    if (registration->region != nullptr) ferry_release(registration->region);
     return OPAL_SUCCESS;
 }
 
-void complete(ferry_request* request, Status status) noexcept {
-    auto* pooled = static_cast<Transfer*>(request->user);
-    Module& module = *pooled->module;
-    if (status < 0) {
-        module.fail(Module::peer(pooled->endpoint), status);
-    } else if (pooled->callback != nullptr && !module.finalizing.load(std::memory_order_relaxed)) {
-        pooled->callback(&module, pooled->endpoint, pooled->local_address, pooled->local_handle,
-                         pooled->context, pooled->data, OPAL_SUCCESS);
+bool can_be_cancelled(const Transfer& transfer) noexcept {
+    return transfer.is_receive && transfer.module->recovery == Recovery::ulfm;
+}
+
+void call_back(const Transfer& transfer, int result) noexcept {
+    if (transfer.callback == nullptr) return;
+    transfer.callback(transfer.module, transfer.endpoint, transfer.local_address,
+                      transfer.local_handle, transfer.context, transfer.data, result);
+}
+
+void retire(Transfer& transfer) noexcept {
+    transfer.module->transfers.give_back(&transfer);
+}
+
+// Whether the transfer is awaited. From here on, it is too late to cancel it.
+bool claim(Transfer& transfer) noexcept {
+    if (!can_be_cancelled(transfer)) return transfer.is_awaited();
+    const std::lock_guard lock(transfer.module->mutex);
+    if (transfer.receive == nullptr) return false;
+    transfer.receive->get = nullptr;
+    return !transfer.module->is_finalizing();
+}
+
+// ob1 is never called back for a failed get: ULFM ends the receive, and the callback would go on to
+// use a request that may be another receive's by then.
+void conclude(Transfer& transfer, Status status) noexcept {
+    Module& module = *transfer.module;
+    ferry_endpoint* peer = Module::peer(transfer.endpoint);
+    if (!claim(transfer)) return retire(transfer);
+    if (status >= 0) {
+        call_back(transfer, OPAL_SUCCESS);
+    } else if (transfer.is_receive) {
+        module.fail(peer, status);
+    } else if (transfer.fetches) {
+        module.fail_fetch(peer, status);
+    } else {
+        module.fail(peer, status);
+        if (module.recovers_from(status)) call_back(transfer, OPAL_ERR_UNREACH);
     }
-    module.transfers.give_back(pooled);
+    retire(transfer);
+}
+
+void complete(ferry_request* request, Status status) noexcept {
+    Transfer& transfer = *static_cast<Transfer*>(request->user);
+    const auto upcall = transfer.module->enter_upcall();
+    conclude(transfer, status);
 }
 
 /// The arguments that every operation has.
 struct Call {
-    // `operation(peer, key, offset, request)` calls ferry.
+    [[nodiscard]] bool is_receive() const noexcept {
+        return local_handle != nullptr && static_cast<Registration*>(local_handle)->is_receive;
+    }
+
+    // `operation(transfer, key, offset)` calls ferry.
     template <typename Operation>
-    [[nodiscard]] int start(Operation operation) const noexcept {
+    [[nodiscard]] int start(bool fetches, Operation operation) const noexcept {
         Module& module = Module::of(base);
         Transfer* transfer = module.transfers.take();
         if (transfer == nullptr) return OPAL_ERR_OUT_OF_RESOURCE;
@@ -72,15 +143,28 @@ struct Call {
         transfer->callback = callback;
         transfer->context = context;
         transfer->data = data;
+        transfer->fetches = fetches;
+        transfer->is_receive = is_receive();
         transfer->request.completion = complete;
         transfer->request.user = transfer;
+        if (can_be_cancelled(*transfer)) {
+            const std::lock_guard lock(module.mutex);
+            transfer->receive = static_cast<Registration*>(local_handle);
+            transfer->receive->get = transfer;
+        }
 
         Handle remote;  // It came in a header, at any alignment.
         std::memcpy(&remote, static_cast<const void*>(remote_handle), sizeof remote);
-        const Status status = operation(Module::peer(endpoint), &remote.key,
-                                        remote_address - remote.base, &transfer->request);
-        if (status != FERRY_POSTED) complete(&transfer->request, status);
-        return status < 0 ? OPAL_ERR_UNREACH : OPAL_SUCCESS;
+        const Status status = operation(*transfer, remote.key, remote_address - remote.base);
+        if (status == FERRY_POSTED) return OPAL_SUCCESS;
+        // osc/rdma returns an error to the program. ob1 would retry, even once ULFM has cancelled.
+        if (status < 0 && !transfer->is_receive) {
+            retire(*transfer);
+            module.fail(Module::peer(endpoint), status);
+            return OPAL_ERR_UNREACH;
+        }
+        conclude(*transfer, status);
+        return OPAL_SUCCESS;
     }
 
     [[nodiscard]] int update(ferry_atomic_op op, std::uint64_t operand, std::uint64_t compare,
@@ -88,8 +172,19 @@ struct Call {
         if ((flags & MCA_BTL_ATOMIC_FLAG_FLOAT) != 0) return OPAL_ERR_NOT_SUPPORTED;
         const Update change{op, (flags & MCA_BTL_ATOMIC_FLAG_32BIT) != 0 ? 4U : 8U, operand,
                             compare};
-        return start([&](ferry_endpoint* peer, auto... target) {
-            return ferry_atomic(peer, &change, local_address, target...);
+        return start(local_address != nullptr,
+                     [&](Transfer& transfer, const Key& key, std::uint64_t offset) {
+                         return ferry_atomic(Module::peer(endpoint), &change, local_address, &key,
+                                             offset, &transfer.request);
+                     });
+    }
+
+    template <auto Move>
+    [[nodiscard]] int copy(bool fetches, std::size_t size) const noexcept {
+        return start(fetches, [&](Transfer& transfer, const Key& key, std::uint64_t offset) {
+            if (is_on_device(local_address)) return start_staged(transfer, size, key, offset);
+            return Move(Module::peer(endpoint), local_address, size, &key, offset,
+                        &transfer.request);
         });
     }
 
@@ -104,14 +199,25 @@ struct Call {
     void* data;
 };
 
-template <auto Move>
-int copy(Base* base, Peer* endpoint, void* local, std::uint64_t remote, Handle* local_handle,
-         Handle* remote_handle, std::size_t size, int /*flags*/, int /*order*/, Callback callback,
-         void* context, void* data) noexcept {
+int put(Base* base, Peer* endpoint, void* local, std::uint64_t remote, Handle* local_handle,
+        Handle* remote_handle, std::size_t size, int /*flags*/, int /*order*/, Callback callback,
+        void* context, void* data) noexcept {
     return Call{base, endpoint, local, remote, local_handle, remote_handle, callback, context, data}
-        .start([&](ferry_endpoint* peer, auto... target) {
-            return Move(peer, local, size, target...);
-        });
+        .copy<ferry_put>(false, size);
+}
+
+int get(Base* base, Peer* endpoint, void* local, std::uint64_t remote, Handle* local_handle,
+        Handle* remote_handle, std::size_t size, int /*flags*/, int /*order*/, Callback callback,
+        void* context, void* data) noexcept {
+    const Call call{base,          endpoint, local,   remote, local_handle,
+                    remote_handle, callback, context, data};
+    if (call.is_receive()) {
+        // ob1 asks for the whole of a message that is too long, and only then reports truncation.
+        size = std::min(size, ferry_ob1_receive_capacity(remote_handle, remote, local));
+    } else if (RegionsLock::is_needed) {
+        RegionsLock::of_this_thread().note_get(endpoint, remote, size, context);
+    }
+    return call.copy<ferry_get>(true, size);
 }
 
 std::optional<ferry_atomic_op> translate(mca_btl_base_atomic_op_t op) noexcept {
@@ -136,6 +242,12 @@ int fetch_and_update(Base* base, Peer* endpoint, void* local, std::uint64_t remo
                      void* context, void* data) noexcept {
     const auto translated = translate(op);
     if (!translated) return OPAL_ERR_NOT_SUPPORTED;
+    if (RegionsLock::is_needed && op == MCA_BTL_ATOMIC_ADD &&
+        RegionsLock::of_this_thread().absorbs_addition(endpoint, remote, operand)) {
+        if (local != nullptr) std::memset(local, 0, sizeof operand);
+        callback(base, endpoint, local, local_handle, context, data, OPAL_SUCCESS);
+        return OPAL_SUCCESS;
+    }
     return Call{base, endpoint, local, remote, local_handle, remote_handle, callback, context, data}
         .update(*translated, operand, 0, flags);
 }
@@ -168,11 +280,20 @@ int compare_and_swap(Base* base, Peer* endpoint, void* local, std::uint64_t remo
         callback(base, endpoint, local, local_handle, context, data, OPAL_SUCCESS);
         return OPAL_SUCCESS;
     }
+    if (RegionsLock::is_needed)
+        RegionsLock::of_this_thread().note_compare_and_swap(endpoint, remote, compare, value);
     return Call{base, endpoint, local, remote, local_handle, remote_handle, callback, context, data}
         .update(FERRY_COMPARE_SWAP, value, compare, flags);
 }
 
 }  // namespace
+
+bool Transfer::is_awaited() const noexcept {
+    if (module->is_finalizing()) return false;
+    if (!can_be_cancelled(*this)) return true;
+    const std::lock_guard lock(module->mutex);
+    return receive != nullptr;
+}
 
 void offer_one_sided(Module& module) {
     module.btl_flags |= MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_OPS | MCA_BTL_FLAGS_ATOMIC_FOPS |
@@ -194,8 +315,8 @@ void offer_one_sided(Module& module) {
     module.btl_rdma_pipeline_frag_size = INT_MAX;
     module.btl_register_mem = register_memory;
     module.btl_deregister_mem = deregister_memory;
-    module.btl_put = copy<ferry_put>;
-    module.btl_get = copy<ferry_get>;
+    module.btl_put = put;
+    module.btl_get = get;
     module.btl_atomic_op = update;
     module.btl_atomic_fop = fetch_and_update;
     module.btl_atomic_cswap = compare_and_swap;

@@ -9,6 +9,7 @@
 #undef END_C_DECLS
 #define BEGIN_C_DECLS
 #define END_C_DECLS
+#define OMPI_SKIP_MPICXX 1
 extern "C" {
 #include <opal/constants.h>
 #include <opal/mca/base/mca_base_var.h>
@@ -16,14 +17,17 @@ extern "C" {
 #include <opal/runtime/opal.h>
 #include <opal/runtime/opal_progress.h>
 #include <opal/util/proc.h>
+#include <ompi/runtime/mpiruntime.h>
 
 #if OPAL_MAJOR_VERSION >= 5
-int opal_pmix_convert_jobid(char* nspace, opal_jobid_t jobid);
+#include <ompi/proc/proc.h>
 #endif
 }
 // clang-format on
 
 #include <array>
+#include <cstdint>
+#include <cstdlib>
 #include <string>
 
 namespace ferry::openmpi {
@@ -39,6 +43,19 @@ inline std::string namespace_of(opal_jobid_t job) {
     return name.data();
 }
 
+inline opal_jobid_t job_named(std::string_view name) noexcept {
+    std::array<char, 256> writable{};
+    name.copy(writable.data(), writable.size() - 1);
+    opal_jobid_t job = OPAL_JOBID_INVALID;
+    opal_pmix_convert_nspace(&job, writable.data());
+    return job;
+}
+
+/// By ULFM, which also takes a process that has missed its heartbeats for dead.
+inline bool is_declared_failed(const opal_proc_t* proc) noexcept {
+    return !reinterpret_cast<const ompi_proc_t*>(proc)->proc_active;
+}
+
 inline void hand_over(mca_btl_base_module_t* module, mca_btl_base_endpoint_t* source,
                       mca_btl_base_tag_t tag, mca_btl_base_segment_t& segment) {
     const mca_btl_active_message_callback_t& callback = mca_btl_base_active_message_trigger[tag];
@@ -50,9 +67,17 @@ inline void hand_over(mca_btl_base_module_t* module, mca_btl_base_endpoint_t* so
 
 inline constexpr std::uint32_t remote_completion_flag = 0;
 
-/// For a job that mpirun has started or spawned. No other launcher can add a job.
+/// Ferry's name for the job. Only Open MPI knows the launcher's.
 inline std::string namespace_of(opal_jobid_t job) {
     return std::to_string(job);
+}
+
+inline opal_jobid_t job_named(const char* name) noexcept {
+    return opal_jobid_t(std::strtoul(name, nullptr, 10));
+}
+
+inline bool is_declared_failed(const opal_proc_t* /*proc*/) noexcept {
+    return false;
 }
 
 inline void hand_over(mca_btl_base_module_t* module, mca_btl_base_endpoint_t* /*source*/,

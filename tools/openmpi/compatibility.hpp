@@ -1,0 +1,9 @@
+// Whether the running Open MPI is one that the plugin can be used in. Runs in MPI_Init.
+#pragma once
+
+namespace ferry::openmpi {
+
+/// If not, the job's first rank says why.
+bool is_for_this_open_mpi() noexcept;
+
+}  // namespace ferry::openmpi
