@@ -19,6 +19,7 @@ if has_open_mpi and wants_tests.allowed()
     dependencies: open_mpi.as_system(),
   )
   shared_module('other_version', 'launcher/other_version.cpp', name_prefix: '')
+  subdir('openmpi')
 endif
 
 if get_option('fuzz') or catch_dep.found()

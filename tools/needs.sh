@@ -63,7 +63,8 @@ require() {
         apt-get -qq install --no-install-recommends "${packages[@]}" >/dev/null
 }
 
-# Debian 12 has neither Open MPI 5, with prterun and UCX 1.22, nor MPICH 5, so those are conda-forge's.
+# Debian 12 has neither Open MPI 5, with prterun and UCX 1.22, nor MPICH 5, nor an Open MPI 4.1 with CUDA
+# and a PMIx of its own, so those are conda-forge's.
 fetch_peer() {
     [[ -d build/peers/$1 ]] ||
         micromamba create --quiet --yes -p "$PWD/build/peers/$1" -c conda-forge "${@:2}" >/dev/null

@@ -3,16 +3,9 @@
 import re
 
 import pytest
-from launch import COMPONENTS, MPIRUN, SOURCE, info, mca, mpirun, needs_namespace, run
+from launch import COMPONENTS, MPIRUN, info, mca, mpirun, needs_namespace, run
+from nodes import ON_NODES, WITH_A_NIC
 from printed import by_name, carried, counters
-
-AGENT = SOURCE / "tests/launcher/as_host"
-ON_NODES = ["--map-by", "slot", "--bind-to", "none", *mca(plm_rsh_agent=AGENT)]
-# Open MPI 5's launcher crashes if it has to start daemons with only loopback.
-WITH_A_NIC = ["unshare", "--net", "sh", "-ec", """
-    ip link set lo up; ip link add name near up type veth peer name far; ip link set dev far up
-    ip address add 10.9.0.1/24 dev near; exec "$@"
-""", "-"]
 
 
 @pytest.fixture
@@ -55,8 +48,8 @@ def test_windows_work_with_the_default_configuration(over, checks, component, si
 ], ids=["collected", "on-demand", "no-fence"])
 def test_the_ring_and_windows_pass_across_nodes_with_each_modex(over, checks, nodes, modex):
     done = over("tcp", "-np", 4, "--host", nodes, *ON_NODES, *mca(**modex), checks, "ring",
-                "windows", inside=WITH_A_NIC)
-    expect_ok(done, "ring", "windows")
+                "windows", "dynamic", inside=WITH_A_NIC)
+    expect_ok(done, "ring", "windows", "dynamic")
     assert "on node1" in done.stderr and "on node2" in done.stderr
 
 
