@@ -1,8 +1,6 @@
 // Reaches the variables of other parts of Open MPI.
 #pragma once
 
-#include <cstdint>
-
 #include "opal.hpp"
 
 namespace ferry::openmpi {

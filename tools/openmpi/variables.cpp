@@ -43,8 +43,4 @@ void Variables::add(const ferry_parameter_info& parameter) {
                                     OPAL_INFO_LVL_1, MCA_BASE_VAR_SCOPE_READONLY, &variable.value);
 }
 
-Options context_options(const Variables& /*variables*/) {
-    return {.shares_launcher = true, .in_open_mpi = true};
-}
-
 }  // namespace ferry::openmpi

@@ -28,7 +28,4 @@ private:
     std::deque<Variable> variables_;
 };
 
-/// What a context within Open MPI needs in order to take Open MPI's settings, and to spell them.
-Options context_options(const Variables& variables);
-
 }  // namespace ferry::openmpi
