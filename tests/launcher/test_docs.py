@@ -44,4 +44,4 @@ def test_every_link_in_the_docs_leads_somewhere():
             target = page.parent / path if path else page
             assert target.exists(), (page, path)
             assert not heading or f"# {heading}\n" in re.sub(
-                r"(?<!#) ", "-", target.read_text().lower()), (page, heading)
+                r"(?<!#) ", "-", target.read_text().lower().replace("'", "")), (page, heading)
