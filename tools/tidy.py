@@ -36,7 +36,7 @@ def units(build: Path) -> dict[Unit, list[Path]]:
 def check(build: Path, number: int, unit: Unit, sources: list[Path]) -> bool:
     folder, flags = unit
     # The name makes the analyzer look into the included files.
-    unified = build / "tidy" / folder / f"UnifiedSource{number}.cpp"
+    unified = build / "tidy" / folder / f"UnifiedSource{number}{sources[0].suffix}"
     unified.parent.mkdir(parents=True, exist_ok=True)
     # A main.cpp goes first, since it may set the mode of a header that the others include.
     ordered = sorted(sources, key=lambda source: source.name != "main.cpp")
