@@ -152,7 +152,8 @@ void come_back_after_the_verdict() {
     make_progress();
     kill(victim, SIGCONT);
     while (kill(victim, 0) == 0) make_progress();
-    make_progress();
+    // No report from the victim is meant to come, so there is no condition to wait for.
+    for (const double end = MPI_Wtime() + 0.2; MPI_Wtime() < end;) make_progress();
     end_job("survived");
 }
 
