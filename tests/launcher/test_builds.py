@@ -1,5 +1,6 @@
 """Building what is committed, in the ways that packagers and other projects do."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -63,3 +64,23 @@ def test_it_is_a_subproject_on_a_host_with_neither_rdma_core_nor_open_mpi(clone,
     assert said.count(": left out") == 2
     succeed("ninja", "-C", parent / "build", "hello", seconds=A_BUILD)
     expect_greetings(parent / "build/hello")
+
+
+def test_it_builds_against_glibc_2_28_and_needs_nothing_newer(clone, tmp_path):
+    tools = SOURCE / "build/peers/glibc-2.28"
+    if not tools.exists():
+        pytest.skip("needs micromamba, for a compiler whose sysroot has that glibc")
+    # PMIx is this system's, and so needs this system's glibc.
+    succeed("meson", "setup", clone / "build", clone, "-Dwerror=true", "-Dbuildtype=plain",
+            "-Db_lto=false", "-Dtests=disabled", "-Dopenmpi=disabled", "-Dopenib=enabled",
+            "-Dcpp_link_args=-Wl,--allow-shlib-undefined",
+            env={"CC": str(tools / "bin/x86_64-conda-linux-gnu-gcc"),
+                 "CXX": str(tools / "bin/x86_64-conda-linux-gnu-g++"),
+                 "PKG_CONFIG_PATH": f"{tools}/lib/pkgconfig:{tools}/share/pkgconfig"})
+    succeed("ninja", "-C", clone / "build", "product", seconds=A_BUILD)
+    built = [clone / "build/libferry.so", *clone.glob("build/components/*.so"),
+             *(path for path in clone.glob("build/tools/ferry-*") if not path.suffix
+               and path.name != "ferry-openmpi")]
+    versions = re.findall(r"GLIBC_2\.(\d+)", succeed("objdump", "-T", *built))
+    assert 2 < max(map(int, versions)) <= 28
+    assert "ring ok" in succeed(clone / "build/tools/ferry-ring")
