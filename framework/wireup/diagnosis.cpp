@@ -93,10 +93,14 @@ Text no_link(const Peer& peer, const Text& who, Time now) {
 }
 
 Text reason_to_wait(const Peer& peer) {
+    if (peer.history.futile_links > 1)
+        return render("awaited-traffic", {{"component", peer.carrier->name}});
     if (const auto* silent = runner_with(peer, &Outcome::process_is_silent))
         return render(silent->outcome.cause == Cause::parked ? "awaited-parked"
                                                              : "awaited-process");
     if (peer.race->runners().empty()) return render("awaited-dial");
+    if (runner_with(peer, [](const Outcome& each) { return each.refusal == Refusal::unusable; }))
+        return render("awaited-port");
     const auto* silent = runner_with(peer, &Outcome::host_is_silent);
     const Race::Runner& shown = silent != nullptr ? *silent : peer.race->runners().front();
     return render("awaited-path",

@@ -1,8 +1,8 @@
 #include "framework/wireup/listener.hpp"
 
 #include <fmt/format.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sodium.h>
 
 #include <algorithm>

@@ -49,6 +49,7 @@ struct Peer {
 
     KnownHost* host = nullptr;  ///< Once a handshake with this peer has passed.
     bool is_overdue = false;    ///< It has been awaited for the connect timeout.
+    Time last_overdue = never;
     Race::History history{};
     std::optional<Race> race{};
     std::vector<ConnectionId> connections{};

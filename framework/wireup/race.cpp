@@ -158,7 +158,7 @@ bool Race::will_wait(Time now) const noexcept {
 // connect timeout anew.
 Time Race::deadline() const noexcept {
     Time limit = history_.since + patience_.outage;
-    if (!history_.was_linked && !is_awaited()) {
+    if (!history_.has_worked && !is_awaited()) {
         limit = awaited_until_ ? std::min(limit, *awaited_until_ + patience_.connect)
                                : history_.since + patience_.connect;
     }

@@ -95,6 +95,7 @@ public:
         bool was_reached = false;       ///< By a dial from this end.
         unsigned futile_links = 0;      ///< Links in a row that were made and then did not work.
         bool host_was_reached = false;  ///< For this peer or any other.
+        bool has_worked = false;        ///< Some link to this peer has carried something.
         bool was_reset = false;         ///< The last link was, and did not just go silent.
         bool link_is_kept = false;      ///< It has stalled, and may yet recover.
     };

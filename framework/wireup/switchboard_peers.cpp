@@ -72,6 +72,7 @@ void Switchboard::link_stalled(const Name& name, const Break& stall, Time now) {
     Peer& peer = peer_named(name);
     if (peer.state != State::linked || stall.generation != peer.generation) return;
     peer.history.link_is_kept = true;
+    peer.history.has_worked |= stall.worked;
     replace_link(peer, stall, now);
 }
 
@@ -80,6 +81,7 @@ void Switchboard::link_recovered(const Name& name, Generation generation, Time n
     if (peer.state != State::dialing || generation != peer.generation) return;
     peer.history.link_is_kept = false;
     peer.history.futile_links = 0;
+    peer.history.has_worked = true;
     settle_rail(peer, peer.main_rail, RailNews::fine);
     enter(peer, State::linked, now);
 }
@@ -89,6 +91,7 @@ void Switchboard::judge_carrier(Peer& peer, bool worked, Time now) const {
     if (worked) {
         peer.shunned = nullptr;
         peer.history.futile_links = 0;
+        peer.history.has_worked = true;
     }
     const bool time_is_short =
         peer.carrier_failures > 1 && now - peer.history.since > settings_.patience.attempt();
@@ -261,7 +264,11 @@ Time Switchboard::attend_to_race(Peer& peer, Time now) {
     }
     const Time overdue = peer.history.since + settings_.patience.connect;
     if (now < overdue) return std::min(race.next_event(), overdue);
-    if (race.will_wait(now) && !std::exchange(peer.is_overdue, true)) wires_.note_overdue(peer);
+    // Links that carry nothing end one race after another, within one wait.
+    if (race.will_wait(now) && std::exchange(peer.last_overdue, overdue) != overdue) {
+        peer.is_overdue = true;
+        wires_.note_overdue(peer);
+    }
     return race.next_event();
 }
 

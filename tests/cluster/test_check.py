@@ -202,14 +202,14 @@ def test_nat_is_named_only_under_a_strict_source_check(cluster, check):
     assert sources(only_finding(strict, "source-rewritten")) == BOTH_WAYS
 
 
-def test_a_firewall_is_named_on_hosts_with_more_addresses_than_are_dialed(cluster, check):
+def test_a_firewall_is_named_on_hosts_with_many_link_local_addresses(cluster, check):
     for host in cluster.add_hosts(networks=1):
         for _ in range(7):
             host.add_nic("net1")
         host.filter()
     report = report_of(check("--json"), passed=False)
     assert sources(only_finding(report, "firewall")) == BOTH_WAYS
-    assert "not tried" in [path["detail"] for path in report["paths"]]
+    assert [path["detail"] for path in report["paths"]].count("no answer") == 18
 
 
 def test_dead_addresses_do_not_keep_a_host_with_few_descriptors_from_the_rest(cluster, check):

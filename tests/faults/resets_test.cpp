@@ -133,19 +133,29 @@ TEST_CASE("a close that is reset at its first or second piece is still clean") {
     CHECK(job.log(0) + job.log(1) == "");
 }
 
-TEST_CASE("links that connect and never carry anything do not put the deadline off") {
-    Job job(2);
-    job.open_all({{"btl", "tcp"}, {"btl_base_outage_timeout", "1"}});
-    const auto after_handshake = [](const Relay::Piece& piece) {
-        return piece.bytes.size() == sizeof(wireup::Packet) ? Relay::Verdict::pass
-                                                            : Relay::Verdict::reset;
+TEST_CASE("links that connect and carry nothing do not put the deadline off") {
+    const bool has_worked = GENERATE(false, true);
+    Job job(2, "futile" + std::to_string(getpid()));  // A host has one line for each job.
+    job.open_all({{"btl", "tcp"},
+                  {"btl_base_connect_timeout", "1"},
+                  {"btl_base_outage_timeout", has_worked ? "4" : "1000"}});
+    std::atomic<bool> spoils = !has_worked;
+    const auto after_handshake = [&](const Relay::Piece& piece) {
+        return piece.bytes.size() == sizeof(wireup::Packet) || !spoils ? Relay::Verdict::pass
+                                                                       : Relay::Verdict::reset;
     };
     const Relay to_first(job.record(0), after_handshake);
     const Relay to_second(job.record(1), after_handshake);
     job.show(1, 0, to_first.record());
     job.show(0, 1, to_second.record());
+    if (has_worked) REQUIRE(deliver(job, 0, 1) == FERRY_DONE);
+    if (has_worked) REQUIRE(deliver(job, 1, 0) == FERRY_DONE);
+    spoils = true;
     CHECK(deliver(job, 0, 1) < 0);
     CHECK(to_first.faults() + to_second.faults() > 1);
+    CHECK(says(job.log(0) + job.log(1), "awaited-traffic") == has_worked);
+    for (const std::uint32_t rank : {0U, 1U})
+        CHECK(job.log(rank).find("Still waiting") == job.log(rank).rfind("Still waiting"));
 }
 
 TEST_CASE("a verbose rank tells of a break and of the link that mends it") {

@@ -18,7 +18,6 @@ public:
         for (std::uint32_t rank = 0; rank < 2; ++rank) {
             job.open(rank, {{"btl", components},
                             {"btl_base_connect_timeout", deadline},
-                            {"btl_base_outage_timeout", deadline},
                             {"btl_openib_if_include", rank == 0 ? "rxe1" : "rxe2:1"}});
         }
         there_.emplace(job[1]);

@@ -62,11 +62,13 @@ TEST_CASE("a message about hundreds of silent addresses stays short") {
     CHECK(std::ranges::count(message, '\n') < 25);
 }
 
-TEST_CASE("a peer that cannot be dialed is said to be awaited for that") {
+TEST_CASE("a peer that cannot be dialed or has no working port is said to be awaited for that") {
     Dialed dialed;
     dialed.peer.race.emplace(std::vector<wireup::Route>(), dialed.settings.patience,
                              dialed.peer.history, wireup::Time(), 1);
     CHECK(says(describe_wait(dialed.peer, dialed.settings).str(), "awaited-dial"));
+    dialed.is_refused(wireup::Refusal::unusable);
+    CHECK(says(describe_wait(dialed.peer, dialed.settings).str(), "awaited-port"));
 }
 
 TEST_CASE("a component that has kept failing is said to have been passed over for that") {

@@ -13,6 +13,7 @@ using namespace std::chrono_literals;
 using Cause = Outcome::Cause;
 
 const Time start{};
+const Race::History after_traffic{.since = start, .was_linked = true, .has_worked = true};
 const auto refused = Outcome::of(make_error_code(std::errc::connection_refused));
 
 // Fails every attempt at once, and returns when the race is lost.
@@ -62,7 +63,7 @@ TEST_CASE("silence gets the outage timeout from a known host or a kernel that ac
     };
     CHECK(lasts({start}, silence) == 30s);
     CHECK(lasts({.since = start, .host_was_reached = true}, silence) == 200s);
-    CHECK(lasts({.since = start, .was_linked = true}, silence) == 200s);
+    CHECK(lasts(after_traffic, silence) == 200s);
     CHECK(lasts({start}, {Cause::silent}) == 200s);
     CHECK(lasts({.since = start, .host_was_reached = true}, refused) == 30s);
     CHECK(lasts({.since = start, .host_was_reached = true}, {Cause::hung_up}) == 30s);
@@ -82,7 +83,7 @@ TEST_CASE("a silent route is dialed anew every few seconds whatever the timeouts
     const Duration timeout = GENERATE(30s, 10'000s);
     const bool connects = GENERATE(false, true);
     Race race(routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24")}), {timeout, 100'000s},
-              {start, true}, start, 1);
+              after_traffic, start, 1);
     for (Time now = start; now < start + 1000s; now = race.next_event()) {
         REQUIRE(race.start_next(now) == 0U);
         if (connects) race.connected(0, now);
@@ -125,9 +126,11 @@ TEST_CASE("refusals mean death after five seconds only where no firewall is like
     }
     Race only_dialed_in(remote, {30s}, {start, true, false}, start, 1);
     CHECK(std::chrono::floor<std::chrono::seconds>(lose(only_dialed_in, refused)) == 10s);
-    Race hung_up(remote, {30s}, {start, true}, start, 1);
+    Race hung_up(remote, {30s}, after_traffic, start, 1);
     CHECK(lose(hung_up, {Cause::hung_up}) == 900s);
-    Race kept(remote, {30s}, {.since = start, .was_linked = true, .link_is_kept = true}, start, 1);
+    Race kept(remote, {30s},
+              {.since = start, .was_linked = true, .has_worked = true, .link_is_kept = true}, start,
+              1);
     CHECK(std::chrono::floor<std::chrono::seconds>(lose(kept, refused)) == 30s);
 }
 
