@@ -26,7 +26,7 @@ public:
     bool pass(const Descriptor& descriptor) noexcept override { return doorbell_.pass(descriptor); }
     Descriptor take_passed() noexcept override { return doorbell_.take_passed(); }
 
-    bool recall_all() noexcept;
+    bool recall_all() noexcept override;
     [[nodiscard]] const char* limitation() const noexcept { return peer_.limitation(); }
 
     /// Whether a note has been posted since the last call.

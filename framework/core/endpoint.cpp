@@ -52,20 +52,22 @@ void Endpoint::close() {
     hub_.poller.heat(*this);
 }
 
-// A handler may call this within the channel's poll, so the channel goes only after the next one.
 void Endpoint::abandon() {
-    explained_ = true;
-    if (!channel_) return end(FERRY_PEER_LOST, help::render("peer-abandoned"));
-    const std::error_code abandoned = make_error_code(std::errc::operation_canceled);
-    if (has_session()) session_->fail(abandoned);
-    ended(abandoned);
-    hub_.poller.heat(*this);
+    give_up(make_error_code(std::errc::operation_canceled));
 }
 
 void Endpoint::fail_locally() {
-    if (state_ == State::idle) return;
-    explained_ = true;  // The context has spoken for all of them.
-    end(FERRY_NO_RESOURCES, help::render("context-failed"));
+    if (state_ != State::idle) give_up(make_error_code(std::errc::state_not_recoverable));
+}
+
+// A handler may call this within the channel's poll, so the channel goes only after the next one.
+void Endpoint::give_up(std::error_code reason) {
+    if (state_ == State::ending || status_ != FERRY_DONE) return;
+    explained_ = true;  // The caller knows, or has been told.
+    if (has_session()) session_->fail(reason);
+    if (is_striping()) striper_->retire();
+    ended(reason);
+    channel_ ? hub_.poller.heat(*this) : end_with_channel();
 }
 
 void Endpoint::hear(wireup::News::Linked linked) {
@@ -73,7 +75,7 @@ void Endpoint::hear(wireup::News::Linked linked) {
         return end(FERRY_NO_RESOURCES, help::render("out-of-memory"));
     }
     auto* stream = std::get_if<std::unique_ptr<Stream>>(&linked.link);
-    if (status_ != FERRY_DONE) return;
+    if (status_ != FERRY_DONE || state_ == State::ending) return;
     report_break();
     uses_socket_ = stream != nullptr && linked.uses_socket;
     if (stream == nullptr) {
@@ -163,6 +165,10 @@ bool Endpoint::follow_up(bool moved) {
         return moved;
     }
     if (state_ == State::ending) {
+        // A peer that lives on may be in the middle of copying to or from a caller's buffer.
+        Transfers* transfers = channel_->transfers();
+        owes_follow_up_ = transfers != nullptr && !transfers->recall_all();
+        if (owes_follow_up_) return moved;
         end_with_channel();
         return true;
     }
@@ -187,6 +193,9 @@ void Endpoint::end_with_channel() {
         const bool is_fault = channel_error_ == std::errc::bad_address;
         status = is_fault ? FERRY_BAD_BUFFER : FERRY_NO_RESOURCES;
         topic = is_fault ? "bad-buffer" : "channel-out-of-memory";
+    } else if (channel_error_ == std::errc::state_not_recoverable) {
+        status = FERRY_NO_RESOURCES;
+        topic = "context-failed";
     } else if (channel_error_ == std::errc::operation_canceled) {
         topic = "peer-abandoned";
     } else if (channel_error_ == std::errc::connection_aborted) {

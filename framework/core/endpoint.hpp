@@ -140,6 +140,7 @@ private:
     void scout();
     void report_break();
     void report_health(bool was_stalled);
+    void give_up(std::error_code reason);
     void end_with_channel();
     void end(Status status, help::Text why);
     void finish_draining();

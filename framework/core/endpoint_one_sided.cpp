@@ -65,6 +65,7 @@ void Endpoint::recall(const Region& region) noexcept {
 }
 
 std::byte* Endpoint::place(Bytes note, std::size_t size, std::size_t ahead) noexcept {
+    if (state_ == State::ending) return nullptr;
     return one_sided() != nullptr ? one_sided_->main.place(note, size, ahead) : nullptr;
 }
 

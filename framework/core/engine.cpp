@@ -44,7 +44,8 @@ Engine::Arming Engine::arm(Wakeup::Sleeper sleeper) noexcept try {
     const Gate::Entry entry(gate_);
     if (is_turning()) return Arming::callback_running;
     dispatcher_.allow(true);
-    if (!poller_.arm() || dispatcher_.has_work()) return Arming::work_to_do;
+    const bool has_failure = (signals_.load(std::memory_order_relaxed) & failed) != 0;
+    if (has_failure || !poller_.arm() || dispatcher_.has_work()) return Arming::work_to_do;
     wakeup_.arm(sleeper);
     return Arming::done;
 } catch (const std::exception& error) {

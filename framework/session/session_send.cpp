@@ -141,9 +141,9 @@ bool Session::audit(OnStall on_stall) noexcept {
     const Stream::Health health = stream_ ? stream_->health() : Stream::Health::idle;
     stall_.reset();
     if (health == Stream::Health::stalled) {
-        (on_stall == OnStall::keeps ? stall_ : broken_) = {
-            make_error_code(std::errc::timed_out),
-            is_resumed() && window_.acknowledged() > their_count_};
+        (on_stall == OnStall::keeps && !heard_goodbye_ ? stall_ : broken_) =
+            Break{make_error_code(std::errc::timed_out),
+                  is_resumed() && window_.acknowledged() > their_count_};
     }
     return used || health != Stream::Health::idle;
 }

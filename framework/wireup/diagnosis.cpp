@@ -62,8 +62,7 @@ const char* advice_for(const Peer& peer) {
     if (any(&Outcome::process_is_silent)) return "advice-silent";
     if (any(was_reset)) return "advice-reset";
     // An address that refuses may always have, if the one that had worked has gone silent.
-    const bool is_outage =
-        peer.history.host_was_reached && !peer.history.was_reset && any(&Outcome::host_is_silent);
+    const bool is_outage = peer.history.host_was_reached && !peer.race->seems_gone();
     if (any(&Outcome::is_vacant) && !is_outage) return "advice-gone";
     return peer.history.host_was_reached ? "advice-outage" : "advice-network";
 }

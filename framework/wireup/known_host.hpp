@@ -12,6 +12,7 @@ public:
     /// A handshake has passed between here and this address of the host's.
     void measured(const Address& address, Duration round_trip);
     void linked_at(const Address& address) { last_link_ = address; }
+    [[nodiscard]] const std::optional<Address>& last_link() const noexcept { return last_link_; }
 
     /// Whether messages should take `rail` rather than `other`, for their round trips. That decides
     /// only where the drivers' speeds do not. Nothing if it depends on a rail that is unmeasured.

@@ -21,6 +21,7 @@ struct Peer {
     Name name;
     State state = State::idle;
     Ending ending = Ending::closed;  ///< Once it has ended.
+    bool is_overdue = false;         ///< It has been awaited for the connect timeout.
 
     std::optional<Record> record{};
     unsigned lookups = 0;
@@ -48,7 +49,6 @@ struct Peer {
     Time scouts_until{};
 
     KnownHost* host = nullptr;  ///< Once a handshake with this peer has passed.
-    bool is_overdue = false;    ///< It has been awaited for the connect timeout.
     Time last_overdue = never;
     Race::History history{};
     std::optional<Race> race{};

@@ -79,8 +79,10 @@ Race::Race(const std::vector<Route>& routes, Patience patience, History history,
         runners_, [&](const Runner& each) { return share_a_carrier(each, runners_[0]); });
     std::rotate(runners_.begin(), runners_.begin() + history.futile_links % best,
                 runners_.begin() + best);
-    for (std::size_t i = likely_routes; i < runners_.size(); ++i)
-        runners_[i].is_unlikely = share_a_carrier(runners_[i], runners_[i - likely_routes]);
+    for (std::size_t i = likely_routes; i < runners_.size(); ++i) {
+        runners_[i].is_unlikely = runners_[i].route.rail == no_rail &&
+                                  share_a_carrier(runners_[i], runners_[i - likely_routes]);
+    }
     schedule_untried(runners_.begin(), now + backoff(history.futile_links));
 }
 
@@ -149,9 +151,7 @@ Time Race::next_event() const noexcept {
 }
 
 bool Race::will_wait(Time now) const noexcept {
-    const bool seems_gone =
-        vacant_since_ != never || (history_.was_reset && refused_since_ != never);
-    return !seems_gone && starved_since_ == never && deadline() > now + patience_.attempt();
+    return !seems_gone() && starved_since_ == never && deadline() > now + patience_.attempt();
 }
 
 // When silence gives way to errors, as it may while a stopped peer catches up, those get the
@@ -167,7 +167,8 @@ Time Race::deadline() const noexcept {
 
 bool Race::is_awaited() const noexcept {
     return any_outcome(runners_, [this](const Outcome& each) {
-        return each.process_is_silent() || (each.host_is_silent() && history_.host_was_reached);
+        return each.process_is_silent() ||
+               (each.host_is_silent() && (history_.host_was_reached || was_accepted_));
     });
 }
 
@@ -193,8 +194,10 @@ void Race::advance(Runner& runner, Cause stage, Time now) {
 
 void Race::record(Runner& runner, const Outcome& outcome, Time now) {
     // Every attempt passes through a moment of silence.
-    if (awaited_since_ <= now - std::min(redial_interval, patience_.attempt()))
+    if (awaited_since_ <= now - std::min(redial_interval, patience_.attempt())) {
         awaited_until_ = now;
+        was_accepted_ = true;
+    }
     runner.outcome = outcome;
     track(awaited_since_, is_awaited(), now);
 
@@ -205,8 +208,14 @@ void Race::record(Runner& runner, const Outcome& outcome, Time now) {
         });
     };
     track(vacant_since_, std::ranges::all_of(runners_, leads_to_vacancy), now);
+    // The peer's other networks may always have been silent. A death resets the link, and leaves
+    // the port vacant at an address that is known to lead to the host.
+    const auto tells_of_death = [&](const Runner& each) {
+        return each.outcome.is_vacant() && !history_.link_is_kept &&
+               (history_.was_reset || each.route.address == history_.known_address);
+    };
     track(refused_since_,
-          any_outcome(runners_, &Outcome::is_vacant) &&
+          std::ranges::any_of(runners_, tells_of_death) &&
               !any_outcome(runners_, &Outcome::process_is_silent),
           now);
 }
@@ -214,11 +223,10 @@ void Race::record(Runner& runner, const Outcome& outcome, Time now) {
 // Gives up before the deadline, where there is evidence that waiting will not help.
 void Race::judge(const Outcome& outcome, Time now) {
     const bool hopeless = std::ranges::all_of(runners_, is_final, &Runner::outcome);
-    // A death resets the link, and then the peer's other networks may be firewalled or down.
     const bool dead =
         outcome.is_vacant() &&
         (vacant_since_ <= now - std::min(refusals_that_mean_death(), patience_.connect) ||
-         (history_.was_reset && refused_since_ <= now - patience_.connect));
+         refused_since_ <= now - patience_.connect);
     track(starved_since_,
           any_outcome(runners_, &Outcome::lacked_descriptors) ||
               any_outcome(runners_, &Outcome::lacked_memory),

@@ -45,9 +45,10 @@ struct Outcome {
     [[nodiscard]] bool lacked_descriptors() const noexcept {
         return refusal == Refusal::descriptors || error == std::errc::too_many_files_open;
     }
+    /// Not for a fabric's own resources, which another component can do without.
     [[nodiscard]] bool lacked_memory() const noexcept {
-        return refusal == Refusal::memory || error == std::errc::not_enough_memory ||
-               error == std::errc::no_buffer_space;
+        if (refusal != Refusal::none) return refusal == Refusal::memory;
+        return error == std::errc::not_enough_memory || error == std::errc::no_buffer_space;
     }
     /// The peer's kernel has the connection, or has a full backlog, and the process says no more.
     [[nodiscard]] bool process_is_silent() const noexcept {
@@ -98,6 +99,7 @@ public:
         bool has_worked = false;        ///< Some link to this peer has carried something.
         bool was_reset = false;         ///< The last link was, and did not just go silent.
         bool link_is_kept = false;      ///< It has stalled, and may yet recover.
+        std::optional<Address> known_address{};  ///< At which the host's last link was made.
     };
 
     Race(const std::vector<Route>& routes, Patience patience, History history, Time now,
@@ -119,9 +121,14 @@ public:
 
     /// When start_next() or is_lost() may next change.
     [[nodiscard]] Time next_event() const noexcept;
+    /// Its port is vacant at every address, or at one that tells.
+    [[nodiscard]] bool seems_gone() const noexcept {
+        return vacant_since_ != never || refused_since_ != never;
+    }
     /// Nothing that has been seen will end the wait within the time of an attempt.
     [[nodiscard]] bool will_wait(Time now) const noexcept;
     [[nodiscard]] bool is_lost(Time now) const noexcept { return now >= deadline(); }
+    [[nodiscard]] bool has_outlasted_silence() const noexcept { return awaited_until_.has_value(); }
     [[nodiscard]] const std::vector<Runner>& runners() const noexcept { return runners_; }
 
 private:
@@ -130,7 +137,7 @@ private:
     [[nodiscard]] Time deadline() const noexcept;
     [[nodiscard]] bool is_awaited() const noexcept;
     [[nodiscard]] Duration refusals_that_mean_death() const noexcept;
-    void advance(Runner& runner, Outcome::Cause stage, Time now);
+    static void advance(Runner& runner, Outcome::Cause stage, Time now);
     void record(Runner& runner, const Outcome& outcome, Time now);
     void judge(const Outcome& outcome, Time now);
     Duration backoff(unsigned failures);
@@ -144,10 +151,11 @@ private:
     Time given_up_at_ = never;
     Time awaited_since_ = never;         // Since when its silence has earned the outage timeout,
     std::optional<Time> awaited_until_;  // and when that last held.
-    Time refused_since_ = never;         // Since when some address has refused, and none accepted.
+    Time refused_since_ = never;         // Since when a telling address has refused.
     Time vacant_since_ = never;          // Since when nobody has been listening on any route.
     Time starved_since_ = never;  // Since when one end has lacked the resources for the other.
     Time sweep_ends_{};  // When the unlikely routes that are waiting will all have had their turn.
+    bool was_accepted_ = false;  // A stopped peer's backlog fills, and its host then seems silent.
     std::minstd_rand jitter_;
 };
 

@@ -269,8 +269,6 @@ void Switchboard::establish(Call& call, Time now) {
         wires_.establish_lane(call.id, peer, {rail, lane});
         return forget(call);
     }
-    for (Track& track : peer.tracks)
-        track.restart_outage(now);  // They could not be dialed meanwhile.
     if (const Carrier* before = std::exchange(peer.carrier, call.carrier); before != call.carrier) {
         peer.carrier_failures = 0;
         if (before != nullptr && before < call.carrier)

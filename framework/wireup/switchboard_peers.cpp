@@ -223,6 +223,10 @@ void Switchboard::enter(Peer& peer, State state, Time now) {
     peer.state = state;
     if (state == State::linked) {
         peer.linked_at = now;
+        // Its rails could not be dialed meanwhile, and a long wait has used up the connect timeout.
+        for (Track& track : peer.tracks) track.restart_outage(now);
+        if (!peer.history.has_worked && peer.race && peer.race->has_outlasted_silence())
+            peer.history.futile_links = 0;
         peer.withdrawn = false;  // The session will close it in good order.
     }
     if (state == State::linked || state == State::ended) {
@@ -249,8 +253,10 @@ void Switchboard::end(Peer& peer, Ending ending, Time now) {
 // Returns when to come back.
 Time Switchboard::attend_to_race(Peer& peer, Time now) {
     Race& race = *peer.race;
+    const auto host = hosts_.find(peer.record->host);
     peer.history.host_was_reached =
-        peer.record->host == settings_.self.host || hosts_.contains(peer.record->host);
+        peer.record->host == settings_.self.host || host != hosts_.end();
+    if (host != hosts_.end()) peer.history.known_address = host->second.last_link();
     race.update(peer.history);
     if (race.is_lost(now)) {
         // A stream that is all but made gets to finish, within the time of its own call.

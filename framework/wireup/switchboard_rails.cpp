@@ -21,7 +21,10 @@ bool is_better(const Peer& peer, RailNumber rail) {
     if (peer.main_rail == no_rail) return !offered.is_bridged();
     const Rail& present = peer.tracks[peer.main_rail].rail;
     if (peer.host->is_nearer(offered, present).value_or(true)) return rail != peer.main_rail;
-    return rail < peer.main_rail && !peer.host->is_nearer(present, offered).value_or(false);
+    // Not to a rail that the session would leave again for a nearer one, or it could go round.
+    return rail < peer.main_rail && std::ranges::none_of(peer.tracks, [&](const Track& each) {
+               return peer.host->is_nearer(each.rail, offered).value_or(false);
+           });
 }
 
 }  // namespace

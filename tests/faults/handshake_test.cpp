@@ -36,6 +36,42 @@ struct Case {
     std::uint32_t acceptor = 1 - dialer;
 };
 
+void expect_stop_to_be_outlasted_or_reported(const Case& given, bool goes_on) {
+    CAPTURE(given.component, given.dialer, given.step, goes_on);
+    Job job(2);
+    job.open(given.dialer, giving_up_after(given.component, goes_on ? "3" : "0.4"));
+    const EchoProcess peer(job, given.dialer, given.component, "30");
+    std::atomic<bool> stopped = false;
+    const Relay relay(peer.record, [&](const Relay::Piece& piece) {
+        if (!is_step(piece, given.step) || stopped) return Verdict::pass;
+        peer.signal(SIGSTOP);
+        stopped = true;
+        return Verdict::pass;
+    });
+    job.show(given.dialer, given.acceptor, relay.record());
+
+    // The handshake ends without the peer's help if all that it had to say was already said.
+    Endpoint endpoint = job[given.dialer].endpoint(given.acceptor);
+    endpoint.connect();
+    REQUIRE(eventually([&] { return stopped.load(); }));
+    // One that goes on has been stopped for longer than an attempt may take.
+    job[given.dialer].wait_until([&] { return endpoint.connect() != FERRY_AGAIN; },
+                                 goes_on ? 1100ms : 60s);
+    if (!goes_on && endpoint.connect() != FERRY_DONE) {
+        CHECK(endpoint.connect() == FERRY_UNREACHABLE);
+        CHECK_THAT(job.log(given.dialer), Contains("the handshake was not answered"));
+    } else {
+        peer.signal(SIGCONT);
+        const Status status = echo(job, given.dialer);
+        // A loss can only be the peer's own end, an error on a socket, or the relay's doing.
+        CAPTURE(peer.account(), job.log(given.dialer), relay.endings());
+        CHECK(status == FERRY_DONE);
+        CHECK(job.close(given.dialer) == FERRY_DONE);
+        CHECK(job.log(given.dialer) == "");
+    }
+    peer.signal(SIGKILL);
+}
+
 }  // namespace
 
 TEST_CASE("a retry gets through a handshake that is closed or silenced at any step") {
@@ -103,40 +139,13 @@ TEST_CASE("a peer that is killed at any step is reported") {
 
 TEST_CASE("a peer that is stopped at any step is reached when it goes on or else reported") {
     const Case given;
-    const bool goes_on = GENERATE(true, false);
-    CAPTURE(given.component, given.dialer, given.step, goes_on);
-    Job job(2);
-    job.open(given.dialer, giving_up_after(given.component, goes_on ? "3" : "0.4"));
-    const EchoProcess peer(job, given.dialer, given.component, "30");
-    std::atomic<bool> stopped = false;
-    const Relay relay(peer.record, [&](const Relay::Piece& piece) {
-        if (!is_step(piece, given.step) || stopped) return Verdict::pass;
-        peer.signal(SIGSTOP);
-        stopped = true;
-        return Verdict::pass;
-    });
-    job.show(given.dialer, given.acceptor, relay.record());
+    expect_stop_to_be_outlasted_or_reported(given, GENERATE(true, false));
+}
 
-    // The handshake ends without the peer's help if all that it had to say was already said.
-    Endpoint endpoint = job[given.dialer].endpoint(given.acceptor);
-    endpoint.connect();
-    REQUIRE(eventually([&] { return stopped.load(); }));
-    // One that goes on has been stopped for longer than an attempt may take.
-    job[given.dialer].wait_until([&] { return endpoint.connect() != FERRY_AGAIN; },
-                                 goes_on ? 1100ms : 60s);
-    if (!goes_on && endpoint.connect() != FERRY_DONE) {
-        CHECK(endpoint.connect() == FERRY_UNREACHABLE);
-        CHECK_THAT(job.log(given.dialer), Contains("the handshake was not answered"));
-    } else {
-        peer.signal(SIGCONT);
-        const Status status = echo(job, given.dialer);
-        // A loss can only be the peer's own end, an error on a socket, or the relay's doing.
-        CAPTURE(peer.account(), job.log(given.dialer), relay.endings());
-        CHECK(status == FERRY_DONE);
-        CHECK(job.close(given.dialer) == FERRY_DONE);
-        CHECK(job.log(given.dialer) == "");
-    }
-    peer.signal(SIGKILL);
+TEST_CASE("a leader that is stopped at the confirm of an sm link is reached a hundred times",
+          "[.long]") {
+    for (int run = 0; run < 100; ++run)
+        expect_stop_to_be_outlasted_or_reported({"sm", 1, Step::confirm}, true);
 }
 
 TEST_CASE("a follower that gives up after its confirm is not taken for dead") {

@@ -74,6 +74,24 @@ TEST_CASE("a peer that is abandoned fails what is pending at once and is told so
     CHECK(says(job.log(1), "given-up-by-peer"));
 }
 
+TEST_CASE("a get's buffer is left alone once its peer is abandoned") {
+    Job job(2);
+    job.open_all({{"btl", GENERATE("sm", "tcp")}});
+    std::vector memory(64 << 20, std::byte{1});
+    std::vector<std::byte> into(memory.size());
+    const Region region = job[1].expose(memory);
+    Request request;
+    REQUIRE(deliver(job, 0, 1) == FERRY_DONE);
+    job[0].endpoint(1).get(into, region.key(), 0, request);
+    job[0].progress();
+    job[0].endpoint(1).abandon();
+    const Status status = job[0].finish(request);
+    CHECK((status == FERRY_PEER_LOST || status == FERRY_DONE));
+    std::ranges::fill(into, std::byte{});
+    REQUIRE(job.run_until([&] { return job[1].endpoint(0).connect() < 0; }));
+    CHECK(std::ranges::count(into, std::byte{}) == std::ssize(into));
+}
+
 TEST_CASE("the end of a peer that only ever connected is announced") {
     Job job(2);
     job.open_all({{"btl", GENERATE("sm", "tcp")}});

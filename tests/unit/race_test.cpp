@@ -69,6 +69,32 @@ TEST_CASE("silence gets the outage timeout from a known host or a kernel that ac
     CHECK(lasts({.since = start, .host_was_reached = true}, {Cause::hung_up}) == 30s);
 }
 
+TEST_CASE("a stopped peer is still awaited when its backlog is full") {
+    Race race(routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24")}), {30s}, {start}, start, 1);
+    race.connected(0, start);
+    Time now = start + 10s;
+    for (; !race.is_lost(now); now += 10s) race.failed(0, {Cause::no_answer}, now);
+    CHECK(now == start + 900s);
+}
+
+TEST_CASE("refusals beside silence mean death only at the address that has worked") {
+    const bool has_worked_there = GENERATE(false, true);
+    Race::History history = after_traffic;
+    history.known_address = Address::parse(has_worked_there ? "10.1.0.2" : "10.1.0.3");
+    Race race(routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24"), nic("10.1.0.3/24")}), {30s},
+              history, start, 1);
+    race.failed(1, {Cause::no_answer}, start);
+    Time now = start;
+    for (race.failed(0, refused, now); !race.is_lost(now); race.failed(0, refused, now)) now += 1s;
+    CHECK(now - start == (has_worked_there ? 30s : 900s));
+}
+
+TEST_CASE("a fabric's lack of memory does not end the search for another component") {
+    Race race(routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24")}), {30s}, after_traffic, start, 1);
+    CHECK(lose(race, {Cause::system, make_error_code(std::errc::not_enough_memory),
+                      Refusal::unusable}) == 900s);
+}
+
 TEST_CASE("a peer that answers and then fails each time has no claim to the outage timeout") {
     Race race(routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24")}), {30s}, {start}, start, 1);
     Time now = start;

@@ -179,6 +179,8 @@ public:
     /// Stops using the lender's payloads, and its memory as a place. False until a copy that is
     /// under way has ended.
     virtual bool recall(Lender lender, Bytes memory) noexcept = 0;
+    /// The same for all memory, where the peer copies by itself and may outlive the link.
+    virtual bool recall_all() noexcept { return true; }
 
     /// Within a host: passes a descriptor, which the peer can take once it has the next note.
     virtual bool pass(const Descriptor& /*descriptor*/) noexcept { return false; }

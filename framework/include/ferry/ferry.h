@@ -147,7 +147,8 @@ FERRY_API ferry_status ferry_get_endpoint(ferry_context* context, const char* jo
 FERRY_API ferry_status ferry_connect(ferry_endpoint* endpoint);
 
 /* Gives the peer up at once, for a host that has learnt of its death in some other way. Its pending
- * operations complete with FERRY_PEER_LOST, and ferry no longer touches their buffers. */
+ * operations complete with FERRY_PEER_LOST. As with ferry_release, that may wait for a local peer
+ * that is in the middle of a copy. */
 FERRY_API void ferry_abandon(ferry_endpoint* endpoint);
 
 FERRY_API const char* ferry_endpoint_job(const ferry_endpoint* endpoint);
