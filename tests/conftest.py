@@ -118,7 +118,8 @@ class CatchSuites(pytest.File):
                 assert names, f"{program} lists no tests"
                 for case in names:
                     label = f"{folder.name}/{program.name}: {case}"
-                    yield CatchCase.from_parent(self, name=label, command=[program, case])
+                    command = [program, case.replace(",", "\\,")]  # A comma separates filters.
+                    yield CatchCase.from_parent(self, name=label, command=command)
             which = ["~[.]"]  # The slow cases are too slow under a sanitizer.
 
 
@@ -132,7 +133,8 @@ class CatchCase(pytest.Item):
         done = subprocess.run(
             self.command, capture_output=True, text=True, errors="replace", timeout=seconds
         )
-        if done.returncode != 0:
+        # Catch2 2 succeeds when a name matches no case.
+        if done.returncode != 0 or "in 1 test case)" not in done.stdout:
             pytest.fail(f"status {done.returncode}\n{done.stdout}{done.stderr}", pytrace=False)
 
     def reportinfo(self):
