@@ -169,8 +169,9 @@ TEST_CASE("a target that is away is served though membarrier's registration is r
               job.open_all({{"btl", "tcp"}});
               std::array<std::byte, 8> memory{};
               const Region region = job[1].expose(memory);
+              const int word = 1;
               Request request;
-              job[0].endpoint(1).put(bytes_of(1), region.key(), 0, request);
+              job[0].endpoint(1).put(bytes_of(word), region.key(), 0, request);
               job.run_until(0, [&] { return request.finished(); });
               return outcome(request.status(), job, 0);
           }) == "done: ");
