@@ -95,6 +95,7 @@ plugin_folder = custom_target(
 meson.override_dependency('ferry', declare_dependency(dependencies: ferry_dep, sources: plugin_folder))
 
 subdir('tools')
+subdir('framework/adapters/openmpi')
 alias_target('product', tools, plugins, plugin_folder)
 subdir('tests')
 subdir('docs/man')

@@ -4,8 +4,8 @@ components = {
   'sm': files(
     'sm/channel.cpp',
     'sm/doorbell.cpp',
-    'sm/loans.cpp',
-    'sm/note_lane.cpp',
+    'sm/cma_queue.cpp',
+    'sm/rma_ring.cpp',
     'sm/peer_memory.cpp',
     'sm/sm.cpp',
   ),
@@ -25,7 +25,7 @@ if verbs_dep.found()
       'openib/openib.cpp',
       'openib/ports.cpp',
       'openib/queue_pair.cpp',
-      'openib/transfers.cpp',
+      'openib/data_path.cpp',
     ),
   }
   extra_deps += {'openib': [verbs_dep, fmt_dep, threads_dep]}

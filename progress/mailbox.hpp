@@ -8,7 +8,7 @@
 
 namespace ferry::progress {
 
-template <typename Letter>
+template <typename Message>
 class Mailbox {
 public:
     Mailbox() = default;
@@ -20,9 +20,9 @@ public:
     }
 
     /// Any thread. True if the mailbox was empty, so that its reader may need waking.
-    bool post(Letter letter) {
+    bool post(Message message) {
         Node* newest = newest_.load(std::memory_order_relaxed);
-        auto* node = new Node{std::move(letter), newest};
+        auto* node = new Node{std::move(message), newest};
         // Release pairs with the acquire in collect(). After it, the node is the reader's.
         while (!newest_.compare_exchange_weak(newest, node, std::memory_order_release,
                                               std::memory_order_relaxed)) {
@@ -44,7 +44,7 @@ public:
         while (oldest != nullptr) {
             const std::unique_ptr<Node> node(std::exchange(oldest, oldest->next));
             try {
-                read(node->letter);
+                read(node->message);
             } catch (...) {
                 if (!thrown) thrown = std::current_exception();
             }
@@ -54,7 +54,7 @@ public:
 
 private:
     struct Node {
-        Letter letter;
+        Message message;
         Node* next;
     };
 

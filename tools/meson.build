@@ -60,5 +60,3 @@ if catch_dep.found()
     install_rpath: to_library,
   )
 endif
-
-subdir('openmpi')

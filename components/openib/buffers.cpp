@@ -22,7 +22,7 @@ rlim_t lockable_kib() noexcept {
 }
 
 // The device may be writing it.
-std::atomic_ref<std::uint32_t> filler_of(std::byte* buffer) noexcept {
+std::atomic_ref<std::uint32_t> padding_of(std::byte* buffer) noexcept {
     return std::atomic_ref(reinterpret_cast<Header*>(buffer)->queue_pair);
 }
 
@@ -62,16 +62,16 @@ std::optional<Buffers::Index> Buffers::take_for_sending() noexcept {
 }
 
 void Buffers::repost(Index index) noexcept {
-    filler_of(at(index)).store(0, std::memory_order_relaxed);
+    padding_of(at(index)).store(0, std::memory_order_relaxed);
     waiting_.push_back(index);
     if (waiting_.size() >= repost_batch) post_waiting();
 }
 
 void Buffers::reclaim_from(std::uint32_t queue_pair) noexcept {
     for (std::size_t i = 0; i < for_receiving; ++i) {
-        if (!posted_[i] || filler_of(at(Index(i))).load(std::memory_order_relaxed) != queue_pair)
+        if (!posted_[i] || padding_of(at(Index(i))).load(std::memory_order_relaxed) != queue_pair)
             continue;
-        note_filled(Index(i));
+        count_filled(Index(i));
         repost(Index(i));
     }
 }

@@ -40,7 +40,7 @@ public:
     void give_back(Index index) noexcept { free_.push_back(index); }
 
     /// The device has handed the buffer back.
-    void note_filled(Index index) noexcept { posted_.reset(index); }
+    void count_filled(Index index) noexcept { posted_.reset(index); }
     /// They are posted in batches.
     void repost(Index index) noexcept;
     /// A destroyed queue pair reports nothing of a buffer that it had begun to fill.

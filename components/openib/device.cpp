@@ -21,11 +21,11 @@ bool prepare_for_fork() noexcept {
 }  // namespace
 
 // It lasts exactly as long as the user's region, so it can never be stale.
-class Device::Region final : public Exposure {
+class Device::Region final : public MemoryRegistration {
 public:
     Region(Device& device, MemoryRegion region, std::span<std::byte> memory, unsigned rights,
            std::uint64_t address)
-        : Exposure(region->rkey),
+        : MemoryRegistration(region->rkey),
           device_(device),
           region_(std::move(region)),
           memory_(memory),
@@ -115,8 +115,9 @@ bool Device::enlist(std::uint32_t number, QueuePair& queue_pair) noexcept try {
     return false;
 }
 
-std::unique_ptr<Exposure> Device::expose(std::span<std::byte> memory, unsigned rights,
-                                         std::uint64_t address) noexcept try {
+std::unique_ptr<MemoryRegistration> Device::register_memory(std::span<std::byte> memory,
+                                                            unsigned rights,
+                                                            std::uint64_t address) noexcept try {
     const unsigned access =
         ((rights & FERRY_READ) != 0 ? IBV_ACCESS_REMOTE_READ : 0) |
         ((rights & FERRY_WRITE) != 0 ? IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE : 0);
@@ -149,7 +150,7 @@ bool Device::poll() noexcept {
         // The opcode of a failed completion is undefined, so the number tells which kind it is.
         const bool is_receive = completion.wr_id < Buffers::for_receiving;
         const auto index = Buffers::Index(completion.wr_id);
-        if (is_receive) buffers_.note_filled(index);
+        if (is_receive) buffers_.count_filled(index);
         const auto found = queue_pairs_.find(completion.qp_num);
         if (found != queue_pairs_.end()) {
             is_receive ? found->second->received(completion) : found->second->sent(completion);
@@ -165,7 +166,7 @@ bool Device::arm() noexcept {
     return !poll();
 }
 
-void Device::notice() noexcept {
+void Device::on_readable() noexcept {
     ibv_cq* queue = nullptr;
     void* unused = nullptr;
     while (ibv_get_cq_event(channel_.get(), &queue, &unused) == 0) ibv_ack_cq_events(queue, 1);

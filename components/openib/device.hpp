@@ -13,7 +13,7 @@ namespace ferry::openib {
 
 class QueuePair;
 
-class Device final : public Completions {
+class Device final : public CompletionQueue {
 public:
     /// Takes the port only if it succeeds. Throws std::system_error for a fault that may be the
     /// port's, and std::runtime_error for one that is not.
@@ -49,8 +49,9 @@ public:
         return std::size_t(queue_->cqe) - Buffers::for_receiving;
     }
 
-    std::unique_ptr<Exposure> expose(std::span<std::byte> memory, unsigned rights,
-                                     std::uint64_t address) noexcept;
+    std::unique_ptr<MemoryRegistration> register_memory(std::span<std::byte> memory,
+                                                        unsigned rights,
+                                                        std::uint64_t address) noexcept;
     /// Describes local memory to the device: by a region that holds it, or else by `temporary`.
     std::optional<ibv_sge> pin(std::span<std::byte> memory, bool writable,
                                MemoryRegion* temporary) noexcept;
@@ -61,7 +62,7 @@ public:
     }
     bool poll() noexcept override;
     bool arm() noexcept override;
-    void notice() noexcept override;
+    void on_readable() noexcept override;
     [[nodiscard]] int descriptor() const noexcept override {
         return has_failed() ? -1 : channel_->fd;
     }

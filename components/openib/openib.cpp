@@ -152,14 +152,15 @@ public:
     std::unique_ptr<Joint> join(bool leads) noexcept override {
         return try_make<OpenibJoint>(*device_, leads, std::uint32_t(sequences_()));
     }
-    Completions* completions() noexcept override { return &*device_; }
+    CompletionQueue* completion_queue() noexcept override { return &*device_; }
     [[nodiscard]] int event_descriptor() const noexcept override {
         return device_->event_descriptor();
     }
     void take_events() noexcept override { device_->take_events(); }
-    std::unique_ptr<Exposure> expose(std::span<std::byte> memory, unsigned rights,
-                                     std::uint64_t address) noexcept override {
-        return device_->expose(memory, rights, address);
+    std::unique_ptr<MemoryRegistration> register_memory(std::span<std::byte> memory,
+                                                        unsigned rights,
+                                                        std::uint64_t address) noexcept override {
+        return device_->register_memory(memory, rights, address);
     }
 
 private:

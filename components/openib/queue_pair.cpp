@@ -47,7 +47,7 @@ void QueuePair::attach(Waker& waker) noexcept {
     connection_->attach();
 }
 
-void QueuePair::notice() noexcept {
+void QueuePair::on_readable() noexcept {
     Word word{};
     const ssize_t size = recv(descriptor(), &word, 1, 0);
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
@@ -62,12 +62,12 @@ void QueuePair::notice() noexcept {
     send_proof();
 }
 
-Awaits QueuePair::arm(bool has_output) noexcept {
+WaitFor QueuePair::arm(bool has_output) noexcept {
     // Room that other queue pairs hold brings no wake-up when it is freed.
     const bool is_crowded_out = has_output && phase_ == Phase::open && !awaits_completion();
     const bool has_news =
-        error_ || taken_ < arrived_ || moves_done_ > 0 || std::exchange(gained_room_, false);
-    return has_news || is_crowded_out ? Awaits::nothing : Awaits::readable;
+        error_ || taken_ < arrived_ || rdma_ops_done_ > 0 || std::exchange(gained_room_, false);
+    return has_news || is_crowded_out ? WaitFor::nothing : WaitFor::readable;
 }
 
 // The device retries, and fails the queue pair when that does not help. So it never merely stalls.
@@ -95,7 +95,8 @@ void QueuePair::sent(const ibv_wc& completion) noexcept {
     const std::uint64_t last = completion.wr_id - Buffers::for_receiving;
     if (error_) return;
     if (completion.status != IBV_WC_SUCCESS) {
-        move_refused_ = completion.status == IBV_WC_REM_ACCESS_ERR && work_[last % depth].is_move;
+        rdma_op_refused_ =
+            completion.status == IBV_WC_REM_ACCESS_ERR && work_[last % depth].is_rdma;
         return fail(error_of(completion.status));
     }
     while (ended_ <= last) {
@@ -103,7 +104,7 @@ void QueuePair::sent(const ibv_wc& completion) noexcept {
         if (!work.copy_out.empty())
             std::copy_n(device_.buffers().at(*work.buffer), work.copy_out.size(),
                         work.copy_out.begin());
-        moves_done_ += work.is_move ? 1 : 0;
+        rdma_ops_done_ += work.is_rdma ? 1 : 0;
         retire(work);
     }
     phase_ = Phase::open;

@@ -25,8 +25,8 @@ public:
     void attach(Waker& waker) noexcept override;
     Moved write(std::span<const iovec> pieces) noexcept override;
     Moved read(std::span<const iovec> pieces) noexcept override;
-    Awaits arm(bool has_output) noexcept override;
-    void notice() noexcept override;
+    WaitFor arm(bool has_output) noexcept override;
+    void on_readable() noexcept override;
     [[nodiscard]] int descriptor() const noexcept override { return connection_->socket().get(); }
     Health health() noexcept override;
     [[nodiscard]] std::chrono::microseconds round_trip() const noexcept override { return {}; }
@@ -40,7 +40,7 @@ private:
     struct Work {
         std::optional<Buffers::Index> buffer{};
         MemoryRegion temporary{};
-        bool is_move = false;
+        bool is_rdma = false;
         std::span<std::byte> copy_out{};  // Where a small read goes from its buffer.
     };
     struct Arrival {
@@ -49,7 +49,7 @@ private:
         std::uint32_t end;
     };
 
-    Started start(const Move& move) noexcept override;
+    Started start(const Op& op) noexcept override;
     std::optional<Status> finished() noexcept override;
 
     [[nodiscard]] bool awaits_completion() const noexcept {
@@ -81,8 +81,8 @@ private:
     std::uint64_t ended_ = 0;
     std::size_t unsignalled_ = 0;
     std::size_t buffers_held_ = 0;
-    std::size_t moves_done_ = 0;
-    bool move_refused_ = false;  // The one after those.
+    std::size_t rdma_ops_done_ = 0;
+    bool rdma_op_refused_ = false;  // The one after those.
     bool gained_room_ = false;
 
     std::array<Arrival, Buffers::for_receiving> arrivals_{};

@@ -39,9 +39,11 @@ public:
     }
 
     [[nodiscard]] bool has_messages() const noexcept override { return filled_ > 0; }
-    [[nodiscard]] std::optional<Lookout> lookout() const noexcept override { return Lookout{}; }
-    Awaits arm(const Receiver& /*receiver*/) noexcept override {
-        return closed_ ? Awaits::nothing : Awaits::readable;
+    [[nodiscard]] std::optional<PollWords> poll_words() const noexcept override {
+        return PollWords{};
+    }
+    WaitFor arm(const Receiver& /*receiver*/) noexcept override {
+        return closed_ ? WaitFor::nothing : WaitFor::readable;
     }
     [[nodiscard]] int descriptor() const noexcept override { return -1; }
     void close() noexcept override { closed_ = true; }

@@ -28,25 +28,26 @@ SmChannel::SmChannel(Descriptor socket, SharedMemory ours, SharedMemory theirs,
     : our_memory_(std::move(ours)),
       their_memory_(std::move(theirs)),
       doorbell_(std::move(socket), ours_, theirs_),
-      notes_(ours_, theirs_, doorbell_, peer) {}
+      rma_(ours_, theirs_, doorbell_, peer) {}
 
 bool SmChannel::commit(Tag tag, std::size_t size) noexcept {
-    writer_.commit(tag, size, has_sent_ ? Mark::in_burst : 0);
+    writer_.commit(tag, size, has_sent_ ? SlotHeader::in_burst : 0);
     has_sent_ = true;
-    doorbell_.ring_if_asleep(Inbox::for_message);
+    doorbell_.ring_if_asleep(Segment::for_message);
     return false;
 }
 
 // The rate of small messages is set by the number of instructions here.
 Sent SmChannel::send(Tag tag, Bytes header, Bytes payload) noexcept {
     const std::size_t size = header.size() + payload.size();
-    if (size > few_bytes || !has_sent_ || !writer_.has_runway()) [[unlikely]]
+    if (size > few_bytes || !has_sent_ || !writer_.has_cleared_space()) [[unlikely]]
         return send_slowly(tag, header, payload);
-    std::byte* room = writer_.behind_mark();
+    std::byte* room = writer_.behind_slot();
     copy_few_bytes(header, room);
     copy_few_bytes(payload, room + header.size());
-    writer_.announce({std::uint32_t(size), tag, Mark::in_burst, std::uint16_t(Mark::span(size))});
-    doorbell_.ring_if_asleep(Inbox::for_message);
+    writer_.announce(
+        {std::uint32_t(size), tag, SlotHeader::in_burst, std::uint16_t(SlotHeader::span(size))});
+    doorbell_.ring_if_asleep(Segment::for_message);
     return Sent::yes;
 }
 
@@ -56,13 +57,13 @@ Sent SmChannel::send(Tag tag, Bytes header, Bytes payload) noexcept {
 
 bool SmChannel::poll(Receiver& receiver) noexcept {
     doorbell_.wake();
-    const bool has_posted = notes_.take_has_posted();
+    const bool has_posted = rma_.take_has_posted();
     if (has_sent_ || has_posted) await_answer(receiver);
     const bool has_come = !is_looking_away() && has_messages();
     bool moved = has_come && receiver.takes_messages();
-    moved ? deliver_batch(receiver) : writer_.claim_annex();
+    moved ? deliver_batch(receiver) : writer_.prefetch_payload_ring();
     moved |= writer_.regained_room();
-    moved |= notes_.poll(receiver);
+    moved |= rma_.poll(receiver);
     idle_polls_ = moved || has_come ? 0 : idle_polls_ + 1;
     if (idle_polls_ >= idle_polls_before_fence) doorbell_.ring_if_missed();
     if (closing_ || doorbell_.has_hung_up()) [[unlikely]]
@@ -73,27 +74,27 @@ bool SmChannel::poll(Receiver& receiver) noexcept {
 void SmChannel::await_answer(const Receiver& receiver) noexcept {
     has_sent_ = false;
     idle_polls_ = 0;
-    if (!receiver.takes_messages() || is_looking_away() || !notes_.is_quiet()) return;
-    writer_.claim_annex();
-    const std::atomic_ref message(*reader_.next_mark());
-    const std::atomic_ref note(*notes_.next_mark());
+    if (!receiver.takes_messages() || is_looking_away() || !rma_.is_quiet()) return;
+    writer_.prefetch_payload_ring();
+    const std::atomic_ref message(*reader_.next_slot());
+    const std::atomic_ref packet(*rma_.next_slot());
     const auto has_come = [&] {  // It orders nothing, and has no branch.
-        return (message.load(std::memory_order_relaxed) | note.load(std::memory_order_relaxed)) !=
+        return (message.load(std::memory_order_relaxed) | packet.load(std::memory_order_relaxed)) !=
                0;
     };
-    if (!vigil_.keep(has_come)) return;
+    if (!reply_spin_.spin(has_come)) return;
     idle_polls_ = 1;  // It stands for polls that found nothing.
-    notes_.note_wait();
+    rma_.mark_waited();
 }
 
 void SmChannel::report_end(Receiver& receiver) noexcept {
     if (closing_) {
         // The peer keeps its own mapping, so what was sent is safe. But it must be out of our
         // memory.
-        if (!notes_.recall_all()) return;
+        if (!rma_.revoke_all()) return;
         ours_.departure.store(Departure::closed, std::memory_order_release);
         receiver.ended({});
-    } else if (!notes_.has_work()) {  // A reply that is still in the ring completes an operation.
+    } else if (!rma_.has_work()) {  // A reply that is still in the ring completes an operation.
         switch (theirs_.departure.load(std::memory_order_acquire)) {
             case Departure::closed: return receiver.ended({});
             case Departure::abandoned:
@@ -111,52 +112,52 @@ bool SmChannel::is_looking_away() noexcept {
     return false;
 }
 
-void SmChannel::give_head_start(bool in_annex) noexcept {
+void SmChannel::give_head_start(bool in_payload_ring) noexcept {
     const Clock::time_point now = Clock::now();
     if (first_caught_up_ == Clock::time_point()) first_caught_up_ = now;
-    const Clock::duration share = in_annex ? (now - first_caught_up_) / 4 : head_start;
+    const Clock::duration share = in_payload_ring ? (now - first_caught_up_) / 4 : head_start;
     look_away_until_ = now + std::clamp(share, head_start, longest_head_start);
 }
 
 void SmChannel::deliver_batch(Receiver& receiver) noexcept {
-    Mark mark = reader_.peek();
+    SlotHeader slot = reader_.peek();
     for (unsigned count = 1;; ++count) {
-        const Bytes bytes = reader_.bytes(mark);
-        const bool in_annex = (mark.flags & Mark::in_annex) != 0;
-        if (in_annex) fetch(bytes);
-        receiver.deliver(mark.tag, bytes);
-        reader_.take(mark);
-        if (in_annex) reader_.publish();
+        const Bytes bytes = reader_.bytes(slot);
+        const bool in_payload_ring = (slot.flags & SlotHeader::in_payload_ring) != 0;
+        if (in_payload_ring) fetch(bytes);
+        receiver.deliver(slot.tag, bytes);
+        reader_.take(slot);
+        if (in_payload_ring) reader_.publish();
         // What comes alone to a rank that was waiting is likely to be answered at once. A look for
         // more would hold the answer up for a line's crossing, and the next poll is soon enough.
-        const bool in_burst = (mark.flags & Mark::in_burst) != 0;
+        const bool in_burst = (slot.flags & SlotHeader::in_burst) != 0;
         if (!in_burst) first_caught_up_ = {};
         if ((!in_burst && idle_polls_ > 0) || count == longest_batch) break;
-        mark = reader_.peek();
-        if (mark) continue;
-        if (in_burst) give_head_start(in_annex);
+        slot = reader_.peek();
+        if (slot) continue;
+        if (in_burst) give_head_start(in_payload_ring);
         break;
     }
     if (!has_sent_) writer_.expect_answer();  // Before the handlers would be too soon.
     reader_.publish();
-    doorbell_.ring_if_asleep(Inbox::for_room);
+    doorbell_.ring_if_asleep(Segment::for_room);
 }
 
-std::optional<Channel::Lookout> SmChannel::lookout() const noexcept {
+std::optional<Channel::PollWords> SmChannel::poll_words() const noexcept {
     const bool is_settled = idle_polls_ >= idle_polls_before_fence && !has_sent_ && !closing_ &&
-                            !doorbell_.has_hung_up() && !writer_.is_starved() && notes_.is_quiet();
-    return is_settled ? std::optional(Lookout{reader_.next_mark(), notes_.next_mark()})
+                            !doorbell_.has_hung_up() && !writer_.is_starved() && rma_.is_quiet();
+    return is_settled ? std::optional(PollWords{reader_.next_slot(), rma_.next_slot()})
                       : std::nullopt;
 }
 
-Awaits SmChannel::arm(const Receiver& receiver) noexcept {
-    if (closing_ || doorbell_.has_hung_up()) return Awaits::nothing;
+WaitFor SmChannel::arm(const Receiver& receiver) noexcept {
+    if (closing_ || doorbell_.has_hung_up()) return WaitFor::nothing;
     // A message that is waiting already keeps this channel in view, so more need no bell.
-    doorbell_.sleep(Inbox::for_note | (has_messages() ? 0 : Inbox::for_message) |
-                    (writer_.is_starved() || notes_.is_starved() ? Inbox::for_room : 0));
+    doorbell_.sleep(Segment::for_packet | (has_messages() ? 0 : Segment::for_message) |
+                    (writer_.is_starved() || rma_.is_starved() ? Segment::for_room : 0));
     const bool has_work = (receiver.takes_messages() && has_messages()) ||
-                          writer_.has_regained_room() || notes_.has_work();
-    return has_work ? Awaits::nothing : Awaits::readable;
+                          writer_.has_regained_room() || rma_.has_work();
+    return has_work ? WaitFor::nothing : WaitFor::readable;
 }
 
 }  // namespace ferry::sm

@@ -9,7 +9,7 @@ namespace {
 
 constexpr char bell = 'b';
 // Counted even when the descriptor beside it is lost, so that the next is not taken for it.
-constexpr char parcel = 'p';
+constexpr char descriptor_follows = 'p';
 
 }  // namespace
 
@@ -50,7 +50,7 @@ void Doorbell::listen() noexcept {
         error_ = ECONNRESET;
     }
     // A read ends at the byte that carries a descriptor.
-    if (std::count(heard.begin(), heard.end(), parcel) == 0) return;
+    if (std::count(heard.begin(), heard.end(), descriptor_follows) == 0) return;
     try {
         passed_.push_back(std::move(received.passed));
     } catch (const std::bad_alloc&) {
@@ -59,7 +59,7 @@ void Doorbell::listen() noexcept {
 }
 
 bool Doorbell::pass(const Descriptor& descriptor) noexcept {
-    return !send_whole(socket_, bytes_of(parcel), descriptor);
+    return !send_whole(socket_, bytes_of(descriptor_follows), descriptor);
 }
 
 // It was sent before the note that tells of it, so it is in the socket by now.

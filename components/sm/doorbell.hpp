@@ -8,7 +8,7 @@ namespace ferry::sm {
 
 class Doorbell {
 public:
-    Doorbell(Descriptor socket, Inbox& ours, Inbox& theirs) noexcept
+    Doorbell(Descriptor socket, Segment& ours, Segment& theirs) noexcept
         : socket_(std::move(socket)), ours_(ours.asleep), theirs_(theirs.asleep) {}
 
     /// After a store that the peer may be waiting for. A fence here would stall every send until

@@ -26,9 +26,9 @@ public:
 
     // The greeting says where the token is in this process.
     std::error_code greet(Greeting& mine) noexcept override {
-        if (const auto error = ours_.create(sizeof(Inbox), mine.descriptor)) return error;
+        if (const auto error = ours_.create(sizeof(Segment), mine.descriptor)) return error;
         machine_.keep_near(ours_.bytes());
-        std::uint64_t* token = &inbox_in(ours_).token;
+        std::uint64_t* token = &segment_in(ours_).token;
         if (getentropy(token, sizeof *token) != 0) return last_error();
         std::memcpy(mine.bytes.data(), &token, sizeof token);
         return {};
@@ -36,7 +36,7 @@ public:
 
     std::error_code meet(Greeting theirs) noexcept override {
         if (const auto error = theirs_.map(theirs.descriptor)) return error;
-        if (theirs_.bytes().size() != sizeof(Inbox))
+        if (theirs_.bytes().size() != sizeof(Segment))
             return make_error_code(std::errc::protocol_error);
         std::memcpy(&token_address_, theirs.bytes.data(), sizeof token_address_);
         return {};
@@ -44,9 +44,9 @@ public:
 
     Link finish(Descriptor socket) noexcept override {
         const PeerMemory peer = may_attach_
-                                    ? PeerMemory(socket, token_address_, inbox_in(theirs_).token)
+                                    ? PeerMemory(socket, token_address_, segment_in(theirs_).token)
                                     : PeerMemory();
-        inbox_in(ours_).borrows.store(peer.is_usable(), std::memory_order_relaxed);
+        segment_in(ours_).accepts_cma.store(peer.is_usable(), std::memory_order_relaxed);
         return try_make<SmChannel>(std::move(socket), std::move(ours_), std::move(theirs_), peer);
     }
 
@@ -85,5 +85,5 @@ const ferry::Plugin ferry_plugin{
     .priority = 60,
     .parameters = ferry::sm::parameters,
     .make = ferry::make_component<ferry::sm::SmComponent>,
-    .eager_limit = ferry::sm::NoteLane::copied_chunk,
+    .eager_limit = ferry::sm::RmaRing::copied_chunk,
 };

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "framework/mca/words.hpp"
+#include "framework/base/strings.hpp"
 
 namespace ferry::mca {
 namespace {

@@ -4,8 +4,8 @@
 #include <array>
 #include <cstdlib>
 
+#include "framework/base/strings.hpp"
 #include "framework/mca/open_mpi_files.hpp"
-#include "framework/mca/words.hpp"
 
 namespace ferry::mca {
 namespace {

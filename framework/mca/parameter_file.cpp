@@ -4,7 +4,7 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "framework/mca/words.hpp"
+#include "framework/base/strings.hpp"
 
 namespace ferry::mca {
 namespace {

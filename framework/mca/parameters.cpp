@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "framework/mca/words.hpp"
+#include "framework/base/strings.hpp"
 
 namespace ferry::mca {
 namespace {

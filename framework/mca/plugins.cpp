@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <fstream>
 
-#include "framework/mca/words.hpp"
+#include "framework/base/strings.hpp"
 
 namespace ferry::mca {
 namespace {

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "framework/base/strings.hpp"
 #include "framework/config.hpp"
 #include "framework/mca/open_mpi_names.hpp"
 #include "framework/mca/parameter_file.hpp"
-#include "framework/mca/words.hpp"
 
 namespace ferry::mca {
 namespace {

@@ -13,7 +13,7 @@ using Offset = std::uint64_t;
 
 /// Followed by `size` bytes, padded to a multiple of 8.
 struct Frame {
-    enum class Kind : std::uint8_t { message = 1, ack, goodbye, note };
+    enum class Kind : std::uint8_t { message = 1, ack, goodbye, packet };
 
     /// The bytes that a frame takes up, for a body of this size.
     static constexpr std::size_t span(std::size_t size) noexcept {
@@ -42,7 +42,7 @@ inline constexpr std::size_t largest_chunk = std::size_t{1} << 20;
 template <typename T>
 T read_as(Bytes bytes) noexcept {
     T value;
-    std::memcpy(&value, bytes.data(), sizeof value);
+    std::memcpy(static_cast<void*>(&value), bytes.data(), sizeof value);
     return value;
 }
 

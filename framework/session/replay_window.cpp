@@ -4,20 +4,21 @@
 
 namespace ferry::session {
 
-bool ReplayWindow::lend(std::size_t ahead, Bytes bytes, Transfers::Lender lender) noexcept try {
-    loans_.push_back({end_ + ahead, bytes, lender});
+bool ReplayWindow::append_zero_copy(std::size_t ahead, Bytes bytes,
+                                    RmaTransport::RegionId region_id) noexcept try {
+    segments_.push_back({end_ + ahead, bytes, region_id});
     end_ += bytes.size();
     return true;
 } catch (const std::bad_alloc&) {
     return false;
 }
 
-bool ReplayWindow::recall(Transfers::Lender lender) noexcept try {
-    for (Loan& loan : loans_) {
-        if (loan.lender != lender) continue;
-        loan.lender = nullptr;
-        loan.copy.assign(loan.bytes.begin(), loan.bytes.end());
-        loan.bytes = loan.copy;
+bool ReplayWindow::revoke(RmaTransport::RegionId region_id) noexcept try {
+    for (ZeroCopySegment& segment : segments_) {
+        if (segment.region_id != region_id) continue;
+        segment.region_id = nullptr;
+        segment.copy.assign(segment.bytes.begin(), segment.bytes.end());
+        segment.bytes = segment.copy;
     }
     return true;
 } catch (const std::bad_alloc&) {
@@ -36,11 +37,11 @@ std::span<iovec> ReplayWindow::gather(std::span<iovec> pieces, std::size_t most)
         most -= size;
     };
     Bytes kept = kept_.contents();
-    for (const Loan& loan : loans_) {
-        const std::size_t gap = loan.at - at;
+    for (const ZeroCopySegment& segment : segments_) {
+        const std::size_t gap = segment.at - at;
         offer(kept.first(gap));
         kept = kept.subspan(gap);
-        offer(loan.bytes);
+        offer(segment.bytes);
     }
     offer(kept);
     return pieces.first(count);
@@ -49,16 +50,18 @@ std::span<iovec> ReplayWindow::gather(std::span<iovec> pieces, std::size_t most)
 bool ReplayWindow::acknowledge(Offset received) noexcept {
     if (received > written_) return false;
     if (received <= acknowledged_) return true;  // An ack from before the last resume.
-    std::size_t lent = 0;
-    for (Loan& loan : loans_) {
-        if (loan.at >= received) break;
-        const std::size_t size = std::min<std::size_t>(loan.bytes.size(), received - loan.at);
-        loan.at += size;
-        loan.bytes = loan.bytes.subspan(size);
-        lent += size;
+    std::size_t zero_copy_size = 0;
+    for (ZeroCopySegment& segment : segments_) {
+        if (segment.at >= received) break;
+        const std::size_t size = std::min<std::size_t>(segment.bytes.size(), received - segment.at);
+        segment.at += size;
+        segment.bytes = segment.bytes.subspan(size);
+        zero_copy_size += size;
     }
-    if (lent > 0) std::erase_if(loans_, [](const Loan& loan) { return loan.bytes.empty(); });
-    kept_.consume(received - acknowledged_ - lent);
+    if (zero_copy_size > 0)
+        std::erase_if(segments_,
+                      [](const ZeroCopySegment& segment) { return segment.bytes.empty(); });
+    kept_.consume(received - acknowledged_ - zero_copy_size);
     acknowledged_ = received;
     return true;
 }

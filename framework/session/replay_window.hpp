@@ -17,13 +17,14 @@ class ReplayWindow {
 public:
     std::byte* reserve(std::size_t size) noexcept { return kept_.reserve(size); }
     /// Puts `bytes` after the first `ahead` of those reserved. False if memory has run out.
-    [[nodiscard]] bool lend(std::size_t ahead, Bytes bytes, Transfers::Lender lender) noexcept;
+    [[nodiscard]] bool append_zero_copy(std::size_t ahead, Bytes bytes,
+                                        RmaTransport::RegionId region_id) noexcept;
     void commit(std::size_t size) noexcept {
         kept_.commit(size);
         end_ += size;
     }
     /// Takes copies of the lender's loans. False if memory has run out.
-    [[nodiscard]] bool recall(Transfers::Lender lender) noexcept;
+    [[nodiscard]] bool revoke(RmaTransport::RegionId region_id) noexcept;
 
     [[nodiscard]] Offset acknowledged() const noexcept { return acknowledged_; }
     [[nodiscard]] Offset end() const noexcept { return end_; }
@@ -41,15 +42,15 @@ public:
     void trim() noexcept { kept_.trim(); }
 
 private:
-    struct Loan {
+    struct ZeroCopySegment {
         Offset at;
         Bytes bytes;
-        Transfers::Lender lender;
+        RmaTransport::RegionId region_id;
         std::vector<std::byte> copy{};  // What `bytes` refers to, once it has been recalled.
     };
 
     ByteQueue kept_;
-    std::vector<Loan> loans_;  // In order. The kept bytes fill the gaps between them.
+    std::vector<ZeroCopySegment> segments_;  // In order. The kept bytes fill the gaps between them.
     Offset acknowledged_ = 0;
     Offset written_ = 0;
     Offset end_ = 0;

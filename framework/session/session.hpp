@@ -9,6 +9,7 @@
 
 #include <optional>
 
+#include "framework/base/name.hpp"
 #include "framework/session/replay_window.hpp"
 
 namespace ferry::session {
@@ -19,30 +20,24 @@ inline bool is_local(std::error_code error) noexcept {
            error == std::errc::no_buffer_space;
 }
 
-class Session final : public Channel, Transfers {
+class Session final : public Channel, RmaTransport {
 public:
-    struct Break {
-        std::error_code error;
-        /// False if nothing came over the link, or it stalled with nothing delivered.
-        bool worked;
-    };
-
     /// Closes the old stream before it states the count on the new one, so no late byte can land.
     void attach(std::unique_ptr<Stream> stream) noexcept;
     /// Set once the stream has failed. The owner then detaches it and finds another.
-    [[nodiscard]] const std::optional<Break>& broken() const noexcept { return broken_; }
+    [[nodiscard]] const std::optional<LinkBreak>& broken() const noexcept { return broken_; }
     void detach() noexcept;
     /// Set while nothing gets through a stream that is kept, in case it is only slow.
-    [[nodiscard]] const std::optional<Break>& stall() const noexcept { return stall_; }
+    [[nodiscard]] const std::optional<LinkBreak>& stall() const noexcept { return stall_; }
     /// Nothing more is read or written, and the next poll reports the end.
     void fail(std::error_code error) noexcept {
         if (!fault_) fault_ = error;
     }
     /// As broken(), but also for a stream that is being given up for another.
-    [[nodiscard]] std::optional<Break> last_word() const noexcept {
+    [[nodiscard]] std::optional<LinkBreak> last_word() const noexcept {
         if (!stream_ || broken_) return broken_;
         if (stall_) return stall_;
-        return Break{make_error_code(std::errc::connection_reset), is_resumed()};
+        return LinkBreak{make_error_code(std::errc::connection_reset), is_resumed()};
     }
     /// Whether the peer has been heard on the present stream.
     [[nodiscard]] bool is_resumed() const noexcept { return count_read_ == sizeof(Offset); }
@@ -51,17 +46,17 @@ public:
     }
     [[nodiscard]] Rdma* rdma() const noexcept { return stream_ ? stream_->rdma() : nullptr; }
     /// The note whose payload is coming in, if any, and how much of that has come.
-    [[nodiscard]] std::pair<Bytes, std::size_t> half_placed() const noexcept {
-        return placing_ ? std::pair(placing_->bytes(), placing_->done)
-                        : std::pair(Bytes(), std::size_t{0});
+    [[nodiscard]] std::pair<Bytes, std::size_t> half_received() const noexcept {
+        return incoming_ ? std::pair(incoming_->bytes(), incoming_->done)
+                         : std::pair(Bytes(), std::size_t{0});
     }
 
     enum class OnStall { breaks, keeps };
     /// About once a second: sends an overdue ack, notices a stall, and frees idle buffers. False
     /// once there is no more of that to do until the session is next used.
-    bool audit(OnStall on_stall = OnStall::breaks) noexcept;
+    bool housekeeping(OnStall on_stall = OnStall::breaks) noexcept;
     /// The batch that is about to be flushed was left behind by the application.
-    void batch_was_stranded() noexcept;
+    void count_timer_flush() noexcept;
     /// Whether the peer may lack a message.
     [[nodiscard]] bool has_undelivered() const noexcept {
         return window_.acknowledged() < messages_end_;
@@ -71,12 +66,12 @@ public:
     bool commit(Tag tag, std::size_t size) noexcept override;
     Sent send(Tag tag, Bytes header, Bytes payload) noexcept override;
     void flush() noexcept override;
-    Transfers* transfers() noexcept override { return this; }
+    RmaTransport* rma_transport() noexcept override { return this; }
     bool poll(Receiver& receiver) noexcept override;
     [[nodiscard]] bool has_messages() const noexcept override { return !backlog_.empty(); }
-    Awaits arm(const Receiver& receiver) noexcept override;
-    void notice() noexcept override {
-        if (stream_) stream_->notice();
+    WaitFor arm(const Receiver& receiver) noexcept override;
+    void on_readable() noexcept override {
+        if (stream_) stream_->on_readable();
     }
     [[nodiscard]] int descriptor() const noexcept override {
         return stream_ ? stream_->descriptor() : -1;
@@ -90,23 +85,23 @@ private:
     // while a payload is coming in. Two ends that wrote faster than they read would fill each
     // other's receive buffers, where Linux drops packets that then wait for a timeout.
     static constexpr std::size_t usual_allowance = largest_chunk / 8 * 9;
-    static constexpr std::size_t allowance_while_placing = largest_chunk / 2;
+    static constexpr std::size_t allowance_while_receiving = largest_chunk / 2;
 
     /// The note whose payload is coming in.
-    struct Placing {
-        alignas(8) std::array<std::byte, longest_note> note;
-        std::size_t note_size;
+    struct IncomingPayload {
+        alignas(8) std::array<std::byte, longest_packet> packet;
+        std::size_t packet_size;
         std::size_t size;
         std::size_t done;
 
-        [[nodiscard]] Bytes bytes() const noexcept { return {note.data(), note_size}; }
+        [[nodiscard]] Bytes bytes() const noexcept { return {packet.data(), packet_size}; }
     };
 
     // session_send.cpp
     [[nodiscard]] std::size_t chunk(Direction direction,
                                     std::size_t remaining) const noexcept override;
-    Sent post(Bytes note, Bytes payload, Lender lender) noexcept override;
-    bool recall(Lender lender, Bytes memory) noexcept override;
+    Sent post(Bytes packet, Bytes payload, RegionId region_id) noexcept override;
+    bool revoke(RegionId region_id, Bytes memory) noexcept override;
     std::byte* reserve_in_window(std::size_t size) noexcept;
     bool batch_or_flush() noexcept;
     void seal(std::byte* frame, Frame::Kind kind, Tag tag, std::size_t size) noexcept;
@@ -130,8 +125,8 @@ private:
 
     // The link.
     std::unique_ptr<Stream> stream_;
-    std::optional<Break> broken_;
-    std::optional<Break> stall_;
+    std::optional<LinkBreak> broken_;
+    std::optional<LinkBreak> stall_;
     Offset our_count_ = 0;
     Offset their_count_ = 0;
     std::size_t count_written_ = 0;
@@ -146,14 +141,14 @@ private:
     Offset goodbye_end_ = 0;
     bool wrote_in_bulk_ = false;  // A congested stream has taken more, since the last poll.
     unsigned burst_ = 0;          // Sends since the last poll.
-    unsigned strandings_ = 0;
+    unsigned timer_flushes_ = 0;
     std::size_t allowance_ = usual_allowance;
     bool congested_ = false;  // The stream or the allowance has held some bytes back.
     Phase phase_ = Phase::open;
 
     // Receiving.
     ByteQueue inbox_;  // Read, and not yet a whole frame.
-    std::optional<Placing> placing_;
+    std::optional<IncomingPayload> incoming_;
     ByteQueue backlog_;  // Messages that came while handlers could not run.
     std::size_t read_ahead_ = least_read;
     Ack state_{};
@@ -162,7 +157,7 @@ private:
     bool heard_goodbye_ = false;
     std::error_code fault_;  // No new link can mend this.
 
-    Offset audited_traffic_ = 0;
+    Offset traffic_at_housekeeping_ = 0;
 };
 
 }  // namespace ferry::session

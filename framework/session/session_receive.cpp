@@ -19,8 +19,8 @@ bool is_sound(const Frame& frame) noexcept {
         case Frame::Kind::message: return frame.size <= max_message;
         case Frame::Kind::ack: return frame.size == sizeof(Ack);
         case Frame::Kind::goodbye: return frame.size == 0;
-        case Frame::Kind::note:
-            return frame.tag % 8 == 0 && frame.tag <= Transfers::longest_note &&
+        case Frame::Kind::packet:
+            return frame.tag % 8 == 0 && frame.tag <= RmaTransport::longest_packet &&
                    frame.tag <= frame.size && frame.size - frame.tag <= largest_chunk;
     }
     return false;
@@ -29,11 +29,11 @@ bool is_sound(const Frame& frame) noexcept {
 }  // namespace
 
 bool Session::poll(Receiver& receiver) noexcept {
-    allowance_ = placing_ ? allowance_while_placing : usual_allowance;
+    allowance_ = incoming_ ? allowance_while_receiving : usual_allowance;
     // A burst that the application follows with a poll of its own would not have been stranded.
-    if (std::exchange(burst_, 0) > 1 && strandings_ > 0) --strandings_;
+    if (std::exchange(burst_, 0) > 1 && timer_flushes_ > 0) --timer_flushes_;
     // Nobody waits for this ack, so it has had until now to ride on what a completion sent.
-    if (!placing_ && state_.received - told_.received >= ack_interval) acknowledge();
+    if (!incoming_ && state_.received - told_.received >= ack_interval) acknowledge();
     flush();
 
     bool moved = !backlog_.empty() && deliver_backlog(receiver);
@@ -41,7 +41,7 @@ bool Session::poll(Receiver& receiver) noexcept {
         moved |= is_resumed() ? read_frames(receiver) : read_count();
 
     say_goodbye();
-    if (!placing_ && is_ack_due()) acknowledge();
+    if (!incoming_ && is_ack_due()) acknowledge();
     flush();
     burst_ = 0;
     moved |= std::exchange(wrote_in_bulk_, false);
@@ -65,9 +65,10 @@ bool Session::read_count() noexcept {
 
 bool Session::read_frames(Receiver& receiver) noexcept {
     // The rest of a payload goes straight into place, and what follows it into the inbox.
-    std::byte* place = placing_ ? receiver.place(placing_->bytes(), placing_->size, 0) : nullptr;
-    const std::size_t direct = place == nullptr ? 0 : placing_->size - placing_->done;
-    const std::array<iovec, 2> room{{{direct == 0 ? nullptr : place + placing_->done, direct},
+    std::byte* place =
+        incoming_ ? receiver.rx_buffer_for(incoming_->bytes(), incoming_->size, 0) : nullptr;
+    const std::size_t direct = place == nullptr ? 0 : incoming_->size - incoming_->done;
+    const std::array<iovec, 2> room{{{direct == 0 ? nullptr : place + incoming_->done, direct},
                                      {inbox_.reserve(read_ahead_), read_ahead_}}};
     if (room[1].iov_base == nullptr) {
         fail(make_error_code(std::errc::not_enough_memory));
@@ -78,7 +79,7 @@ bool Session::read_frames(Receiver& receiver) noexcept {
 
     state_.received += size;
     const std::size_t placed = std::min(size, direct);
-    if (placed > 0) placing_->done += placed;
+    if (placed > 0) incoming_->done += placed;
     inbox_.commit(size - placed);
     if (size - placed == read_ahead_) read_ahead_ = std::min(read_ahead_ * 4, most_read);
     take_frames(receiver);
@@ -88,8 +89,8 @@ bool Session::read_frames(Receiver& receiver) noexcept {
 void Session::take_frames(Receiver& receiver) noexcept {
     while (!fault_ && take_payload(receiver) && inbox_.size() >= sizeof(Frame)) {
         const auto frame = read_as<Frame>(inbox_.contents());
-        const bool is_note = frame.kind == Frame::Kind::note;
-        const std::size_t span = Frame::span(is_note ? frame.tag : frame.size);
+        const bool is_packet = frame.kind == Frame::Kind::packet;
+        const std::size_t span = Frame::span(is_packet ? frame.tag : frame.size);
         if (is_sound(frame) && inbox_.size() < span) return;
         if (!is_sound(frame) || !take(frame, inbox_.contents().first(span), receiver)) {
             if (!fault_) fault_ = make_error_code(std::errc::protocol_error);
@@ -101,21 +102,21 @@ void Session::take_frames(Receiver& receiver) noexcept {
 
 // Moves into place what has been read ahead of a payload. False while more of it is to come.
 bool Session::take_payload(Receiver& receiver) noexcept {
-    if (!placing_) return true;
-    const std::size_t size = std::min(placing_->size - placing_->done, inbox_.size());
+    if (!incoming_) return true;
+    const std::size_t size = std::min(incoming_->size - incoming_->done, inbox_.size());
     if (std::byte* place =
-            size == 0 ? nullptr : receiver.place(placing_->bytes(), placing_->size, 0)) {
-        std::memcpy(place + placing_->done, inbox_.contents().data(), size);
+            size == 0 ? nullptr : receiver.rx_buffer_for(incoming_->bytes(), incoming_->size, 0)) {
+        std::memcpy(place + incoming_->done, inbox_.contents().data(), size);
     }
     inbox_.consume(size);
-    placing_->done += size;
-    const std::size_t padding = Frame::span(placing_->size) - sizeof(Frame) - placing_->size;
-    if (placing_->done < placing_->size || inbox_.size() < padding) return false;
+    incoming_->done += size;
+    const std::size_t padding = Frame::span(incoming_->size) - sizeof(Frame) - incoming_->size;
+    if (incoming_->done < incoming_->size || inbox_.size() < padding) return false;
     inbox_.consume(padding);
     inbox_.align();  // Bytes that went straight into place have left it out of step.
     owes_ack_ = true;
-    receiver.placed(placing_->bytes(), true);
-    placing_.reset();
+    receiver.rx_done(incoming_->bytes(), true);
+    incoming_.reset();
     return true;
 }
 
@@ -137,11 +138,11 @@ bool Session::take(const Frame& frame, Bytes whole, Receiver& receiver) noexcept
             return window_.acknowledge(ack.received);
         }
         case Frame::Kind::goodbye: heard_goodbye_ = owes_ack_ = true; return true;
-        case Frame::Kind::note:
-            placing_ = Placing{{}, frame.tag, frame.size - frame.tag, 0};
-            std::copy(whole.begin() + sizeof frame, whole.end(), placing_->note.begin());
+        case Frame::Kind::packet:
+            incoming_ = IncomingPayload{{}, frame.tag, frame.size - frame.tag, 0};
+            std::copy(whole.begin() + sizeof frame, whole.end(), incoming_->packet.begin());
             // Whatever is read ahead of the next large payload has to be copied.
-            if (placing_->size >= large_payload) read_ahead_ = least_read;
+            if (incoming_->size >= large_payload) read_ahead_ = least_read;
             return true;
     }
     return false;

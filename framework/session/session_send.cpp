@@ -10,9 +10,9 @@ namespace {
 // receiver waiting for too much of its credit.
 constexpr std::size_t full_batch = credit / 4;
 // A smaller payload is cheaper to copy than to keep track of, and can share a write.
-constexpr std::size_t least_loan = std::size_t{16} * 1024;
+constexpr std::size_t least_zero_copy = std::size_t{16} * 1024;
 // After so many batches in a row were left to the progress thread, sends go out one by one.
-constexpr unsigned strandings_that_stop_batching = 3;
+constexpr unsigned timer_flushes_that_stop_batching = 3;
 
 }  // namespace
 
@@ -62,30 +62,33 @@ std::size_t Session::chunk(Direction /*direction*/, std::size_t remaining) const
 }
 
 // Notes enter the window only as the stream drains it, so that messages and acks get in between.
-Sent Session::post(Bytes note, Bytes payload, Lender lender) noexcept {
+Sent Session::post(Bytes packet, Bytes payload, RegionId region_id) noexcept {
     if (window_.unwritten() >= largest_chunk) return Sent::no_room;
-    const std::size_t size = note.size() + payload.size();
-    const std::size_t lent = payload.size() < least_loan ? 0 : payload.size() / 8 * 8;
-    std::byte* frame = reserve_in_window(Frame::span(size) - lent);
+    const std::size_t size = packet.size() + payload.size();
+    const std::size_t zero_copy_size =
+        payload.size() < least_zero_copy ? 0 : payload.size() / 8 * 8;
+    std::byte* frame = reserve_in_window(Frame::span(size) - zero_copy_size);
     if (frame == nullptr) return Sent::no_room;
-    const std::size_t before_loan = sizeof(Frame) + note.size();
-    if (lent > 0 && !window_.lend(before_loan, payload.first(lent), lender)) {
+    const std::size_t before_segment = sizeof(Frame) + packet.size();
+    if (zero_copy_size > 0 &&
+        !window_.append_zero_copy(before_segment, payload.first(zero_copy_size), region_id)) {
         fail(make_error_code(std::errc::not_enough_memory));
         return Sent::no_room;
     }
 
-    const Frame header{static_cast<std::uint32_t>(size), Frame::Kind::note, Tag(note.size()), 0};
+    const Frame header{static_cast<std::uint32_t>(size), Frame::Kind::packet, Tag(packet.size()),
+                       0};
     std::memcpy(frame, &header, sizeof header);
-    std::copy(note.begin(), note.end(), frame + sizeof header);
-    std::byte* padding =
-        std::copy(payload.begin() + std::ptrdiff_t(lent), payload.end(), frame + before_loan);
-    std::fill(padding, frame + Frame::span(size) - lent, std::byte{});
-    window_.commit(Frame::span(size) - lent);
+    std::copy(packet.begin(), packet.end(), frame + sizeof header);
+    std::byte* padding = std::copy(payload.begin() + std::ptrdiff_t(zero_copy_size), payload.end(),
+                                   frame + before_segment);
+    std::fill(padding, frame + Frame::span(size) - zero_copy_size, std::byte{});
+    window_.commit(Frame::span(size) - zero_copy_size);
     return batch_or_flush() ? Sent::batched : Sent::yes;
 }
 
-bool Session::recall(Lender lender, Bytes /*memory*/) noexcept {
-    if (window_.recall(lender)) return true;
+bool Session::revoke(RegionId region_id, Bytes /*memory*/) noexcept {
+    if (window_.revoke(region_id)) return true;
     fault_ = make_error_code(std::errc::not_enough_memory);
     return true;
 }
@@ -93,7 +96,7 @@ bool Session::recall(Lender lender, Bytes /*memory*/) noexcept {
 // The first frame after a poll leaves at once, for latency. Those that follow it share a write.
 bool Session::batch_or_flush() noexcept {
     if (congested_) return false;
-    const bool batching = burst_++ > 0 && strandings_ < strandings_that_stop_batching;
+    const bool batching = burst_++ > 0 && timer_flushes_ < timer_flushes_that_stop_batching;
     if (batching && window_.unwritten() < full_batch) return true;
     flush();
     return false;
@@ -105,8 +108,8 @@ void Session::flush() noexcept {
     write();
 }
 
-void Session::batch_was_stranded() noexcept {
-    if (burst_ > 1 && strandings_ < strandings_that_stop_batching) ++strandings_;
+void Session::count_timer_flush() noexcept {
+    if (burst_ > 1 && timer_flushes_ < timer_flushes_that_stop_batching) ++timer_flushes_;
     burst_ = 0;
 }
 
@@ -121,17 +124,17 @@ void Session::say_goodbye() noexcept {
     goodbye_end_ = window_.end();
 }
 
-Awaits Session::arm(const Receiver& /*receiver*/) noexcept {
+WaitFor Session::arm(const Receiver& /*receiver*/) noexcept {
     flush();
-    if (broken_ || fault_ || wrote_in_bulk_) return Awaits::nothing;
-    return stream_ ? stream_->arm(has_output()) : Awaits::readable;
+    if (broken_ || fault_ || wrote_in_bulk_) return WaitFor::nothing;
+    return stream_ ? stream_->arm(has_output()) : WaitFor::readable;
 }
 
-bool Session::audit(OnStall on_stall) noexcept {
+bool Session::housekeeping(OnStall on_stall) noexcept {
     if (owes_ack_ && !congested_) acknowledge();
     flush();
     const Offset traffic = window_.end() + state_.received;
-    const bool used = std::exchange(audited_traffic_, traffic) != traffic;
+    const bool used = std::exchange(traffic_at_housekeeping_, traffic) != traffic;
     if (!used) {
         window_.trim();
         inbox_.trim();
@@ -142,8 +145,8 @@ bool Session::audit(OnStall on_stall) noexcept {
     stall_.reset();
     if (health == Stream::Health::stalled) {
         (on_stall == OnStall::keeps && !heard_goodbye_ ? stall_ : broken_) =
-            Break{make_error_code(std::errc::timed_out),
-                  is_resumed() && window_.acknowledged() > their_count_};
+            LinkBreak{make_error_code(std::errc::timed_out),
+                      is_resumed() && window_.acknowledged() > their_count_};
     }
     return used || health != Stream::Health::idle;
 }

@@ -22,21 +22,22 @@ std::string text_in(const std::array<char, Size>& field) {
 }  // namespace
 
 // TCP keeps to the smaller MTU of the two ends, so this end's is enough.
-std::uint16_t filler_between(const Record& self, const Record& peer, const std::vector<Nic>& nics) {
+std::uint16_t padding_between(const net::Record& self, const net::Record& peer,
+                              const std::vector<net::Nic>& nics) {
     if (peer.host == self.host) return 0;
     std::size_t largest = 0;
-    for (const Nic& nic : nics) {
-        if (nic.selected && nic.kind != Nic::Kind::loopback)
+    for (const net::Nic& nic : nics) {
+        if (nic.selected && nic.kind != net::Nic::Kind::loopback)
             largest = std::max<std::size_t>(largest, nic.mtu);
     }
-    return std::uint16_t(std::min(largest, most_filler));
+    return std::uint16_t(std::min(largest, most_padding));
 }
 
-Handshake::Handshake(const Record& self, State state)
+Handshake::Handshake(const net::Record& self, State state)
     : state_(state), own_name_(wire_name(self.name)), own_key_(self.key) {}
 
-Handshake Handshake::dialing(const Record& self, const Record& peer, const std::string& component,
-                             Terms terms) {
+Handshake Handshake::dialing(const net::Record& self, const net::Record& peer,
+                             const std::string& component, Terms terms) {
     Handshake handshake(self, State::connecting);
     handshake.peer_key_ = peer.key;
     handshake.terms_ = terms;
@@ -48,25 +49,25 @@ Handshake Handshake::dialing(const Record& self, const Record& peer, const std::
     return handshake;
 }
 
-Handshake Handshake::accepting(const Record& self) {
+Handshake Handshake::accepting(const net::Record& self) {
     return {self, State::awaiting_hello};
 }
 
 Handshake::Event Handshake::receive(Bytes bytes) {
-    if (awaits_filler()) {
-        filler_left_ -= bytes.size();
-        return awaits_filler() ? Event::incomplete : after_filler_;
+    if (awaits_padding()) {
+        padding_left_ -= bytes.size();
+        return awaits_padding() ? Event::incomplete : after_padding_;
     }
     std::copy(bytes.begin(), bytes.end(), reinterpret_cast<std::byte*>(&received_) + filled_);
     filled_ += bytes.size();
-    if (received_.magic != protocol_magic) return Event::impostor;
+    if (received_.magic != net::protocol_magic) return Event::impostor;
     if (wanted() > 0) return Event::incomplete;
     filled_ = 0;
-    if (received_.filler > most_filler) return Event::impostor;
-    after_filler_ = advance();
-    if (after_filler_ == Event::impostor || received_.filler == 0) return after_filler_;
-    filler_left_ = received_.filler;
-    return Event::filler_follows;
+    if (received_.padding > most_padding) return Event::impostor;
+    after_padding_ = advance();
+    if (after_padding_ == Event::impostor || received_.padding == 0) return after_padding_;
+    padding_left_ = received_.padding;
+    return Event::padding_follows;
 }
 
 Handshake::Event Handshake::advance() {
@@ -76,7 +77,7 @@ Handshake::Event Handshake::advance() {
         if (step != Step::hello || hello_.to != own_name_ || !is_signed_with(own_key_)) {
             return Event::impostor;
         }
-        terms_ = {received_.filler, received_.rail, received_.purpose};
+        terms_ = {received_.padding, received_.rail, received_.purpose};
         state_ = State::parked;
         return Event::hello;
     }
@@ -114,24 +115,24 @@ GreetingBytes Handshake::greeting() const noexcept {
     return greeting;
 }
 
-Packet Handshake::say_hello() {
+Packet Handshake::make_hello() {
     state_ = State::awaiting_challenge;
     return sign({.step = Step::hello,
-                 .filler = terms_.filler,
+                 .padding = terms_.padding,
                  .rail = terms_.rail,
                  .purpose = terms_.purpose},
                 peer_key_, bytes_of(hello_));
 }
 
-Packet Handshake::say_wait() {
+Packet Handshake::make_wait() {
     return sign({.step = Step::wait}, own_key_);
 }
 
-Packet Handshake::say_challenge(const SigningKey& dialer_key, Generation dead) {
+Packet Handshake::make_challenge(const net::SigningKey& dialer_key, Generation dead) {
     Nonce nonce{};
     randombytes_buf(nonce.data(), nonce.size());
     const Packet packet =
-        sign({.step = Step::challenge, .generation = dead, .filler = terms_.filler}, own_key_,
+        sign({.step = Step::challenge, .generation = dead, .padding = terms_.padding}, own_key_,
              bytes_of(nonce));
     challenge_ = nonce;
     peer_key_ = dialer_key;
@@ -139,30 +140,31 @@ Packet Handshake::say_challenge(const SigningKey& dialer_key, Generation dead) {
     return packet;
 }
 
-Packet Handshake::say_proof(Generation dead) {
+Packet Handshake::make_proof(Generation dead) {
     return sign({.step = Step::proof, .generation = dead}, own_key_);
 }
 
-Packet Handshake::say_grant(Purpose purpose, Generation generation, const GreetingBytes& greeting) {
+Packet Handshake::make_grant(Purpose purpose, Generation generation,
+                             const GreetingBytes& greeting) {
     state_ = State::awaiting_confirm;
     return sign({.step = Step::grant, .generation = generation, .purpose = purpose}, own_key_,
                 greeting);
 }
 
-Packet Handshake::say_confirm(const GreetingBytes& greeting) {
+Packet Handshake::make_confirm(const GreetingBytes& greeting) {
     state_ = State::awaiting_ready;
     return sign({.step = Step::confirm}, own_key_, greeting);
 }
 
-Packet Handshake::say_ready() {
+Packet Handshake::make_ready() {
     return sign({.step = Step::ready}, own_key_);
 }
 
-Packet Handshake::say_refuse(Refusal refusal) {
+Packet Handshake::make_refuse(Refusal refusal) {
     return sign({.step = Step::refuse, .refusal = refusal}, own_key_);
 }
 
-Packet Handshake::sign(Packet packet, const SigningKey& key, Bytes body) const {
+Packet Handshake::sign(Packet packet, const net::SigningKey& key, Bytes body) const {
     std::copy(body.begin(), body.end(), packet.body.begin());
     packet.signature = {};
     struct Transcript {
@@ -177,7 +179,7 @@ Packet Handshake::sign(Packet packet, const SigningKey& key, Bytes body) const {
     return packet;
 }
 
-bool Handshake::is_signed_with(const SigningKey& key) const {
+bool Handshake::is_signed_with(const net::SigningKey& key) const {
     return crypto_verify_32(sign(received_, key).signature.data(), received_.signature.data()) == 0;
 }
 

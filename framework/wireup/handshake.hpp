@@ -20,17 +20,9 @@
 // before any lookup; the others with their sender's.
 #pragma once
 
-#include <bit>
-
-#include "framework/wireup/record.hpp"
+#include "framework/net/record.hpp"
 
 namespace ferry::wireup {
-
-static_assert(std::endian::native == std::endian::little, "the wire formats are little-endian");
-
-/// Opens every packet and record. The last byte is the version of all wire formats.
-using Magic = std::array<char, 6>;
-inline constexpr Magic protocol_magic{'f', 'e', 'r', 'r', 'y', 3};
 
 using Nonce = std::array<std::uint8_t, 32>;
 using GreetingBytes = decltype(Greeting::bytes);
@@ -68,27 +60,28 @@ enum class Refusal : std::uint8_t {
 enum class Purpose : std::uint8_t {
     link,   ///< For the session.
     lane,   ///< Beside the session's link.
-    scout,  ///< To learn whether a rail works.
+    probe,  ///< To learn whether a rail works.
 };
 
 /// Enough to fill a jumbo frame.
-inline constexpr std::size_t most_filler = 9216;
+inline constexpr std::size_t most_padding = 9216;
 /// Filler is sent right behind its packet. This allows for losing it twice, and for the slow start
 /// from one segment that follows a slow connect.
-constexpr Duration patience_with_filler(Duration round_trip) noexcept {
+constexpr Duration padding_timeout(Duration round_trip) noexcept {
     return std::chrono::seconds(1) + 6 * round_trip;
 }
 
-std::uint16_t filler_between(const Record& self, const Record& peer, const std::vector<Nic>& nics);
+std::uint16_t padding_between(const net::Record& self, const net::Record& peer,
+                              const std::vector<net::Nic>& nics);
 
 struct Packet {
-    Magic magic = protocol_magic;
+    net::Magic magic = net::protocol_magic;
     Step step{};
     Refusal refusal{};
     /// In a grant, the new link's. In a challenge or proof, the newest that the sender knows is
     /// dead.
     Generation generation = 0;
-    std::uint16_t filler = 0;   ///< So many bytes follow, and mean nothing.
+    std::uint16_t padding = 0;  ///< So many bytes follow, and mean nothing.
     RailNumber rail = no_rail;  ///< In a hello.
     Purpose purpose{};  ///< In a hello, what the dialer wants. In a grant, what it is to be.
     std::array<std::byte, sizeof(Hello)> body{};
@@ -111,7 +104,7 @@ public:
     enum class Event {
         incomplete,
         impostor,  ///< Junk, a packet out of turn, or a wrong signature. The connection is useless.
-        filler_follows,  ///< The packet's own event comes after that.
+        padding_follows,  ///< The packet's own event comes after that.
         hello,
         wait,
         refused,
@@ -123,21 +116,22 @@ public:
 
     /// What a hello says of its connection.
     struct Terms {
-        std::uint16_t filler;
+        std::uint16_t padding;
         RailNumber rail;
         Purpose purpose;
     };
 
-    static Handshake dialing(const Record& self, const Record& peer, const std::string& component,
+    static Handshake dialing(const net::Record& self, const net::Record& peer,
+                             const std::string& component,
                              Terms terms = {0, no_rail, Purpose::link});
-    static Handshake accepting(const Record& self);
+    static Handshake accepting(const net::Record& self);
 
     [[nodiscard]] State state() const noexcept { return state_; }
     /// Reading more than this would eat into what follows the handshake.
     [[nodiscard]] std::size_t wanted() const noexcept {
-        return awaits_filler() ? filler_left_ : sizeof received_ - filled_;
+        return awaits_padding() ? padding_left_ : sizeof received_ - filled_;
     }
-    [[nodiscard]] bool awaits_filler() const noexcept { return filler_left_ > 0; }
+    [[nodiscard]] bool awaits_padding() const noexcept { return padding_left_ > 0; }
     /// Nothing has come, or too little to show that it is from the job.
     [[nodiscard]] bool is_anonymous() const noexcept { return state_ == State::awaiting_hello; }
     [[nodiscard]] bool has_heard_nothing() const noexcept { return is_anonymous() && filled_ == 0; }
@@ -154,33 +148,33 @@ public:
     [[nodiscard]] GreetingBytes greeting() const noexcept;
 
     // What to say next.
-    Packet say_hello();
-    Packet say_wait();
-    Packet say_challenge(const SigningKey& dialer_key, Generation dead);
-    Packet say_proof(Generation dead);
-    Packet say_grant(Purpose purpose, Generation generation, const GreetingBytes& greeting);
-    Packet say_confirm(const GreetingBytes& greeting);
-    Packet say_ready();
-    Packet say_refuse(Refusal refusal);
+    Packet make_hello();
+    Packet make_wait();
+    Packet make_challenge(const net::SigningKey& dialer_key, Generation dead);
+    Packet make_proof(Generation dead);
+    Packet make_grant(Purpose purpose, Generation generation, const GreetingBytes& greeting);
+    Packet make_confirm(const GreetingBytes& greeting);
+    Packet make_ready();
+    Packet make_refuse(Refusal refusal);
 
 private:
-    Handshake(const Record& self, State state);
+    Handshake(const net::Record& self, State state);
 
     Event advance();
-    [[nodiscard]] Packet sign(Packet packet, const SigningKey& key, Bytes body = {}) const;
-    [[nodiscard]] bool is_signed_with(const SigningKey& key) const;
+    [[nodiscard]] Packet sign(Packet packet, const net::SigningKey& key, Bytes body = {}) const;
+    [[nodiscard]] bool is_signed_with(const net::SigningKey& key) const;
 
     State state_;
     WireName own_name_;
-    SigningKey own_key_;
-    SigningKey peer_key_{};
+    net::SigningKey own_key_;
+    net::SigningKey peer_key_{};
     Hello hello_{};
     Terms terms_{};
     Nonce challenge_{};
     Packet received_{};
     std::size_t filled_ = 0;
-    std::size_t filler_left_ = 0;
-    Event after_filler_ = Event::incomplete;
+    std::size_t padding_left_ = 0;
+    Event after_padding_ = Event::incomplete;
 };
 
 }  // namespace ferry::wireup

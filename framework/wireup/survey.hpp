@@ -2,21 +2,21 @@
 // on the caller's thread, and shares nothing with the switchboard.
 #pragma once
 
-#include "framework/wireup/switchboard.hpp"
+#include "framework/wireup/connection_manager.hpp"
 
 namespace ferry::wireup {
 
 struct Probe {
     [[nodiscard]] bool works() const noexcept { return source.has_value(); }
 
-    const Record* peer;
-    Route route;  ///< It becomes narrow if large packets are dropped.
+    const net::Record* peer;
+    net::Route route;  ///< It becomes narrow if large packets are dropped.
     Outcome outcome{};
     unsigned hang_ups = 0;
-    std::optional<Address> source{};
+    std::optional<net::Address> source{};
 };
 
 /// Once one route to an address has worked, the others to it are left as they are.
-void survey(std::span<Probe> probes, const Switchboard::Settings& settings, Time deadline);
+void survey(std::span<Probe> probes, const ConnectionManager::Settings& settings, Time deadline);
 
 }  // namespace ferry::wireup

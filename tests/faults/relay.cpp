@@ -7,11 +7,12 @@
 
 #include <list>
 
+#include "framework/net/listener.hpp"
 #include "framework/wireup/handshake.hpp"
-#include "framework/wireup/listener.hpp"
 
 namespace ferry::test {
 
+using namespace net;
 using namespace wireup;
 
 Route route_to(const RecordBytes& record) {
@@ -24,7 +25,7 @@ Descriptor connect_to(const Route& route) {
     Descriptor socket;
     if (start_connect(route, socket)) return {};
     pollfd writable{socket.get(), POLLOUT, 0};
-    if (poll(&writable, 1, -1) != 1 || connect_result(socket)) return {};
+    if (::poll(&writable, 1, -1) != 1 || connect_result(socket)) return {};
     fcntl(socket.get(), F_SETFL, 0);
     return socket;
 }
@@ -33,7 +34,7 @@ Relay::Relay(const RecordBytes& record, Judge judge, const char* source)
     : judge_(std::move(judge)), target_(route_to(record)) {
     if (source != nullptr) target_.source = Address::parse(source);
     Record shown = Record::decode(record).value();
-    if (target_.carrier.reach == Reach::host) {
+    if (target_.transport.reach == Reach::host) {
         Listeners listeners;
         listeners.listen_on_host();
         listener_ = std::move(listeners.sockets.front());
@@ -65,7 +66,7 @@ void Relay::run() {
         for (const Connection& each : connections) {
             for (const Descriptor& side : each.ends) ready.push_back({side.get(), POLLIN, 0});
         }
-        if (poll(ready.data(), ready.size(), 5) <= 0) continue;
+        if (::poll(ready.data(), ready.size(), 5) <= 0) continue;
         std::size_t at = 1;
         connections.remove_if([&](Connection& each) {
             const bool dialer = ready[at++].revents != 0;

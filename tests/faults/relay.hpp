@@ -3,7 +3,7 @@
 
 #include <thread>
 
-#include "framework/wireup/socket.hpp"
+#include "framework/net/socket.hpp"
 #include "tests/support/job.hpp"
 
 namespace ferry::test {
@@ -46,7 +46,7 @@ private:
     bool end(const Connection& connection, const char* doing, std::error_code error);
 
     Judge judge_;
-    wireup::Route target_;
+    net::Route target_;
     RecordBytes record_;
     Descriptor listener_;
     std::atomic<std::size_t> faults_ = 0;
@@ -57,8 +57,8 @@ private:
 };
 
 /// Where the process that published `record` listens.
-wireup::Route route_to(const RecordBytes& record);
+net::Route route_to(const RecordBytes& record);
 /// A connected socket on which calls block, or an empty one.
-Descriptor connect_to(const wireup::Route& route);
+Descriptor connect_to(const net::Route& route);
 
 }  // namespace ferry::test

@@ -2,7 +2,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "framework/wireup/switchboard.hpp"
+#include "framework/wireup/connection_manager.hpp"
 #include "tests/faults/relay.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/says.hpp"
@@ -20,6 +20,7 @@ extern "C" int accept4(int listener, sockaddr* source, socklen_t* size, int flag
 namespace ferry::test {
 namespace {
 
+using namespace net;
 using namespace wireup;
 
 // Reads until the other end hangs up, and returns the steps of the packets that came.
@@ -47,7 +48,7 @@ TEST_CASE("a client with the right names and the wrong key is refused") {
 
     SECTION("for the acceptor") {
         acceptor.key[0] ^= 1;
-        say(socket, bytes_of(Handshake::dialing(dialer, acceptor, component).say_hello()));
+        say(socket, bytes_of(Handshake::dialing(dialer, acceptor, component).make_hello()));
         CHECK(steps_until_hang_up(socket) == std::vector{Step{}});
         CHECK(ferry_strangers(job[0].handle()) == 1);
         CHECK(job.lookups(0, 1) == 0);
@@ -55,12 +56,12 @@ TEST_CASE("a client with the right names and the wrong key is refused") {
     SECTION("for itself") {
         dialer.key[0] ^= 1;
         Handshake handshake = Handshake::dialing(dialer, acceptor, component);
-        say(socket, bytes_of(handshake.say_hello()));
+        say(socket, bytes_of(handshake.make_hello()));
         Packet packet;
         do {
             REQUIRE(recv(socket.get(), &packet, sizeof packet, MSG_WAITALL) == sizeof packet);
         } while (handshake.receive(bytes_of(packet)) != Handshake::Event::proven);
-        say(socket, bytes_of(handshake.say_proof(0)));
+        say(socket, bytes_of(handshake.make_proof(0)));
         CHECK(steps_until_hang_up(socket) == std::vector{Step{}});
         CHECK(job.run_until([&] { return job[0].endpoint(1).counters().refused == 1; }));
     }
@@ -162,7 +163,7 @@ TEST_CASE("a dial that a peer withdraws before or after its hello is no stranger
     const Record dialer = Record::decode(job.record(1)).value();
     say(connect_to(route),
         bytes_of(Handshake::dialing(dialer, acceptor, "tcp", {100, no_rail, Purpose::link})
-                     .say_hello()));
+                     .make_hello()));
     CHECK(deliver(job, 1, 0) == FERRY_DONE);
     CHECK(ferry_strangers(job[0].handle()) == 0);
 }
@@ -170,7 +171,7 @@ TEST_CASE("a dial that a peer withdraws before or after its hello is no stranger
 TEST_CASE("idle strangers cannot crowd out a real peer") {
     Job job(2);
     job.open_all({{"btl", "tcp"}, {"btl_base_connect_timeout", "1000"}});
-    std::vector<Descriptor> clients(Switchboard::most_strangers + 50);
+    std::vector<Descriptor> clients(ConnectionManager::most_strangers + 50);
     for (Descriptor& client : clients) client = connect_to(route_to(job.record(0)));
     REQUIRE(eventually([&] { return ferry_strangers(job[0].handle()) == 50; }));
     CHECK(deliver(job, 1, 0) == FERRY_DONE);

@@ -58,18 +58,17 @@ TEST_CASE("a survey tells a hang-up from silence") {
 TEST_CASE("a survey blames no address that it had no time to try") {
     Job job(2);
     job.open_all({{"btl", "tcp"}});
-    const auto peer = wireup::Record::decode(job.record(1)).value();
+    const auto peer = net::Record::decode(job.record(1)).value();
     wireup::Probe probe{&peer, route_to(job.record(1))};
-    wireup::survey({&probe, 1}, {.self = wireup::Record::decode(job.record(0)).value()},
-                   wireup::Clock::now());
+    wireup::survey({&probe, 1}, {.self = net::Record::decode(job.record(0)).value()}, Clock::now());
     CHECK(probe.outcome.cause == wireup::Outcome::Cause::untried);
 }
 
 TEST_CASE("a survey finds another process at a peer's port and goes on past a missing record") {
     Job job(4);
     for (const std::uint32_t rank : {0U, 1U, 2U}) job.open(rank, {{"btl", "tcp"}});
-    auto record = wireup::Record::decode(job.record(1)).value();
-    record.port = wireup::Record::decode(job.record(2)).value().port;
+    auto record = net::Record::decode(job.record(1)).value();
+    record.port = net::Record::decode(job.record(2)).value().port;
     job.show(0, 1, record.encode());
     const Surveyed found(job, {3, 1, 2});
     CHECK(found.status == FERRY_UNREACHABLE);

@@ -2,16 +2,17 @@
 // that what lies behind the signature is reached too. Without those, nothing may be admitted.
 #include <sodium.h>
 
-#include "framework/wireup/switchboard.hpp"
+#include "framework/wireup/connection_manager.hpp"
 #include "tests/fuzz/fuzz.hpp"
-#include "tests/support/quiet_wires.hpp"
+#include "tests/support/quiet_cm_io.hpp"
 
 namespace ferry::test {
 namespace {
 
+using namespace net;
 using namespace wireup;
 
-Switchboard::Settings settings_of(std::uint8_t rank) {
+ConnectionManager::Settings settings_of(std::uint8_t rank) {
     std::vector<Nic> nics;
     for (const std::uint8_t net : {std::uint8_t{1}, std::uint8_t{2}})
         nics.push_back({"eth", net, {{false, {10, net, 0, rank}}, 24}});
@@ -25,9 +26,9 @@ Switchboard::Settings settings_of(std::uint8_t rank) {
             {std::chrono::seconds(30)}};
 }
 
-class Caller final : QuietWires {
+class Caller final : QuietCmIo {
 public:
-    Caller() { board_.add_job("job", 3, now_); }
+    Caller() { manager_.execute({{"job"}, CmCommand::AddJob{3}}, now_); }
 
     void act(Input& input) {
         const auto choice = input.take<std::uint8_t>();
@@ -37,16 +38,20 @@ public:
             lines_.empty() ? lines_.end() : std::next(lines_.begin(), long(detail % lines_.size()));
         switch (choice % 8) {
             case 0:
-                lines_[board_.on_accepted(peer.addresses[0].address, detail == 2, now_)].peer =
+                lines_[manager_.on_accepted(peer.addresses[0].address, detail == 2, now_)].peer =
                     &peer;
                 break;
             case 1: now_ += std::chrono::milliseconds(detail * detail); break;
-            case 2: board_.on_record(peer.name, peer.encode(), now_); break;
-            case 3: board_.scout(peer.name, detail > 1, now_); break;
+            case 2:
+                manager_.execute({peer.name, CmCommand::RecordArrived{peer.encode()}}, now_);
+                break;
+            case 3: manager_.execute({peer.name, CmCommand::ProbeRails{detail > 1}}, now_); break;
             case 4:
                 if (!has_linked_[detail % 2]) break;
-                board_.link_broke(peer.name,
-                                  {detail / 2U, make_error_code(std::errc::timed_out), true}, now_);
+                manager_.execute({peer.name,
+                                  CmCommand::LinkBroke{
+                                      detail / 2U, {make_error_code(std::errc::timed_out), true}}},
+                                 now_);
                 break;
             case 5:
                 if (line != lines_.end())
@@ -56,9 +61,9 @@ public:
                 if (line != lines_.end()) say_signed(line->first, line->second, input);
                 break;
             default:
-                if (line != lines_.end()) board_.on_closed(line->first, {}, now_);
+                if (line != lines_.end()) manager_.on_closed(line->first, {}, now_);
         }
-        board_.on_time(now_);
+        manager_.on_time(now_);
     }
 
 private:
@@ -76,10 +81,10 @@ private:
     }
 
     void say(ConnectionId id, Bytes bytes) {
-        if (std::exchange(lines_.at(id).connecting, false)) return board_.on_connected(id, now_);
-        while (const std::size_t size = std::min(board_.wanted(id), bytes.size())) {
-            require(board_.wanted(id) <= most_filler);
-            board_.on_bytes(id, bytes.first(size), now_);
+        if (std::exchange(lines_.at(id).connecting, false)) return manager_.on_connected(id, now_);
+        while (const std::size_t size = std::min(manager_.wanted(id), bytes.size())) {
+            require(manager_.wanted(id) <= most_padding);
+            manager_.on_bytes(id, bytes.first(size), now_);
             bytes = bytes.subspan(size);
         }
     }
@@ -90,7 +95,7 @@ private:
         Packet packet{.step = fields[0] < 240 ? next_step(line) : Step(fields[0] - 240),
                       .refusal = Refusal(fields[1]),
                       .generation = fields[2],
-                      .filler = std::uint16_t(fields[3] < 240 ? 0 : (fields[3] - 240) * 700),
+                      .padding = std::uint16_t(fields[3] < 240 ? 0 : (fields[3] - 240) * 700),
                       .rail = RailNumber(fields[4] % 4 - 1),
                       .purpose = Purpose(fields[5] % 4)};
         line.last = packet.step;
@@ -109,7 +114,8 @@ private:
             Packet packet;
         } transcript{line.hello, line.challenge, packet};
         crypto_auth(packet.signature.data(), reinterpret_cast<const unsigned char*>(&transcript),
-                    sizeof transcript, (is_hello ? board_.settings().self : *line.peer).key.data());
+                    sizeof transcript,
+                    (is_hello ? manager_.settings().self : *line.peer).key.data());
         has_signed_ |= !is_hello;
         say(id, bytes_of(packet));
     }
@@ -133,14 +139,14 @@ private:
         require(has_signed_ && lines_.erase(id) == 1);
     }
     void establish_lane(ConnectionId id, const Peer& peer, LaneName lane) override {
-        require(lane.rail < peer.tracks.size());
+        require(lane.rail < peer.rails.size());
         establish(id, peer);
     }
     void look_up(const Name& name) override { require(name.job == "job" && name.rank < 3); }
     void unlink(const Peer&) override {}
     void give_up(const Peer&) override {}
-    void note_rail(const Peer&, const Rail&, RailNews news) override {
-        require((rails_down_ += news == RailNews::down ? 1 : -1) >= 0);
+    void report_rail(const Peer&, const Rail&, RailEvent event) override {
+        require((rails_down_ += event == RailEvent::down ? 1 : -1) >= 0);
     }
 
     Time now_{};
@@ -150,7 +156,7 @@ private:
     std::array<bool, 2> has_linked_{};
     bool has_signed_ = false;
     int rails_down_ = 0;
-    Switchboard board_{settings_of(1), *this};
+    ConnectionManager manager_{settings_of(1), *this};
 };
 
 }  // namespace

@@ -2,7 +2,7 @@
 #include "framework/mca/open_mpi_names.hpp"
 #include "framework/mca/parameter_file.hpp"
 #include "framework/mca/parameters.hpp"
-#include "framework/wireup/interfaces.hpp"
+#include "framework/net/interfaces.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
@@ -34,7 +34,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     parameters.report_unsupported({"tcp"}, notices);
     test::require(parameters.integer("i") >= 1 && parameters.integer("i") <= 100);
     test::require(parameters.seconds("s").count() > 0);
-    std::vector<wireup::Nic> nics{{"eth0", 1, *wireup::Subnet::parse("10.0.0.1/8")}};
+    std::vector<net::Nic> nics{{"eth0", 1, *net::Subnet::parse("10.0.0.1/8")}};
     select_nics(nics, parameters, notices);
     for (const help::Text& text : notices.texts())
         test::require(text.str().find('\x1b') == std::string::npos);

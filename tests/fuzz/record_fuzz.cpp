@@ -1,9 +1,10 @@
 // A modex record is refused, or else is read exactly, and can be dialed and spoken of.
-#include "framework/wireup/diagnosis.hpp"
+#include "framework/wireup/explain/diagnosis.hpp"
 #include "tests/fuzz/fuzz.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
     using namespace ferry;
+    using namespace ferry::net;
     using namespace ferry::wireup;
     const Bytes bytes = test::Input(data, size).rest;
     const auto record = Record::decode(bytes);

@@ -2,7 +2,7 @@
 // to and from the device.
 #include "checks.hpp"
 #include "fake_gpu.hpp"
-#include "tools/openmpi/opal.hpp"
+#include "framework/adapters/openmpi/opal.hpp"
 
 namespace {
 

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "checks.hpp"
-#include "tools/openmpi/opal.hpp"
+#include "framework/adapters/openmpi/opal.hpp"
 
 namespace {
 

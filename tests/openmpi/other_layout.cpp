@@ -1,5 +1,5 @@
 // Preloaded, it makes Open MPI's objects look as large as those of its debug build.
-#include "tools/openmpi/opal.hpp"
+#include "framework/adapters/openmpi/opal.hpp"
 
 namespace {
 

@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include "checks.hpp"
-#include "tools/openmpi/opal.hpp"
+#include "framework/adapters/openmpi/opal.hpp"
 
 // clang-format off
 #include <mpi-ext.h>

@@ -1,9 +1,9 @@
 // The words for endings that a real network gives only rarely, or only by chance.
-#include "framework/wireup/diagnosis.hpp"
+#include "framework/wireup/explain/diagnosis.hpp"
 
-#include "framework/core/configuration.hpp"
-#include "framework/wireup/choice.hpp"
-#include "tests/support/bare_engine.hpp"
+#include "framework/api/configuration.hpp"
+#include "framework/wireup/explain/choice.hpp"
+#include "tests/support/bare_worker.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/says.hpp"
 
@@ -11,25 +11,24 @@ namespace ferry::test {
 namespace {
 
 struct Dialed {
-    Dialed() { peer.record = wireup::Record{.name = peer.name, .components = {"tcp"}}; }
+    Dialed() { peer.record = net::Record{.name = peer.name, .components = {"tcp"}}; }
 
     std::string ends_by(wireup::Peer::Ending ending) {
         peer.ending = ending;
         return diagnose(peer, settings, {}, {}).str();
     }
     std::string fails_with(const wireup::Outcome& outcome) {
-        const wireup::Route route{.carrier = settings.carriers[0]};
-        peer.race.emplace(std::vector{route, route}, settings.patience, peer.history,
-                          wireup::Time(), 1);
-        peer.race->failed(0, outcome, {});
+        const net::Route route{.transport = settings.transports[0]};
+        peer.dialer.emplace(std::vector{route, route}, settings.timeouts, peer.history, Time(), 1);
+        peer.dialer->failed(0, outcome, {});
         return ends_by(wireup::Peer::Ending::no_link);
     }
     std::string is_refused(wireup::Refusal refusal) {
         return fails_with(wireup::Outcome::of(refusal));
     }
 
-    wireup::Switchboard::Settings settings{.carriers = {{"tcp", Reach::network}},
-                                           .patience = {30s}};
+    wireup::ConnectionManager::Settings settings{.transports = {{"tcp", Reach::network}},
+                                                 .timeouts = {30s}};
     wireup::Peer peer{.name = {"job", 1}};
 };
 
@@ -52,11 +51,10 @@ TEST_CASE("each way of failing to reach a peer has its words and its advice") {
 
 TEST_CASE("a message about hundreds of silent addresses stays short") {
     Dialed dialed;
-    const std::vector routes(300, wireup::Route{.carrier = dialed.settings.carriers[0]});
-    dialed.peer.race.emplace(routes, dialed.settings.patience, dialed.peer.history, wireup::Time(),
-                             1);
+    const std::vector routes(300, net::Route{.transport = dialed.settings.transports[0]});
+    dialed.peer.dialer.emplace(routes, dialed.settings.timeouts, dialed.peer.history, Time(), 1);
     for (std::size_t i = 0; i < routes.size(); ++i)
-        dialed.peer.race->failed(i, {wireup::Outcome::Cause::no_answer}, {});
+        dialed.peer.dialer->failed(i, {wireup::Outcome::Cause::no_answer}, {});
     const std::string message = dialed.ends_by(wireup::Peer::Ending::no_link);
     CHECK(says(message, "more-attempts"));
     CHECK(std::ranges::count(message, '\n') < 25);
@@ -64,8 +62,8 @@ TEST_CASE("a message about hundreds of silent addresses stays short") {
 
 TEST_CASE("a peer that cannot be dialed or has no working port is said to be awaited for that") {
     Dialed dialed;
-    dialed.peer.race.emplace(std::vector<wireup::Route>(), dialed.settings.patience,
-                             dialed.peer.history, wireup::Time(), 1);
+    dialed.peer.dialer.emplace(std::vector<net::Route>(), dialed.settings.timeouts,
+                               dialed.peer.history, Time(), 1);
     CHECK(says(describe_wait(dialed.peer, dialed.settings).str(), "awaited-dial"));
     dialed.is_refused(wireup::Refusal::unusable);
     CHECK(says(describe_wait(dialed.peer, dialed.settings).str(), "awaited-port"));
@@ -75,23 +73,23 @@ TEST_CASE("a component that has kept failing is said to have been passed over fo
     const std::string plugins =
         std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../ferry";
     const ferry_setting path{"mca_base_component_path", plugins.c_str()};
-    const core::AnyMachine machine;
-    const core::Configuration configuration({.settings = &path, .setting_count = 1}, machine);
+    const api::AnyMachine machine;
+    const api::Configuration configuration({.settings = &path, .setting_count = 1}, machine);
     Dialed dialed;
-    dialed.peer.carrier = dialed.peer.shunned = dialed.settings.carriers.data();
+    dialed.peer.transport = dialed.peer.disabled = dialed.settings.transports.data();
     const help::Text choice =
         explain_choice(dialed.peer, {}, {}, dialed.settings, configuration.components);
     CHECK(says(choice.str(), "passed-shunned", "passed-unshared", "this-host"));
 }
 
 TEST_CASE("a peer is ended with the reason when its link cannot be made or talks nonsense") {
-    BareEngine bare(0);
+    BareWorker bare(0);
     std::string why;
-    bare.engine().set_end_handler([](void* user, ferry_endpoint*, Status,
+    bare.worker().set_end_handler([](void* user, ferry_endpoint*, Status,
                                      const char* text) { *static_cast<std::string*>(user) = text; },
                                   &why);
     if (GENERATE(false, true)) {
-        bare.engine().tell({bare.peer().name(), wireup::News::Linked{Link(), 1, "tcp", {}}});
+        bare.worker().post({bare.peer().name(), wireup::CmEvent::Linked{Link(), 1, "tcp", {}}});
         bare.turn();
         CHECK(says(why, "out-of-memory"));
     } else {

@@ -1,5 +1,5 @@
 // Two real data paths that put into each other at once, over pipes that take all they are offered.
-#include "tests/support/bare_engine.hpp"
+#include "tests/support/bare_worker.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/pattern.hpp"
 
@@ -8,7 +8,7 @@ namespace ferry::test {
 TEST_CASE("two ends that both send in bulk leave little unread between them") {
     constexpr std::size_t size = 16 * session::largest_chunk;
     struct End {
-        BareEngine engine{size};
+        BareWorker worker{size};
         std::vector<std::byte> source;
         Pipe out;
         ferry_request request{};
@@ -18,9 +18,9 @@ TEST_CASE("two ends that both send in bulk leave little unread between them") {
     for (const unsigned at : {0U, 1U}) {
         End& end = ends[at];
         end.source = pattern(size, at);
-        end.engine.link(ends[1 - at].out, end.out, 0);  // With rails, a gauge sets the pace.
-        end.engine.start({.region = ends[1 - at].engine.region,
-                          .kind = session::Order::Kind::put,
+        end.worker.link(ends[1 - at].out, end.out, 0);  // With rails, a gauge sets the pace.
+        end.worker.start({.kind = rma::RmaRequest::Kind::put,
+                          .region = ends[1 - at].worker.region,
                           .length = size},
                          end.source.data(), end.request, end.result);
     }
@@ -28,13 +28,13 @@ TEST_CASE("two ends that both send in bulk leave little unread between them") {
     std::size_t most_unread = 0;
     for (unsigned turn = 0; turn < 1000; ++turn) {
         End& end = ends[turn % 2];
-        end.engine.turn();
+        end.worker.turn();
         most_unread = std::max(most_unread, end.out.bytes.size() - end.out.read);
     }
     CHECK(most_unread <= 3 * session::largest_chunk);
     for (const unsigned at : {0U, 1U}) {
         CHECK(ends[at].result == FERRY_DONE);
-        CHECK((ends[1 - at].engine.memory == ends[at].source));
+        CHECK((ends[1 - at].worker.memory == ends[at].source));
     }
 }
 

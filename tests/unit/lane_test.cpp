@@ -1,14 +1,14 @@
 // Two real data paths, joined in memory by a slow session and a fast lane that is then cut.
 #include <sys/eventfd.h>
 
-#include "tests/support/bare_engine.hpp"
+#include "tests/support/bare_worker.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/pattern.hpp"
 
 namespace ferry::test {
 namespace {
 
-using OrderKind = session::Order::Kind;
+using RequestKind = rma::RmaRequest::Kind;
 
 constexpr std::size_t transfer_size = 150'003;
 
@@ -29,9 +29,9 @@ struct Joined {
         }
         return holds();
     }
-    void start(OrderKind kind, std::uint64_t offset = 0) {
+    void start(RequestKind kind, std::uint64_t offset = 0) {
         origin.start(
-            {.region = target.region, .kind = kind, .offset = offset, .length = transfer_size},
+            {.kind = kind, .region = target.region, .offset = offset, .length = transfer_size},
             origin.memory.data(), request, result);
     }
     Status finish() {
@@ -39,7 +39,7 @@ struct Joined {
         return result;
     }
     // Transfers until the lane has been measured, and takes a share.
-    void warm_up(OrderKind kind) {
+    void warm_up(RequestKind kind) {
         for (int turn = 0; turn < 100 && origin.peer().counters().striped_bytes == 0; ++turn) {
             start(kind);
             REQUIRE(finish() == FERRY_DONE);
@@ -52,8 +52,8 @@ struct Joined {
     std::array<Pipe, 2> lane;
     ferry_request request{};
     Status result = FERRY_DONE;
-    BareEngine origin{transfer_size};
-    BareEngine target{transfer_size};
+    BareWorker origin{transfer_size};
+    BareWorker target{transfer_size};
 };
 
 // Carries nothing, and records what the framework does with it.
@@ -63,8 +63,8 @@ public:
     Moved read(std::span<const iovec> /*pieces*/) noexcept override { return ++reads, Moved(); }
     [[nodiscard]] int descriptor() const noexcept override { return event.get(); }
     void attach(Waker& given) noexcept override { waker = &given; }
-    Awaits arm(bool /*has_output*/) noexcept override { return Awaits::readable; }
-    void notice() noexcept override { eventfd_read(event.get(), &noticed); }
+    WaitFor arm(bool /*has_output*/) noexcept override { return WaitFor::readable; }
+    void on_readable() noexcept override { eventfd_read(event.get(), &noticed); }
     Health health() noexcept override { return Health::idle; }
     [[nodiscard]] std::chrono::microseconds round_trip() const noexcept override { return {}; }
 
@@ -78,14 +78,14 @@ public:
 
 TEST_CASE("the stream of a lane can wake it and is told when its descriptor is ready") {
     std::array<Pipe, 2> main;
-    BareEngine bare(0);
+    BareWorker bare(0);
     bare.link(main[0], main[1]);
     auto owned = std::make_unique<RecordingStream>();
     RecordingStream& stream = *owned;
-    bare.engine().tell({bare.peer().name(), wireup::News::LaneMade{std::move(owned), {1, 1}}});
+    bare.worker().post({bare.peer().name(), wireup::CmEvent::LaneMade{std::move(owned), {1, 1}}});
     const auto go_cold = [&] {
         bare.turn();
-        bare.engine().arm(core::Wakeup::Sleeper::waiter);
+        bare.worker().arm(poll::Wakeup::Sleeper::waiter);
         stream.reads = 0;
         bare.turn();
         REQUIRE(stream.reads == 0);
@@ -104,14 +104,14 @@ TEST_CASE("the stream of a lane can wake it and is told when its descriptor is r
 }
 
 TEST_CASE("a lane that is cut anywhere in a put or get leaves each byte to land once") {
-    const OrderKind kind = GENERATE(OrderKind::put, OrderKind::get);
+    const RequestKind kind = GENERATE(RequestKind::put, RequestKind::get);
     std::size_t cuts = 0;
     for (std::uint32_t seed = 0; seed < 100; ++seed) {
         CAPTURE(int(kind), seed);
         std::mt19937 random(seed);
         Joined pair;
         pair.warm_up(kind);
-        const bool is_put = kind == OrderKind::put;
+        const bool is_put = kind == RequestKind::put;
         auto& from = (is_put ? pair.origin : pair.target).memory;
         auto& into = (is_put ? pair.target : pair.origin).memory;
         std::ranges::transform(pattern(transfer_size, seed), from.begin(),
@@ -141,9 +141,9 @@ TEST_CASE("a lane that is cut anywhere in a put or get leaves each byte to land 
 
 TEST_CASE("a refusal that is lost with its lane still fails the put") {
     Joined pair;
-    pair.warm_up(OrderKind::put);
+    pair.warm_up(RequestKind::put);
     pair.lane[1].cut_at = pair.lane[1].bytes.size();
-    pair.start(OrderKind::put, 1);
+    pair.start(RequestKind::put, 1);
     REQUIRE_FALSE(pair.run_until([&] { return pair.result != FERRY_POSTED; }));
     pair.lane[1].broken = true;
     CHECK(pair.finish() == FERRY_OUT_OF_RANGE);
@@ -151,34 +151,34 @@ TEST_CASE("a refusal that is lost with its lane still fails the put") {
 
 TEST_CASE("a put that has landed is done though its target closes before the lane has answered") {
     Joined pair;
-    pair.warm_up(OrderKind::put);
+    pair.warm_up(RequestKind::put);
     std::ranges::fill(pair.origin.memory, std::byte{7});
     pair.lane[1].cut_at = pair.lane[1].bytes.size();
-    pair.origin.start({.region = pair.target.region, .kind = OrderKind::put, .length = 65'536},
+    pair.origin.start({.kind = RequestKind::put, .region = pair.target.region, .length = 65'536},
                       pair.origin.memory.data(), pair.request, pair.result);
     REQUIRE_FALSE(pair.run_until([&] { return pair.result != FERRY_POSTED; }));
     REQUIRE(std::ranges::count(pair.target.memory, std::byte{7}) == 65'536);
-    pair.target.engine().begin_close();
+    pair.target.worker().begin_close();
     CHECK(pair.finish() == FERRY_DONE);
 }
 
 TEST_CASE("a close goes on when its last transfer ends on a lane just before all is armed") {
     Joined pair;
-    pair.warm_up(OrderKind::put);
+    pair.warm_up(RequestKind::put);
     pair.lane[1].cut_at = pair.lane[1].bytes.size();
-    pair.start(OrderKind::put);
-    pair.origin.engine().begin_close();
+    pair.start(RequestKind::put);
+    pair.origin.worker().begin_close();
     REQUIRE_FALSE(pair.run_until([&] { return pair.result != FERRY_POSTED; }));
     pair.lane[1].cut_at = SIZE_MAX;
     while (pair.result == FERRY_POSTED) pair.origin.turn();
     const std::size_t before = pair.main[0].bytes.size();
-    const auto arming = pair.origin.engine().arm(core::Wakeup::Sleeper::waiter);
-    CHECK((arming == core::Engine::Arming::work_to_do || pair.main[0].bytes.size() > before));
+    const auto arming = pair.origin.worker().arm(poll::Wakeup::Sleeper::waiter);
+    CHECK((arming == worker::Worker::Arming::work_to_do || pair.main[0].bytes.size() > before));
 }
 
 TEST_CASE("a lane that comes after the news of its end is not used") {
     Joined pair;
-    pair.warm_up(OrderKind::put);
+    pair.warm_up(RequestKind::put);
     pair.lane[0].broken = true;
     pair.run_until([] { return false; });
     std::array<Pipe, 2> late;
@@ -188,7 +188,7 @@ TEST_CASE("a lane that comes after the news of its end is not used") {
     REQUIRE_FALSE(late[1].bytes.empty());  // The origin would take it to be working.
     pair.origin.add_lane(late[1], late[0], 2);
     pair.run_until([] { return false; });
-    pair.start(OrderKind::put);
+    pair.start(RequestKind::put);
     CHECK(pair.finish() == FERRY_DONE);
     CHECK(late[0].bytes.empty());
 }

@@ -1,6 +1,6 @@
 #include "framework/mca/parameter_file.hpp"
 #include "framework/mca/parameters.hpp"
-#include "framework/wireup/interfaces.hpp"
+#include "framework/net/interfaces.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/says.hpp"
 #include "tests/support/scratch.hpp"
@@ -29,15 +29,15 @@ struct ConfiguredHost {
         parameters.report_undeclared(notices);
         parameters.report_unsupported({"sm", "tcp"}, notices);
 
-        std::vector<wireup::Nic> nics;
+        std::vector<net::Nic> nics;
         for (const auto& [name, address] : {std::pair{"eth0", "10.1.0.1/24"},
                                             {"mgmt0", "10.2.0.1/24"},
                                             {"mgmt0", "fd02::1/64"},
                                             {"tun0", "10.8.0.1/24"},
                                             {"lo", "127.0.0.1/8"}})
-            nics.push_back({name, 1, wireup::Subnet::parse(address).value()});
+            nics.push_back({name, 1, net::Subnet::parse(address).value()});
         select_nics(nics, parameters, notices, true);
-        for (const wireup::Nic& nic : nics) {
+        for (const net::Nic& nic : nics) {
             if (nic.selected) interfaces += (interfaces.empty() ? "" : " ") + nic.name;
         }
         said = help::Text::join(notices.texts(), "\n").str();

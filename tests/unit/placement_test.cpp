@@ -1,4 +1,4 @@
-#include "framework/core/placement.hpp"
+#include "framework/base/placement.hpp"
 
 #include <hwloc.h>
 
@@ -26,10 +26,10 @@ TEST_CASE("rings go to the rank's NUMA nodes and the progress thread to its core
     hwloc_topology_init(&topology);
     REQUIRE(hwloc_topology_set_synthetic(topology, "pack:2 numa:1 core:4 pu:2") == 0);
     REQUIRE(hwloc_topology_load(topology) == 0);
-    const core::Placement::Bitmap bound(hwloc_bitmap_alloc(), hwloc_bitmap_free);
+    const Placement::Bitmap bound(hwloc_bitmap_alloc(), hwloc_bitmap_free);
     hwloc_bitmap_list_sscanf(bound.get(), binding);
 
-    const core::Placement placement(topology, bound.get());
+    const Placement placement(topology, bound.get());
     CHECK(listed(placement.thread_processors()) == thread);
     CHECK(listed(placement.nodes()) == nodes);
     Scratch device;
@@ -39,8 +39,7 @@ TEST_CASE("rings go to the rank's NUMA nodes and the progress thread to its core
 }
 
 TEST_CASE("a topology from the launcher that cannot be read is replaced by this host's own") {
-    CHECK(hwloc_get_nbobjs_by_type(core::host_topology("<topology version=\"99\">"), HWLOC_OBJ_PU) >
-          0);
+    CHECK(hwloc_get_nbobjs_by_type(host_topology("<topology version=\"99\">"), HWLOC_OBJ_PU) > 0);
 }
 
 }  // namespace ferry::test

@@ -1,11 +1,12 @@
-#include "framework/wireup/known_host.hpp"
-#include "framework/wireup/track.hpp"
-#include "framework/wireup/waking_clock.hpp"
+#include "framework/net/known_host.hpp"
+#include "framework/wireup/pausable_clock.hpp"
+#include "framework/wireup/rail_state.hpp"
 #include "tests/support/catch.hpp"
 
 namespace ferry::test {
 namespace {
 
+using namespace net;
 using namespace wireup;
 
 PublishedAddress on(std::uint32_t device, const char* text, std::uint32_t speed = 1000,
@@ -81,24 +82,24 @@ TEST_CASE("round trips pick the rail only where they differ clearly and the driv
 }
 
 TEST_CASE("a rail that keeps stalling is kept out for ever longer and is forgiven in time") {
-    Track track({}, {30s});
+    RailState track({}, {30s});
     Time now{};
     for (const auto bar : {1s, 2s, 4s, 8s, 16s, 32s, 60s, 60s}) {
         track.entered_service(Purpose::lane, now);
         track.left_service(true, now += 5s);
         CHECK(track.next_dial() < now + 1s);
-        track.settle();
+        track.end_outage();
         CHECK(track.next_dial() == now + bar);
         now += bar;
-        CHECK_FALSE(track.is_barred(now));
+        CHECK_FALSE(track.is_held_down(now));
     }
     track.entered_service(Purpose::lane, now);
     track.left_service(true, now += 100s);
-    CHECK_FALSE(track.is_barred(now + 1s));
+    CHECK_FALSE(track.is_held_down(now + 1s));
 }
 
 TEST_CASE("the clock for deadlines skips a stop and nothing else") {
-    WakingClock clock(1s);
+    PausableClock clock(1s);
     const Time first{};
     CHECK(clock.now(first + 100s) == first + 100s);
     CHECK(clock.sleep_until(first + 130s, first + 100s) == 1s);

@@ -1,9 +1,11 @@
 // Hosts that are made of a few addresses, and the routes between them.
 #pragma once
 
-#include "framework/wireup/routes.hpp"
+#include "framework/net/routes.hpp"
 
 namespace ferry::wireup {
+
+using namespace net;
 
 using Kind = Nic::Kind;
 using Texts = std::vector<std::string>;

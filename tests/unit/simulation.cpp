@@ -3,18 +3,19 @@
 #include <list>
 
 #include "tests/support/pattern.hpp"
-#include "tests/support/quiet_wires.hpp"
+#include "tests/support/quiet_cm_io.hpp"
 
 namespace ferry::test {
 namespace {
 
 using namespace std::chrono_literals;
+using wireup::CmCommand;
 using wireup::ConnectionId;
 
 const std::error_code reset = make_error_code(std::errc::connection_reset);
 
 struct End {
-    enum class Owner { nobody_yet, switchboard, session, ghost, closed };
+    enum class Owner { nobody_yet, connection_manager, session, ghost, closed };
 
     Owner owner = Owner::nobody_yet;
     ConnectionId id = 0;
@@ -72,7 +73,7 @@ struct Network {
     std::mt19937 random{scenario.seed};
     Outcome outcome{};
     std::list<Connection> connections{};
-    wireup::Time now{};
+    Time now{};
     std::size_t activity = 0;
 };
 
@@ -112,36 +113,36 @@ private:
     std::size_t rank_;
 };
 
-wireup::Switchboard::Settings settings_of(std::uint32_t rank, const Scenario& scenario) {
-    std::vector<wireup::Nic> nics;
+wireup::ConnectionManager::Settings settings_of(std::uint32_t rank, const Scenario& scenario) {
+    std::vector<net::Nic> nics;
     for (std::size_t net = 1; net <= scenario.addresses; ++net) {
         const std::string subnet =
             "10." + std::to_string(net) + ".0." + std::to_string(rank + 1) + "/24";
-        nics.push_back({"eth", 1, wireup::Subnet::parse(subnet).value()});
+        nics.push_back({"eth", 1, net::Subnet::parse(subnet).value()});
     }
-    const wireup::Record record{
-        .name = {"job", rank},
-        .host = {"boot", rank},
-        .key = {std::uint8_t(rank + 1)},
-        .components = {"tcp"},
-        .addresses =
-            addresses_to_publish(scenario.hidden == int(rank) ? std::vector<wireup::Nic>() : nics)};
+    const net::Record record{.name = {"job", rank},
+                             .host = {"boot", rank},
+                             .key = {std::uint8_t(rank + 1)},
+                             .components = {"tcp"},
+                             .addresses = addresses_to_publish(
+                                 scenario.hidden == int(rank) ? std::vector<net::Nic>() : nics)};
     return {record, {{"tcp", Reach::network}}, nics, {30s}, false, scenario.seed + rank};
 }
 
-class Rank final : wireup::QuietWires, Receiver {
+class Rank final : wireup::QuietCmIo, Receiver {
 public:
     Rank(Network& network, std::uint32_t rank)
         : Receiver(listening_),
           network_(network),
           rank_(rank),
           peer_{"job", 1 - rank},
-          board_(settings_of(rank, network.scenario), *this) {
-        board_.add_job("job", 2, network.now);
-        if (network.scenario.messages[rank] > 0) board_.connect(peer_, network.now);
+          manager_(settings_of(rank, network.scenario), *this) {
+        manager_.execute({{"job"}, CmCommand::AddJob{2}}, network.now);
+        if (network.scenario.messages[rank] > 0)
+            manager_.execute({peer_, CmCommand::Connect{}}, network.now);
     }
 
-    [[nodiscard]] wireup::Time next_event() const { return board_.next_event(); }
+    [[nodiscard]] Time next_event() const { return manager_.next_event(); }
 
     // Does one of the things that could happen next, or tries each of them.
     void step(bool everything) {
@@ -153,7 +154,7 @@ public:
         if (!links_.empty() && picks()) adopt_link();
         listening_ = picks();
         if (generation_ > 0 && picks()) use_session();
-        board_.on_time(network_.now);
+        manager_.on_time(network_.now);
     }
 
 private:
@@ -161,7 +162,10 @@ private:
         asked_ = false;
         ++network_.activity;
         const auto record = settings_of(peer_.rank, network_.scenario).self.encode();
-        board_.on_record(peer_, network_.random() % 3 == 0 ? Bytes() : record, network_.now);
+        manager_.execute(
+            {peer_, CmCommand::RecordArrived{network_.random() % 3 == 0 ? std::vector<std::byte>()
+                                                                        : record}},
+            network_.now);
     }
 
     void serve(Connection& connection) {
@@ -169,24 +173,24 @@ private:
         if (end.owner == Owner::nobody_yet &&
             network_.scenario.firewalled != int(1 - connection.dialer)) {
             const bool dialed = connection.dialer == rank_;
-            end.owner = Owner::switchboard;
+            end.owner = Owner::connection_manager;
             ++network_.activity;
-            if (dialed) return board_.on_connected(end.id, network_.now);
+            if (dialed) return manager_.on_connected(end.id, network_.now);
             const auto source = settings_of(peer_.rank, network_.scenario).nics[0].subnet.address;
-            end.id = board_.on_accepted(source, false, network_.now);
+            end.id = manager_.on_accepted(source, false, network_.now);
             by_id_[end.id] = &connection;
         }
-        if (end.owner != Owner::switchboard) return;
+        if (end.owner != Owner::connection_manager) return;
         std::array<std::byte, sizeof(wireup::Packet)> buffer{};
-        const auto moved = network_.read(connection, rank_, buffer.data(), board_.wanted(end.id));
-        if (moved.error) board_.on_closed(end.id, moved.error, network_.now);
-        if (moved.bytes > 0) board_.on_bytes(end.id, {buffer.data(), moved.bytes}, network_.now);
+        const auto moved = network_.read(connection, rank_, buffer.data(), manager_.wanted(end.id));
+        if (moved.error) manager_.on_closed(end.id, moved.error, network_.now);
+        if (moved.bytes > 0) manager_.on_bytes(end.id, {buffer.data(), moved.bytes}, network_.now);
     }
 
     void adopt_link() {
         ++network_.activity;
         if (const auto last = session_.last_word())
-            board_.link_broke(peer_, {generation_, last->error, last->worked}, network_.now);
+            manager_.execute({peer_, CmCommand::LinkBroke{generation_, *last}}, network_.now);
         if (links_.front().second == nullptr) {
             session_.detach();
             return links_.pop_front();
@@ -207,13 +211,13 @@ private:
             std::copy(message.begin(), message.end(), room);
             session_.commit(Tag(sent_), message.size());
         }
-        if (lent_.size() < network_.scenario.notes) post_note();
+        if (lent_.size() < network_.scenario.packets) post_packet();
         if (session_.poll(*this)) ++network_.activity;
-        if (network_.random() % 8 == 0) session_.audit();
+        if (network_.random() % 8 == 0) session_.housekeeping();
         if (const auto broke = session_.broken()) {
             session_.detach();
             ++network_.activity;
-            board_.link_broke(peer_, {generation_, broke->error, broke->worked}, network_.now);
+            manager_.execute({peer_, CmCommand::LinkBroke{generation_, *broke}}, network_.now);
         }
     }
 
@@ -222,14 +226,14 @@ private:
     }
 
     // Some payloads are recalled and overwritten at once, as when their region is released.
-    void post_note() {
+    void post_packet() {
         const std::uint64_t number = lent_.size();
         auto& payload = lent_.emplace_back(pattern(payload_size(number), number));
-        Transfers& lane = *session_.transfers();
+        RmaTransport& lane = *session_.rma_transport();
         if (lane.post(pattern(16, number), payload, &payload) == Sent::no_room)
             return lent_.pop_back();
         ++network_.activity;
-        if (network_.random() % 2 == 0 && lane.recall(&payload, payload))
+        if (network_.random() % 2 == 0 && lane.revoke(&payload, payload))
             std::fill(payload.begin(), payload.end(), std::byte{});
     }
 
@@ -240,22 +244,23 @@ private:
                            matches(message, mixed_size(number, network_.scenario.largest), number);
         if (!right) ++network_.outcome.wrong;
     }
-    std::byte* place(Bytes /*note*/, std::size_t size, std::size_t /*ahead*/) noexcept override {
+    std::byte* rx_buffer_for(Bytes /*note*/, std::size_t size,
+                             std::size_t /*ahead*/) noexcept override {
         payload_.resize(size);
         return payload_.data();
     }
-    void placed(Bytes note, bool intact) noexcept override {
-        const std::uint64_t number = notes_received_++;
+    void rx_done(Bytes packet, bool intact) noexcept override {
+        const std::uint64_t number = packets_received_++;
         const bool right =
-            intact && matches(note, 16, number) &&
+            intact && matches(packet, 16, number) &&
             matches(Bytes(payload_).first(payload_size(number)), payload_size(number), number);
         if (!right) ++network_.outcome.wrong;
-        ++network_.outcome.notes;
+        ++network_.outcome.packets;
     }
     void ended(std::error_code /*error*/) noexcept override { network_.outcome.gave_up = true; }
 
-    void look_up(const wireup::Name& /*name*/) override { asked_ = true; }
-    std::error_code dial(ConnectionId id, const wireup::Route& /*route*/) override {
+    void look_up(const Name& /*name*/) override { asked_ = true; }
+    std::error_code dial(ConnectionId id, const net::Route& /*route*/) override {
         by_id_[id] = &network_.connections.emplace_back(Connection{rank_});
         by_id_[id]->ends[rank_].id = id;
         ++network_.activity;
@@ -277,27 +282,25 @@ private:
         links_.emplace_back(peer.generation,
                             std::make_unique<SimulatedStream>(network_, *by_id_.at(id), rank_));
     }
-    void establish_lane(ConnectionId id, const wireup::Peer&, wireup::LaneName) override {
-        hang_up(id);
-    }
+    void establish_lane(ConnectionId id, const wireup::Peer&, LaneName) override { hang_up(id); }
     void unlink(const wireup::Peer& /*peer*/) override { links_.emplace_back(0, nullptr); }
     void give_up(const wireup::Peer& /*peer*/) override { network_.outcome.gave_up = true; }
 
     bool listening_ = true;
     Network& network_;
     std::uint32_t rank_;
-    wireup::Name peer_;
-    wireup::Switchboard board_;
+    Name peer_;
+    wireup::ConnectionManager manager_;
     std::map<ConnectionId, Connection*> by_id_;
     bool asked_ = false;
-    std::deque<std::pair<wireup::Generation, std::unique_ptr<Stream>>> links_;
+    std::deque<std::pair<Generation, std::unique_ptr<Stream>>> links_;
     std::size_t adopted_ = 0;
-    wireup::Generation generation_ = 0;
+    Generation generation_ = 0;
     session::Session session_;
     std::uint64_t sent_ = 0;
     std::deque<std::vector<std::byte>> lent_;
     std::vector<std::byte> payload_;
-    std::uint64_t notes_received_ = 0;
+    std::uint64_t packets_received_ = 0;
 };
 
 }  // namespace
@@ -325,8 +328,8 @@ Outcome simulate(const Scenario& scenario) {
             }
             if (found) break;
         }
-        const wireup::Time next = std::min(first.next_event(), second.next_event());
-        if (next == wireup::never && !found) break;
+        const Time next = std::min(first.next_event(), second.next_event());
+        if (next == never && !found) break;
         network.now = std::max(network.now, found ? std::min(next, network.now + 8s) : next);
     }
     return network.outcome;

@@ -5,14 +5,14 @@
 #include <deque>
 
 #include "framework/session/session.hpp"
-#include "framework/wireup/switchboard.hpp"
+#include "framework/wireup/connection_manager.hpp"
 
 namespace ferry::test {
 
 struct Scenario {
     std::uint32_t seed = 1;
     std::array<std::uint64_t, 2> messages{};  ///< How many each rank sends.
-    std::size_t notes = 0;                    ///< How many each rank posts, between its messages.
+    std::size_t packets = 0;                  ///< How many each rank posts, between its messages.
     std::size_t largest = 40;
     /// A connection is cut when the network has carried each of these numbers of bytes.
     std::vector<std::size_t> cuts{};
@@ -26,7 +26,7 @@ struct Scenario {
 
 struct Outcome {
     std::array<std::uint64_t, 2> received{};
-    std::uint64_t notes = 0;
+    std::uint64_t packets = 0;
     std::uint64_t wrong = 0;
     std::size_t carried = 0;
     std::size_t cuts = 0;

@@ -12,7 +12,7 @@ Outcome expect_delivery(const Scenario& scenario) {
     REQUIRE_FALSE(outcome.gave_up);
     REQUIRE(outcome.wrong == 0);
     REQUIRE(outcome.received == std::array{scenario.messages[1], scenario.messages[0]});
-    REQUIRE(outcome.notes == 2 * scenario.notes);
+    REQUIRE(outcome.packets == 2 * scenario.packets);
     return outcome;
 }
 
@@ -22,7 +22,7 @@ void expect_random_faults_to_be_survived(std::uint32_t first_seed, std::uint32_t
         std::mt19937 random(seed);
         Scenario scenario{.seed = seed,
                           .messages = {1 + random() % 300, 1 + random() % 300},
-                          .notes = random() % 10,
+                          .packets = random() % 10,
                           .largest = seed % 10 == 0 ? max_message : 200,
                           .repeat_hellos = random() % 2 == 0,
                           .firewalled = int(random() % 4) - 1,
@@ -41,7 +41,7 @@ void expect_random_faults_to_be_survived(std::uint32_t first_seed, std::uint32_t
 TEST_CASE("a cut at any byte of the handshake or a short stream loses nothing") {
     using Counts = std::array<std::uint64_t, 2>;
     Scenario scenario{.messages = GENERATE(Counts{6, 0}, Counts{0, 6}, Counts{4, 4})};
-    scenario.notes = 2;
+    scenario.packets = 2;
     const std::size_t whole = expect_delivery(scenario).carried;
     REQUIRE(whole > 5 * sizeof(wireup::Packet));
     // The same seed runs the same way up to the cut, so every byte is cut once.

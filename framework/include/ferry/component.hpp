@@ -143,10 +143,11 @@ public:
     /// Where the payload of a note goes, or null to drop it. The answer holds only for this poll,
     /// unless the channel honours Transfers::recall for it. The note may be `ahead` of so many that
     /// have not been placed(), if they are all of its length.
-    virtual std::byte* place(Bytes note, std::size_t size, std::size_t ahead) noexcept = 0;
+    virtual std::byte* rx_buffer_for(Bytes packet, std::size_t size,
+                                     std::size_t ahead) noexcept = 0;
     /// A note has come, and its payload is in place. If that is not `intact`, it will be asked for
     /// again. The receiver may post before it returns.
-    virtual void placed(Bytes note, bool intact) noexcept = 0;
+    virtual void rx_done(Bytes packet, bool intact) noexcept = 0;
     /// Nothing more will arrive. No error means that one side closed and the other has it all.
     /// ECONNRESET means that the peer has died, and ECONNABORTED that it has given this rank up.
     virtual void ended(std::error_code error) noexcept = 0;
@@ -157,12 +158,12 @@ private:
 
 /// A channel's part in one-sided operations, which the framework turns into ordered notes. Notes
 /// are received even while messages cannot be.
-class Transfers : public Interface {
+class RmaTransport : public Interface {
 public:
-    static constexpr std::size_t longest_note = 56;
+    static constexpr std::size_t longest_packet = 56;
 
     /// Stands for the region that a payload is from. Regions may overlap, so an address cannot.
-    using Lender = const void*;
+    using RegionId = const void*;
 
     enum class Direction { out, in };
 
@@ -171,16 +172,16 @@ public:
                                             std::size_t remaining) const noexcept = 0;
     /// A smaller chunk, by which a whole transfer may be quicker. The framework times both. It
     /// also repeats in these a transfer whose payload was not intact, so they must always be.
-    [[nodiscard]] virtual std::size_t rival_chunk() const noexcept { return SIZE_MAX; }
+    [[nodiscard]] virtual std::size_t pipeline_chunk() const noexcept { return SIZE_MAX; }
     /// A hint that a note is about to be posted.
     virtual void expect() noexcept {}
     /// The note's size is a multiple of 8. The payload may be borrowed until the peer has it.
-    virtual Sent post(Bytes note, Bytes payload, Lender lender) noexcept = 0;
+    virtual Sent post(Bytes packet, Bytes payload, RegionId region_id) noexcept = 0;
     /// Stops using the lender's payloads, and its memory as a place. False until a copy that is
     /// under way has ended.
-    virtual bool recall(Lender lender, Bytes memory) noexcept = 0;
+    virtual bool revoke(RegionId region_id, Bytes memory) noexcept = 0;
     /// The same for all memory, where the peer copies by itself and may outlive the link.
-    virtual bool recall_all() noexcept { return true; }
+    virtual bool revoke_all() noexcept { return true; }
 
     /// Within a host: passes a descriptor, which the peer can take once it has the next note.
     virtual bool pass(const Descriptor& /*descriptor*/) noexcept { return false; }
@@ -188,7 +189,7 @@ public:
 };
 
 /// What a channel needs before it is worth polling again.
-enum class Awaits { nothing, readable, readable_or_writable };
+enum class WaitFor { nothing, readable, readable_or_writable };
 
 /// Carries whole messages in order, and cannot break while the peer lives.
 class Channel : public Interface {
@@ -206,7 +207,7 @@ public:
     /// As in ferry_counters. It may change as notes pass. The text must outlast the channel.
     [[nodiscard]] virtual const char* limitation() const noexcept { return nullptr; }
     /// Null for Reach::process, where operations are done on the spot.
-    virtual Transfers* transfers() noexcept { return nullptr; }
+    virtual RmaTransport* rma_transport() noexcept { return nullptr; }
 
     /// Delivers a bounded batch. True if anything arrived, or room appeared after a refusal.
     virtual bool poll(Receiver& receiver) noexcept = 0;
@@ -214,13 +215,15 @@ public:
 
     /// After a poll that found nothing. Until this process acts or the descriptor is ready, no poll
     /// will find more while these words are zero. Either may be null.
-    using Lookout = std::array<std::uint64_t*, 2>;
-    [[nodiscard]] virtual std::optional<Lookout> lookout() const noexcept { return std::nullopt; }
+    using PollWords = std::array<std::uint64_t*, 2>;
+    [[nodiscard]] virtual std::optional<PollWords> poll_words() const noexcept {
+        return std::nullopt;
+    }
 
     /// Polling is about to stop until the descriptor is ready: see to it that it will be.
-    virtual Awaits arm(const Receiver& receiver) noexcept = 0;
+    virtual WaitFor arm(const Receiver& receiver) noexcept = 0;
     /// The descriptor was ready. A poll follows.
-    virtual void notice() noexcept {}
+    virtual void on_readable() noexcept {}
     /// -1 if nothing happens on this channel unless this process acts.
     [[nodiscard]] virtual int descriptor() const noexcept = 0;
 
@@ -242,16 +245,16 @@ protected:
 /// stream is destroyed, no move that either end has started on it may touch this end's memory.
 class Rdma : public Interface {
 public:
-    struct Move {
-        Transfers::Direction direction;
+    struct Op {
+        RmaTransport::Direction direction;
         std::span<std::byte> local;
         std::uint64_t address;  ///< As the peer gave Component::expose, plus an offset.
-        std::uint32_t token;
+        std::uint32_t rkey;
     };
     /// After `no_room`, the stream wakes its owner when there may be some.
     enum class Started { yes, no_room, cannot };
 
-    virtual Started start(const Move& move) noexcept = 0;
+    virtual Started start(const Op& op) noexcept = 0;
     /// The result of the oldest move, once it has one. Those under way at a break get none, and
     /// the framework resends them whole.
     virtual std::optional<Status> finished() noexcept = 0;
@@ -278,10 +281,10 @@ public:
     /// The first call on the data path.
     virtual void attach(Waker& /*waker*/) noexcept {}
     // As in Channel.
-    virtual Awaits arm(bool has_output) noexcept {
-        return has_output ? Awaits::readable_or_writable : Awaits::readable;
+    virtual WaitFor arm(bool has_output) noexcept {
+        return has_output ? WaitFor::readable_or_writable : WaitFor::readable;
     }
-    virtual void notice() noexcept {}
+    virtual void on_readable() noexcept {}
     virtual Rdma* rdma() noexcept { return nullptr; }
 
     enum class Health { idle, delivering, stalled };
@@ -349,22 +352,22 @@ public:
 };
 
 /// A queue that all of a component's streams share. Polling it wakes those that have news.
-class Completions : public Interface {
+class CompletionQueue : public Interface {
 public:
     /// True if anything came.
     virtual bool poll() noexcept = 0;
     /// True if nothing more will come without the descriptor becoming readable.
     virtual bool arm() noexcept = 0;
-    virtual void notice() noexcept = 0;
+    virtual void on_readable() noexcept = 0;
     [[nodiscard]] virtual int descriptor() const noexcept = 0;
 };
 
 /// Keeps a region open to peers' RDMA. Once it is destroyed, none touches the memory.
-class Exposure : public Interface {
+class MemoryRegistration : public Interface {
 public:
-    explicit Exposure(std::uint32_t given) noexcept : token(given) {}
+    explicit MemoryRegistration(std::uint32_t given) noexcept : rkey(given) {}
 
-    const std::uint32_t token;
+    const std::uint32_t rkey;
 };
 
 /// One per context.
@@ -382,12 +385,26 @@ public:
     virtual void take_events() noexcept {}
 
     // On the data path.
-    virtual Completions* completions() noexcept { return nullptr; }
+    virtual CompletionQueue* completion_queue() noexcept { return nullptr; }
     /// Peers know the memory by `address`. With a null result, they reach it by notes.
-    virtual std::unique_ptr<Exposure> expose(std::span<std::byte> /*memory*/, unsigned /*rights*/,
-                                             std::uint64_t /*address*/) noexcept {
+    virtual std::unique_ptr<MemoryRegistration> register_memory(
+        std::span<std::byte> /*memory*/, unsigned /*rights*/, std::uint64_t /*address*/) noexcept {
         return nullptr;
     }
+};
+
+/// What the framework may assume of the streams of a component of Reach::network.
+struct Capabilities {
+    static constexpr Capabilities over_own_fabric() noexcept { return {false, false, true, true}; }
+
+    /// A socket on another rail gives another path, so large transfers can be striped over rails.
+    bool stripes = true;
+    /// A poll costs a system call, so only a few streams are polled and the rest wait in epoll.
+    bool poll_is_syscall = true;
+    /// A link can fail though its socket works, and no other address of the peer's would help.
+    bool has_own_fabric = false;
+    /// A stream may offer Rdma, so regions are registered with the component.
+    bool offers_rdma = false;
 };
 
 /// The file `ferry_btl_<name>.so` exports one of these as `ferry_plugin`.
@@ -397,10 +414,11 @@ struct Plugin {
     int priority;  ///< The default of `btl_<name>_priority`.
     std::span<const Parameter> parameters{};
     std::unique_ptr<Component> (*make)() noexcept;
-    /// A stream's bytes go through its socket, so a socket on another rail gives another way.
+    /// False if the bytes go through a fabric of its own. It only sets the default capabilities.
     bool uses_socket = true;
     /// As ferry_eager_limit() gives it.
     std::size_t eager_limit = std::size_t{64} * 1024;
+    Capabilities capabilities = uses_socket ? Capabilities() : Capabilities::over_own_fabric();
 };
 
 template <typename T>

@@ -1,0 +1,197 @@
+// A queue pair's traffic: the stream as sends, and moves as RDMA writes and reads.
+#include <algorithm>
+#include <cstring>
+
+#include "queue_pair.hpp"
+
+namespace ferry::openib {
+namespace {
+
+// So that a few stopped peers cannot hold all the buffers.
+constexpr std::size_t most_buffers_held = Buffers::for_sending / 4;
+// A completion costs about as much as an inline send. One in so many frees the queue in good time.
+constexpr std::size_t signal_interval = 16;
+
+// Walks through a list of pieces.
+class Cursor {
+public:
+    explicit Cursor(std::span<const iovec> pieces) noexcept : pieces_(pieces) {
+        for (const iovec& piece : pieces) left += piece.iov_len;
+    }
+
+    /// Calls `use(bytes, done)` for each part of the next `most` bytes. Returns how many there
+    /// were.
+    template <typename Use>
+    std::size_t advance(std::size_t most, Use use) noexcept {
+        const std::size_t size = std::min(most, left);
+        for (std::size_t done = 0; done < size;) {
+            const std::size_t part = std::min(size - done, pieces_[0].iov_len - at_);
+            use(std::span(static_cast<std::byte*>(pieces_[0].iov_base) + at_, part), done);
+            done += part;
+            if ((at_ += part) == pieces_[0].iov_len) {
+                pieces_ = pieces_.subspan(1);
+                at_ = 0;
+            }
+        }
+        left -= size;
+        return size;
+    }
+
+    std::size_t left = 0;
+
+private:
+    std::span<const iovec> pieces_;
+    std::size_t at_ = 0;
+};
+
+}  // namespace
+
+Stream::Moved QueuePair::write(std::span<const iovec> pieces) noexcept {
+    Cursor source(pieces);
+    const std::size_t offered = source.left;
+    // Not zeroed: only what is filled in is used.
+    std::array<ibv_sge, most_buffers_held + 1> parts;
+    std::array<ibv_send_wr, parts.size()> requests;
+    alignas(Header) std::array<std::byte, most_inline> small;
+    std::size_t count = 0;
+    for (bool is_last = false; !is_last && source.left > 0 && has_room(); ++count) {
+        const bool fits_inline = sizeof(Header) + source.left <= inline_size_;
+        const auto buffer = fits_inline ? std::nullopt : take_buffer();
+        // With every buffer held by other peers, inline sends still make headway.
+        if (!buffer && !fits_inline && (buffers_held_ > 0 || inline_size_ <= sizeof(Header))) break;
+        is_last = !buffer;
+
+        std::byte* room = buffer ? device_.buffers().at(*buffer) : small.data();
+        new (room) Header{peer_number_, 0};
+        const std::size_t size =
+            sizeof(Header) + source.advance((buffer ? send_size_ : inline_size_) - sizeof(Header),
+                                            [&](Bytes bytes, std::size_t done) {
+                                                std::memcpy(room + sizeof(Header) + done,
+                                                            bytes.data(), bytes.size());
+                                            });
+        parts[count] =
+            buffer ? device_.buffers().piece(*buffer, size)
+                   : ibv_sge{reinterpret_cast<std::uintptr_t>(room), std::uint32_t(size), 0};
+        requests[count] = describe({buffer}, parts[count], IBV_WR_SEND);
+        if (!buffer) requests[count].send_flags |= IBV_SEND_INLINE;
+    }
+    post(std::span(requests).first(count));
+    return {offered - source.left};
+}
+
+Stream::Moved QueuePair::read(std::span<const iovec> pieces) noexcept {
+    if (phase_ == Phase::awaiting_peer && !error_) on_readable();
+    if (taken_ == arrived_) error_ ? device_.drain() : void(device_.poll());
+    Cursor target(pieces);
+    const std::size_t room = target.left;
+    while (taken_ < arrived_ && target.left > 0) {
+        Arrival& arrival = arrivals_[taken_ % arrivals_.size()];
+        const std::byte* from = device_.buffers().at(arrival.buffer) + arrival.at;
+        arrival.at += std::uint32_t(target.advance(
+            arrival.end - arrival.at, [&](std::span<std::byte> bytes, std::size_t done) {
+                std::memcpy(bytes.data(), from + done, bytes.size());
+            }));
+        if (arrival.at < arrival.end) break;
+        device_.buffers().repost(arrival.buffer);
+        ++taken_;
+    }
+    return {room - target.left, room == target.left ? error_ : std::error_code()};
+}
+
+// A whole packet, so that a path that drops large ones fails now, and not under data.
+void QueuePair::send_proof() noexcept {
+    const auto buffer = device_.pending < device_.most_pending() ? take_buffer() : std::nullopt;
+    if (!buffer) {  // Other peers hold them all. The session's first exchange will have to do.
+        phase_ = Phase::open;
+        return;
+    }
+    std::byte* room = device_.buffers().at(*buffer);
+    std::memset(room, 0, packet_size_);
+    new (room) Header{peer_number_, 1};
+    ibv_sge piece = device_.buffers().piece(*buffer, packet_size_);
+    ibv_send_wr request = describe({buffer}, piece, IBV_WR_SEND);
+    post({&request, 1});
+}
+
+// Memory outside any region is copied through a buffer if it fits, which is cheaper than pinning.
+Rdma::Started QueuePair::start(const Op& op) noexcept {
+    // What other queue pairs hold brings no wake-up when it is freed.
+    const auto lack_of_room = [this] {
+        return phase_ != Phase::open || error_ || awaits_completion() ? Started::no_room
+                                                                      : Started::cannot;
+    };
+    // The other half of the queue is the stream's.
+    if (!has_room() || posted_ - ended_ >= depth / 2) return lack_of_room();
+    const bool inward = op.direction == RmaTransport::Direction::in;
+    const bool goes_inline = !inward && op.local.size() <= inline_size_;
+    const bool is_small = op.local.size() <= device_.buffers().size();
+    Work work{.is_rdma = true};
+    std::optional<ibv_sge> piece =
+        goes_inline ? ibv_sge{reinterpret_cast<std::uintptr_t>(op.local.data()),
+                              std::uint32_t(op.local.size()), 0}
+                    : device_.pin(op.local, inward, is_small ? nullptr : &work.temporary);
+    if (!piece && is_small && (work.buffer = take_buffer())) {
+        piece = device_.buffers().piece(*work.buffer, op.local.size());
+        if (inward) work.copy_out = op.local;
+        if (!inward)
+            std::copy(op.local.begin(), op.local.end(), device_.buffers().at(*work.buffer));
+    }
+    if (!piece) return lack_of_room();
+
+    ibv_send_wr request =
+        describe(std::move(work), *piece, inward ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE);
+    request.wr.rdma = {op.address, op.rkey};
+    if (goes_inline) request.send_flags |= IBV_SEND_INLINE;
+    post({&request, 1});
+    return Started::yes;
+}
+
+std::optional<Status> QueuePair::finished() noexcept {
+    if (rdma_ops_done_ > 0) {
+        --rdma_ops_done_;
+        return FERRY_DONE;
+    }
+    return std::exchange(rdma_op_refused_, false) ? std::optional(FERRY_BAD_KEY) : std::nullopt;
+}
+
+bool QueuePair::has_room() const noexcept {
+    return phase_ == Phase::open && !error_ && posted_ - ended_ < depth &&
+           device_.pending < device_.most_pending();
+}
+
+std::optional<Buffers::Index> QueuePair::take_buffer() noexcept {
+    const auto buffer =
+        buffers_held_ < most_buffers_held ? device_.buffers().take_for_sending() : std::nullopt;
+    buffers_held_ += buffer ? 1 : 0;
+    return buffer;
+}
+
+ibv_send_wr QueuePair::describe(Work work, ibv_sge& piece, ibv_wr_opcode opcode) noexcept {
+    work_[posted_ % depth] = std::move(work);
+    ++device_.pending;
+    ++unsignalled_;
+    return {.wr_id = Buffers::for_receiving + posted_++,
+            .sg_list = &piece,
+            .num_sge = 1,
+            .opcode = opcode};
+}
+
+// One doorbell, and at most one completion: only if something waits for it, or room is running out.
+void QueuePair::post(std::span<ibv_send_wr> requests) noexcept {
+    if (requests.empty()) return;
+    bool signals = unsignalled_ >= signal_interval || device_.pending > device_.most_pending() / 2;
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+        const Work& work = work_[(requests[i].wr_id - Buffers::for_receiving) % depth];
+        signals |= work.buffer || work.is_rdma;
+        requests[i].next = i + 1 < requests.size() ? &requests[i + 1] : nullptr;
+    }
+    if (signals) {
+        requests.back().send_flags |= IBV_SEND_SIGNALED;
+        unsignalled_ = 0;
+    }
+    ibv_send_wr* refused = nullptr;
+    if (const int error = ibv_post_send(connection_->pair.get(), requests.data(), &refused))
+        fail(verb_error(error));
+}
+
+}  // namespace ferry::openib

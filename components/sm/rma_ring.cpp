@@ -1,0 +1,171 @@
+#include "rma_ring.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace ferry::sm {
+namespace {
+
+// One poll copies all the loans that have places, at most. So this bounds how long it takes.
+constexpr std::size_t largest_transfer = std::size_t{4} << 20;
+constexpr unsigned most_packets_per_poll = 32;
+
+bool is_offered(SlotHeader slot) noexcept {
+    return (slot.flags & SlotHeader::offered) != 0;
+}
+
+// A note's tag is its length.
+Bytes packet_in(Bytes bytes, SlotHeader slot) noexcept {
+    return bytes.first(std::min<std::size_t>(slot.tag, bytes.size()));
+}
+
+}  // namespace
+
+RmaRing::RmaRing(Segment& ours, Segment& theirs, Doorbell& doorbell, PeerMemory peer) noexcept
+    : reader_(ours.rma_packets),
+      writer_(theirs.rma_packets),
+      ours_(ours),
+      theirs_(theirs),
+      doorbell_(doorbell),
+      peer_(peer) {}
+
+std::size_t RmaRing::chunk(Direction direction, std::size_t remaining) const noexcept {
+    if (remaining <= copied_chunk) return remaining;
+    const Segment& receiver = direction == Direction::out ? theirs_ : ours_;
+    return receiver.accepts_cma.load(std::memory_order_relaxed)
+               ? std::min(remaining, largest_transfer)
+               : copied_chunk;
+}
+
+Sent RmaRing::post(Bytes packet, Bytes payload, RegionId region_id) noexcept {
+    const bool offers = payload.size() > copied_chunk;
+    const std::size_t size = packet.size() + (offers ? 0 : payload.size());
+    std::byte* room = writer_.reserve(size);
+    if (room == nullptr) return Sent::no_room;
+    std::memcpy(room, packet.data(), packet.size());
+    if (offers) {
+        forget_finished();  // The line's earlier loan among them, since the reader has left it.
+        offered_.offer(theirs_.cma_transfers[writer_.line_number()], payload, region_id);
+    } else {
+        copy_bytes(payload, room + packet.size());
+    }
+    writer_.commit(Tag(packet.size()), size, offers ? SlotHeader::offered : 0);
+    has_posted_ = true;
+    doorbell_.ring_if_asleep(Segment::for_packet);
+    return Sent::yes;
+}
+
+bool RmaRing::revoke(RegionId region_id, Bytes memory) noexcept {
+    return take_back([&](const CmaQueue::Open& open) { return open.region_id == region_id; },
+                     [&](const CmaQueue::Open& open) { return overlap(open.local, memory); });
+}
+
+bool RmaRing::revoke_all() noexcept {
+    const auto all = [](const CmaQueue::Open& /*open*/) { return true; };
+    return take_back(all, all);
+}
+
+// What has a place is copied, not spoilt: it may belong to another region over the same memory.
+template <typename Offered, typename Accepted>
+bool RmaRing::take_back(Offered is_offered, Accepted is_accepted) noexcept {
+    bool settled = true;
+    forget_finished();
+    for (std::size_t i = 0; i < offered_.size(); ++i) {
+        if (!is_offered(offered_[i])) continue;
+        offered_[i].fail();
+        doorbell_.ring_if_asleep(Segment::for_packet);
+        settled &= offered_[i].is_finished();
+    }
+    for (std::size_t i = 0; i < accepted_.size(); ++i) {
+        if (!is_accepted(accepted_[i])) continue;
+        while (accepted_[i].has_untaken() && accepted_.copy()) {
+        }
+        settled &= accepted_[i].is_finished();
+    }
+    if (!settled) doorbell_.listen();
+    return settled || doorbell_.has_hung_up();
+}
+
+bool RmaRing::has_work() const noexcept {
+    if (writer_.has_regained_room()) return true;
+    if (accepted_.empty()) return reader_.has_next();
+    return accepted_[0].is_finished() || accepted_[0].has_untaken();
+}
+
+bool RmaRing::work(Receiver& receiver, bool was_quiet) noexcept {
+    bool moved = writer_.regained_room();
+    bool has_copied = false;
+    // As with messages, the first after a wait is likely to be alone.
+    for (unsigned left = was_quiet ? 1 : most_packets_per_poll; left > 0; --left) {
+        const SlotHeader slot = reader_.peek();
+        if (!slot) break;
+        if (is_offered(slot)) {
+            if (!has_copied && (accepted_.empty() || !accepted_[0].is_finished())) {
+                accept_transfers(slot.tag, receiver);
+                moved |= has_copied = copy_first_transfer();
+            }
+            if (accepted_.empty() || !accepted_[0].is_finished()) break;
+        }
+        receive(slot, receiver);
+        reader_.take(slot);
+        reader_.publish();
+        doorbell_.ring_if_asleep(Segment::for_room);
+        moved = true;
+    }
+    // While the application is away, the core is its own, and the peer finishes alone.
+    if (!offered_.empty() && receiver.takes_messages()) moved |= help();
+    return moved;
+}
+
+void RmaRing::receive(SlotHeader slot, Receiver& receiver) noexcept {
+    const Bytes bytes = reader_.bytes(slot);
+    const Bytes packet = packet_in(bytes, slot);
+    const Bytes payload = bytes.subspan(packet.size());
+    bool intact = true;
+    if (is_offered(slot)) {
+        intact = !accepted_[0].transfer->failed.load(std::memory_order_relaxed);
+        accepted_.pop();
+    } else if (std::byte* place =
+                   payload.empty() ? nullptr : receiver.rx_buffer_for(packet, payload.size(), 0)) {
+        copy_bytes(payload, place);
+    }
+    receiver.rx_done(packet, intact);
+}
+
+// Finds places for the loans of the next notes, as far as those are alike.
+void RmaRing::accept_transfers(std::uint8_t packet_size, Receiver& receiver) noexcept {
+    RingReader lookahead = reader_;
+    for (std::size_t ahead = 0, bytes = 0;
+         ahead < CmaQueue::most_placed && bytes < largest_transfer; ++ahead) {
+        const SlotHeader slot = lookahead.peek();
+        if (!is_offered(slot) || slot.tag != packet_size) return;
+        if (ahead == accepted_.size()) {
+            CmaTransfer& transfer = ours_.cma_transfers[lookahead.line_number()];
+            const std::size_t size = transfer.size;
+            accepted_.accept(
+                transfer,
+                receiver.rx_buffer_for(packet_in(lookahead.bytes(slot), slot), size, ahead), size);
+        }
+        bytes += accepted_[ahead].local.size();
+        lookahead.take(slot);
+    }
+}
+
+bool RmaRing::copy_first_transfer() noexcept {
+    bool copied = false;
+    while (accepted_[0].has_untaken() && accepted_.copy()) copied = true;
+    if (copied && !peer_.is_usable()) ours_.accepts_cma.store(false, std::memory_order_relaxed);
+    return copied;
+}
+
+bool RmaRing::help() noexcept {
+    const bool copied = peer_.is_usable() && offered_.copy();
+    copied ? doorbell_.ring_if_asleep(Segment::for_packet) : forget_finished();
+    return copied;
+}
+
+void RmaRing::forget_finished() noexcept {
+    while (!offered_.empty() && offered_[0].is_finished()) offered_.pop();
+}
+
+}  // namespace ferry::sm

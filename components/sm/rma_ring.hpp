@@ -1,0 +1,71 @@
+// The ring for one-sided operations. A small payload is copied in and out again, in chunks that the
+// two ranks work on at once. A large one may be lent instead, and then both copy their share of it
+// just once. On the data path.
+#pragma once
+
+#include "cma_queue.hpp"
+#include "doorbell.hpp"
+#include "ring.hpp"
+
+namespace ferry::sm {
+
+class RmaRing final : public RmaTransport {
+public:
+    /// The most that is copied through the ring at a time. Up to here two copies are quicker than
+    /// a loan's system calls, and much quicker if the bytes have just been written.
+    static constexpr std::size_t copied_chunk = std::size_t{32} * 1024;
+
+    RmaRing(Segment& ours, Segment& theirs, Doorbell& doorbell, PeerMemory peer) noexcept;
+
+    [[nodiscard]] std::size_t chunk(Direction direction,
+                                    std::size_t remaining) const noexcept override;
+    [[nodiscard]] std::size_t pipeline_chunk() const noexcept override { return copied_chunk; }
+    void expect() noexcept override { writer_.prefetch_line(); }
+    Sent post(Bytes packet, Bytes payload, RegionId region_id) noexcept override;
+    bool revoke(RegionId region_id, Bytes memory) noexcept override;
+    bool pass(const Descriptor& descriptor) noexcept override { return doorbell_.pass(descriptor); }
+    Descriptor take_passed() noexcept override { return doorbell_.take_passed(); }
+
+    bool revoke_all() noexcept override;
+    [[nodiscard]] const char* limitation() const noexcept { return peer_.limitation(); }
+
+    /// Whether a note has been posted since the last call.
+    bool take_has_posted() noexcept { return std::exchange(has_posted_, false); }
+    /// The next note has been waited for, outside poll().
+    void mark_waited() noexcept { was_quiet_ = true; }
+    /// True if anything moved.
+    bool poll(Receiver& receiver) noexcept {
+        const bool quiet = is_quiet();
+        const bool was_quiet = std::exchange(was_quiet_, quiet);
+        return !quiet && work(receiver, was_quiet);
+    }
+    [[nodiscard]] bool is_quiet() const noexcept {
+        return !reader_.has_next() && offered_.empty() && !writer_.is_starved();
+    }
+    [[nodiscard]] std::uint64_t* next_slot() const noexcept { return reader_.next_slot(); }
+    [[nodiscard]] bool has_work() const noexcept;
+    [[nodiscard]] bool is_starved() const noexcept { return writer_.is_starved(); }
+
+private:
+    template <typename Offered, typename Accepted>
+    bool take_back(Offered is_offered, Accepted is_accepted) noexcept;
+    [[gnu::noinline]] bool work(Receiver& receiver, bool was_quiet) noexcept;
+    void receive(SlotHeader slot, Receiver& receiver) noexcept;
+    void accept_transfers(std::uint8_t packet_size, Receiver& receiver) noexcept;
+    bool copy_first_transfer() noexcept;
+    bool help() noexcept;
+    void forget_finished() noexcept;
+
+    RingReader reader_;
+    RingWriter writer_;
+    Segment& ours_;
+    Segment& theirs_;
+    Doorbell& doorbell_;
+    bool has_posted_ = false;
+    bool was_quiet_ = false;
+    PeerMemory peer_;
+    CmaQueue offered_{CmaQueue::Role::sender, peer_};
+    CmaQueue accepted_{CmaQueue::Role::receiver, peer_};  // Those of the reader's next notes.
+};
+
+}  // namespace ferry::sm

@@ -1,0 +1,263 @@
+// The C entry points for contexts, messages and progress.
+#include "framework/api/api.hpp"
+
+#include "framework/api/caller_structs.hpp"
+#include "framework/base/limits.hpp"
+#include "framework/config.hpp"
+#include "progress/thread.hpp"
+
+using namespace ferry;
+using namespace ferry::api;
+
+namespace {
+
+// Runs `set_up(log)`, and turns what it throws into a message and a status.
+template <typename SetUp>
+Status with_log(const ferry_options& options, SetUp set_up) {
+    const StandardDescriptorGuard guard;
+    const auto log = std::make_shared<Log>(options);
+    try {
+        log->start();
+        return set_up(log);
+    } catch (const Error& error) {
+        return error.status();
+    } catch (const progress::ThreadRefused& error) {
+        log->say(help::render("no-thread", {{"name", error.name()},
+                                            {"error", error.code().message()},
+                                            {"processes", describe_limit(RLIMIT_NPROC)},
+                                            {"memory", describe_limit(RLIMIT_AS, 1024)}}));
+    } catch (const std::exception& error) {
+        log->say(help::render("system-error", {{"error", error.what()}}));
+    }
+    return FERRY_NO_RESOURCES;
+}
+
+// Apart, so that the usual send has no arguments to keep across a call.
+[[gnu::noinline]] Status send_in_general(worker::Endpoint& peer, Tag tag, const void* header,
+                                         std::size_t header_size, const void* payload,
+                                         std::size_t payload_size,
+                                         ferry_request* request) noexcept {
+    const poll::BiasedLock::OwnerGuard guard(peer.lock());
+    const Bytes first = bytes_at(header, header_size);
+    const Bytes second = bytes_at(payload, payload_size);
+    return request == nullptr ? peer.send(tag, first, second)
+                              : peer.send(tag, first, second, *request);
+}
+
+// Flat, since all that runs between a message and its answer adds to the latency.
+template <typename Driver>
+[[gnu::flatten, gnu::noinline]] unsigned run_pass(Driver& driver) noexcept {
+    return driver.progress().events;
+}
+
+}  // namespace
+
+const char* ferry_status_text(ferry_status status) {
+    switch (status) {
+        case FERRY_DONE: return "done";
+        case FERRY_POSTED: return "posted";
+        case FERRY_AGAIN: return "try again";
+        case FERRY_TIMEOUT: return "timed out";
+        case FERRY_INVALID: return "invalid argument or call";
+        case FERRY_TOO_LARGE: return "message too large";
+        case FERRY_BAD_SETTING: return "bad setting";
+        case FERRY_BAD_LAUNCH: return "unusable launcher";
+        case FERRY_NO_RESOURCES: return "out of system resources";
+        case FERRY_UNREACHABLE: return "peer unreachable";
+        case FERRY_PEER_LOST: return "peer lost";
+        case FERRY_CLOSED: return "closed";
+        case FERRY_BAD_KEY: return "no such region";
+        case FERRY_OUT_OF_RANGE: return "outside the region";
+        case FERRY_DENIED: return "access denied by the region";
+        case FERRY_MISALIGNED: return "misaligned atomic";
+        case FERRY_BAD_BUFFER: return "bad address in a buffer";
+    }
+    return "unknown status";
+}
+
+const char* ferry_version() {
+    return config::version;
+}
+
+void ferry_lookup_answer(ferry_lookup* lookup, const void* record, size_t size) {
+    guarded([&] {
+        wireup::answer_lookup(lookup, bytes_at(record, record == nullptr ? 0 : size));
+        return FERRY_DONE;
+    });
+}
+
+ferry_status ferry_open_sized(const ferry_options* options, ferry_context** context,
+                              size_t setting_size, size_t modex_size) {
+    if (context == nullptr) return FERRY_INVALID;
+    *context = nullptr;
+    return guarded([&] {
+        const CallerOptions checked(options, setting_size, modex_size);
+        return with_log(checked.get(), [&](const auto& log) {
+            *context = new api::Context(checked.get(), log);
+            return FERRY_DONE;
+        });
+    });
+}
+
+ferry_status(ferry_open)(const ferry_options* options, ferry_context** context) {
+    return ferry_open_sized(options, context, first_size<ferry_setting>, first_size<ferry_modex>);
+}
+
+ferry_status ferry_close(ferry_context* context) {
+    if (context == nullptr || inner(context).worker().is_inherited()) return FERRY_DONE;
+    if (inner(context).worker().is_in_callback()) return FERRY_INVALID;
+    const std::unique_ptr<api::Context> owner(&inner(context));
+    return guarded([&] { return owner->close(); });
+}
+
+const char* ferry_job(const ferry_context* context) {
+    return inner(context).membership().job.c_str();
+}
+
+uint32_t ferry_rank(const ferry_context* context) {
+    return inner(context).membership().rank;
+}
+
+uint32_t ferry_size(const ferry_context* context) {
+    return inner(context).membership().size;
+}
+
+ferry_status ferry_add_job(ferry_context* context, const char* job, uint32_t size) {
+    if (!is_job_name(job) || size == 0) return FERRY_INVALID;
+    return guarded([&] {
+        inner(context).worker().add_job(job, size);
+        return FERRY_DONE;
+    });
+}
+
+const char* ferry_parameter(const ferry_context* context, const char* name) {
+    const auto& entries = inner(context).parameters().entries();
+    const auto found = entries.find(std::string_view(name));
+    return found == entries.end() ? nullptr : found->second.value.c_str();
+}
+
+uint64_t ferry_strangers(const ferry_context* context) {
+    return inner(context).strangers();
+}
+
+ferry_status ferry_get_endpoint(ferry_context* context, const char* job, uint32_t rank,
+                                ferry_endpoint** endpoint) {
+    return guarded([&] {
+        *endpoint =
+            inner(context).worker().endpoint({job != nullptr ? job : ferry_job(context), rank});
+        return *endpoint != nullptr ? FERRY_DONE : FERRY_INVALID;
+    });
+}
+
+ferry_status ferry_connect(ferry_endpoint* endpoint) {
+    return on_endpoint(endpoint, [](worker::Endpoint& peer) { return peer.connect(); });
+}
+
+void ferry_abandon(ferry_endpoint* endpoint) {
+    on_endpoint(endpoint, [](worker::Endpoint& peer) {
+        peer.abandon();
+        return FERRY_DONE;
+    });
+}
+
+const char* ferry_endpoint_job(const ferry_endpoint* endpoint) {
+    return inner(endpoint).name().job.c_str();
+}
+
+uint32_t ferry_endpoint_rank(const ferry_endpoint* endpoint) {
+    return inner(endpoint).name().rank;
+}
+
+void ferry_endpoint_counters_sized(ferry_endpoint* endpoint, ferry_counters* counters,
+                                   size_t counters_size) {
+    const poll::BiasedLock::OwnerGuard guard(inner(endpoint).lock());
+    write_struct(inner(endpoint).counters(), counters, counters_size);
+}
+
+void(ferry_endpoint_counters)(ferry_endpoint* endpoint, ferry_counters* counters) {
+    ferry_endpoint_counters_sized(endpoint, counters, first_size<ferry_counters>);
+}
+
+void ferry_set_end_handler(ferry_context* context, ferry_end_handler* handler, void* user) {
+    inner(context).worker().set_end_handler(handler, user);
+}
+
+void ferry_set_handler(ferry_context* context, uint8_t tag, ferry_handler* handler, void* user) {
+    inner(context).worker().set_handler(tag, handler, user);
+}
+
+size_t ferry_eager_limit(const ferry_context* context) {
+    return inner(context).eager_limit();
+}
+
+[[gnu::flatten]] ferry_status ferry_send(ferry_endpoint* endpoint, uint8_t tag, const void* header,
+                                         size_t header_size, const void* payload,
+                                         size_t payload_size, ferry_request* request) {
+    if (header_size > FERRY_MAX_MESSAGE || payload_size > FERRY_MAX_MESSAGE - header_size) {
+        return FERRY_TOO_LARGE;
+    }
+    worker::Endpoint& peer = inner(endpoint);
+    if (request == nullptr && peer.lock().try_enter()) [[likely]] {
+        const Status status =
+            peer.send(tag, bytes_at(header, header_size), bytes_at(payload, payload_size));
+        peer.lock().exit_fast();
+        return status;
+    }
+    return send_in_general(peer, tag, header, header_size, payload, payload_size, request);
+}
+
+ferry_status ferry_send_packed(ferry_endpoint* endpoint, uint8_t tag, size_t size,
+                               ferry_packer* pack, void* user) {
+    if (size > FERRY_MAX_MESSAGE) return FERRY_TOO_LARGE;
+    const auto fill = [&](std::byte* room) { return std::min(pack(user, room, size), size); };
+    return on_endpoint(endpoint,
+                       [&](worker::Endpoint& peer) { return peer.send_packed(tag, size, fill); });
+}
+
+unsigned ferry_progress(ferry_context* context) {
+    worker::Waiter& waiter = inner(context).waiter();
+    return waiter.fast_poll() ? 0 : run_pass(waiter);
+}
+
+unsigned ferry_poll(ferry_context* context) {
+    if (inner(context).waiter().must_nap()) return ferry_progress(context);
+    worker::Worker& worker = inner(context).worker();
+    return worker.fast_poll() ? 0 : run_pass(worker);
+}
+
+ferry_status ferry_wait(ferry_context* context, ferry_condition* ready, void* user,
+                        int timeout_ms) {
+    return guarded([&] {
+        return inner(context).waiter().wait(ready, user, std::chrono::milliseconds(timeout_ms));
+    });
+}
+
+int ferry_wait_descriptor(const ferry_context* context) {
+    return inner(context).wait_descriptor();
+}
+
+ferry_status ferry_arm(ferry_context* context) {
+    const auto arming = inner(context).worker().arm(poll::Wakeup::Sleeper::host);
+    return arming == worker::Worker::Arming::done ? FERRY_DONE : FERRY_AGAIN;
+}
+
+ferry_status ferry_inspect_sized(const ferry_options* options, const ferry_inspector* inspector,
+                                 size_t setting_size, size_t modex_size, size_t inspector_size) {
+    if (inspector == nullptr) return FERRY_INVALID;
+    return guarded([&] {
+        const CallerOptions checked(options, setting_size, modex_size);
+        const auto callbacks = read_struct<ferry_inspector>(inspector, inspector_size);
+        return with_log(checked.get(), [&](const auto& log) {
+            const AnyMachine machine;
+            const Configuration configuration(checked.get(), machine);
+            inspect(configuration, callbacks);
+            for (const help::Text& notice : configuration.notices.texts()) log->say(notice);
+            return configuration.notices.status();
+        });
+    });
+}
+
+ferry_status(ferry_inspect)(const ferry_options* options, const ferry_inspector* inspector) {
+    return ferry_inspect_sized(options, inspector, first_size<ferry_setting>,
+                               first_size<ferry_modex>, first_size<ferry_inspector>);
+}

@@ -1,0 +1,157 @@
+#include "framework/api/context.hpp"
+
+#include <sodium.h>
+
+#include "framework/wireup/explain/diagnosis.hpp"
+
+namespace ferry::api {
+
+Context::Context(const ferry_options& options, std::shared_ptr<Log> log)
+    : log_(std::move(log)),
+      modex_client_(options, *log_),
+      placement_(host_topology(membership().topology)),
+      configuration_(options, placement_),
+      record_(listen_and_publish()),
+      commands_(std::make_shared<wireup::CmCommandQueue>()),
+      worker_({record_.name, configuration_.components.best(Reach::process),
+               configuration_.parameters.describe("btl"), *commands_, *log_,
+               configuration_.parameters.boolean("btl_base_background_handlers"),
+               configuration_.components.in_use(), may_need_the_network()},
+              (options.flags & FERRY_THREAD_SAFE) != 0 ||
+                  configuration_.parameters.boolean("btl_base_thread_safe") || !has_membarrier_),
+      waiter_(worker_, membership().local_size, *log_),
+      loop_([this](const char* what) { worker_.fail(what); }),
+      wireup_({loop_, configuration_.components, configuration_.parameters.describe("btl"), *log_,
+               [this](const Name& name) { look_up(name); },
+               [this](const std::string& job) { inquire_about(job); },
+               [this](wireup::CmEvent event) { worker_.post(std::move(event)); }},
+              connection_manager_settings(), std::move(listeners_.sockets)),
+      async_progress_(loop_, worker_),
+      commands_arrived_(loop_, [this] { run_commands(); }) {
+    worker_.add_job(membership().job, membership().size);
+    commands_arrived_.when_readable(commands_->posted.descriptor());
+    loop_.start([this] { placement_.move_thread(); });
+}
+
+Context::~Context() {
+    stopping_.store(true, std::memory_order_relaxed);
+    commands_->posted.signal();
+    loop_.join();
+}
+
+Status Context::close() {
+    worker_.begin_close();
+    Status status = FERRY_AGAIN;
+    auto is_closed = [&] { return (status = worker_.close_status()) != FERRY_AGAIN; };
+    const auto ask = [](void* condition) -> int {
+        return (*static_cast<decltype(is_closed)*>(condition))();
+    };
+    waiter_.wait(ask, &is_closed, forever);
+    if (configuration_.parameters.boolean("btl_base_report")) report_counters();
+    return status;
+}
+
+std::size_t Context::eager_limit() const noexcept {
+    const mca::Candidate* best =
+        configuration_.components.best(may_need_the_network() ? Reach::network : Reach::host);
+    return best == nullptr ? Plugin{}.eager_limit : best->file.plugin->eager_limit;
+}
+
+void Context::report_counters() {
+    std::vector<help::Text> lines;
+    worker_.for_each_endpoint([&](const worker::Endpoint& endpoint) {
+        const ferry_counters& counted = endpoint.counters();
+        if (*counted.component == '\0' && counted.retries + counted.refused == 0) return;
+        lines.push_back(help::render(
+            "report-peer", {{"peer", wireup::describe(endpoint.name(), "", record_.name)},
+                            {"component", *counted.component == '\0' ? "-" : counted.component},
+                            {"messages_sent", counted.messages_sent},
+                            {"bytes_sent", counted.bytes_sent},
+                            {"messages_received", counted.messages_received},
+                            {"bytes_received", counted.bytes_received},
+                            {"operations", counted.operations},
+                            {"operation_bytes", counted.operation_bytes},
+                            {"retries", counted.retries},
+                            {"resumes", counted.resumes},
+                            {"refused", counted.refused},
+                            {"extra_links", counted.extra_links},
+                            {"striped_bytes", counted.striped_bytes}}));
+    });
+    log_->say(help::render("report",
+                           {{"strangers", strangers()}, {"peers", help::Text::join(lines, "\n")}}));
+}
+
+// A rank that cannot open publishes too, with no components, so that its peers need not wait.
+net::Record Context::listen_and_publish() {
+    mca::Notices& notices = configuration_.notices;
+    const mca::Components& components = configuration_.components;
+    net::Record record{modex_client_.self(), net::host_name(), net::HostIdentity::here()};
+    log_->introduce(wireup::describe(record.name, record.host_name, record.name),
+                    configuration_.parameters.integer("btl_base_verbose") > 0);
+
+    if (sodium_init() < 0) throw std::runtime_error("libsodium cannot start");
+    randombytes_buf(record.key.data(), record.key.size());
+    if (notices.status() == FERRY_DONE && components.best(Reach::host) != nullptr) {
+        listeners_.listen_on_host();
+    }
+    if (notices.status() == FERRY_DONE && components.best(Reach::network) != nullptr) {
+        listeners_.listen_on_network(configuration_.nics, configuration_.parameters,
+                                     record.name.rank, notices);
+    }
+    if (notices.status() == FERRY_DONE) {
+        for (const mca::Candidate* each : components.in_use())
+            record.components.push_back(each->name());
+        record.socket_name = listeners_.socket_name;
+        record.port = listeners_.port;
+        record.addresses = net::addresses_to_publish(configuration_.nics);
+    }
+    modex_client_.publish(record, notices);
+    check(notices.status());
+    return record;
+}
+
+wireup::ConnectionManager::Settings Context::connection_manager_settings() const {
+    const mca::Parameters& parameters = configuration_.parameters;
+    std::vector<net::Transport> transports;
+    for (const mca::Candidate* each : configuration_.components.in_use()) {
+        if (each->reach() != Reach::process)
+            transports.push_back({each->name(), each->reach(), each->file.plugin->capabilities});
+    }
+    const auto timeout = [&](std::string_view name) {
+        return std::chrono::duration_cast<Duration>(parameters.seconds(name));
+    };
+    return {.self = record_,
+            .transports = std::move(transports),
+            .nics = configuration_.nics,
+            .timeouts = {timeout("btl_base_connect_timeout"), timeout("btl_base_outage_timeout")},
+            .strict_source = parameters.text("btl_tcp_source_check") == "strict",
+            .seed = randombytes_random()};
+}
+
+// Exposing a region pins it, which a job that has only shared memory to use should not pay for.
+bool Context::may_need_the_network() const noexcept {
+    return membership().local_size != membership().size ||
+           configuration_.components.best(Reach::host) == nullptr;
+}
+
+void Context::look_up(const Name& name) {
+    modex_client_.look_up(name, [name, weak = std::weak_ptr(commands_)](Bytes bytes) {
+        if (const auto commands = weak.lock())
+            commands->post({name, wireup::CmCommand::RecordArrived{{bytes.begin(), bytes.end()}}});
+    });
+}
+
+void Context::inquire_about(const std::string& job) {
+    modex_client_.inquire_about(job, [job, commands = commands_](std::uint32_t size) {
+        commands->post({{job}, wireup::CmCommand::AddJob{size}});
+    });
+}
+
+void Context::run_commands() {
+    commands_arrived_.when_readable(commands_->posted.descriptor());
+    commands_->posted.clear();
+    if (stopping_.load(std::memory_order_relaxed)) return loop_.stop();
+    wireup_.execute(*commands_);
+}
+
+}  // namespace ferry::api

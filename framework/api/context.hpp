@@ -1,0 +1,74 @@
+// Puts a context together, and takes it apart. Runs on the opening and the closing thread.
+#pragma once
+
+#include "framework/api/configuration.hpp"
+#include "framework/base/placement.hpp"
+#include "framework/net/listener.hpp"
+#include "framework/wireup/cm_driver.hpp"
+#include "framework/wireup/modex_client.hpp"
+#include "framework/worker/async_progress.hpp"
+#include "framework/worker/waiter.hpp"
+
+struct ferry_context {};
+
+namespace ferry::api {
+
+class Context : public ferry_context {
+public:
+    /// Throws ferry::Error, having logged why, or what the system threw.
+    Context(const ferry_options& options, std::shared_ptr<Log> log);
+    Context(const Context&) = delete;
+    Context& operator=(const Context&) = delete;
+    ~Context();
+
+    /// Waits until every endpoint has ended.
+    Status close();
+
+    [[nodiscard]] const modex::Membership& membership() const noexcept {
+        return modex_client_.membership();
+    }
+    [[nodiscard]] std::uint64_t strangers() const noexcept { return wireup_.strangers(); }
+    [[nodiscard]] int wait_descriptor() const noexcept {
+        return worker_.wakeup().descriptor(poll::Wakeup::Sleeper::host);
+    }
+    [[nodiscard]] const mca::Parameters& parameters() const noexcept {
+        return configuration_.parameters;
+    }
+    [[nodiscard]] std::size_t eager_limit() const noexcept;
+    [[nodiscard]] const wireup::ConnectionManager::Settings& wireup_settings() const noexcept {
+        return wireup_.settings();
+    }
+    wireup::ModexClient& modex_client() noexcept { return modex_client_; }
+    worker::Worker& worker() noexcept { return worker_; }
+    worker::Waiter& waiter() noexcept { return waiter_; }
+
+private:
+    net::Record listen_and_publish();
+    [[nodiscard]] wireup::ConnectionManager::Settings connection_manager_settings() const;
+    [[nodiscard]] bool may_need_the_network() const noexcept;
+    void look_up(const Name& name);
+    void inquire_about(const std::string& job);
+    void run_commands();
+    void report_counters();
+
+    bool has_membarrier_ = poll::register_for_membarrier();  // First, before PMIx starts a thread.
+    std::shared_ptr<Log> log_;
+    wireup::ModexClient modex_client_;
+    Placement placement_;
+    Configuration configuration_;
+    net::Listeners listeners_;
+    net::Record record_;
+
+    std::shared_ptr<wireup::CmCommandQueue>
+        commands_;  // Shared, since the modex may answer after the close.
+    worker::Worker worker_;
+    worker::Waiter waiter_;
+
+    progress::Loop loop_;
+    wireup::CmDriver wireup_;
+    worker::AsyncProgress async_progress_;
+    progress::Event commands_arrived_;
+    std::atomic<bool> stopping_{false};  // Ordered by the errand bell.
+};
+
+}  // namespace ferry::api

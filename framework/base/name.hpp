@@ -1,0 +1,50 @@
+// The names of peers, links, rails and lanes, which wire-up and the data path share.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <system_error>
+
+#include "framework/base/clock.hpp"
+
+namespace ferry {
+
+/// As in PMIx.
+inline constexpr std::size_t longest_job_name = 255;
+
+struct Name {
+    std::string job;
+    std::uint32_t rank = 0;
+
+    auto operator<=>(const Name&) const = default;
+};
+
+/// Counts the links between two peers, from 1. Both ends know a link by the same number.
+using Generation = std::uint32_t;
+
+/// A place in the list of rails between two peers, so a lower number is a better rail.
+using RailNumber = std::uint8_t;
+inline constexpr RailNumber no_rail = UINT8_MAX;
+inline constexpr std::size_t most_rails = 8;
+
+/// A lane is an extra link, for large transfers. Lanes have a count of their own.
+struct LaneName {
+    RailNumber rail;
+    Generation number;
+};
+
+/// Why a link has stopped.
+struct LinkBreak {
+    std::error_code error;
+    /// False if nothing came over the link, or it stalled with nothing delivered.
+    bool worked;
+};
+
+/// Whether a link or a dial that ended with this error met silence, and was not reset or refused.
+inline bool is_stall(std::error_code error) noexcept {
+    return error == std::errc::timed_out || error == std::errc::host_unreachable ||
+           error == std::errc::network_unreachable;
+}
+
+}  // namespace ferry

@@ -1,0 +1,38 @@
+// What depends on where in the machine this rank runs, from hwloc. Worked out on the opening
+// thread.
+#pragma once
+
+#include <ferry/component.hpp>
+
+struct hwloc_topology;
+struct hwloc_bitmap_s;
+
+namespace ferry {
+
+/// This host, from the launcher's XML if there is any. It is loaded once, and kept for the process.
+hwloc_topology* host_topology(const std::string& offered);
+
+class Placement final : public Machine {
+public:
+    using Bitmap = std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_s*)>;
+
+    /// For the calling thread's binding or, if they are given, for those processors.
+    explicit Placement(hwloc_topology* topology, const hwloc_bitmap_s* processors = nullptr);
+
+    void keep_near(std::span<std::byte> memory) const noexcept override;
+    [[nodiscard]] bool is_near(const char* device) const noexcept override;
+
+    /// The rank's cores with all their hardware threads. There the progress thread shares the
+    /// rank's caches, can use an idle sibling, and takes no time from another rank's core.
+    [[nodiscard]] const hwloc_bitmap_s* thread_processors() const noexcept { return cores_.get(); }
+    [[nodiscard]] const hwloc_bitmap_s* nodes() const noexcept { return nodes_.get(); }
+    /// Binds the calling thread to thread_processors().
+    void move_thread() const noexcept;
+
+private:
+    hwloc_topology* topology_;
+    Bitmap cores_;
+    Bitmap nodes_;
+};
+
+}  // namespace ferry

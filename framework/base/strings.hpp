@@ -1,0 +1,25 @@
+// Reading names and lists as people type them.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "help_text/help.hpp"
+
+namespace ferry {
+
+/// Without surrounding blanks, no-break spaces included.
+std::string_view trim(std::string_view text);
+std::string lower_case(std::string_view text);
+/// The words of a list, between commas or blanks.
+std::vector<std::string> split_list(std::string_view list);
+bool contains(const std::vector<std::string>& words, std::string_view word);
+help::Text listing(const std::vector<std::string>& words);
+std::size_t edit_distance(std::string_view from, std::string_view to);
+/// The greatest distance at which the word may still be a misspelling.
+std::size_t most_slips(std::string_view word);
+/// "Did you mean ...?" with the nearest known word, or nothing if none is near.
+help::Text suggestion(std::string_view word, const std::vector<std::string>& known);
+
+}  // namespace ferry

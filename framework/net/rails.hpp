@@ -1,0 +1,27 @@
+// The separate ways between two hosts. Both ends work out the same list from the two records, so a
+// number is enough to name one. No I/O.
+#pragma once
+
+#include "framework/net/record.hpp"
+
+namespace ferry::net {
+
+/// An interface at each end that no other rail uses.
+struct Rail {
+    [[nodiscard]] bool is_bridged() const noexcept {
+        return ours.kind == Nic::Kind::bridge || theirs.kind == Nic::Kind::bridge;
+    }
+    /// In Mb/s; 0 if a driver at either end does not know.
+    [[nodiscard]] std::uint32_t speed() const noexcept {
+        return std::min(ours.speed, theirs.speed);
+    }
+
+    PublishedAddress ours;
+    PublishedAddress theirs;
+    bool routed;  ///< They share no subnet, and were paired only because both were left over.
+};
+
+/// Fastest first, and bridges last. Empty unless there are two or more.
+std::vector<Rail> pair_rails(const Record& self, const Record& peer);
+
+}  // namespace ferry::net

@@ -1,0 +1,54 @@
+#include "framework/poll/biased_lock.hpp"
+
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+namespace ferry::poll {
+namespace {
+
+long membarrier(int command) noexcept {
+    return syscall(SYS_membarrier, command, 0, 0);
+}
+
+}  // namespace
+
+bool register_for_membarrier() noexcept {
+    return membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) == 0 &&
+           membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0;
+}
+
+// Waiting lets the present claim go ahead, and keeps the next one off. So neither side can starve
+// the other by calling often.
+bool BiasedLock::enter_slowly() noexcept {
+    if (shared_) {
+        mutex_.lock();
+        return true;
+    }
+    if (application_.load(std::memory_order_relaxed) == Application::inside) return false;
+    do {
+        async_holds_.wait(1, std::memory_order_relaxed);
+    } while (!announce());
+    return true;
+}
+
+// After the barrier, either the application's entry is visible here, or it will see the claim.
+bool BiasedLock::try_lock_async() noexcept {
+    if (shared_) return mutex_.try_lock();
+    if (application_.load(std::memory_order_relaxed) == Application::waiting) return false;
+    async_holds_.store(1, std::memory_order_relaxed);
+    if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0 &&
+        application_.load(std::memory_order_acquire) != Application::inside) {
+        return true;
+    }
+    unlock_async();
+    return false;
+}
+
+void BiasedLock::unlock_async() noexcept {
+    if (shared_) return mutex_.unlock();
+    async_holds_.store(0);  // Sequentially consistent, as notify_one needs. It pairs with enter().
+    async_holds_.notify_one();
+}
+
+}  // namespace ferry::poll

@@ -1,0 +1,90 @@
+// Runs the user's handlers and completions, and holds them while nobody may. On the data path.
+#pragma once
+
+#include <bitset>
+#include <deque>
+
+#include "framework/base/log.hpp"
+#include "framework/poll/biased_lock.hpp"
+#include "framework/poll/operation.hpp"
+
+namespace ferry::poll {
+
+class Dispatcher {
+public:
+    Dispatcher(BiasedLock& lock, Log& log) : lock_(lock), log_(log) {}
+
+    void set_handler(Tag tag, ferry_handler* handler, void* user) noexcept {
+        handlers_[tag] = {handler, user};
+    }
+    void set_end_handler(ferry_end_handler* handler, void* user) noexcept {
+        end_handler_ = {handler, user};
+    }
+    /// From now on messages are dropped and ends go unannounced. Completions still run.
+    void close() noexcept { closed_ = true; }
+
+    /// Whether the present holder of the data path may run the user's code.
+    void allow(bool allowed) noexcept { allowed_ = allowed; }
+    [[nodiscard]] const bool& allowed() const noexcept { return allowed_; }
+
+    void deliver(const ferry_message& message) noexcept {
+        ++events_;
+        const auto handler = handlers_[message.tag];
+        if (handler.function == nullptr || closed_) [[unlikely]]
+            return drop(message);
+        lock_.call_out([handler, &message] { handler.function(handler.user, &message); });
+    }
+    void complete(Operation& operation, Status status) noexcept {
+        operation.status = status;
+        completed_.push(operation);
+    }
+    void announce_end(ferry_endpoint* peer, Status status, const char* why) {
+        ends_.push_back({peer, status, why});
+    }
+    /// Something that a waiting caller should wake for, though no callback comes of it.
+    void count_event() noexcept { ++events_; }
+
+    /// Whether any request has been completed that its owner may not have got back.
+    [[nodiscard]] bool holds_requests() const noexcept {
+        return completing_ || !completed_.empty();
+    }
+    [[nodiscard]] bool has_work() const noexcept {
+        return events_ > 0 || !completed_.empty() || !ends_.empty();
+    }
+    /// Runs what has been held. Returns the number of events since the last call.
+    unsigned run() noexcept {
+        if (!completed_.empty()) run_completions();
+        if (!ends_.empty()) run_end_handlers();
+        return std::exchange(events_, 0);
+    }
+
+private:
+    template <typename Function>
+    struct Callback {
+        Function* function = nullptr;
+        void* user = nullptr;
+    };
+    struct End {
+        ferry_endpoint* peer;
+        Status status;
+        const char* why;
+    };
+
+    [[gnu::noinline]] void run_completions() noexcept;
+    [[gnu::noinline]] void run_end_handlers() noexcept;
+    [[gnu::cold, gnu::noinline]] void drop(const ferry_message& message) noexcept;
+
+    BiasedLock& lock_;
+    Log& log_;
+    bool allowed_ = false;
+    bool closed_ = false;
+    bool completing_ = false;
+    unsigned events_ = 0;
+    OperationQueue<Operation> completed_;
+    std::deque<End> ends_;
+    Callback<ferry_end_handler> end_handler_;
+    std::bitset<256> reported_tags_;
+    std::array<Callback<ferry_handler>, 256> handlers_{};
+};
+
+}  // namespace ferry::poll

@@ -1,0 +1,29 @@
+// One peer's allocated regions that this rank has mapped. Operations on them are done on the spot.
+// On the data path.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "framework/rma/packets.hpp"
+
+namespace ferry::rma {
+
+class Mappings {
+public:
+    /// If the memory cannot be mapped, the region goes on being reached through its owner.
+    void add(const RegionName& name, const Descriptor& descriptor) noexcept;
+    /// Nothing if the region is not mapped.
+    std::optional<Status> apply(const RmaRequest& request, std::byte* local) noexcept;
+
+private:
+    struct Mapping {
+        RegionName::Secret secret;
+        SharedMemory memory;
+        std::size_t size;
+    };
+
+    std::map<std::uint32_t, Mapping> by_index_;
+};
+
+}  // namespace ferry::rma

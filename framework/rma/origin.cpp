@@ -1,0 +1,136 @@
+#include "framework/rma/origin.hpp"
+
+#include <cstring>
+
+namespace ferry::rma {
+
+using Kind = RmaRequest::Kind;
+
+const Operation* Origin::next() noexcept {
+    while (true) {
+        // Repeats go ahead of all that has not begun, and so of any flush that came after them.
+        const bool between_operations = waiting_.empty() || waiting_.front().issued == 0;
+        while (between_operations && !repeats_.empty()) waiting_.push_front(repeats_.pop());
+        if (waiting_.empty()) return nullptr;
+        if (waiting_.front().request.kind != Kind::flush) return &waiting_.front();
+        if (unanswered_ > 0) return nullptr;
+        dispatcher_.complete(waiting_.pop(), FERRY_DONE);
+    }
+}
+
+bool Origin::issue(InflightQueue& inflight, TxBatch& batch, std::uint64_t measured_size) noexcept {
+    Operation& operation = waiting_.front();
+    std::uint64_t size =
+        measured_size > 0 ? measured_size : operation.request.length - operation.issued;
+    if (operation.request.kind != Kind::atomic) size = next_chunk(batch.link, size);
+    if (!issue(InflightQueue::Chunk::next_of(operation, size, measured_size > 0), inflight, batch))
+        return false;
+    operation.request.wants_mapping = 0;
+    cut(size);
+    return true;
+}
+
+std::uint64_t Origin::next_chunk(const RmaTransport& link, std::uint64_t most) noexcept {
+    Operation& operation = waiting_.front();
+    const RmaTransport::Direction direction = direction_of(operation.request);
+    const std::size_t usual = link.chunk(direction, most);
+    const std::size_t rival = link.pipeline_chunk();
+    if (usual <= rival) return usual;
+    if (operation.issued == 0 && operation.entry.protocol == Protocol::single_copy) {
+        operation.is_timed = true;
+        operation.entry = tuner_.begin(direction, operation.request.length, Clock::now());
+    }
+    return operation.entry.protocol == Protocol::copy_in_out ? rival : usual;
+}
+
+InflightQueue::Chunk Origin::cut(std::uint64_t size) noexcept {
+    Operation& operation = waiting_.front();
+    const auto chunk = InflightQueue::Chunk::next_of(operation, size, false);
+    operation.issued += size;
+    ++operation.unanswered;
+    ++unanswered_;
+    if (operation.issued == operation.request.length) waiting_.pop();
+    return chunk;
+}
+
+bool Origin::issue(InflightQueue::Chunk chunk, InflightQueue& inflight, TxBatch& batch) noexcept {
+    if (inflight.chunks.full()) return false;
+    const bool outward = chunk.direction == RmaTransport::Direction::out;
+    RmaRequest request{.kind = Kind::probe, .chunk_size = outward ? 0 : chunk.size};
+    const std::byte* source = padding.data();
+    if (chunk.operation != nullptr) {
+        request = chunk.operation->request;
+        source = chunk.operation->local;
+        if (request.kind != Kind::atomic) {
+            request.chunk_offset = chunk.at;
+            request.chunk_size = chunk.size;
+        }
+    }
+    if (!batch.post(bytes_of(request), outward ? Bytes(source + chunk.at, chunk.size) : Bytes()))
+        return false;
+    inflight.chunks.push(chunk);
+    return true;
+}
+
+std::byte* Origin::rx_buffer_for(InflightQueue& inflight, std::size_t size,
+                                 std::size_t ahead) noexcept {
+    if (ahead >= inflight.chunks.size()) return nullptr;
+    const InflightQueue::Chunk& chunk = inflight.chunks[ahead];
+    const bool expected = chunk.operation != nullptr &&
+                          chunk.operation->request.kind == Kind::get && size == chunk.size;
+    return expected ? chunk.operation->local + chunk.at : nullptr;
+}
+
+bool Origin::take(InflightQueue& inflight, const RmaReply& reply, bool intact,
+                  RmaTransport& link) noexcept {
+    if (inflight.chunks.empty() || reply.status < FERRY_MISALIGNED || reply.status > FERRY_AGAIN)
+        return false;
+    const bool failed = reply.status == FERRY_AGAIN || (reply.status >= 0 && !intact);
+    if (Operation* operation = inflight.chunks.front().operation) {
+        const bool is_atomic = operation->request.kind == Kind::atomic;
+        if (is_atomic && failed) return false;  // Never repeated.
+        if (reply.passed_mapping != 0) mappings_.add(operation->request.region, link.take_passed());
+        if (is_atomic && reply.status >= 0 && operation->local != nullptr)
+            std::memcpy(operation->local, &reply.before, operation->request.length);
+    }
+    const InflightQueue::Chunk chunk = inflight.chunks.pop();
+    if (chunk.measured) inflight.answered[std::size_t(chunk.direction)] += chunk.size;
+    conclude(chunk, failed ? FERRY_AGAIN : Status(reply.status));
+    return true;
+}
+
+void Origin::conclude(const InflightQueue::Chunk& chunk, Status status) noexcept {
+    if (chunk.operation == nullptr) return;
+    Operation& operation = *chunk.operation;
+    --operation.unanswered;
+    --unanswered_;
+    if (status < 0) operation.status = status;
+    operation.repeat |= status == FERRY_AGAIN;
+    if (is_sending(operation) && (operation.status < 0 || operation.repeat)) waiting_.pop();
+    if (!is_sending(operation) && operation.unanswered == 0) settle(operation);
+}
+
+// All that was ordered for the operation has been answered, and no more will be.
+void Origin::settle(Operation& operation) noexcept {
+    if (operation.status < 0) return dispatcher_.complete(operation, operation.status);
+    if (std::exchange(operation.repeat, false)) {
+        // Rival chunks are never spoilt, so a buffer that the usual way cannot copy is not tried
+        // for ever. If it is a bad one, the plain copy faults in the process that owns it.
+        operation.entry.protocol = Protocol::copy_in_out;
+        operation.is_timed = false;
+        operation.issued = 0;
+        return repeats_.push(operation);
+    }
+    if (operation.is_timed) {
+        tuner_.finish(direction_of(operation.request), operation.request.length, operation.entry,
+                      Clock::now());
+    }
+    dispatcher_.complete(operation, FERRY_DONE);
+}
+
+void Origin::fail_waiting(Status status) noexcept {
+    while (!repeats_.empty()) dispatcher_.complete(repeats_.pop(), status);
+    while (!waiting_.empty()) dispatcher_.complete(waiting_.pop(), status);
+}
+
+}  // namespace ferry::rma

@@ -1,0 +1,87 @@
+// One-sided operations on the wire. The origin sends orders, each for one chunk, and the target
+// sends one reply to each, in the same order. A put's order and a get's reply carry a payload.
+#pragma once
+
+#include <array>
+#include <ferry/component.hpp>
+
+#include "framework/session/frames.hpp"
+
+namespace ferry::rma {
+
+/// The part of a key that names a region. The secret is what cannot be guessed.
+struct RegionName {
+    using Secret = std::array<std::uint8_t, 16>;
+
+    Secret secret;
+    std::uint32_t index;
+};
+
+/// The first byte of every packet.
+enum class PacketType : std::uint8_t { request = 1, reply, lane_close_ack };
+
+struct RmaRequest {
+    static constexpr PacketType own_type = PacketType::request;
+    /// A probe measures a link: its payload is dropped, and its reply has `chunk_size` bytes of
+    /// padding. A flush is never sent.
+    enum class Kind : std::uint8_t { put, get, atomic, probe, flush };
+
+    PacketType type = own_type;
+    Kind kind;
+    std::uint8_t op;  ///< An atomic's ferry_atomic_op.
+    std::uint8_t wants_mapping;
+    RegionName region;
+    /// The whole operation, so that its first chunk is refused if its last would be.
+    std::uint64_t offset;
+    std::uint64_t length;
+    union {
+        std::uint64_t chunk_offset;  ///< Within a put or get.
+        std::uint64_t operand;       ///< Of an atomic.
+    };
+    union {
+        std::uint64_t chunk_size;
+        std::uint64_t compare;
+    };
+};
+
+struct RmaReply {
+    static constexpr PacketType own_type = PacketType::reply;
+
+    PacketType type = own_type;
+    std::uint8_t passed_mapping;
+    std::uint16_t unused;
+    std::int32_t status;   ///< FERRY_AGAIN asks for the operation to be repeated.
+    std::uint64_t before;  ///< An atomic's result.
+};
+
+/// What one end had taken from a lane when it closed it.
+struct LaneCloseAck {
+    static constexpr PacketType own_type = PacketType::lane_close_ack;
+
+    PacketType type = own_type;
+    std::uint8_t rail;
+    std::uint16_t unused;
+    std::uint32_t lane;
+    std::uint64_t taken;     ///< Whole requests.
+    std::uint64_t refusals;  ///< A bit for each of the last of those, the newest lowest.
+    std::uint64_t placed;    ///< Bytes of the next one's payload.
+};
+
+/// Nothing if the bytes are not a packet of that type.
+template <typename Packet>
+std::optional<Packet> decode(Bytes bytes) noexcept {
+    static_assert(std::has_unique_object_representations_v<Packet> &&
+                  sizeof(Packet) <= RmaTransport::longest_packet);
+    if (bytes.size() != sizeof(Packet) || PacketType(bytes[0]) != Packet::own_type)
+        return std::nullopt;
+    return session::read_as<Packet>(bytes);
+}
+
+inline constexpr std::array<std::byte, std::size_t{64} * 1024> padding{};
+
+/// Replies need no credit, since a link has at most this many orders unanswered.
+inline constexpr std::size_t most_unanswered = 64;
+
+static_assert(most_unanswered <= 8 * sizeof LaneCloseAck::refusals);
+
+}  // namespace ferry::rma

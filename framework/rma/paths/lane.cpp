@@ -1,0 +1,142 @@
+#include "framework/rma/paths/lane.hpp"
+
+namespace ferry::rma {
+
+Lane::Lane(const RmaHost& host, RailNumber rail) : Receiver(takes_none), host_(host), rail_(rail) {
+    host.poller.make_room();
+}
+
+// The peer uses a lane only once it has heard from this end. So letting it go takes no tally.
+void Lane::adopt(std::unique_ptr<Stream> stream, Generation number, Origin& origin) {
+    if (!stream || state_ != State::free || number <= newest_)
+        return host_.observer.on_lane_ended({rail_, number}, false);
+    rma_link_ = std::make_unique<RmaLink>(origin, host_.regions, host_.peer);
+    session_ = std::make_unique<session::Session>();
+    estimators = {};
+    for (RateEstimator& estimator : estimators) estimator.reset(stream->round_trip(), {});
+    stream->attach(*this);
+    session_->attach(std::move(stream));
+    number_ = newest_ = number;
+    theirs_.reset();
+    faulty_ = stalled_ = false;
+    state_ = State::up;
+    host_.poller.heat(*this);
+}
+
+void Lane::drop() noexcept {
+    if (!is_up()) return;
+    const auto [packet, placed] = session_->half_received();
+    ours_ = {.rail = rail_,
+             .lane = number_,
+             .taken = rma_link_->target.taken(),
+             .refusals = rma_link_->target.refusals(),
+             .placed = decode<RmaRequest>(packet) ? placed : 0};
+    host_.poller.unwatch(*this);
+    session_.reset();
+    state_ = State::dropped;
+}
+
+void Lane::on_close_ack(const LaneCloseAck& close_ack) noexcept {
+    newest_ = std::max(newest_, close_ack.lane);
+    if (close_ack.lane != number_ || theirs_) return;
+    theirs_ = close_ack;
+    drop();
+}
+
+bool Lane::wind_up(InflightQueue& main, TxBatch& batch) noexcept {
+    if (ours_ && !batch.post(bytes_of(*ours_), {})) return true;
+    ours_.reset();
+    for (auto& chunks = inflight().chunks; !chunks.empty(); chunks.pop()) {
+        if (!theirs_) return true;
+        InflightQueue::Chunk chunk = chunks.front();
+        if (theirs_->taken > chunks.pushed()) return false;
+        if (chunk.operation == nullptr) continue;
+
+        // A get is simply asked for again, and so is a refusal.
+        if (has_first_landed()) {
+            rma_link_->origin.conclude(chunk, FERRY_DONE);
+            continue;
+        }
+        if (chunk.direction == RmaTransport::Direction::out && chunks.popped() == theirs_->taken) {
+            if (theirs_->placed > chunk.size) return false;
+            chunk.at += theirs_->placed;
+            chunk.size -= theirs_->placed;
+        }
+        chunk.measured = false;
+        if (!Origin::issue(chunk, main, batch)) return true;
+    }
+    rma_link_.reset();
+    state_ = State::spent;
+    host_.poller.heat(*this);
+    return true;
+}
+
+// Whether the first chunk on the ledger is of a put, and the peer's tally says that it has it all.
+bool Lane::has_first_landed() noexcept {
+    auto& chunks = inflight().chunks;
+    if (!theirs_ || chunks.front().direction != RmaTransport::Direction::out) return false;
+    const std::uint64_t later = theirs_->taken - chunks.popped() - 1;
+    return later < most_unanswered && (theirs_->refusals >> later & 1) == 0;
+}
+
+void Lane::fail(Status status) noexcept {
+    drop();
+    while (rma_link_ && !inflight().chunks.empty()) {
+        const Status result = has_first_landed() ? FERRY_DONE : status;
+        rma_link_->origin.conclude(inflight().chunks.pop(), result);
+    }
+    rma_link_.reset();
+    ours_.reset();
+    state_ = State::free;
+}
+
+void Lane::revoke(const Region& region) noexcept {
+    if (!is_up()) return;
+    session_->rma_transport()->revoke(&region, region.bytes());
+    host_.poller.heat(*this);
+}
+
+bool Lane::poll() {
+    if (state_ == State::spent) {
+        host_.observer.on_lane_ended({rail_, number_}, stalled_);
+        state_ = State::free;
+    }
+    if (!is_up()) return false;
+    bool moved = session_->poll(*this);
+    if (faulty_ || session_->broken()) {
+        stalled_ = session_->broken() && is_stall(session_->broken()->error);
+        drop();
+        moved = true;
+    }
+    moved |= send_replies();
+    if (moved) host_.observer.on_lane_activity();
+    return moved;
+}
+
+void Lane::flush(bool /*stranded*/) noexcept {
+    if (is_up()) session_->flush();
+}
+
+WaitFor Lane::arm() noexcept {
+    if (state_ == State::spent || send_replies()) return WaitFor::nothing;
+    return is_up() ? session_->arm(*this) : WaitFor::readable;
+}
+
+std::byte* Lane::rx_buffer_for(Bytes packet, std::size_t size, std::size_t ahead) noexcept {
+    return faulty_ ? nullptr : rma_link_->rx_buffer_for(packet, size, ahead);
+}
+
+void Lane::rx_done(Bytes packet, bool intact) noexcept {
+    faulty_ = faulty_ || !rma_link_->take(packet, intact, *session_->rma_transport());
+    send_replies();
+}
+
+bool Lane::send_replies() noexcept {
+    return is_up() && with_batch([this](InflightQueue& /*ledger*/, TxBatch& batch) {
+               while (rma_link_->target.send_one(batch)) {
+               }
+               return batch.posted;
+           });
+}
+
+}  // namespace ferry::rma

@@ -1,0 +1,120 @@
+#include "framework/rma/paths/striper.hpp"
+
+#include <algorithm>
+
+namespace ferry::rma {
+
+Striper::Striper(const RmaHost& host, RmaLink& main, session::Session& session, std::size_t rails)
+    : host_(host), main_(main), session_(session) {
+    while (lanes_.size() < rails) lanes_.emplace_back(host, RailNumber(lanes_.size()));
+    relinked(false);
+}
+
+void Striper::relinked(bool on_same_rail) noexcept {
+    for (RateEstimator& estimator : estimators_) {
+        on_same_rail ? estimator.resume(Clock::now())
+                     : estimator.reset(session_.round_trip(), Clock::now());
+    }
+}
+
+void Striper::poll_lanes() noexcept {
+    for (Lane& lane : lanes_) {
+        if (lane.is_up()) host_.poller.heat(lane);
+    }
+}
+
+bool Striper::on_close_ack(const LaneCloseAck& close_ack) noexcept {
+    if (close_ack.rail >= lanes_.size()) return false;
+    lanes_[close_ack.rail].on_close_ack(close_ack);
+    return true;
+}
+
+bool Striper::catch_up(TxBatch& main) noexcept {
+    take_answers(estimators_, main_.inflight);
+    for (Lane& lane : lanes_) {
+        if (lane.is_up()) take_answers(lane.estimators, lane.inflight());
+        if (lane.is_winding_up() && !lane.wind_up(main_.inflight, main)) return false;
+    }
+    return true;
+}
+
+bool Striper::is_winding_up() const noexcept {
+    return std::any_of(lanes_.begin(), lanes_.end(), std::mem_fn(&Lane::is_winding_up));
+}
+
+void Striper::take_answers(RateEstimators& estimators, InflightQueue& inflight) noexcept {
+    for (std::size_t way = 0; way < estimators.size(); ++way) {
+        const std::uint64_t size = std::exchange(inflight.answered[way], 0);
+        if (size == 0) continue;
+        const Seconds took = estimators[way].answered(size, Clock::now());
+        if (&estimators != &estimators_) estimators_[way].pass_over(took);
+        for (Lane& lane : lanes_) {
+            if (&estimators != &lane.estimators) lane.estimators[way].pass_over(took);
+        }
+    }
+}
+
+std::optional<std::uint64_t> Striper::issue(const Operation& operation, TxBatch& main) noexcept {
+    const RmaTransport::Direction direction = direction_of(operation.request);
+    std::array<Lane*, most_rails + 1> links{};
+    std::array<LinkCandidate, links.size()> candidates{};
+    std::size_t count = 0;
+    const auto enlist = [&](Lane* lane) {
+        links[count] = lane;
+        candidates[count++] = {&estimators_of(lane)[std::size_t(direction)], true};
+    };
+    if (session_.is_resumed()) enlist(nullptr);
+    for (Lane& lane : lanes_) {
+        if (lane.is_usable()) enlist(&lane);
+    }
+    if (count == 0) return std::nullopt;
+    const std::size_t favourite = fastest({candidates.data(), count});
+    for (std::size_t i = 0; i < count; ++i) {
+        if (i != favourite) try_out(links[i], direction, main);
+    }
+
+    const std::uint64_t remaining = operation.request.length - operation.issued;
+    while (const auto assignment = assign_chunk({candidates.data(), count}, remaining)) {
+        Lane* lane = links[assignment->candidate];
+        const Time now = Clock::now();
+        if (with_batch(lane, main, [&](InflightQueue& inflight, TxBatch& batch) {
+                return main_.origin.issue(inflight, batch, assignment->size);
+            })) {
+            estimators_of(lane)[std::size_t(direction)].issued(assignment->size, now);
+            return lane == nullptr ? 0 : assignment->size;
+        }
+        candidates[assignment->candidate].has_room = false;
+    }
+    return std::nullopt;
+}
+
+void Striper::try_out(Lane* lane, RmaTransport::Direction direction, TxBatch& main) noexcept {
+    RateEstimator& estimator = estimators_of(lane)[std::size_t(direction)];
+    constexpr std::uint64_t piece = padding.size();
+    // On the session, messages would wait behind it.
+    const std::uint64_t most = lane == nullptr ? piece : session::largest_chunk;
+    for (std::uint64_t left = estimator.begin_probe(most); left >= piece; left -= piece) {
+        const Time now = Clock::now();
+        if (!with_batch(lane, main, [&](InflightQueue& inflight, TxBatch& batch) {
+                return Origin::issue({nullptr, 0, piece, direction, true}, inflight, batch);
+            })) {
+            return;
+        }
+        estimator.issued(piece, now);
+    }
+}
+
+bool Striper::retire() noexcept {
+    for (Lane& lane : lanes_) lane.drop();
+    return std::none_of(lanes_.begin(), lanes_.end(), std::mem_fn(&Lane::owes_close_ack));
+}
+
+void Striper::revoke(const Region& region) noexcept {
+    for (Lane& lane : lanes_) lane.revoke(region);
+}
+
+void Striper::fail(Status status) noexcept {
+    for (Lane& lane : lanes_) lane.fail(status);
+}
+
+}  // namespace ferry::rma

@@ -1,0 +1,56 @@
+#include "framework/rma/protocol_tuner.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace ferry::rma {
+namespace {
+
+// A spell has at least this much of both. Transfers finish in batches, so less would time luck.
+constexpr std::uint32_t transfers_per_sample = 6;
+constexpr std::uint64_t bytes_per_sample = std::uint64_t{4} << 20;
+// The first transfers of a spell find the caches as the other way has left them.
+constexpr std::uint32_t untimed_transfers = 2;
+// The loser gets one spell in this many. Fewer would notice a change later.
+constexpr int longest_run = 128;
+constexpr std::uint64_t first_size_class = std::uint64_t{64} * 1024;
+
+}  // namespace
+
+// Transfers that are under way together are served in turn, so each is timed from the one before.
+void ProtocolTuner::finish(RmaTransport::Direction direction, std::uint64_t length, Entry entry,
+                           Time now) noexcept {
+    const Time from = std::max(entry.begun, std::exchange(last_finish_, now));
+    SizeClass& size_class = size_class_for(direction, length);
+    if (entry.protocol != size_class.running || ++size_class.transfers <= untimed_transfers) return;
+    size_class.bytes += length;
+    size_class.time += now - from;
+    if (size_class.transfers >= transfers_per_sample && size_class.bytes >= bytes_per_sample)
+        size_class.end_sample();
+}
+
+void ProtocolTuner::SizeClass::end_sample() noexcept {
+    const double cost = double(std::exchange(time, {}).count()) / double(std::exchange(bytes, 0));
+    transfers = 0;
+    if (running == leader) {
+        leaders_cost = samples == 0 ? cost : (leaders_cost + cost) / 2;
+        if (++samples == run)
+            running =
+                leader == Protocol::single_copy ? Protocol::copy_in_out : Protocol::single_copy;
+        return;
+    }
+    const bool has_won = cost < leaders_cost;
+    if (has_won) leader = running;
+    running = leader;
+    run = std::uint8_t(has_won ? 1 : std::min(4 * run, longest_run));
+    samples = 0;
+}
+
+ProtocolTuner::SizeClass& ProtocolTuner::size_class_for(RmaTransport::Direction direction,
+                                                        std::uint64_t length) noexcept {
+    auto& by_length = size_classes_[std::size_t(direction)];
+    const std::size_t doublings = std::bit_width((length - 1) / first_size_class);
+    return by_length[std::min(doublings, by_length.size() - 1)];
+}
+
+}  // namespace ferry::rma

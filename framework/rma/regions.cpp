@@ -1,0 +1,91 @@
+#include "framework/rma/regions.hpp"
+
+#include <sodium.h>
+#include <sys/mman.h>
+
+#include <bit>
+
+namespace ferry::rma {
+namespace {
+
+// Keeps the trailer off the cache lines of the data, which peers may be writing.
+constexpr std::size_t trailer_room = 256;
+
+}  // namespace
+
+Region::Region(RegionOwner& owner, std::span<std::byte> bytes, unsigned rights) noexcept
+    : owner_(owner), bytes_(bytes), rights_(rights) {}
+
+Region::Region(RegionOwner& owner, std::size_t size) : Region(owner, {}, FERRY_READ | FERRY_WRITE) {
+    if (size > PTRDIFF_MAX) throw std::bad_alloc();
+    const std::size_t whole = (size / trailer_room + 2) * trailer_room;
+    if (const auto error = memory_.create(whole, descriptor_)) throw std::system_error(error);
+    bytes_ = memory_.bytes().first(size);
+    new (&RegionTrailer::of(memory_)) RegionTrailer{size, true};
+}
+
+// Peers keep their mappings until they notice, so the pages are taken out from under them.
+Region::~Region() {
+    registration_.reset();
+    if (memory_.bytes().empty()) return;
+    RegionTrailer::of(memory_).live.store(false);
+    madvise(memory_.bytes().data(), memory_.bytes().size(), MADV_REMOVE);
+}
+
+Key Region::key() const noexcept {
+    KeyFields fields{name_, descriptor_ ? 1U : 0U};
+    if (registration_) {
+        fields.registered_rights = rights_;
+        fields.rkey = registration_->rkey;
+        fields.address = registered_address();
+        fields.size = bytes_.size();
+        fields.balance = -fields.sum();
+    }
+    return std::bit_cast<Key>(fields);
+}
+
+void Region::register_memory(Component& component) noexcept {
+    if (!registration_)
+        registration_ = component.register_memory(bytes_, rights_, registered_address());
+}
+
+// A device soon reuses a token, so a stale key is told by its address, most of which is random. The
+// rest is the real one's, so that huge pages stay aligned.
+std::uint64_t Region::registered_address() const noexcept {
+    constexpr std::uint64_t within_a_huge_page = (1U << 30) - 1;
+    const std::uint64_t random = std::bit_cast<std::array<std::uint64_t, 2>>(name_.secret)[0] >> 2;
+    return (random & ~within_a_huge_page) |
+           (reinterpret_cast<std::uintptr_t>(bytes_.data()) & within_a_huge_page);
+}
+
+Region& Regions::add(std::unique_ptr<Region> region) {
+    if (free_slots_.empty()) {
+        free_slots_.reserve(std::bit_ceil(slots_.size() + 1));  // So that remove() cannot fail.
+        slots_.emplace_back();
+        free_slots_.push_back(static_cast<std::uint32_t>(slots_.size() - 1));
+    }
+    const std::uint32_t index = region->name_.index = free_slots_.back();
+    free_slots_.pop_back();
+    if (secrets_left_ == 0) {
+        randombytes_buf(secrets_.data(), sizeof secrets_);
+        secrets_left_ = secrets_.size();
+    }
+    region->name_.secret = secrets_[--secrets_left_];
+    return *(slots_[index] = std::move(region));
+}
+
+void Regions::remove(const Region& region) noexcept {
+    free_slots_.push_back(region.name_.index);
+    slots_[free_slots_.back()].reset();
+}
+
+Region* Regions::find(const RegionName& name) const noexcept {
+    Region* region = name.index < slots_.size() && !closed_ ? slots_[name.index].get() : nullptr;
+    if (region == nullptr) return nullptr;
+    // With no branch, so that the time it takes tells nothing.
+    const auto ours = std::bit_cast<std::array<std::uint64_t, 2>>(region->name_.secret);
+    const auto theirs = std::bit_cast<std::array<std::uint64_t, 2>>(name.secret);
+    return ((ours[0] ^ theirs[0]) | (ours[1] ^ theirs[1])) == 0 ? region : nullptr;
+}
+
+}  // namespace ferry::rma

@@ -1,0 +1,87 @@
+// The memory that this rank has opened to its peers. On the data path.
+#pragma once
+
+#include <atomic>
+
+#include "framework/rma/key.hpp"
+
+struct ferry_region {};
+
+namespace ferry::rma {
+
+class Region;
+
+/// The worker that a region belongs to, which a ferry_region must lead back to.
+class RegionOwner : public Interface {
+public:
+    virtual void release(Region& region) noexcept = 0;
+};
+
+/// The last bytes of an allocated region's shared memory, for the peers that map it.
+struct RegionTrailer {
+    static RegionTrailer& of(const SharedMemory& memory) noexcept {
+        return *reinterpret_cast<RegionTrailer*>(memory.bytes().last(sizeof(RegionTrailer)).data());
+    }
+
+    std::uint64_t size;
+    std::atomic<bool> live;
+};
+
+class Region : public ferry_region {
+public:
+    Region(RegionOwner& owner, std::span<std::byte> bytes, unsigned rights) noexcept;
+    /// Allocates. Throws std::system_error.
+    Region(RegionOwner& owner, std::size_t size);
+    Region(const Region&) = delete;
+    Region& operator=(const Region&) = delete;
+    ~Region();
+
+    [[nodiscard]] RegionOwner& owner() const noexcept { return owner_; }
+    [[nodiscard]] std::span<std::byte> bytes() const noexcept { return bytes_; }
+    [[nodiscard]] unsigned rights() const noexcept { return rights_; }
+    /// Empty unless the region was allocated.
+    [[nodiscard]] const Descriptor& descriptor() const noexcept { return descriptor_; }
+    [[nodiscard]] Key key() const noexcept;
+    /// Opens it to RDMA, if the component can and no other has.
+    void register_memory(Component& component) noexcept;
+
+    /// A release must recall the memory from the channels of those who have used it.
+    void add_user(ferry_endpoint* peer) noexcept {
+        has_many_users |= user != nullptr && user != peer;
+        user = peer;
+    }
+    ferry_endpoint* user = nullptr;
+    bool has_many_users = false;
+
+private:
+    friend class Regions;
+
+    [[nodiscard]] std::uint64_t registered_address() const noexcept;
+
+    RegionOwner& owner_;
+    std::span<std::byte> bytes_;
+    unsigned rights_;
+    RegionName name_{};
+    SharedMemory memory_;
+    Descriptor descriptor_;
+    std::unique_ptr<MemoryRegistration> registration_;
+};
+
+class Regions {
+public:
+    Region& add(std::unique_ptr<Region> region);
+    void remove(const Region& region) noexcept;
+    /// No region is found any more, so that what peers are owed soon comes to an end.
+    void close() noexcept { closed_ = true; }
+    [[nodiscard]] Region* find(const RegionName& name) const noexcept;
+
+private:
+    std::vector<std::unique_ptr<Region>> slots_;
+    std::vector<std::uint32_t> free_slots_;
+    bool closed_ = false;
+    // A runtime registers for each large message, so one system call serves many regions.
+    std::array<RegionName::Secret, 64> secrets_{};
+    std::size_t secrets_left_ = 0;
+};
+
+}  // namespace ferry::rma

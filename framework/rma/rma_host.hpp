@@ -1,0 +1,29 @@
+// What one-sided operations need of the worker and the endpoint above them. On the data path.
+#pragma once
+
+#include "framework/poll/dispatcher.hpp"
+#include "framework/poll/poller.hpp"
+#include "framework/rma/regions.hpp"
+
+namespace ferry::rma {
+
+/// The endpoint's part in striping. Only it can talk to the connection manager.
+class LaneObserver : public Interface {
+public:
+    /// There has been a large transfer, so lanes on the other rails are worth having.
+    virtual void on_lanes_wanted() = 0;
+    /// A lane has moved bytes or been dropped, so the channel may have packets to send.
+    virtual void on_lane_activity() noexcept = 0;
+    virtual void on_lane_ended(LaneName lane, bool stalled) = 0;
+};
+
+struct RmaHost {
+    poll::Poller& poller;
+    poll::Dispatcher& dispatcher;
+    Regions& regions;
+    LaneObserver& observer;
+    ferry_endpoint* peer;
+    ferry_counters& counters;
+};
+
+}  // namespace ferry::rma

@@ -1,0 +1,81 @@
+// All one-sided work with one peer, as origin and as target. It picks the path for each operation:
+// a plain load or store, RDMA, striping over lanes, or packets on the peer's channel. On the data
+// path.
+#pragma once
+
+#include "framework/rma/paths/rdma_path.hpp"
+#include "framework/rma/paths/striper.hpp"
+
+namespace ferry::rma {
+
+class RmaPeer {
+public:
+    /// The peer's channel, as it is after a new link has been made.
+    struct ChannelInfo {
+        Channel* channel = nullptr;
+        session::Session* session = nullptr;  ///< The channel, if it is one.
+        std::size_t rails = 0;
+        bool stripes = false;  ///< The link's component can.
+    };
+
+    explicit RmaPeer(const RmaHost& host) noexcept
+        : host_(host), origin_(host.dispatcher), main_(origin_, host.regions, host.peer) {}
+
+    /// None of this rank's own operations is pending.
+    [[nodiscard]] bool is_idle() const noexcept { return origin_.is_idle(); }
+    /// Whether send_packets() has anything to do.
+    [[nodiscard]] bool has_work() const noexcept {
+        return has_output() || (striper_ && striper_->is_winding_up());
+    }
+    [[nodiscard]] bool has_output() const noexcept {
+        return origin_.has_output() || main_.target.has_output() ||
+               (rdma_path_ && !rdma_path_->is_idle());
+    }
+    [[nodiscard]] bool is_striping() const noexcept { return bool(striper_); }
+    /// The peer has sent something that cannot be true, so the endpoint must end.
+    [[nodiscard]] bool has_protocol_error() const noexcept { return has_protocol_error_; }
+
+    // For the application. After FERRY_POSTED, call send_packets().
+    Status start(const RmaRequest& request, std::byte* local, const KeyFields& key,
+                 ferry_request& handle) noexcept;
+    Status start_flush(ferry_request& handle) noexcept;
+    /// Returns once no link uses the region's memory.
+    void revoke(const Region& region) noexcept;
+
+    // For the channel, as in Receiver.
+    std::byte* rx_buffer_for(Bytes packet, std::size_t size, std::size_t ahead) noexcept {
+        return main_.rx_buffer_for(packet, size, ahead);
+    }
+    void rx_done(Bytes packet, bool intact) noexcept;
+    /// Sends as many requests and replies as there is room for. True if anything moved.
+    bool send_packets() noexcept;
+
+    // As links come and go.
+    void attach(const ChannelInfo& link, bool on_same_rail) noexcept;
+    /// Before the session's stream is destroyed.
+    void on_link_lost() noexcept;
+    void adopt_lane(std::unique_ptr<Stream> stream, LaneName lane);
+    /// Closes every lane. True once the peer is sure to hear of that.
+    bool close_lanes() noexcept { return !striper_ || striper_->retire(); }
+    /// The peer has ended. Every pending operation completes with the status.
+    void fail(Status status) noexcept;
+
+private:
+    std::optional<Status> apply_locally(const RmaRequest& request, std::byte* local) noexcept;
+    bool send_one(bool is_request, TxBatch& batch, bool& moved) noexcept;
+    bool issue_next_chunk(const Operation& operation, TxBatch& batch, bool& moved) noexcept;
+    [[gnu::noinline]] bool start_striping() noexcept;
+
+    RmaHost host_;
+    ChannelInfo link_;
+    RmaTransport* transport_ =
+        nullptr;  // Null while there is no channel, and for this rank itself.
+    Origin origin_;
+    RmaLink main_;                         // On the channel itself, as against its lanes.
+    std::unique_ptr<RdmaPath> rdma_path_;  // These two are made when they are first needed.
+    std::unique_ptr<Striper> striper_;
+    bool request_is_next_ = false;
+    bool has_protocol_error_ = false;
+};
+
+}  // namespace ferry::rma

@@ -1,0 +1,76 @@
+#include "framework/rma/target.hpp"
+
+#include "framework/rma/access.hpp"
+
+namespace ferry::rma {
+namespace {
+
+using Kind = RmaRequest::Kind;
+
+bool is_sound(const RmaRequest& request) noexcept {
+    if (request.kind == Kind::atomic)
+        return (request.length == 4 || request.length == 8) && request.op <= FERRY_COMPARE_SWAP;
+    if (request.kind == Kind::probe) return request.chunk_size <= padding.size();
+    return request.kind <= Kind::get && request.chunk_offset <= request.length &&
+           request.chunk_size <= request.length - request.chunk_offset;
+}
+
+}  // namespace
+
+Region* Target::admit(const RmaRequest& request, Status& status) noexcept {
+    Region* region = regions_.find(request.region);
+    status = region == nullptr ? FERRY_BAD_KEY
+                               : check_access(request, region->bytes(), region->rights());
+    if (status != FERRY_DONE) return nullptr;
+    region->add_user(peer_);
+    return region;
+}
+
+std::byte* Target::rx_buffer_for(const RmaRequest& request, std::size_t size) noexcept {
+    if (request.kind != Kind::put || !is_sound(request) || size != request.chunk_size)
+        return nullptr;
+    Status status = FERRY_DONE;
+    const Region* region = admit(request, status);
+    return region == nullptr ? nullptr : &region->bytes()[request.offset + request.chunk_offset];
+}
+
+bool Target::take(const RmaRequest& request, bool intact) noexcept {
+    if (answers_.full() || !is_sound(request)) return false;
+    Status status = FERRY_DONE;
+    const Region* region = request.kind == Kind::probe ? nullptr : admit(request, status);
+    RmaReply reply{.status = region != nullptr && !intact ? FERRY_AGAIN : status};
+    if (region != nullptr && request.kind == Kind::atomic)
+        reply.before = apply_atomic(request, region->bytes());
+    refusals_ = refusals_ << 1 | (reply.status == FERRY_DONE ? 0 : 1);
+    answers_.push({request, reply});
+    return true;
+}
+
+bool Target::send_one(TxBatch& batch) noexcept {
+    if (answers_.empty()) return false;
+    auto& [request, reply] = answers_.front();
+    Bytes payload = Bytes(padding).first(request.kind == Kind::probe ? request.chunk_size : 0);
+    // The region may have gone while the answer waited for room.
+    const bool needs_region = request.kind == Kind::get || request.wants_mapping != 0;
+    const Region* region =
+        reply.status == FERRY_DONE && needs_region ? regions_.find(request.region) : nullptr;
+    if (region != nullptr && std::exchange(request.wants_mapping, 0) != 0 && region->descriptor()) {
+        reply.passed_mapping = batch.link.pass(region->descriptor()) ? 1 : 0;
+    }
+    if (request.kind == Kind::get && reply.status == FERRY_DONE) {
+        if (region == nullptr) {
+            reply.status = FERRY_BAD_KEY;
+        } else if (batch.link.chunk(RmaTransport::Direction::out, request.chunk_size) <
+                   request.chunk_size) {
+            reply.status = FERRY_AGAIN;  // The link has lost a faster way since the order was cut.
+        } else {
+            payload =
+                region->bytes().subspan(request.offset + request.chunk_offset, request.chunk_size);
+        }
+    }
+    if (!batch.post(bytes_of(reply), payload, region)) return false;
+    answers_.pop();
+    return true;
+}
+
+}  // namespace ferry::rma

@@ -1,0 +1,21 @@
+// Posts notes to a link, and remembers what came of it.
+#pragma once
+
+#include <ferry/component.hpp>
+
+namespace ferry::rma {
+
+struct TxBatch {
+    bool post(Bytes packet, Bytes payload, RmaTransport::RegionId region_id = nullptr) noexcept {
+        const Sent result = link.post(packet, payload, region_id);
+        batched |= result == Sent::batched;
+        posted |= result != Sent::no_room;
+        return result != Sent::no_room;
+    }
+
+    RmaTransport& link;
+    bool posted = false;
+    bool batched = false;
+};
+
+}  // namespace ferry::rma

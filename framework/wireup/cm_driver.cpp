@@ -1,0 +1,264 @@
+#include "framework/wireup/cm_driver.hpp"
+
+#include "framework/wireup/explain/choice.hpp"
+#include "framework/wireup/explain/diagnosis.hpp"
+
+namespace ferry::wireup {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Enough to drain a backlog in a few turns, while the tick and other sockets still get theirs.
+constexpr int accepts_per_turn = 64;
+// A listener that cannot accept stays readable. It rests this long, so as not to spin.
+constexpr Duration rest_without_descriptors = 100ms;
+
+bool is_shortage(int error) {
+    return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM;
+}
+
+bool ran_out_of_memory(const Dialer& dialer) {
+    return std::ranges::any_of(dialer.candidates(), [](const Dialer::Candidate& each) {
+        return each.outcome.cause == Outcome::Cause::system && each.outcome.lacked_memory();
+    });
+}
+
+}  // namespace
+
+CmDriver::CmDriver(Dependencies dependencies, ConnectionManager::Settings settings,
+                   std::vector<Descriptor>&& listeners)
+    : deps_(std::move(dependencies)),
+      connection_manager_(std::move(settings), *this),
+      timer_(deps_.loop, [this] { run_timers(); }) {
+    for (Descriptor& socket : listeners) {
+        const int number = socket.get();
+        const auto on_ready = [this, number] { accept_from(listeners_.at(number)); };
+        listeners_.try_emplace(number, std::move(socket), deps_.loop, on_ready)
+            .first->second.ready.when_readable(number);
+    }
+    keep_a_reserve();
+    for (const mca::Candidate* each : deps_.components.in_use()) watch_events_of(*each->component);
+}
+
+void CmDriver::execute(CmCommandQueue& commands) {
+    timer_.after({});  // In case a command throws.
+    commands.mailbox.collect(
+        [this](const CmCommand& command) { connection_manager_.execute(command, now()); });
+    run_timers();
+}
+
+void CmDriver::watch_events_of(Component& component) {
+    if (component.event_descriptor() < 0) return;
+    const auto take = [this, &component, place = std::ptrdiff_t(device_events_.size())] {
+        component.take_events();
+        if (component.event_descriptor() < 0) return;
+        std::next(device_events_.begin(), place)->when_readable(component.event_descriptor());
+    };
+    device_events_.emplace_back(deps_.loop, take).when_readable(component.event_descriptor());
+}
+
+void CmDriver::accept_from(Socket& listener) {
+    listener.ready.when_readable(listener.descriptor.get());
+    bool accepted = false;
+    for (int turn = 0; turn < accepts_per_turn; ++turn) {
+        net::SocketAddress source;
+        Descriptor socket = Descriptor::open([&] {
+            return accept4(listener.descriptor.get(), source.get(), &source.size,
+                           SOCK_NONBLOCK | SOCK_CLOEXEC);
+        });
+        const std::error_code error = socket ? std::error_code() : last_error();
+        if (socket) {
+            const ConnectionId id = connection_manager_.on_accepted(net::Address::of(source.get()),
+                                                                    !keep_a_reserve(), now());
+            track(id, std::move(socket));
+            serve(id);
+            accepted = true;
+        } else if (!is_shortage(error.value()) || accepted) {
+            break;  // A shortage is reported even when nobody is waiting. The next turn will tell.
+        } else if (!make_room_to_accept(error)) {
+            listener.ready.after(rest_without_descriptors);
+            break;
+        }
+    }
+    run_timers();
+}
+
+bool CmDriver::keep_a_reserve() {
+    if (!reserve_) reserve_ = net::open_socket(AF_UNIX);
+    return bool(reserve_);
+}
+
+bool CmDriver::make_room_to_accept(std::error_code error) {
+    if (connection_manager_.evict_stranger(now())) return true;
+    if (!std::exchange(reported_shortage_, true))
+        deps_.log.say(help::render("cannot-accept", {{"error", describe(error)}}));
+    return bool(std::exchange(reserve_, {}));
+}
+
+CmDriver::Connection& CmDriver::track(ConnectionId id, Descriptor socket) {
+    const auto on_ready = [this, id] {
+        serve(id);
+        run_timers();
+    };
+    return connections_.try_emplace(id, std::move(socket), deps_.loop, on_ready).first->second;
+}
+
+void CmDriver::serve(ConnectionId id) {
+    if (Connection& connection = connections_.at(id); std::exchange(connection.connecting, false)) {
+        if (const auto error = net::connect_result(connection.descriptor)) {
+            return connection_manager_.on_closed(id, error, now());
+        }
+        connection_manager_.on_connected(id, now());
+    }
+    while (const std::size_t wanted = connection_manager_.wanted(id)) {
+        Connection& connection = connections_.at(id);
+        std::array<std::byte, most_padding> buffer;  // Not zeroed: only what is filled in is used.
+        Received received = receive_some(connection.descriptor, std::span(buffer).first(wanted));
+        if (received.error == std::errc::resource_unavailable_try_again) {
+            return connection.ready.when_readable(connection.descriptor.get());
+        }
+        if (received.error || received.size == 0) {
+            return connection_manager_.on_closed(id, received.error, now());
+        }
+        if (received.passed) connection.passed = std::move(received.passed);
+        connection_manager_.on_bytes(id, std::span(buffer).first(received.size), now());
+    }
+}
+
+void CmDriver::run_timers() {
+    keep_a_reserve();
+    connection_manager_.on_time(now());
+    if (!told_settled_ && connection_manager_.is_settled()) {
+        told_settled_ = true;
+        deps_.post({{}, CmEvent::Settled{}});
+    }
+    const Time next = connection_manager_.next_event();
+    const Duration sleep = clock_.sleep_until(next, now());
+    next == never ? timer_.cancel() : timer_.after(sleep);
+}
+
+std::error_code CmDriver::dial(ConnectionId id, const net::Route& route) {
+    Descriptor socket;
+    if (const auto error = net::start_connect(route, socket)) return error;
+    Connection& connection = track(id, std::move(socket));
+    connection.connecting = route.transport.reach == Reach::network;
+    connection.route = route;
+    connection.connecting ? connection.ready.when_writable(connection.descriptor.get())
+                          : connection.ready.when_readable(connection.descriptor.get());
+    return {};
+}
+
+std::error_code CmDriver::send(ConnectionId id, const Packet& packet) {
+    Connection& connection = connections_.at(id);
+    return net::send_padded(connection.descriptor, bytes_of(packet), packet.padding,
+                            std::exchange(connection.to_pass, {}));
+}
+
+net::RoundTrip CmDriver::round_trip(ConnectionId id) {
+    return net::round_trip_of(connections_.at(id).descriptor);
+}
+
+bool CmDriver::can_spare_descriptor(ConnectionId id) {
+    return net::is_far_below_limit(connections_.at(id).descriptor);
+}
+
+// Null if memory has run out.
+Joint* CmDriver::joint_of(Connection& connection, const net::Transport& transport, bool leads) {
+    for (const mca::Candidate* candidate : deps_.components.in_use()) {
+        if (candidate->name() == transport.name) connection.candidate = candidate;
+    }
+    if (!connection.joint) connection.joint = connection.candidate->component->join(leads);
+    return connection.joint.get();
+}
+
+std::error_code CmDriver::greet(ConnectionId id, const net::Transport& transport, bool leads,
+                                GreetingBytes& mine) {
+    Connection& connection = connections_.at(id);
+    Joint* joint = joint_of(connection, transport, leads);
+    if (joint == nullptr) return make_error_code(std::errc::not_enough_memory);
+    Greeting greeting;
+    const std::error_code error = joint->greet(greeting);
+    mine = greeting.bytes;
+    connection.to_pass = std::move(greeting.descriptor);
+    return error;
+}
+
+std::error_code CmDriver::meet(ConnectionId id, const net::Transport& transport, bool leads,
+                               const GreetingBytes& theirs) {
+    Connection& connection = connections_.at(id);
+    Joint* joint = joint_of(connection, transport, leads);
+    if (joint == nullptr) return make_error_code(std::errc::not_enough_memory);
+    return joint->meet({theirs, std::move(connection.passed)});
+}
+
+void CmDriver::establish(ConnectionId id, const Peer& peer) {
+    const Connection& connection = connections_.at(id);
+    const std::string& component = connection.candidate->name();
+    if (deps_.log.is_verbose()) {
+        deps_.log.say(explain_choice(peer, connection.route, connection.descriptor, settings(),
+                                     deps_.components));
+    }
+    deps_.post({peer.name, CmEvent::Linked{finish(id), peer.generation, component.c_str(),
+                                           who(peer), peer.rails.size(), peer.rails.main_rail(),
+                                           peer.transport->capabilities, peer.rails.may_move()}});
+}
+
+void CmDriver::establish_lane(ConnectionId id, const Peer& peer, LaneName lane) {
+    deps_.log.detail(help::render(
+        "lane-made",
+        {{"peer", who(peer)}, {"address", peer.rails[lane.rail].theirs.address.text()}}));
+    deps_.post({peer.name, CmEvent::LaneMade{finish(id), lane}});
+}
+
+Link CmDriver::finish(ConnectionId id) {
+    const auto taken = connections_.extract(id);
+    Connection& connection = taken.mapped();
+    connection.ready.cancel();
+    if (connection.candidate->reach() == Reach::network) net::keep_alive(connection.descriptor);
+    return connection.joint->finish(std::move(connection.descriptor));
+}
+
+void CmDriver::give_up(const Peer& peer) {
+    Status status = peer.history.was_linked ? FERRY_PEER_LOST : FERRY_UNREACHABLE;
+    if (peer.ending == Peer::Ending::closed) status = FERRY_CLOSED;
+    if (peer.ending == Peer::Ending::no_link && ran_out_of_memory(*peer.dialer))
+        status = FERRY_NO_RESOURCES;
+    help::Text why = diagnose(peer, settings(), deps_.selection, now());
+    deps_.post({peer.name, CmEvent::Ended{status, std::move(why)}});
+}
+
+void CmDriver::report_retry(const Peer& peer, const net::Route& route, const Outcome& outcome) {
+    if (outcome.refusal == Refusal::superfluous) return;
+    deps_.log.detail(help::render("attempt-failed", {{"peer", who(peer)},
+                                                     {"component", route.transport.name},
+                                                     {"route", route.text()},
+                                                     {"outcome", describe(outcome)}}));
+    deps_.post({peer.name, CmEvent::Retried{}});
+}
+
+void CmDriver::report_rejected(const Peer* peer, bool is_stranger,
+                               const std::optional<net::Address>& source, const Outcome& outcome) {
+    const bool refused =
+        outcome.cause == Outcome::Cause::impostor ||
+        (outcome.cause == Outcome::Cause::refused && outcome.refusal != Refusal::superfluous);
+    if (!is_stranger && !refused) return;  // The peer has dropped a dial that it did not need.
+    const help::Text from = source ? help::Text::escape(source->text()) : help::render("this-host");
+    deps_.log.detail(
+        help::render("turned-away", {{"source", from}, {"outcome", describe(outcome)}}));
+    if (peer != nullptr) {
+        deps_.post({peer->name, CmEvent::Rejected{}});
+    } else if (is_stranger) {
+        strangers_.fetch_add(1, std::memory_order_relaxed);
+    }
+}
+
+void CmDriver::report_foreign_source(const Peer& peer, const net::Address& source) {
+    deps_.log.detail(
+        help::render("foreign-source", {{"peer", who(peer)}, {"source", source.text()}}));
+}
+
+help::Text CmDriver::who(const Peer& peer) const {
+    return describe(peer, settings().self.name);
+}
+
+}  // namespace ferry::wireup

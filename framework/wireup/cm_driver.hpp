@@ -1,0 +1,123 @@
+// Joins the switchboard to real sockets, timers and components. Runs on the progress thread.
+#pragma once
+
+#include <atomic>
+#include <list>
+
+#include "framework/base/log.hpp"
+#include "framework/mca/components.hpp"
+#include "framework/net/socket.hpp"
+#include "framework/wireup/connection_manager.hpp"
+#include "framework/wireup/events.hpp"
+#include "framework/wireup/explain/outages.hpp"
+#include "framework/wireup/pausable_clock.hpp"
+#include "progress/loop.hpp"
+
+namespace ferry::wireup {
+
+class CmDriver final : CmIo {
+public:
+    struct Dependencies {
+        progress::Loop& loop;
+        const mca::Components& components;
+        help::Text selection;
+        Log& log;
+        std::function<void(const Name&)> look_up;
+        std::function<void(const std::string&)> inquire_about;
+        std::function<void(CmEvent)> post;
+    };
+
+    CmDriver(Dependencies dependencies, ConnectionManager::Settings settings,
+             std::vector<Descriptor>&& listeners);
+
+    void execute(CmCommandQueue& commands);
+
+    // Any thread.
+    [[nodiscard]] const ConnectionManager::Settings& settings() const noexcept {
+        return connection_manager_.settings();
+    }
+    [[nodiscard]] std::uint64_t strangers() const noexcept {
+        return strangers_.load(std::memory_order_relaxed);
+    }
+
+private:
+    struct Socket {
+        Socket(Descriptor opened, progress::Loop& loop, std::function<void()> on_ready)
+            : descriptor(std::move(opened)), ready(loop, std::move(on_ready)) {}
+
+        Descriptor descriptor;
+        progress::Event ready;
+    };
+    struct Connection : Socket {
+        using Socket::Socket;
+        Connection(const Connection&) = delete;
+        Connection& operator=(const Connection&) = delete;
+        ~Connection() {
+            if (connecting) net::reset_on_close(descriptor);
+        }
+
+        bool connecting = false;
+        std::optional<net::Route> route;  // If this end dialed.
+        const mca::Candidate* candidate = nullptr;
+        std::unique_ptr<Joint> joint;
+        Descriptor to_pass;
+        Descriptor passed;
+    };
+
+    void look_up(const Name& name) override { deps_.look_up(name); }
+    void inquire_about(const std::string& job) override { deps_.inquire_about(job); }
+    std::error_code dial(ConnectionId id, const net::Route& route) override;
+    std::error_code send(ConnectionId id, const Packet& packet) override;
+    void hang_up(ConnectionId id) override { connections_.erase(id); }
+    net::RoundTrip round_trip(ConnectionId id) override;
+    bool can_spare_descriptor(ConnectionId id) override;
+    std::error_code greet(ConnectionId id, const net::Transport& transport, bool leads,
+                          GreetingBytes& mine) override;
+    std::error_code meet(ConnectionId id, const net::Transport& transport, bool leads,
+                         const GreetingBytes& theirs) override;
+    void establish(ConnectionId id, const Peer& peer) override;
+    void establish_lane(ConnectionId id, const Peer& peer, LaneName lane) override;
+    void unlink(const Peer& peer) override { deps_.post({peer.name, CmEvent::Unlinked{}}); }
+    void give_up(const Peer& peer) override;
+    void report_retry(const Peer& peer, const net::Route& route, const Outcome& outcome) override;
+    void report_rejected(const Peer* peer, bool is_stranger,
+                         const std::optional<net::Address>& source,
+                         const Outcome& outcome) override;
+    void report_overdue(const Peer& peer) override { outages_.report_overdue(peer); }
+    void report_foreign_source(const Peer& peer, const net::Address& source) override;
+    void report_rail(const Peer& peer, const net::Rail& rail, RailEvent event) override {
+        outages_.note(peer, rail, event);
+    }
+
+    void report_fallback(const Peer& peer, const net::Transport& from,
+                         const net::Transport& to) override {
+        outages_.report_fallback(peer, from, to);
+    }
+
+    Time now() noexcept { return clock_.now(Clock::now()); }
+    bool keep_a_reserve();
+    bool make_room_to_accept(std::error_code error);
+    Joint* joint_of(Connection& connection, const net::Transport& transport, bool leads);
+    void watch_events_of(Component& component);
+    Link finish(ConnectionId id);
+    void accept_from(Socket& listener);
+    Connection& track(ConnectionId id, Descriptor socket);
+    void serve(ConnectionId id);
+    void run_timers();
+    [[nodiscard]] help::Text who(const Peer& peer) const;
+
+    Dependencies deps_;
+    ConnectionManager connection_manager_;
+    Outages outages_{settings(), deps_.log};
+    PausableClock clock_{settings().timeouts.connect / 30};
+    Descriptor reserve_;  // Given up when no other is left, so that a peer can be told of that.
+    std::map<int, Socket> listeners_;
+    std::list<progress::Event> device_events_;
+    std::map<ConnectionId, Connection> connections_;
+    progress::Event timer_;
+    std::atomic<std::uint64_t> strangers_{0};
+    bool reported_shortage_ = false;
+    bool told_settled_ = false;
+};
+
+}  // namespace ferry::wireup

@@ -1,0 +1,69 @@
+// What the other threads ask of the connection manager, which runs on the progress thread. The
+// answers come back as the events of events.hpp.
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include "framework/base/event_fds.hpp"
+#include "framework/base/name.hpp"
+#include "progress/mailbox.hpp"
+
+namespace ferry::wireup {
+
+struct CmCommand {
+    /// The ranks of `peer.job` may connect, and be connected to.
+    struct AddJob {
+        std::uint32_t size;
+    };
+    struct Connect {};
+    struct LinkBroke {
+        Generation generation;
+        LinkBreak cause;
+    };
+    /// Nothing is getting through, but the data path keeps the link until there is another.
+    struct LinkStalled {
+        Generation generation;
+        LinkBreak cause;
+    };
+    struct LinkRecovered {
+        Generation generation;
+    };
+    /// The peer is in use, so for a while its idle rails are worth dialing.
+    struct ProbeRails {
+        bool wants_lanes;
+    };
+    struct LaneEnded {
+        LaneName lane;
+        bool stalled;
+    };
+    struct SessionEnded {
+        bool cleanly;
+    };
+    /// The modex's answer to a lookup. It is empty if the peer has not published yet.
+    struct RecordArrived {
+        std::vector<std::byte> record;
+    };
+    /// Withdraws from all peers that have never been linked, except those `needed`, which are
+    /// sorted.
+    struct Close {
+        std::vector<Name> needed;
+    };
+
+    Name peer;
+    std::variant<AddJob, Connect, LinkBroke, LinkStalled, LinkRecovered, ProbeRails, LaneEnded,
+                 SessionEnded, RecordArrived, Close>
+        what;
+};
+
+/// Any thread may post.
+struct CmCommandQueue {
+    void post(CmCommand command) {
+        if (mailbox.post(std::move(command))) posted.signal();
+    }
+
+    progress::Mailbox<CmCommand> mailbox;
+    EventFd posted;
+};
+
+}  // namespace ferry::wireup

@@ -1,0 +1,137 @@
+// The link state machine. It decides, for every peer, what to look up and dial, which connections
+// to admit, and which of them becomes the link. Events and the time go in, and actions come out
+// through Wires; it does no I/O and reads no clock. The progress thread runs it.
+//
+// connection_manager_peers.cpp has the life of a peer, and connection_manager_connections.cpp that
+// of a connection.
+#pragma once
+
+#include "framework/wireup/commands.hpp"
+#include "framework/wireup/peer.hpp"
+#include "framework/wireup/timer_queue.hpp"
+
+namespace ferry::wireup {
+
+class ConnectionManager {
+public:
+    struct Settings {
+        net::Record self;
+        std::vector<net::Transport> transports;  ///< Highest priority first.
+        std::vector<net::Nic> nics;
+        Timeouts timeouts;
+        bool strict_source = false;
+        std::uint32_t seed = 1;
+    };
+
+    /// Connections that have not yet said hello. Beyond this many, the oldest goes: a real peer
+    /// speaks at once, and would retry anyway.
+    static constexpr std::size_t most_strangers = 256;
+
+    ConnectionManager(Settings settings, CmIo& io);
+
+    /// From the host, the data path and the modex.
+    void execute(const CmCommand& command, Time now);
+    /// After a Close: no peer can come to believe in a link that has not been established here.
+    [[nodiscard]] bool is_settled() const noexcept;
+
+    // From sockets. A Unix socket has no source address. A connection that has taken the last
+    // descriptor is only told so.
+    ConnectionId on_accepted(const std::optional<net::Address>& source, bool took_the_last,
+                             Time now);
+    void on_connected(ConnectionId id, Time now);
+    /// How much to read from the connection at most; 0 if it is no longer the switchboard's.
+    [[nodiscard]] std::size_t wanted(ConnectionId id) const;
+    void on_bytes(ConnectionId id, Bytes bytes, Time now);
+    /// No error: the other end hung up.
+    void on_closed(ConnectionId id, std::error_code error, Time now);
+    /// Frees a descriptor, if a stranger holds one.
+    bool evict_stranger(Time now);
+
+    // From the clock.
+    [[nodiscard]] Time next_event() const noexcept;
+    void on_time(Time now);
+
+    [[nodiscard]] const Settings& settings() const noexcept { return settings_; }
+
+private:
+    struct PendingConnection {
+        ConnectionId id;
+        Handshake handshake;
+        Peer* peer = nullptr;
+        const net::Transport* transport = nullptr;
+        std::optional<net::Route> route{};       // If this end dialed.
+        std::optional<std::size_t> candidate{};  // If that was in a race.
+        std::optional<net::Address> source{};
+        Generation lane = 0;  // If it has been granted as one.
+        Time spoke_at{};
+        bool told_to_wait = false;
+        bool took_the_last = false;
+    };
+
+    void on_command(const Name& name, CmCommand::AddJob job, Time now);
+    void on_command(const Name& /*none*/, const CmCommand::Close& close, Time now);
+    void on_command(Peer& peer, CmCommand::Connect /*command*/, Time now);
+    void on_command(Peer& peer, const CmCommand::LinkBroke& broke, Time now);
+    void on_command(Peer& peer, const CmCommand::LinkStalled& stalled, Time now);
+    void on_command(Peer& peer, CmCommand::LinkRecovered recovered, Time now);
+    void on_command(Peer& peer, CmCommand::ProbeRails probe, Time now);
+    void on_command(Peer& peer, CmCommand::LaneEnded ended, Time now);
+    void on_command(Peer& peer, CmCommand::SessionEnded ended, Time now);
+    void on_command(Peer& peer, const CmCommand::RecordArrived& arrived, Time now);
+
+    Peer& peer_named(const Name& name);
+    [[nodiscard]] bool may_dial_us(const Peer& peer) const;
+    void judge_transport(Peer& peer, bool worked, Time now) const;
+    void replace_link(Peer& peer, const LinkBreak& broke, Time now);
+    void seek_link(Peer& peer, Time now);
+    void enter(Peer& peer, Peer::State state, Time now);
+    void end(Peer& peer, Peer::Ending ending, Time now);
+    void inquire_about_jobs(Time now);
+    Time service_dialer(Peer& peer, Time now);
+    void drop_newer_attempts(Peer& peer, std::size_t candidate);
+    void service(Peer& peer, Time now);
+    [[nodiscard]] bool leads(const Peer& peer) const { return settings_.self.name < peer.name; }
+
+    Time service_rails(Peer& peer, Time now);
+
+    void dial(Peer& peer, const net::Route& route, Purpose purpose,
+              std::optional<std::size_t> candidate, Time now);
+    void identify(PendingConnection& conn, Time now);
+    void admit(PendingConnection& conn, Time now);
+    void on_proven(PendingConnection& conn, Time now);
+    bool wants_extra_connection(const PendingConnection& conn, Time now);
+    void on_extra_proven(PendingConnection& conn, Time now);
+    void learn_of_host(PendingConnection& conn);
+    [[nodiscard]] bool is_grant_stuck(const Peer& peer, Time now) const;
+    void on_refused(PendingConnection& conn, Time now);
+    void grant(PendingConnection& conn, Time now);
+    void confirm(PendingConnection& conn, Time now);
+    void on_confirmed(PendingConnection& conn, Time now);
+    void commit_to(PendingConnection& conn, Generation generation, Time now);
+    void establish(PendingConnection& conn, Time now);
+    void expire(PendingConnection& conn, Time now);
+    bool send(PendingConnection& conn, const Packet& packet, Time now);
+    void refuse(PendingConnection& conn, Refusal refusal, Time now);
+    void fail_to_join(PendingConnection& conn, std::error_code error, Time now);
+    void fail(PendingConnection& conn, const Outcome& outcome, Time now);
+    void forget(PendingConnection& conn);
+    [[nodiscard]] const net::Transport* transport_named(const std::string& name) const;
+
+    Settings settings_;
+    CmIo& io_;
+    std::minstd_rand seeds_;
+    bool closing_ = false;
+
+    std::map<std::string, std::uint32_t> job_sizes_;
+    std::map<net::HostIdentity, net::KnownHost> hosts_;  // Those that have been reached.
+    std::map<Name, Peer> peers_;
+    std::map<ConnectionId, PendingConnection> connections_;
+    ConnectionId last_id_ = 0;
+    std::set<ConnectionId> strangers_;
+    std::set<ConnectionId> unidentified_;  // Parked under a name that no added job has.
+    Time next_inquiry_ = never;            // About the jobs of those.
+    TimerQueue<Peer*> peer_timers_;
+    TimerQueue<ConnectionId> connection_timers_;
+};
+
+}  // namespace ferry::wireup

@@ -1,0 +1,389 @@
+// The life of a connection, from its dial or accept until it becomes a link or is hung up.
+#include <algorithm>
+
+#include "framework/wireup/connection_manager.hpp"
+
+namespace ferry::wireup {
+namespace {
+
+using Cause = Outcome::Cause;
+using Event = Handshake::Event;
+
+// An answer to a grant is late after this long, and four round trips.
+constexpr Duration grant_timeout = std::chrono::seconds(1);
+
+// What an end tells the other, so that the leader knows whether a new link is called for.
+Generation newest_dead(const Peer& peer) {
+    const bool alive = peer.state == Peer::State::linked || peer.granting != 0;
+    return peer.generation - (alive ? 1 : 0);
+}
+
+Refusal objection(const Peer& peer, const net::Transport& transport) {
+    if (peer.state == Peer::State::ended) {
+        return peer.ending == Peer::Ending::closed ? Refusal::closed : Refusal::given_up;
+    }
+    if (peer.withdrawn) return Refusal::closed;
+    if (peer.disabled == &transport) return Refusal::unusable;
+    const bool fits = !peer.needs_stream || transport.reach == Reach::network;
+    return fits ? Refusal::none : Refusal::component;
+}
+
+}  // namespace
+
+void ConnectionManager::dial(Peer& peer, const net::Route& route, Purpose purpose,
+                             std::optional<std::size_t> candidate, Time now) {
+    const ConnectionId id = ++last_id_;
+    const auto handshake = Handshake::dialing(
+        settings_.self, *peer.record, route.transport.name,
+        {padding_between(settings_.self, *peer.record, settings_.nics), route.rail, purpose});
+    const PendingConnection fresh{id,    handshake, &peer, transport_named(route.transport.name),
+                                  route, candidate};
+    PendingConnection& conn = connections_.emplace(id, fresh).first->second;
+    peer.connections.push_back(id);
+    connection_timers_.set(id, now + (candidate ? peer.dialer->time_to_connect(*candidate)
+                                                : settings_.timeouts.attempt()));
+    if (const auto error = io_.dial(id, route)) return fail(conn, Outcome::of(error), now);
+    if (route.transport.reach == Reach::host) on_connected(id, now);
+}
+
+ConnectionId ConnectionManager::on_accepted(const std::optional<net::Address>& source,
+                                            bool took_the_last, Time now) {
+    if (strangers_.size() >= most_strangers) evict_stranger(now);
+    const ConnectionId id = ++last_id_;
+    connections_.emplace(id, PendingConnection{.id = id,
+                                               .handshake = Handshake::accepting(settings_.self),
+                                               .source = source,
+                                               .took_the_last = took_the_last});
+    strangers_.insert(id);
+    connection_timers_.set(id, now + settings_.timeouts.attempt());
+    return id;
+}
+
+bool ConnectionManager::evict_stranger(Time now) {
+    if (strangers_.empty()) return false;
+    fail(connections_.at(*strangers_.begin()), {Cause::silent}, now);
+    return true;
+}
+
+void ConnectionManager::on_connected(ConnectionId id, Time now) {
+    PendingConnection& conn = connections_.at(id);
+    if (conn.candidate) conn.peer->dialer->connected(*conn.candidate, now);
+    send(conn, conn.handshake.make_hello(), now);
+}
+
+std::size_t ConnectionManager::wanted(ConnectionId id) const {
+    const auto found = connections_.find(id);
+    return found == connections_.end() ? 0 : found->second.handshake.wanted();
+}
+
+void ConnectionManager::on_bytes(ConnectionId id, Bytes bytes, Time now) {
+    PendingConnection& conn = connections_.at(id);
+    switch (conn.handshake.receive(bytes)) {
+        case Event::incomplete: return;
+        case Event::impostor:
+            // A blank packet tells a ferry that has dialed the wrong process so, and nothing more.
+            if (!conn.route && conn.handshake.wanted() == sizeof(Packet)) io_.send(id, {});
+            return fail(conn, {Cause::impostor}, now);
+        case Event::padding_follows:
+            strangers_.erase(id);
+            return connection_timers_.set(id, now + padding_timeout(io_.round_trip(id).recent));
+        case Event::hello:
+            strangers_.erase(id);
+            return conn.took_the_last ? refuse(conn, Refusal::descriptors, now)
+                                      : identify(conn, now);
+        case Event::wait:
+            conn.told_to_wait = true;
+            if (conn.candidate) conn.peer->dialer->told_to_wait(*conn.candidate, now);
+            return;
+        case Event::refused: return on_refused(conn, now);
+        case Event::proven: return on_proven(conn, now);
+        case Event::granted: return confirm(conn, now);
+        case Event::confirmed: return on_confirmed(conn, now);
+        case Event::ready: return establish(conn, now);
+    }
+}
+
+void ConnectionManager::on_closed(ConnectionId id, std::error_code error, Time now) {
+    fail(connections_.at(id), error ? Outcome::of(error) : Outcome{Cause::hung_up}, now);
+}
+
+// Finds whom a hello is from. A name that is not known to be the job's is never looked up.
+void ConnectionManager::identify(PendingConnection& conn, Time now) {
+    conn.transport = transport_named(conn.handshake.component());
+    if (conn.transport == nullptr ||
+        (conn.transport->reach == Reach::network) != bool(conn.source)) {
+        return refuse(conn, Refusal::component, now);
+    }
+    const Name name = conn.handshake.dialer();
+    if (const auto job = job_sizes_.find(name.job);
+        job != job_sizes_.end() && name.rank < job->second) {
+        if (name == settings_.self.name) return fail(conn, {Cause::impostor}, now);
+        conn.peer = &peer_named(name);
+        conn.peer->connections.push_back(conn.id);
+        const bool is_over = conn.peer->withdrawn || conn.peer->state == Peer::State::ended;
+        if (conn.peer->record || is_over) return admit(conn, now);
+        peer_timers_.set(conn.peer, now);
+    } else {
+        unidentified_.insert(conn.id);
+        if (next_inquiry_ == never) next_inquiry_ = now;
+    }
+    if (std::exchange(conn.told_to_wait, true)) return;
+    if (send(conn, conn.handshake.make_wait(), now)) {
+        connection_timers_.set(conn.id, now + settings_.timeouts.outage);
+    }
+}
+
+// Checks a hello against the record of the peer that it names, and challenges it.
+void ConnectionManager::admit(PendingConnection& conn, Time now) {
+    const Peer& peer = *conn.peer;
+    if (const Refusal refusal = objection(peer, *conn.transport); refusal != Refusal::none) {
+        return refuse(conn, refusal, now);
+    }
+    const bool needs_rail =
+        conn.handshake.rail() != no_rail || conn.handshake.purpose() != Purpose::link;
+    if (needs_rail && conn.handshake.rail() >= peer.rails.size())
+        return fail(conn, {Cause::impostor}, now);
+    // Before the challenge, since a leader that has dialed answers that with its grant.
+    if (conn.handshake.purpose() != Purpose::link && !wants_extra_connection(conn, now))
+        return refuse(conn, Refusal::superfluous, now);
+    if (conn.source && !peer.record->publishes(*conn.source)) {
+        if (settings_.strict_source) return refuse(conn, Refusal::source, now);
+        io_.report_foreign_source(peer, *conn.source);
+    }
+    send(conn, conn.handshake.make_challenge(peer.record->key, newest_dead(peer)), now);
+}
+
+// The leader alone picks among the connections, so crossed and repeated dials leave just one.
+void ConnectionManager::on_proven(PendingConnection& conn, Time now) {
+    Peer& peer = *conn.peer;
+    conn.told_to_wait = false;
+    peer.history.was_reached |= conn.route.has_value();
+    if (conn.candidate) peer.dialer->answered(*conn.candidate, now);
+    learn_of_host(conn);
+    peer.rails.mark_up(conn.handshake.rail());
+    if (const Refusal refusal = objection(peer, *conn.transport); refusal != Refusal::none) {
+        return refuse(conn, refusal, now);
+    }
+    if (conn.handshake.purpose() != Purpose::link) return on_extra_proven(conn, now);
+    const bool peer_lost_it = conn.handshake.generation() >= peer.generation;
+    if (leads(peer) && newest_dead(peer) != peer.generation && !peer_lost_it &&
+        !is_grant_stuck(peer, now)) {
+        return refuse(conn, Refusal::superfluous, now);
+    }
+    if (conn.route && !send(conn, conn.handshake.make_proof(newest_dead(peer)), now)) return;
+    if (leads(peer)) grant(conn, now);
+}
+
+bool ConnectionManager::wants_extra_connection(const PendingConnection& conn, Time now) {
+    const Peer& peer = *conn.peer;
+    return peer.state == Peer::State::linked && peer.needs_stream &&
+           peer.transport->capabilities.stripes && peer.rails.is_open(conn.handshake.rail(), now) &&
+           io_.can_spare_descriptor(conn.id);
+}
+
+// For a connection that was dialed while the peer had a link. The leader moves the session to it if
+// its rail is the better one, or else makes it a lane if that is wanted.
+void ConnectionManager::on_extra_proven(PendingConnection& conn, Time now) {
+    Peer& peer = *conn.peer;
+    const RailNumber rail = conn.handshake.rail();
+    if (!wants_extra_connection(conn, now)) return refuse(conn, Refusal::superfluous, now);
+    if (conn.route && !send(conn, conn.handshake.make_proof(0), now)) return;
+    if (!leads(peer)) return;
+    if (!peer.rails.should_move_to(rail)) {
+        conn.lane = peer.rails.grant_lane(rail, conn.handshake.purpose() == Purpose::lane);
+        if (conn.lane == 0) return refuse(conn, Refusal::superfluous, now);
+    }
+    grant(conn, now);
+}
+
+void ConnectionManager::learn_of_host(PendingConnection& conn) {
+    Peer& peer = *conn.peer;
+    peer.host = &hosts_[peer.record->host];
+    if (const RailNumber rail = conn.handshake.rail(); rail != no_rail)
+        peer.host->measured(peer.rails[rail].theirs.address, io_.round_trip(conn.id).least);
+}
+
+// A path can fail between a grant and its answer, and TCP may not resend for long after its return.
+// A connection that has been proven since then is the better bet.
+bool ConnectionManager::is_grant_stuck(const Peer& peer, Time now) const {
+    return peer.granting != 0 && peer.needs_stream &&
+           now - connections_.at(peer.granting).spoke_at >
+               grant_timeout + 4 * io_.round_trip(peer.granting).recent;
+}
+
+void ConnectionManager::on_refused(PendingConnection& conn, Time now) {
+    const Refusal refusal = conn.handshake.refusal();
+    // While there is a link, an end is learnt from that, after all that was sent on it.
+    if (conn.handshake.purpose() != Purpose::link) {
+        if (refusal != Refusal::large_packets) conn.peer->rails.mark_up(conn.handshake.rail());
+        return fail(conn, Outcome::of(refusal), now);
+    }
+    if (refusal == Refusal::closed) return end(*conn.peer, Peer::Ending::closed, now);
+    if (refusal == Refusal::given_up) return end(*conn.peer, Peer::Ending::given_up, now);
+    fail(conn, Outcome::of(refusal), now);
+}
+
+void ConnectionManager::grant(PendingConnection& conn, Time now) {
+    if (conn.lane == 0) commit_to(conn, conn.peer->generation + 1, now);
+    GreetingBytes greeting{};
+    if (const auto error = io_.greet(conn.id, *conn.transport, true, greeting)) {
+        return fail_to_join(conn, error, now);
+    }
+    send(conn,
+         conn.lane == 0 ? conn.handshake.make_grant(Purpose::link, conn.peer->generation, greeting)
+                        : conn.handshake.make_grant(Purpose::lane, conn.lane, greeting),
+         now);
+}
+
+void ConnectionManager::confirm(PendingConnection& conn, Time now) {
+    if (leads(*conn.peer)) return fail(conn, {Cause::impostor}, now);
+    const Generation generation = conn.handshake.generation();
+    if (conn.handshake.grants_lane()) {
+        if (conn.handshake.purpose() == Purpose::link) return fail(conn, {Cause::impostor}, now);
+        conn.lane = generation;
+        conn.peer->rails.accept_lane({conn.handshake.rail(), generation});
+    } else if (generation > conn.peer->generation) {
+        commit_to(conn, generation, now);
+    } else {
+        return refuse(conn, Refusal::superfluous, now);
+    }
+    GreetingBytes greeting{};
+    std::error_code error = io_.meet(conn.id, *conn.transport, false, conn.handshake.greeting());
+    if (!error) error = io_.greet(conn.id, *conn.transport, false, greeting);
+    if (error) return fail_to_join(conn, error, now);
+    if (!send(conn, conn.handshake.make_confirm(greeting), now)) return;
+    // The leader writes into a channel as soon as it has said ready, and a channel has no replay.
+    // So this end does not try another connection now. At the deadline it gives the peer up.
+    if (!conn.peer->needs_stream) connection_timers_.set(conn.id, never);
+}
+
+void ConnectionManager::on_confirmed(PendingConnection& conn, Time now) {
+    if (const auto error = io_.meet(conn.id, *conn.transport, true, conn.handshake.greeting())) {
+        return fail_to_join(conn, error, now);
+    }
+    if (send(conn, conn.handshake.make_ready(), now)) establish(conn, now);
+}
+
+// This connection is to be the next link. So the other end has lost or left any earlier one, though
+// this end may not have noticed; and should this connection fail too, the search goes on.
+void ConnectionManager::commit_to(PendingConnection& conn, Generation generation, Time now) {
+    Peer& peer = *conn.peer;
+    if (peer.granting != 0)
+        fail(connections_.at(peer.granting), Outcome::of(Refusal::superfluous), now);
+    if (conn.handshake.purpose() != Purpose::link)
+        peer.rails.leave_main_rail();  // That one has not failed.
+    if (peer.state == Peer::State::linked) {
+        // The data path has yet to say whether the old link worked. This call shows that sockets
+        // do, and any other kind of link is taken to be like the last.
+        const bool worked =
+            !peer.transport->capabilities.has_own_fabric || peer.transport_failures == 0;
+        replace_link(peer, {make_error_code(std::errc::connection_reset), worked}, now);
+    }
+    peer.history.link_is_kept = false;
+    peer.generation = generation;
+    peer.granting = conn.id;
+    peer.needs_stream = conn.transport->reach == Reach::network;
+}
+
+void ConnectionManager::establish(PendingConnection& conn, Time now) {
+    Peer& peer = *conn.peer;
+    const RailNumber rail = conn.handshake.rail();
+    peer.rails.on_established(rail, conn.handshake.purpose(), now);
+    if (const Generation lane = std::exchange(conn.lane, 0)) {
+        io_.establish_lane(conn.id, peer, {rail, lane});
+        return forget(conn);
+    }
+    if (const net::Transport* before = std::exchange(peer.transport, conn.transport);
+        before != conn.transport) {
+        peer.transport_failures = 0;
+        if (before != nullptr && before < conn.transport)
+            io_.report_fallback(peer, *before, *conn.transport);
+    }
+    const std::optional<net::Address> address = conn.route ? conn.route->address : conn.source;
+    if (peer.needs_stream && address) peer.host->linked_at(*address);
+    peer.rails.on_main_link(conn.transport->capabilities.stripes ? rail : no_rail, *peer.host, now);
+    io_.establish(conn.id, peer);
+    forget(conn);
+    enter(peer, Peer::State::linked, now);
+}
+
+void ConnectionManager::expire(PendingConnection& conn, Time now) {
+    if (conn.handshake.state() == Handshake::State::connecting) {
+        return fail(conn, {Cause::no_answer}, now);
+    }
+    if (conn.handshake.awaits_padding()) return refuse(conn, Refusal::large_packets, now);
+    fail(conn, {conn.told_to_wait ? Cause::parked : Cause::silent}, now);
+}
+
+// False if the call has failed, and is gone.
+bool ConnectionManager::send(PendingConnection& conn, const Packet& packet, Time now) {
+    if (const auto error = io_.send(conn.id, packet)) {
+        fail(conn, Outcome::of(error), now);
+        return false;
+    }
+    conn.spoke_at = now;
+    connection_timers_.set(conn.id, now + settings_.timeouts.step(io_.round_trip(conn.id).recent));
+    return true;
+}
+
+void ConnectionManager::refuse(PendingConnection& conn, Refusal refusal, Time now) {
+    io_.send(conn.id, conn.handshake.make_refuse(refusal));
+    fail(conn, Outcome::of(refusal), now);
+}
+
+// The peer is told of what no other route would mend: a shortage here, or a component that cannot
+// use its fabric.
+void ConnectionManager::fail_to_join(PendingConnection& conn, std::error_code error, Time now) {
+    Outcome outcome = Outcome::of(error);
+    if (conn.transport->capabilities.has_own_fabric) {
+        outcome.refusal = Refusal::unusable;
+    } else if (outcome.lacked_memory() || outcome.lacked_descriptors()) {
+        outcome.refusal = outcome.lacked_memory() ? Refusal::memory : Refusal::descriptors;
+    }
+    if (outcome.refusal != Refusal::none)
+        io_.send(conn.id, conn.handshake.make_refuse(outcome.refusal));
+    fail(conn, outcome, now);
+}
+
+void ConnectionManager::fail(PendingConnection& conn, const Outcome& outcome, Time now) {
+    if (!conn.route) {
+        // A peer resets a dial that it turns out not to need.
+        const bool was_withdrawn =
+            conn.handshake.has_heard_nothing() && outcome.error == std::errc::connection_reset;
+        const bool is_stranger = conn.handshake.is_anonymous() || outcome.cause == Cause::impostor;
+        if (!was_withdrawn) io_.report_rejected(conn.peer, is_stranger, conn.source, outcome);
+    } else {
+        io_.report_retry(*conn.peer, *conn.route, outcome);
+        conn.candidate ? conn.peer->dialer->failed(*conn.candidate, outcome, now)
+                       : conn.peer->rails.on_dial_failed(conn.route->rail, now);
+    }
+    if (conn.peer != nullptr) {
+        if (conn.peer->granting == conn.id && conn.peer->history.was_linked) io_.unlink(*conn.peer);
+        peer_timers_.set(conn.peer, now);
+    }
+    io_.hang_up(conn.id);
+    forget(conn);
+}
+
+void ConnectionManager::forget(PendingConnection& conn) {
+    const ConnectionId id = conn.id;
+    if (conn.peer != nullptr) {
+        std::erase(conn.peer->connections, id);
+        if (conn.peer->granting == id) conn.peer->granting = 0;
+        if (conn.route && !conn.candidate) conn.peer->rails.on_dial_ended(conn.route->rail);
+        if (conn.lane != 0) conn.peer->rails.release_lane({conn.handshake.rail(), conn.lane});
+    }
+    strangers_.erase(id);
+    unidentified_.erase(id);
+    connection_timers_.set(id, never);
+    connections_.erase(id);
+}
+
+const net::Transport* ConnectionManager::transport_named(const std::string& name) const {
+    const auto found =
+        std::find_if(settings_.transports.begin(), settings_.transports.end(),
+                     [&](const net::Transport& transport) { return transport.name == name; });
+    return found == settings_.transports.end() ? nullptr : &*found;
+}
+
+}  // namespace ferry::wireup

@@ -1,0 +1,332 @@
+// The life of a peer: fetching its record, racing its routes, and giving up.
+#include <algorithm>
+
+#include "framework/base/strings.hpp"
+#include "framework/wireup/connection_manager.hpp"
+
+namespace ferry::wireup {
+namespace {
+
+using namespace std::chrono_literals;
+using State = Peer::State;
+using Ending = Peer::Ending;
+
+// "Not there yet" is asked about again soon. A lookup that is not answered at all is repeated
+// rarely, since the modex may be holding every one of them.
+constexpr Duration first_lookup_pause = 2ms;
+constexpr Duration longest_lookup_pause = 500ms;
+constexpr Duration unanswered_lookup_pause = 5s;
+// A spawned job dials its parent within moments of the parent's learning of it.
+constexpr Duration inquiry_pause = 20ms;
+
+// Each takes the device about a second to give up on. Fewer would leave RDMA for a passing fault.
+constexpr unsigned failures_that_disable_a_transport = 3;
+
+}  // namespace
+
+ConnectionManager::ConnectionManager(Settings settings, CmIo& io)
+    : settings_(std::move(settings)), io_(io), seeds_(settings_.seed) {}
+
+void ConnectionManager::execute(const CmCommand& command, Time now) {
+    std::visit(
+        [&]<typename What>(const What& what) {
+            if constexpr (std::is_same_v<What, CmCommand::AddJob> ||
+                          std::is_same_v<What, CmCommand::Close>) {
+                on_command(command.peer, what, now);
+            } else {
+                on_command(peer_named(command.peer), what, now);
+            }
+        },
+        command.what);
+}
+
+void ConnectionManager::on_command(const Name& name, CmCommand::AddJob job, Time now) {
+    job_sizes_[name.job] = std::max(job_sizes_[name.job], job.size);
+    for (const ConnectionId id : std::exchange(unidentified_, {}))
+        identify(connections_.at(id), now);
+}
+
+void ConnectionManager::on_command(Peer& peer, CmCommand::Connect /*command*/, Time now) {
+    if (peer.state != State::idle) return;
+    peer.history = {.since = now};
+    seek_link(peer, now);
+}
+
+void ConnectionManager::on_command(Peer& peer, const CmCommand::LinkBroke& broke, Time now) {
+    judge_transport(peer, broke.cause.worked,
+                    now);  // Also if the peer's dial has beaten this news here.
+    if (broke.generation != peer.generation) return;
+    if (peer.state == State::linked) {
+        replace_link(peer, broke.cause, now);
+    } else if (std::exchange(peer.history.link_is_kept, false)) {
+        peer.broke_with = broke.cause.error;
+        peer.history.was_reset = !is_stall(broke.cause.error);
+        peer_timers_.set(&peer, now);
+    }
+}
+
+void ConnectionManager::on_command(Peer& peer, const CmCommand::LinkStalled& stalled, Time now) {
+    if (peer.state != State::linked || stalled.generation != peer.generation) return;
+    peer.history.link_is_kept = true;
+    peer.history.has_worked |= stalled.cause.worked;
+    replace_link(peer, stalled.cause, now);
+}
+
+void ConnectionManager::on_command(Peer& peer, CmCommand::LinkRecovered recovered, Time now) {
+    if (peer.state != State::dialing || recovered.generation != peer.generation) return;
+    peer.history.link_is_kept = false;
+    peer.history.failed_links = 0;
+    peer.history.has_worked = true;
+    peer.rails.mark_up(peer.rails.main_rail());
+    enter(peer, State::linked, now);
+}
+
+void ConnectionManager::on_command(Peer& peer, CmCommand::ProbeRails probe, Time now) {
+    peer.rails.probe(probe.wants_lanes, now);
+    peer_timers_.set(&peer, now);
+}
+
+void ConnectionManager::on_command(Peer& peer, CmCommand::LaneEnded ended, Time now) {
+    peer.rails.on_lane_ended(ended.lane, ended.stalled, now);
+    peer_timers_.set(&peer, now);
+}
+
+void ConnectionManager::judge_transport(Peer& peer, bool worked, Time now) const {
+    peer.transport_failures = worked ? 0 : peer.transport_failures + 1;
+    if (worked) {
+        peer.disabled = nullptr;
+        peer.history.failed_links = 0;
+        peer.history.has_worked = true;
+    }
+    const bool time_is_short =
+        peer.transport_failures > 1 && now - peer.history.since > settings_.timeouts.attempt();
+    if (peer.transport_failures < failures_that_disable_a_transport && !time_is_short) return;
+    // An earlier carrier has had its turn.
+    const auto could_take_over = [&](const net::Transport& each) {
+        return &each > peer.transport && each.shares_network_with(*peer.record);
+    };
+    if (std::ranges::any_of(settings_.transports, could_take_over)) peer.disabled = peer.transport;
+}
+
+void ConnectionManager::replace_link(Peer& peer, const LinkBreak& broke, Time now) {
+    // Links that are made and carry nothing do not put the deadline off.
+    if (broke.worked || now - peer.linked_at > settings_.timeouts.connect) {
+        peer.history.since = now;
+        peer.history.failed_links = 0;
+    } else if (peer.history.failed_links++ == 0) {
+        peer.history.since = now;
+    }
+    peer.history.was_linked = true;
+    peer.history.was_reset = !is_stall(broke.error);
+    peer.broke_with = broke.error;
+    peer.rails.on_main_link_lost(is_stall(broke.error), now);
+    seek_link(peer, now);
+}
+
+void ConnectionManager::on_command(Peer& peer, CmCommand::SessionEnded ended, Time now) {
+    peer.ending = ended.cleanly ? Ending::closed : Ending::given_up;
+    enter(peer, State::ended, now);
+}
+
+void ConnectionManager::on_command(const Name& /*none*/, const CmCommand::Close& close, Time now) {
+    closing_ = true;
+    for (auto& [name, peer] : peers_) {
+        peer.rails.close(peer.state != State::linked, now);
+        if (peer.state == State::linked || peer.state == State::ended || peer.history.was_linked)
+            continue;
+        peer.withdrawn = !std::ranges::binary_search(close.needed, name);
+        // A link that is all but made is finished, and then closed like any other.
+        if (peer.withdrawn && peer.granting != 0)
+            connection_timers_.set(peer.granting, now + settings_.timeouts.attempt());
+        peer_timers_.set(&peer, now);
+    }
+}
+
+bool ConnectionManager::is_settled() const noexcept {
+    return closing_ && std::ranges::none_of(connections_, [](const auto& entry) {
+               const Peer* peer = entry.second.peer;
+               return peer != nullptr && peer->withdrawn && peer->granting != 0;
+           });
+}
+
+void ConnectionManager::on_command(Peer& peer, const CmCommand::RecordArrived& arrived, Time now) {
+    if (peer.record || peer.state == State::ended) return;
+    if (arrived.record.empty()) {
+        const Duration pause =
+            exponential_backoff(first_lookup_pause, peer.lookups, longest_lookup_pause);
+        peer.next_lookup = std::min(peer.next_lookup, now + pause);
+        return service(peer, now);
+    }
+    peer.record = net::Record::decode(arrived.record);
+    if (!peer.record || peer.record->name != peer.name) {
+        peer.record.reset();
+        return end(peer, Ending::bad_record, now);
+    }
+    peer.next_lookup = never;
+    peer.rails.start(net::pair_rails(settings_.self, *peer.record), settings_.timeouts,
+                     [this, &peer](const net::Rail& rail, RailEvent event) {
+                         io_.report_rail(peer, rail, event);
+                     });
+    for (const ConnectionId id : std::vector(peer.connections)) admit(connections_.at(id), now);
+    if (peer.state == State::fetching) seek_link(peer, now);
+}
+
+Time ConnectionManager::next_event() const noexcept {
+    return std::min({peer_timers_.next(), connection_timers_.next(), next_inquiry_});
+}
+
+void ConnectionManager::on_time(Time now) {
+    while (const auto id = connection_timers_.take_due(now)) expire(connections_.at(*id), now);
+    while (const auto peer = peer_timers_.take_due(now)) service(**peer, now);
+    if (now >= next_inquiry_) inquire_about_jobs(now);
+}
+
+void ConnectionManager::inquire_about_jobs(Time now) {
+    std::set<std::string> jobs;
+    for (const ConnectionId id : unidentified_)
+        jobs.insert(connections_.at(id).handshake.dialer().job);
+    for (const std::string& job : jobs) io_.inquire_about(job);
+    next_inquiry_ = jobs.empty() ? never : now + inquiry_pause;
+}
+
+Peer& ConnectionManager::peer_named(const Name& name) {
+    return peers_.try_emplace(name, Peer{.name = name, .withdrawn = closing_}).first->second;
+}
+
+// If so, it is worth waiting for, though there is no route from here.
+bool ConnectionManager::may_dial_us(const Peer& peer) const {
+    const auto is_shared = [&](const net::Transport& transport) {
+        return transport.shares_network_with(*peer.record);
+    };
+    const auto is_ours_alone = [&](const net::PublishedAddress& ours) {
+        return !ours.address.is_loopback() && !peer.record->publishes(ours.address);
+    };
+    return peer.history.was_linked ||
+           (std::ranges::any_of(settings_.transports, is_shared) &&
+            std::ranges::any_of(settings_.self.addresses, is_ours_alone));
+}
+
+void ConnectionManager::seek_link(Peer& peer, Time now) {
+    if (!peer.record) return enter(peer, State::fetching, now);
+    std::vector<net::Route> routes =
+        net::rank_routes(settings_.transports, settings_.nics, settings_.self, *peer.record);
+    std::erase_if(routes, [&](const net::Route& route) {
+        return (peer.needs_stream && route.transport.reach != Reach::network) ||
+               (peer.disabled != nullptr && route.transport.name == peer.disabled->name);
+    });
+    const auto host = hosts_.find(peer.record->host);
+    peer.rails.reorder(routes, host == hosts_.end() ? nullptr : &host->second, now);
+    if (routes.empty() && !may_dial_us(peer)) return end(peer, Ending::no_route, now);
+    peer.dialer.emplace(routes, settings_.timeouts, peer.history, now, seeds_());
+    enter(peer, State::dialing, now);
+}
+
+// The one place where a peer's state changes.
+void ConnectionManager::enter(Peer& peer, State state, Time now) {
+    if (state == State::ended)
+        peer.rails.close(peer.ending != Ending::closed || peer.state != State::linked, now);
+    peer.state = state;
+    if (state == State::linked) {
+        peer.linked_at = now;
+        // Its rails could not be dialed meanwhile, and a long wait has used up the connect timeout.
+        peer.rails.restart_outages(now);
+        if (!peer.history.has_worked && peer.dialer && peer.dialer->has_outlasted_silence())
+            peer.history.failed_links = 0;
+        peer.withdrawn = false;  // The session will close it in good order.
+    }
+    if (state == State::linked || state == State::ended) {
+        peer.dialer.reset();
+        if (std::exchange(peer.is_overdue, false)) io_.report_overdue(peer);
+        // Inbound calls may stay: one could be the peer's answer to a break that is news here. So
+        // may scouts.
+        for (const ConnectionId id : std::vector(peer.connections)) {
+            PendingConnection& conn = connections_.at(id);
+            if (!conn.candidate && state == State::linked) continue;
+            io_.hang_up(id);
+            forget(conn);
+        }
+    }
+    peer_timers_.set(&peer, now);
+}
+
+void ConnectionManager::end(Peer& peer, Ending ending, Time now) {
+    peer.ending = ending;
+    io_.give_up(peer);
+    enter(peer, State::ended, now);
+}
+
+// Returns when to come back.
+Time ConnectionManager::service_dialer(Peer& peer, Time now) {
+    Dialer& dialer = *peer.dialer;
+    const auto host = hosts_.find(peer.record->host);
+    peer.history.host_was_reached =
+        peer.record->host == settings_.self.host || host != hosts_.end();
+    if (host != hosts_.end()) peer.history.known_address = host->second.last_link();
+    dialer.update(peer.history);
+    if (dialer.is_lost(now)) {
+        // A stream that is all but made gets to finish, within the time of its own call.
+        if (!peer.needs_stream || peer.granting == 0)
+            end(peer, dialer.candidates().empty() ? Ending::no_route : Ending::no_link, now);
+        return never;
+    }
+    while (const auto candidate = dialer.start_next(now)) {
+        drop_newer_attempts(peer, *candidate);
+        dial(peer, dialer.candidates()[*candidate].route, Purpose::link, candidate, now);
+    }
+    const Time overdue = peer.history.since + settings_.timeouts.connect;
+    if (now < overdue) return std::min(dialer.next_event(), overdue);
+    // Links that carry nothing end one race after another, within one wait.
+    if (dialer.will_wait(now) && std::exchange(peer.last_overdue, overdue) != overdue) {
+        peer.is_overdue = true;
+        io_.report_overdue(peer);
+    }
+    return dialer.next_event();
+}
+
+Time ConnectionManager::service_rails(Peer& peer, Time now) {
+    if (!peer.transport->capabilities.stripes) {
+        peer.rails.forget_outages();
+        return never;
+    }
+    return peer.rails.service(now, [&](RailNumber rail, Purpose purpose) {
+        dial(peer, net::route_along(peer.rails[rail], rail, *peer.transport, *peer.record), purpose,
+             std::nullopt, now);
+    });
+}
+
+// The oldest stays, in case the path or the peer is only slow.
+void ConnectionManager::drop_newer_attempts(Peer& peer, std::size_t candidate) {
+    bool is_oldest = true;
+    for (const ConnectionId id : std::vector(peer.connections)) {
+        PendingConnection& conn = connections_.at(id);
+        if (conn.candidate != candidate || id == peer.granting || std::exchange(is_oldest, false))
+            continue;
+        io_.hang_up(id);
+        forget(conn);
+    }
+}
+
+// Does what is due for the peer, and works out when to come back.
+void ConnectionManager::service(Peer& peer, Time now) {
+    if (peer.withdrawn && peer.granting == 0 && peer.state != State::ended)
+        return end(peer, Ending::closed, now);
+    Time next = never;
+    if (peer.state == State::fetching) {
+        next = peer.history.since + settings_.timeouts.connect;
+        if (now >= next) return end(peer, Ending::no_record, now);
+    }
+    if (!peer.record && (peer.state == State::fetching || !peer.connections.empty())) {
+        if (peer.next_lookup == never || now >= peer.next_lookup) {
+            ++peer.lookups;
+            peer.next_lookup =
+                now + std::min(unanswered_lookup_pause, settings_.timeouts.attempt());
+            io_.look_up(peer.name);
+        }
+        next = std::min(next, peer.next_lookup);
+    }
+    if (peer.state == State::dialing) next = service_dialer(peer, now);
+    if (peer.state == State::linked) next = service_rails(peer, now);
+    peer_timers_.set(&peer, next);
+}
+
+}  // namespace ferry::wireup

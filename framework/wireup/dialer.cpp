@@ -1,0 +1,291 @@
+#include "framework/wireup/dialer.hpp"
+
+#include <algorithm>
+
+namespace ferry::wireup {
+namespace {
+
+using namespace std::chrono_literals;
+using Cause = Outcome::Cause;
+using Candidate = Dialer::Candidate;
+
+// Longer than a connect takes on a working cluster network, so that most peers cost one socket.
+constexpr Duration stagger = 100ms;
+// A host with containers has hundreds of addresses. Those beyond the first few are swept quickly,
+// and each gets a short time at first, so that few sockets are open at once.
+constexpr std::size_t likely_routes = 8;
+constexpr int unlikely_at_once = 32;
+constexpr Duration first_unlikely_connect = 500ms;
+constexpr Duration unlikely_stagger = first_unlikely_connect / unlikely_at_once;
+// TCP resends ever more rarely, so an attempt that has been quiet for this long is joined by a
+// fresh one. That finds a path soon after its return, and the older attempt still serves a slow
+// one.
+constexpr Duration redial_interval = 3s;
+// A connected socket is given this long to finish before rivals start, since the peer may be busy.
+constexpr Duration head_start = 1s;
+// A route is tried with small packets only after the others have begun.
+constexpr Duration pause_before_narrowing = 3 * stagger;
+// A session that falls back stays there, so a port that is only flapping gets time to come up.
+constexpr Duration wait_before_fallback = 2s;
+constexpr Duration first_backoff = 10ms;
+constexpr Duration longest_backoff = 1s;
+// A firewall refuses just as a dead process does. This outlasts the reload of one.
+constexpr Duration firewall_reload = 5s;
+// Enough for another component, which may need less, to make the link.
+constexpr Duration memory_shortage_timeout = 1s;
+
+// Trying again cannot help.
+bool is_final(const Outcome& outcome) {
+    return outcome.refusal == Refusal::component || outcome.refusal == Refusal::source;
+}
+
+// The peer is there, so a worse route would do no better.
+bool reached_peer(const Outcome& outcome) {
+    return outcome.cause == Cause::parked || outcome.refusal == Refusal::superfluous;
+}
+
+// Not worth waiting for, when another component could try.
+bool is_firm(const Outcome& outcome) {
+    return outcome.is_vacant() || is_final(outcome) || outcome.lacked_memory();
+}
+
+bool is_untried(const Candidate& candidate) {
+    return candidate.outcome.cause == Cause::untried;
+}
+
+bool share_a_transport(const Candidate& a, const Candidate& b) {
+    return a.route.transport.name == b.route.transport.name;
+}
+
+template <typename Predicate>
+bool any_outcome(const std::vector<Candidate>& candidates, Predicate holds) {
+    return std::ranges::any_of(candidates, holds, &Candidate::outcome);
+}
+
+// `since` stays while the condition holds.
+void track(Time& since, bool holds, Time now) {
+    since = holds ? std::min(since, now) : never;
+}
+
+}  // namespace
+
+Dialer::Dialer(const std::vector<net::Route>& routes, Timeouts timeouts, History history, Time now,
+               std::uint32_t seed)
+    : timeouts_(timeouts), history_(history), jitter_(seed) {
+    for (const net::Route& route : routes) candidates_.push_back({route});
+    if (candidates_.empty()) return;
+    // A route that connects and then carries nothing must not always win.
+    const auto best = std::ranges::count_if(candidates_, [&](const Candidate& each) {
+        return share_a_transport(each, candidates_[0]);
+    });
+    std::rotate(candidates_.begin(), candidates_.begin() + history.failed_links % best,
+                candidates_.begin() + best);
+    for (std::size_t i = likely_routes; i < candidates_.size(); ++i) {
+        candidates_[i].is_unlikely =
+            candidates_[i].route.rail == no_rail &&
+            share_a_transport(candidates_[i], candidates_[i - likely_routes]);
+    }
+    schedule_untried(candidates_.begin(), now + backoff(history.failed_links));
+}
+
+std::optional<std::size_t> Dialer::start_next(Time now) {
+    const auto due =
+        std::ranges::find_if(candidates_, [&](const Candidate& each) { return each.start <= now; });
+    if (due == candidates_.end()) return std::nullopt;
+    if (due->stage || is_untried(*due)) record(*due, {due->stage.value_or(Cause::no_answer)}, now);
+    advance(*due, Cause::no_answer, now);
+    return due - candidates_.begin();
+}
+
+Duration Dialer::time_to_connect(std::size_t candidate) const noexcept {
+    const Candidate& dialed = candidates_[candidate];
+    if (!dialed.is_unlikely) return timeouts_.attempt();
+    return exponential_backoff(first_unlikely_connect, dialed.failures, timeouts_.attempt());
+}
+
+void Dialer::connected(std::size_t candidate, Time now) {
+    advance(candidates_[candidate], Cause::silent, now);
+    if (candidates_[candidate].failures > 0) return;
+    record(candidates_[candidate], {Cause::silent}, now);
+    const auto is_unusable = [](const Outcome& each) { return each.refusal == Refusal::unusable; };
+    if (any_outcome(candidates_, is_unusable)) return;  // The next carrier's turn has been set.
+    hold_untried(now + std::min(head_start, timeouts_.attempt()));
+}
+
+void Dialer::told_to_wait(std::size_t candidate, Time now) {
+    advance(candidates_[candidate], Cause::parked, now);
+    record(candidates_[candidate], {Cause::parked}, now);
+    hold_untried(now + 2 * std::min(redial_interval, timeouts_.attempt()));
+}
+
+void Dialer::answered(std::size_t candidate, Time now) {
+    advance(candidates_[candidate], Cause::silent, now);
+    record(candidates_[candidate], {Cause::silent}, now);
+}
+
+void Dialer::failed(std::size_t candidate, Outcome outcome, Time now) {
+    Candidate& failed = candidates_[candidate];
+    // A parked attempt is renewed at once: each answer to it shows that the peer still lives.
+    Duration pause = outcome.cause == Cause::parked ? 0s : backoff(failed.failures);
+    if (outcome.calls_for_narrowing_after(failed.outcome)) {
+        failed.route.narrow = true;
+        pause = std::max(pause, pause_before_narrowing);
+    }
+    record(failed, outcome, now);
+    failed.stage.reset();
+    failed.start = is_final(outcome) ? never : now + pause;
+    ++failed.failures;
+    if (failed.is_unlikely && outcome.host_is_silent()) {
+        failed.start = std::max(failed.start, sweep_ends_);
+        const bool held_a_socket = outcome.cause == Cause::no_answer;
+        sweep_ends_ = failed.start + (held_a_socket ? time_to_connect(candidate) / unlikely_at_once
+                                                    : unlikely_stagger);
+    }
+    if (!reached_peer(outcome)) bring_on_untried(failed, now);
+    judge(outcome, now);
+}
+
+Time Dialer::next_event() const noexcept {
+    Time next = deadline();
+    for (const Candidate& candidate : candidates_) next = std::min(next, candidate.start);
+    return next;
+}
+
+bool Dialer::will_wait(Time now) const noexcept {
+    return !seems_gone() && starved_since_ == never && deadline() > now + timeouts_.attempt();
+}
+
+// When silence gives way to errors, as it may while a stopped peer catches up, those get the
+// connect timeout anew.
+Time Dialer::deadline() const noexcept {
+    Time limit = history_.since + timeouts_.outage;
+    if (!history_.has_worked && !is_awaited()) {
+        limit = awaited_until_ ? std::min(limit, *awaited_until_ + timeouts_.connect)
+                               : history_.since + timeouts_.connect;
+    }
+    return std::min(limit, given_up_at_);
+}
+
+bool Dialer::is_awaited() const noexcept {
+    return any_outcome(candidates_, [this](const Outcome& each) {
+        return each.process_is_silent() ||
+               (each.host_is_silent() && (history_.host_was_reached || was_accepted_));
+    });
+}
+
+// Refusals mean death soon only where no firewall is likely: on this host, or on a path that has
+// worked. A peer that has only ever dialed in gets the time to notice a break for itself. A link
+// that is still open would have been reset by a death.
+Duration Dialer::refusals_that_mean_death() const noexcept {
+    const auto is_local = [](const Candidate& each) {
+        return each.route.transport.reach == Reach::host;
+    };
+    if (std::ranges::any_of(candidates_, is_local)) return firewall_reload;
+    if (!history_.was_linked || history_.link_is_kept) return timeouts_.connect;
+    return history_.was_reached ? firewall_reload : 2 * firewall_reload;
+}
+
+// A Unix socket loses nothing, so a second attempt would do no better than the first.
+void Dialer::advance(Candidate& candidate, Cause stage, Time now) {
+    candidate.stage = stage;
+    const bool redials = candidate.route.transport.reach == Reach::network &&
+                         (!candidate.is_unlikely || stage != Cause::no_answer);
+    candidate.start = redials ? now + redial_interval : never;
+}
+
+void Dialer::record(Candidate& candidate, const Outcome& outcome, Time now) {
+    // Every attempt passes through a moment of silence.
+    if (awaited_since_ <= now - std::min(redial_interval, timeouts_.attempt())) {
+        awaited_until_ = now;
+        was_accepted_ = true;
+    }
+    candidate.outcome = outcome;
+    track(awaited_since_, is_awaited(), now);
+
+    // An address may be dialed from several interfaces, of which only one leads there.
+    const auto leads_to_vacancy = [&](const Candidate& one) {
+        return std::ranges::any_of(candidates_, [&](const Candidate& each) {
+            return each.outcome.is_vacant() && each.route.address == one.route.address;
+        });
+    };
+    track(vacant_since_, std::ranges::all_of(candidates_, leads_to_vacancy), now);
+    // The peer's other networks may always have been silent. A death resets the link, and leaves
+    // the port vacant at an address that is known to lead to the host.
+    const auto tells_of_death = [&](const Candidate& each) {
+        return each.outcome.is_vacant() && !history_.link_is_kept &&
+               (history_.was_reset || each.route.address == history_.known_address);
+    };
+    track(refused_since_,
+          std::ranges::any_of(candidates_, tells_of_death) &&
+              !any_outcome(candidates_, &Outcome::process_is_silent),
+          now);
+}
+
+// Gives up before the deadline, where there is evidence that waiting will not help.
+void Dialer::judge(const Outcome& outcome, Time now) {
+    const bool hopeless = std::ranges::all_of(candidates_, is_final, &Candidate::outcome);
+    const bool dead =
+        outcome.is_vacant() &&
+        (vacant_since_ <= now - std::min(refusals_that_mean_death(), timeouts_.connect) ||
+         refused_since_ <= now - timeouts_.connect);
+    track(starved_since_,
+          any_outcome(candidates_, &Outcome::lacked_descriptors) ||
+              any_outcome(candidates_, &Outcome::lacked_memory),
+          now);
+    // No network mends a shortage. Descriptors come free as other handshakes end.
+    const bool starves =
+        (outcome.lacked_descriptors() && starved_since_ <= now - timeouts_.attempt()) ||
+        (outcome.lacked_memory() && starved_since_ <= now - memory_shortage_timeout);
+    if (dead || starves || hopeless) given_up_at_ = now;
+}
+
+// None at first. Then it doubles, with jitter so that a crowd that failed together spreads out.
+Duration Dialer::backoff(unsigned failures) {
+    if (failures == 0) return 0s;
+    const Duration ceiling = exponential_backoff(first_backoff, failures - 1,
+                                                 std::min(longest_backoff, timeouts_.attempt()));
+    std::uniform_int_distribution<Duration::rep> spread(ceiling.count() / 2, ceiling.count());
+    return Duration(spread(jitter_));
+}
+
+// Those of one carrier, from `first` on, start no later than one after another from `start`.
+void Dialer::schedule_untried(Candidates::iterator first, Time start) {
+    for (auto each = first; each != candidates_.end() && share_a_transport(*each, *first); ++each) {
+        if (!is_untried(*each)) continue;
+        each->start = std::min(each->start, start);
+        start += each->is_unlikely ? unlikely_stagger : stagger;
+        sweep_ends_ = std::max(sweep_ends_, each->start);
+    }
+}
+
+// Moves the untried runners back together, keeping their stagger.
+void Dialer::hold_untried(Time until) {
+    std::optional<Duration> delay;
+    for (Candidate& candidate : candidates_) {
+        if (!is_untried(candidate) || candidate.start == never) continue;
+        if (!delay) delay = std::max(until - candidate.start, Duration::zero());
+        candidate.start += *delay;
+    }
+}
+
+// The next address starts at once. The next component gets no turn for mere silence, which it would
+// meet too: it could only win by chance when that ends, and would then keep the peer for good.
+void Dialer::bring_on_untried(const Candidate& failed, Time now) {
+    const Outcome& outcome = failed.outcome;
+    if (outcome.refusal == Refusal::unusable) {
+        const auto other = std::ranges::find_if(candidates_, [&](const Candidate& each) {
+            return is_untried(each) && !share_a_transport(each, failed);
+        });
+        return schedule_untried(other, now + (history_.was_linked ? wait_before_fallback : 0s));
+    }
+    const auto next = std::ranges::find_if(candidates_, is_untried);
+    if (next == candidates_.end()) return;
+    if (share_a_transport(*next, failed) ||
+        std::ranges::all_of(candidates_.begin(), next, is_firm, &Candidate::outcome)) {
+        schedule_untried(next, now);
+    } else if (!outcome.process_is_silent() && !outcome.host_is_silent()) {
+        schedule_untried(next, now + timeouts_.attempt());
+    }
+}
+
+}  // namespace ferry::wireup

@@ -1,0 +1,156 @@
+// When to dial which route to one peer, and when to give up. It does no I/O and reads no clock.
+#pragma once
+
+#include <random>
+
+#include "framework/net/routes.hpp"
+#include "framework/wireup/handshake.hpp"
+
+namespace ferry::wireup {
+
+/// btl_base_connect_timeout and btl_base_outage_timeout, and the times that follow from them.
+struct Timeouts {
+    /// For one attempt, or one step of a handshake: three fit into the connect timeout.
+    [[nodiscard]] Duration attempt() const noexcept { return connect / 3; }
+    /// The same on a path with this round trip. It allows for slow start and a lost packet.
+    [[nodiscard]] Duration step(Duration round_trip) const noexcept {
+        return std::max(attempt(), 8 * round_trip);
+    }
+
+    Duration connect;
+    Duration outage = std::chrono::seconds(900);
+};
+
+/// How the last attempt on a route ended, or how far the present one has come.
+struct Outcome {
+    enum class Cause {
+        untried,
+        no_answer,  ///< To the connect.
+        silent,     ///< It connected, and then the handshake stalled.
+        hung_up,
+        impostor,
+        parked,  ///< The peer was waiting for this rank's record.
+        refused,
+        system,
+    };
+
+    static Outcome of(std::error_code error) { return {Cause::system, error}; }
+    static Outcome of(Refusal refusal) { return {Cause::refused, {}, refusal}; }
+    [[nodiscard]] bool lacked_descriptors() const noexcept {
+        return refusal == Refusal::descriptors || error == std::errc::too_many_files_open;
+    }
+    /// Not for a fabric's own resources, which another component can do without.
+    [[nodiscard]] bool lacked_memory() const noexcept {
+        if (refusal != Refusal::none) return refusal == Refusal::memory;
+        return error == std::errc::not_enough_memory || error == std::errc::no_buffer_space;
+    }
+    /// The peer's kernel has the connection, or has a full backlog, and the process says no more.
+    [[nodiscard]] bool process_is_silent() const noexcept {
+        return cause == Cause::silent || cause == Cause::parked ||
+               error == std::errc::resource_unavailable_try_again;
+    }
+    [[nodiscard]] bool host_is_silent() const noexcept {
+        return cause == Cause::no_answer || is_stall(error);
+    }
+    /// The host answers, and the peer is not at that port.
+    [[nodiscard]] bool is_vacant() const noexcept {
+        return error == std::errc::connection_refused || cause == Cause::impostor;
+    }
+    [[nodiscard]] bool dropped_large_packets() const noexcept {
+        return refusal == Refusal::large_packets;
+    }
+    /// One loss of the filler may be chance.
+    [[nodiscard]] bool calls_for_narrowing_after(const Outcome& before) const noexcept {
+        return dropped_large_packets() && before.dropped_large_packets();
+    }
+
+    Cause cause = Cause::untried;
+    std::error_code error{};
+    Refusal refusal = Refusal::none;
+};
+
+class Dialer {
+public:
+    struct Candidate {
+        net::Route route;
+        Outcome outcome{};
+        unsigned failures = 0;
+        /// Of the next attempt. One that is under way and makes no progress does not hold it up.
+        Time start = never;
+        /// How far the attempt that is under way has come.
+        std::optional<Outcome::Cause> stage{};
+        /// So many routes rank above it that it is tried only briefly, and in turn.
+        bool is_unlikely = false;
+    };
+
+    /// What is known of the peer before the race.
+    struct History {
+        Time since;  ///< The deadline counts from here.
+        bool was_linked = false;
+        bool was_reached = false;       ///< By a dial from this end.
+        unsigned failed_links = 0;      ///< Links in a row that were made and then did not work.
+        bool host_was_reached = false;  ///< For this peer or any other.
+        bool has_worked = false;        ///< Some link to this peer has carried something.
+        bool was_reset = false;         ///< The last link was, and did not just go silent.
+        bool link_is_kept = false;      ///< It has stalled, and may yet recover.
+        std::optional<net::Address> known_address{};  ///< At which the host's last link was made.
+    };
+
+    Dialer(const std::vector<net::Route>& routes, Timeouts timeouts, History history, Time now,
+           std::uint32_t seed);
+
+    /// Takes in what has been learnt of the peer and its host since the race began.
+    void update(const History& history) noexcept { history_ = history; }
+    /// A runner whose attempt is due, which is then under way.
+    std::optional<std::size_t> start_next(Time now);
+    /// How long that attempt may take to connect.
+    [[nodiscard]] Duration time_to_connect(std::size_t candidate) const noexcept;
+    void connected(std::size_t candidate, Time now);
+    /// The peer itself has asked for time.
+    void told_to_wait(std::size_t candidate, Time now);
+    /// The peer has proven itself, or taken another step. Should the deadline come now, it is for
+    /// silence.
+    void answered(std::size_t candidate, Time now);
+    void failed(std::size_t candidate, Outcome outcome, Time now);
+
+    /// When start_next() or is_lost() may next change.
+    [[nodiscard]] Time next_event() const noexcept;
+    /// Its port is vacant at every address, or at one that tells.
+    [[nodiscard]] bool seems_gone() const noexcept {
+        return vacant_since_ != never || refused_since_ != never;
+    }
+    /// Nothing that has been seen will end the wait within the time of an attempt.
+    [[nodiscard]] bool will_wait(Time now) const noexcept;
+    [[nodiscard]] bool is_lost(Time now) const noexcept { return now >= deadline(); }
+    [[nodiscard]] bool has_outlasted_silence() const noexcept { return awaited_until_.has_value(); }
+    [[nodiscard]] const std::vector<Candidate>& candidates() const noexcept { return candidates_; }
+
+private:
+    using Candidates = std::vector<Candidate>;
+
+    [[nodiscard]] Time deadline() const noexcept;
+    [[nodiscard]] bool is_awaited() const noexcept;
+    [[nodiscard]] Duration refusals_that_mean_death() const noexcept;
+    static void advance(Candidate& candidate, Outcome::Cause stage, Time now);
+    void record(Candidate& candidate, const Outcome& outcome, Time now);
+    void judge(const Outcome& outcome, Time now);
+    Duration backoff(unsigned failures);
+    void schedule_untried(Candidates::iterator first, Time start);
+    void hold_untried(Time until);
+    void bring_on_untried(const Candidate& failed, Time now);
+
+    Candidates candidates_;
+    Timeouts timeouts_;
+    History history_;
+    Time given_up_at_ = never;
+    Time awaited_since_ = never;         // Since when its silence has earned the outage timeout,
+    std::optional<Time> awaited_until_;  // and when that last held.
+    Time refused_since_ = never;         // Since when a telling address has refused.
+    Time vacant_since_ = never;          // Since when nobody has been listening on any route.
+    Time starved_since_ = never;  // Since when one end has lacked the resources for the other.
+    Time sweep_ends_{};  // When the unlikely routes that are waiting will all have had their turn.
+    bool was_accepted_ = false;  // A stopped peer's backlog fills, and its host then seems silent.
+    std::minstd_rand jitter_;
+};
+
+}  // namespace ferry::wireup

@@ -1,0 +1,21 @@
+// Puts into words why a peer could not be reached.
+#pragma once
+
+#include "framework/wireup/connection_manager.hpp"
+
+namespace ferry::wireup {
+
+/// "rank 3 on node7", with the job only if it is not the speaker's.
+help::Text describe(const Name& name, std::string_view host_name, const Name& speaker);
+help::Text describe(const Peer& peer, const Name& speaker);
+help::Text describe(const Outcome& outcome);
+help::Text describe(std::error_code error);
+help::Text describe(net::Omission::Reason reason);
+
+/// One line for a peer that is overdue: who is awaited, why, and for how long.
+help::Text describe_wait(const Peer& peer, const ConnectionManager::Settings& settings);
+/// The whole message for a peer that has been given up. `selection` describes the `btl` setting.
+help::Text diagnose(const Peer& peer, const ConnectionManager::Settings& settings,
+                    const help::Text& selection, Time now);
+
+}  // namespace ferry::wireup

@@ -1,0 +1,82 @@
+#include "framework/wireup/explain/outages.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "framework/net/socket.hpp"
+#include "framework/wireup/explain/diagnosis.hpp"
+
+namespace ferry::wireup {
+namespace {
+
+// In place of an interface's index.
+constexpr std::uint32_t fallback_topic = 0;
+constexpr std::uint32_t overdue_topic = UINT32_MAX;
+
+// Empty if another rank has it.
+Descriptor try_lock_for_host(const std::string& job, std::uint32_t device) {
+    const net::SocketAddress name = net::SocketAddress::unix_abstract(
+        fmt::format("ferry-outage-{:x}-{}", std::hash<std::string>()(job), device));
+    Descriptor socket = net::open_socket(AF_UNIX);
+    if (socket && bind(socket.get(), name.get(), name.size) != 0) return {};
+    return socket;
+}
+
+}  // namespace
+
+void Outages::note(const Peer& peer, const net::Rail& rail, RailEvent event) {
+    const std::uint32_t device = rail.ours.device;
+    const auto nic = std::find_if(settings_.nics.begin(), settings_.nics.end(),
+                                  [&](const net::Nic& each) { return each.index == device; });
+    const auto text = [&] {
+        return help::render("rail-lost", {{"peer", describe(peer, settings_.self.name)},
+                                          {"nic", nic->name},
+                                          {"ours", rail.ours.address.text()},
+                                          {"theirs", rail.theirs.address.text()}});
+    };
+    if (peer.record->host < settings_.self.host) {  // The other host speaks for both.
+        if (event != RailEvent::down && event != RailEvent::fine) log_.detail(text());
+        return;
+    }
+    Outage& outage = by_interface_[device];
+    switch (event) {
+        case RailEvent::down:
+            if (!outage.lock) outage.lock = try_lock_for_host(settings_.self.name.job, device);
+            ++outage.peers;
+            return;
+        case RailEvent::fine:
+            if (--outage.peers == 0) by_interface_.erase(device);
+            return;
+        case RailEvent::lost:
+            // Its holder may have let go. At a close, that may be because it has spoken.
+            if (!outage.lock) outage.lock = try_lock_for_host(settings_.self.name.job, device);
+            [[fallthrough]];
+        case RailEvent::down_at_close:
+            const bool speaks = outage.lock && !std::exchange(outage.said, true);
+            return speaks ? log_.say(text()) : log_.detail(text());
+    }
+}
+
+void Outages::report_fallback(const Peer& peer, const net::Transport& from,
+                              const net::Transport& to) {
+    const help::Text text = help::render(
+        "fell-back",
+        {{"peer", describe(peer, settings_.self.name)}, {"from", from.name}, {"to", to.name}});
+    if (fallback_lock_ || peer.record->host < settings_.self.host) return log_.detail(text);
+    fallback_lock_ = try_lock_for_host(settings_.self.name.job, fallback_topic);
+    fallback_lock_ ? log_.say(text) : log_.detail(text);
+}
+
+void Outages::report_overdue(const Peer& peer) {
+    if (!peer.is_overdue) {
+        if (--overdue_.peers == 0) overdue_ = {};
+        return;
+    }
+    ++overdue_.peers;
+    if (!overdue_.lock) overdue_.lock = try_lock_for_host(settings_.self.name.job, overdue_topic);
+    const help::Text text = describe_wait(peer, settings_);
+    overdue_.lock && !std::exchange(overdue_.said, true) ? log_.say(text) : log_.detail(text);
+}
+
+}  // namespace ferry::wireup

@@ -1,0 +1,37 @@
+// Says that a rail is lost, or a component, or that peers are overdue: once for each on a host,
+// however many ranks and peers it concerns. Runs on the progress thread.
+#pragma once
+
+#include <map>
+
+#include "framework/base/log.hpp"
+#include "framework/wireup/connection_manager.hpp"
+
+namespace ferry::wireup {
+
+class Outages {
+public:
+    Outages(const ConnectionManager::Settings& settings, Log& log)
+        : settings_(settings), log_(log) {}
+
+    void note(const Peer& peer, const net::Rail& rail, RailEvent event);
+    void report_fallback(const Peer& peer, const net::Transport& from, const net::Transport& to);
+    void report_overdue(const Peer& peer);
+
+private:
+    /// The ranks of a host that see an outage each try to bind one abstract socket name, and the
+    /// one that gets it speaks for them all.
+    struct Outage {
+        unsigned peers = 0;
+        Descriptor lock;
+        bool said = false;
+    };
+
+    const ConnectionManager::Settings& settings_;
+    Log& log_;
+    std::map<std::uint32_t, Outage> by_interface_;
+    Descriptor fallback_lock_;
+    Outage overdue_;
+};
+
+}  // namespace ferry::wireup

@@ -1,0 +1,146 @@
+#include "framework/wireup/modex_client.hpp"
+
+#include <algorithm>
+#include <future>
+
+struct ferry_lookup {
+    ferry::modex::Modex::Answer answer;
+};
+
+namespace ferry::wireup {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Only a rank with something to say waits, and past this it says it anyway.
+constexpr Duration other_ranks_timeout = 10s;
+
+class HostModex final : public modex::Modex {
+public:
+    HostModex(const ferry_modex& host, std::string topology)
+        : host_(host),
+          membership_{host.job, host.rank, host.size, host.local_size, std::move(topology)} {}
+
+    [[nodiscard]] const modex::Membership& membership() const noexcept override {
+        return membership_;
+    }
+    void publish(Record record) override {
+        if (const int status = host_.publish(host_.user, record.data(), record.size())) {
+            throw modex::Failure("publish returned " + std::to_string(status));
+        }
+    }
+    void look_up(const std::string& job, std::uint32_t rank, Answer answer) override {
+        host_.lookup(host_.user, job.c_str(), rank, new ferry_lookup{std::move(answer)});
+    }
+
+private:
+    ferry_modex host_;
+    modex::Membership membership_;
+};
+
+[[noreturn]] void fail(const modex::Failure& failure, Log& log) {
+    log.say(help::render("modex-failed", {{"error", failure.what()}}));
+    throw Error(FERRY_BAD_LAUNCH);
+}
+
+std::unique_ptr<modex::Modex> join(const ferry_modex* own, bool in_runtime, Log& log) try {
+    if (own != nullptr)
+        return std::make_unique<HostModex>(*own, in_runtime ? modex::topology_from_runtime() : "");
+    if (const auto launch = modex::foreign_launch()) {
+        const bool slurm = launch->launcher == modex::ForeignLaunch::Launcher::slurm;
+        const char* topic = slurm ? "srun-without-pmix" : "launcher-without-pmix";
+        if (launch->first) log.say(help::render(topic, {{"size", launch->size}}));
+        throw Error(FERRY_BAD_LAUNCH);
+    }
+    return modex::join_launcher(in_runtime);
+} catch (const modex::Failure& failure) {
+    fail(failure, log);
+}
+
+// A message's first line says what happened. The rest may have details of the host.
+std::uint64_t digest_of(const help::Text& notice) {
+    return std::hash<std::string>()(notice.str().substr(0, notice.str().find('\n')));
+}
+
+}  // namespace
+
+ModexClient::ModexClient(const ferry_options& options, Log& log)
+    : log_(log),
+      host_commits_((options.flags & FERRY_SHARES_LAUNCHER) != 0),
+      modex_(join(options.modex, host_commits_, log)) {}
+
+// A record lists the notices that are already out, so a rank need only ask rank 0, and then its
+// neighbour in case the fault is in one part of the job. No rank can exit, and so have the launcher
+// kill the others, before the reason has been printed.
+void ModexClient::publish(net::Record record, const mca::Notices& notices) {
+    std::vector<help::Text> unsaid = notices.texts();
+    for (const help::Text& notice : unsaid) record.notices.push_back(digest_of(notice));
+
+    const std::uint32_t rank = membership().rank;
+    const Time deadline = Clock::now() + other_ranks_timeout;
+    for (const std::uint32_t other : {0U, rank - 1}) {
+        if (rank == 0 || unsaid.empty()) break;
+        const auto theirs = fetch({{membership().job, other}}, deadline)[0];
+        std::erase_if(unsaid, [&](const help::Text& notice) {
+            return theirs && std::ranges::count(theirs->notices, digest_of(notice)) > 0;
+        });
+    }
+    for (const help::Text& notice : unsaid) log_.say(notice);
+    log_.drain();
+    try {
+        modex_->publish(record.encode());
+        // Other ranks wait to hear of notices before they let the host go on to its commit.
+        if (!host_commits_ || !record.notices.empty()) modex_->commit();
+    } catch (const modex::Failure& failure) {
+        fail(failure, log_);
+    }
+}
+
+std::vector<ModexClient::Fetched> ModexClient::fetch(const std::vector<Name>& names,
+                                                     Time deadline) {
+    std::vector<Fetched> records(names.size());
+    std::vector<std::future<Fetched>> answers(names.size());
+    for (;;) {
+        const Time turn_ends = std::min(Clock::now() + 10ms, deadline);
+        for (std::size_t i = 0; i < names.size(); ++i) {
+            if (records[i] || answers[i].valid()) continue;
+            const auto promise = std::make_shared<std::promise<Fetched>>();
+            answers[i] = promise->get_future();
+            look_up(names[i],
+                    [promise](Bytes bytes) { promise->set_value(net::Record::decode(bytes)); });
+        }
+        for (std::size_t i = 0; i < names.size(); ++i) {
+            if (!records[i] && answers[i].wait_until(turn_ends) == std::future_status::ready)
+                records[i] = answers[i].get();
+        }
+        if (std::ranges::all_of(records, &Fetched::has_value) || turn_ends == deadline)
+            return records;
+        std::this_thread::sleep_until(turn_ends);
+    }
+}
+
+void ModexClient::look_up(const Name& name, modex::Modex::Answer answer) {
+    ask([this, name, answer = std::move(answer)] { modex_->look_up(name.job, name.rank, answer); });
+}
+
+void ModexClient::inquire_about(const std::string& job, std::function<void(std::uint32_t)> joined) {
+    ask([this, job, joined = std::move(joined)] {
+        if (const std::uint32_t size = modex_->size_if_joined(job)) joined(size);
+    });
+}
+
+void ModexClient::ask(std::function<void()> question) {
+    asker_.run([question = std::move(question)]() noexcept {
+        try {
+            question();
+        } catch (const std::bad_alloc&) {
+            // As good as a question that is never answered, and wire-up repeats those.
+        }
+    });
+}
+
+void answer_lookup(ferry_lookup* lookup, Bytes record) {
+    std::unique_ptr<ferry_lookup>(lookup)->answer(record);
+}
+
+}  // namespace ferry::wireup

@@ -1,0 +1,50 @@
+// How one rail to one peer has fared, and so when it is worth another dial. It reads no clock.
+#pragma once
+
+#include "framework/wireup/dialer.hpp"
+
+namespace ferry::wireup {
+
+class RailState {
+public:
+    RailState(const net::Rail& paired, Timeouts timeouts) : rail(paired), timeouts_(timeouts) {}
+
+    /// It has begun to carry a link.
+    void entered_service(Purpose purpose, Time now) noexcept {
+        served_since_ = now;
+        was_probed_ |= purpose != Purpose::link;
+    }
+    /// Its link has ended. It is down until it is proven again.
+    void left_service(bool stalled, Time now) noexcept;
+    void dial_failed(Time now) noexcept;
+    /// A handshake has passed over it, or else its loss has been dealt with.
+    void end_outage() noexcept { down_since_ = never; }
+    void restart_outage(Time now) noexcept { down_since_ = is_down() ? now : never; }
+
+    /// A session may have reached a routed rail's far end by some other way than the rail's own.
+    [[nodiscard]] bool can_be_probed() const noexcept { return !rail.routed || was_probed_; }
+    [[nodiscard]] bool is_down() const noexcept { return down_since_ != never; }
+    [[nodiscard]] Time down_since() const noexcept { return down_since_; }
+    /// Each stall holds traffic up, so a rail that keeps stalling is kept out for ever longer.
+    [[nodiscard]] bool is_held_down(Time now) const noexcept { return now < held_down_until_; }
+    /// One that is down is dialed even while it is barred, to learn whether it is lost.
+    [[nodiscard]] Time next_dial() const noexcept {
+        return is_down() ? rests_until_ : std::max(rests_until_, held_down_until_);
+    }
+
+    net::Rail rail;
+    Generation lane = 0;   ///< The lane that runs on it, or has been granted.
+    bool dialing = false;  ///< From this end.
+
+private:
+    Timeouts timeouts_;
+    Time served_since_{};
+    Time down_since_ = never;
+    Time rests_until_{};
+    Time held_down_until_{};
+    unsigned failed_dials_ = 0;
+    unsigned stalls_ = 0;
+    bool was_probed_ = false;
+};
+
+}  // namespace ferry::wireup

@@ -1,0 +1,331 @@
+#include "framework/worker/endpoint.hpp"
+
+namespace ferry::worker {
+
+using wireup::CmCommand;
+
+// An end is told of only after the last message, so that a receiver can wait for either.
+Status Endpoint::connect() {
+    return state_ == State::draining ? FERRY_DONE : seek_connection();
+}
+
+Status Endpoint::seek_connection() {
+    wanted_ = true;
+    if (status_ != FERRY_DONE) {
+        explain();
+        shared_.log.drain();
+        return status_;
+    }
+    if (shared_.closing) return FERRY_CLOSED;
+    if (state_ == State::idle) {
+        shared_.commands.post({name_, CmCommand::Connect{}});
+        enter(State::connecting);
+    }
+    return state_ == State::connecting ? FERRY_AGAIN : FERRY_DONE;
+}
+
+// A send cannot go now: FERRY_AGAIN, or why it never will.
+Status Endpoint::hold_up() noexcept try {
+    if (const Status status = seek_connection(); status < 0) return status;
+    refused_a_send_ = true;
+    if (channel_) shared_.poller.heat(*this);
+    return FERRY_AGAIN;
+} catch (const std::exception&) {
+    return FERRY_NO_RESOURCES;
+}
+
+Status Endpoint::send(Tag tag, Bytes header, Bytes payload, ferry_request& request) noexcept {
+    if (const Status status = send(tag, header, payload); status != FERRY_AGAIN) return status;
+    queue_.push(poll::begin_operation<QueuedSend>(request, tag, header, payload));
+    return FERRY_POSTED;
+}
+
+Status Endpoint::start(const rma::RmaRequest& params, std::byte* local, ferry_request& request,
+                       const rma::KeyFields& key) {
+    if (state_ != State::open || !rma_ || !wanted_) [[unlikely]] {
+        if (const Status status = prepare_rma(); status < 0) return status;
+    }
+    return send_if_posted(rma_->start(params, local, key, request));
+}
+
+Status Endpoint::start_flush(ferry_request& request) {
+    if (const Status status = prepare_rma(); status < 0) return status;
+    flush(false);
+    return send_if_posted(rma_->start_flush(request));
+}
+
+Status Endpoint::prepare_rma() {
+    const Status status = seek_connection();
+    return status >= 0 && rma_peer() == nullptr ? FERRY_NO_RESOURCES : status;
+}
+
+Status Endpoint::send_if_posted(Status status) noexcept {
+    if (status != FERRY_POSTED || channel_ == nullptr) return status;
+    send_packets();
+    shared_.poller.heat(*this);
+    return status;
+}
+
+void Endpoint::revoke(const rma::Region& region) noexcept {
+    if (!rma_ || channel_ == nullptr) return;
+    rma_->revoke(region);
+    shared_.poller.heat(*this);  // There may be a failed transfer to reply to.
+}
+
+void Endpoint::close() {
+    if (state_ != State::open) return;
+    enter(State::closing);
+    shared_.poller.heat(*this);
+}
+
+void Endpoint::abandon() {
+    give_up(make_error_code(std::errc::operation_canceled));
+}
+
+void Endpoint::fail_locally() {
+    if (state_ != State::idle) give_up(make_error_code(std::errc::state_not_recoverable));
+}
+
+// A handler may call this within the channel's poll, so the channel goes only after the next one.
+void Endpoint::give_up(std::error_code reason) {
+    if (state_ == State::ending || status_ != FERRY_DONE) return;
+    explained_ = true;  // The caller knows, or has been told.
+    if (stream_) stream_->session().fail(reason);
+    if (rma_) rma_->close_lanes();
+    ended(reason);
+    channel_ ? shared_.poller.heat(*this) : end_with_channel();
+}
+
+void Endpoint::on_event(wireup::CmEvent::Linked linked) {
+    if (std::visit([](const auto& link) { return link == nullptr; }, linked.link)) {
+        return end(FERRY_NO_RESOURCES, help::render("out-of-memory"));
+    }
+    if (status_ != FERRY_DONE || state_ == State::ending) return;
+    drop_link();
+    bool on_same_rail = false;
+    if (auto* channel = std::get_if<std::unique_ptr<Channel>>(&linked.link)) {
+        own_channel_ = std::move(*channel);
+        channel_ = own_channel_.get();
+    } else {
+        if (stream_) ++counters_.resumes;
+        if (!stream_) stream_ = std::make_unique<StreamLink>(shared_, name_, description_);
+        on_same_rail = stream_->attach(linked, *this);
+        channel_ = &stream_->session();
+    }
+    if (rma_) attach_rma(on_same_rail);
+    counters_.component = linked.component;
+    counters_.limitation = channel_->limitation();
+    description_ = std::move(linked.peer);
+    if (counters_.limitation != nullptr && shared_.log.is_verbose()) {
+        shared_.log.say(help::render(
+            "link-limited", {{"peer", description_}, {"limitation", counters_.limitation}}));
+    }
+    enter(shared_.closing ? State::closing : State::open);
+    shared_.poller.heat(*this);
+    shared_.dispatcher.count_event();
+}
+
+void Endpoint::on_event(wireup::CmEvent::LaneMade made) {
+    if (state_ == State::open && rma_peer() != nullptr)
+        rma_->adopt_lane(std::move(std::get<std::unique_ptr<Stream>>(made.link)), made.lane);
+}
+
+void Endpoint::on_event(wireup::CmEvent::Unlinked /*event*/) {
+    if (!stream_) return;
+    drop_link();
+    shared_.poller.heat(*this);
+}
+
+// Closes the session's stream, if it has one, and tells the connection manager how it fared.
+void Endpoint::drop_link() {
+    if (stream_) stream_->report_break();
+    detach();
+}
+
+void Endpoint::detach() noexcept {
+    shared_.poller.unwatch(*this);
+    if (!stream_) return;
+    if (rma_) rma_->on_link_lost();
+    stream_->session().detach();
+}
+
+void Endpoint::flush(bool by_timer) noexcept {
+    if (by_timer && stream_) stream_->session().count_timer_flush();
+    if (channel_) channel_->flush();
+}
+
+WaitFor Endpoint::arm() noexcept {
+    if (takes_messages() && has_messages()) return WaitFor::nothing;
+    if (!channel_ || state_ == State::draining) return WaitFor::readable;
+    // A send that has no room makes the channel wake for some.
+    if (send_queued() || send_packets() || owes_follow_up_) return WaitFor::nothing;
+    return channel_->arm(*this);
+}
+
+void Endpoint::on_readable() noexcept {
+    if (channel_) channel_->on_readable();
+}
+
+int Endpoint::descriptor() const noexcept {
+    return channel_ && state_ != State::draining ? channel_->descriptor() : -1;
+}
+
+void Endpoint::deliver(Tag tag, Bytes message) noexcept {
+    ++counters_.messages_received;
+    counters_.bytes_received += message.size();
+    shared_.dispatcher.deliver({this, message.data(), message.size(), tag});
+}
+
+std::byte* Endpoint::rx_buffer_for(Bytes packet, std::size_t size, std::size_t ahead) noexcept {
+    const bool accepts = state_ != State::ending && rma_peer() != nullptr;
+    return accepts ? rma_->rx_buffer_for(packet, size, ahead) : nullptr;
+}
+
+[[gnu::flatten]] void Endpoint::rx_done(Bytes packet, bool intact) noexcept {
+    if (state_ == State::ending || state_ == State::draining) return;
+    if (rma_peer() == nullptr) return ended(make_error_code(std::errc::not_enough_memory));
+    rma_->rx_done(packet, intact);
+    send_packets();
+}
+
+void Endpoint::on_lane_activity() noexcept {
+    owes_follow_up_ |= state_ != State::open;
+    shared_.poller.heat(*this);
+    send_packets();
+}
+
+// Null if memory has run out, or the endpoint has ended.
+rma::RmaPeer* Endpoint::rma_peer() noexcept {
+    if (status_ != FERRY_DONE) return nullptr;
+    if (rma_) [[likely]]
+        return rma_.get();
+    rma_ = try_make<rma::RmaPeer>(
+        rma::RmaHost{shared_.poller, shared_.dispatcher, shared_.regions, *this, this, counters_});
+    if (rma_ && channel_) attach_rma(false);
+    return rma_.get();
+}
+
+void Endpoint::attach_rma(bool on_same_rail) noexcept {
+    if (!stream_) return rma_->attach({channel_}, on_same_rail);
+    rma_->attach({channel_, &stream_->session(), stream_->rails(), stream_->capabilities().stripes},
+                 on_same_rail);
+}
+
+[[gnu::flatten]] bool Endpoint::send_packets() noexcept {
+    if (!rma_) return false;
+    const bool moved = rma_->send_packets();
+    if (rma_->has_protocol_error()) ended(make_error_code(std::errc::protocol_error));
+    return moved;
+}
+
+void Endpoint::ended(std::error_code error) noexcept {
+    if (state_ == State::ending || state_ == State::draining) return;
+    channel_error_ = error;
+    owes_follow_up_ = true;
+    enter(State::ending);
+}
+
+// All that a poll can lead to, besides deliveries.
+bool Endpoint::follow_up(bool moved) {
+    owes_follow_up_ = false;
+    if (state_ == State::draining) {
+        finish_draining();
+        return moved;
+    }
+    if (state_ == State::ending) {
+        // A peer that lives on may be in the middle of copying to or from a caller's buffer.
+        RmaTransport* transport = channel_->rma_transport();
+        owes_follow_up_ = transport != nullptr && !transport->revoke_all();
+        if (owes_follow_up_) return moved;
+        end_with_channel();
+        return true;
+    }
+    if (is_broken()) drop_link();
+    moved |= send_queued();
+    moved |= send_packets();
+    if (moved && std::exchange(refused_a_send_, false)) shared_.dispatcher.count_event();
+    if (state_ == State::closing && !has_pending()) {
+        // The lanes' tallies go before the goodbye, so that a put that has landed counts as done.
+        const bool retired = !rma_ || rma_->close_lanes();
+        moved |= !retired && send_packets();
+        if (retired && !(rma_ && rma_->has_output())) channel_->close();
+    }
+    return moved;
+}
+
+void Endpoint::end_with_channel() {
+    if (!channel_error_) return end(FERRY_CLOSED, {});
+    Status status = FERRY_PEER_LOST;
+    const char* topic = "channel-failed";
+    if (session::is_local(channel_error_)) {
+        const bool is_fault = channel_error_ == std::errc::bad_address;
+        status = is_fault ? FERRY_BAD_BUFFER : FERRY_NO_RESOURCES;
+        topic = is_fault ? "bad-buffer" : "channel-out-of-memory";
+    } else if (channel_error_ == std::errc::state_not_recoverable) {
+        status = FERRY_NO_RESOURCES;
+        topic = "context-failed";
+    } else if (channel_error_ == std::errc::operation_canceled) {
+        topic = "peer-abandoned";
+    } else if (channel_error_ == std::errc::connection_aborted) {
+        topic = "given-up-by-peer";
+    } else if (channel_error_ == std::errc::connection_reset && !has_session()) {
+        topic = "peer-died";
+    }
+    end(status, help::render(topic, {{"peer", description_},
+                                     {"component", counters_.component},
+                                     {"error", channel_error_.message()}}));
+}
+
+bool Endpoint::send_queued() noexcept {
+    bool sent = false;
+    while (!queue_.empty() &&
+           emit(queue_.front().tag, queue_.front().header, queue_.front().payload)) {
+        shared_.dispatcher.complete(queue_.pop(), FERRY_DONE);
+        sent = true;
+    }
+    return sent;
+}
+
+void Endpoint::end(Status status, help::Text why) {
+    if (status_ != FERRY_DONE) return;
+    const bool undelivered = has_pending() || (stream_ && stream_->session().has_undelivered());
+    // Once this end is closing and the peer has everything, its fate no longer matters.
+    status_ = shared_.closing && !undelivered ? FERRY_CLOSED : status;
+    if (status_ != FERRY_CLOSED) why_ = std::move(why);
+    if (shared_.closing && status_ != FERRY_CLOSED) shared_.close_status = status_;
+    // A peer that only ever connected may go in silence, unless the application turns to it later.
+    if (wanted_ || rma_ || counters_.messages_sent + counters_.messages_received > 0 ||
+        has_messages())
+        explain();
+
+    detach();
+    while (!queue_.empty()) shared_.dispatcher.complete(queue_.pop(), status_);
+    if (rma_) rma_->fail(status_);
+    enter(State::draining);
+    shared_.poller.heat(*this);
+    shared_.commands.post({name_, CmCommand::SessionEnded{status_ == FERRY_CLOSED}});
+    finish_draining();
+}
+
+void Endpoint::finish_draining() {
+    if (has_messages()) return;
+    channel_ = nullptr;
+    stream_.reset();
+    own_channel_.reset();
+    enter(State::ended);
+    shared_.dispatcher.announce_end(this, status_, why_.str().c_str());
+}
+
+void Endpoint::explain() {
+    if (!std::exchange(explained_, true) && !why_.empty()) shared_.log.say(why_);
+}
+
+// The one place where the state changes.
+void Endpoint::enter(State state) noexcept {
+    const auto is_live = [](State each) { return each != State::idle && each != State::ended; };
+    if (is_live(state_)) --shared_.live_endpoints;
+    if (is_live(state)) ++shared_.live_endpoints;
+    state_ = state;
+}
+
+}  // namespace ferry::worker

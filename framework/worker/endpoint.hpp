@@ -1,0 +1,182 @@
+// One peer, as the data path sees it: its channel, the sends that wait for it, and how it ends.
+// Every method runs with the gate held.
+#pragma once
+
+#include "framework/rma/rma_peer.hpp"
+#include "framework/worker/stream_link.hpp"
+
+struct ferry_endpoint {};
+
+namespace ferry::worker {
+
+class Endpoint final : public ferry_endpoint,
+                       public poll::Polled,
+                       Receiver,
+                       Waker,
+                       rma::LaneObserver {
+public:
+    Endpoint(WorkerState& shared, Name name)
+        : Receiver(shared.dispatcher.allowed()),
+          shared_(shared),
+          lock_(shared.lock),
+          name_(std::move(name)) {
+        shared.poller.make_room();
+    }
+
+    [[nodiscard]] poll::BiasedLock& lock() const noexcept { return lock_; }
+    [[nodiscard]] const Name& name() const noexcept { return name_; }
+    [[nodiscard]] const ferry_counters& counters() const noexcept { return counters_; }
+    [[nodiscard]] bool has_pending() const noexcept {
+        return !queue_.empty() || (rma_ && !rma_->is_idle());
+    }
+
+    // For the application.
+    Status connect();
+    Status send(Tag tag, Bytes header, Bytes payload) noexcept {
+        if (is_clear() && emit(tag, header, payload)) [[likely]]
+            return FERRY_DONE;
+        return hold_up();
+    }
+    /// In place of FERRY_AGAIN, it queues.
+    Status send(Tag tag, Bytes header, Bytes payload, ferry_request& request) noexcept;
+    /// `fill(std::byte*)` writes up to `size` bytes, and returns how many.
+    template <typename Fill>
+    Status send_packed(Tag tag, std::size_t size, Fill fill) noexcept {
+        std::byte* room = is_clear() ? channel_->reserve(size) : nullptr;
+        if (room == nullptr) return hold_up();
+        size = fill(room);
+        count_sent(size, channel_->commit(tag, size));
+        return FERRY_DONE;
+    }
+    /// A put, get or atomic.
+    Status start(const rma::RmaRequest& params, std::byte* local, ferry_request& request,
+                 const rma::KeyFields& key);
+    Status start_flush(ferry_request& request);
+    /// Returns once the channel has let go of the region.
+    void revoke(const rma::Region& region) noexcept;
+    void close();
+    void abandon();
+    /// The system has refused something that the context cannot do without.
+    void fail_locally();
+
+    // From wire-up.
+    void on_event(wireup::CmEvent::Linked linked);
+    void on_event(wireup::CmEvent::LaneMade made);
+    void on_event(wireup::CmEvent::Unlinked /*news*/);
+    void on_event(wireup::CmEvent::Ended ended) { end(ended.status, std::move(ended.why)); }
+    void on_event(wireup::CmEvent::Retried /*news*/) noexcept { ++counters_.retries; }
+    void on_event(wireup::CmEvent::Rejected /*news*/) noexcept { ++counters_.refused; }
+
+    // For the poller.
+    bool poll() override {
+        if (channel_ == nullptr) return false;
+        const bool moved = channel_->poll(*this);
+        return is_routine() ? moved : follow_up(moved);
+    }
+    [[nodiscard]] std::optional<Channel::PollWords> poll_words() const noexcept override {
+        return channel_ != nullptr && is_routine() ? channel_->poll_words() : std::nullopt;
+    }
+    void flush(bool by_timer) noexcept override;
+    WaitFor arm() noexcept override;
+    void on_readable() noexcept override;
+    bool housekeeping() override {
+        return stream_ && stream_->housekeeping(rma_ && rma_->is_striping());
+    }
+    [[nodiscard]] bool has_session() const noexcept override { return bool(stream_); }
+    [[nodiscard]] bool polls_a_socket() const noexcept override {
+        return stream_ && stream_->capabilities().poll_is_syscall;
+    }
+    [[nodiscard]] bool has_messages() const noexcept override {
+        return channel_ != nullptr && channel_->has_messages();
+    }
+    [[nodiscard]] int descriptor() const noexcept override;
+
+private:
+    enum class State {
+        idle,
+        connecting,
+        open,      // Also while a session is between links.
+        closing,   // Sends that were queued go out, and then the channel closes.
+        ending,    // The channel has reported its end, within the poll that is under way.
+        draining,  // It has ended, and messages that came before are still to be delivered.
+        ended,
+    };
+
+    struct QueuedSend : poll::Operation {
+        Tag tag;
+        Bytes header;
+        Bytes payload;
+    };
+
+    [[nodiscard]] bool is_clear() const noexcept { return state_ == State::open && queue_.empty(); }
+    [[nodiscard]] bool is_routine() const noexcept {
+        return is_clear() && !refused_a_send_ && !(rma_ && rma_->has_work()) && !is_broken();
+    }
+    [[nodiscard]] bool is_broken() const noexcept { return stream_ && stream_->session().broken(); }
+
+    bool emit(Tag tag, Bytes header, Bytes payload) noexcept {
+        const std::size_t size = header.size() + payload.size();
+        const Sent sent = channel_->send(tag, header, payload);
+        if (sent != Sent::no_room) count_sent(size, sent == Sent::batched);
+        return sent != Sent::no_room;
+    }
+    void count_sent(std::size_t size, bool batched) noexcept {
+        if (batched) shared_.poller.mark_batch();
+        ++counters_.messages_sent;
+        counters_.bytes_sent += size;
+        shared_.poller.heat(*this);
+    }
+
+    void deliver(Tag tag, Bytes message) noexcept override;
+    std::byte* rx_buffer_for(Bytes packet, std::size_t size, std::size_t ahead) noexcept override;
+    void rx_done(Bytes packet, bool intact) noexcept override;
+    void ended(std::error_code error) noexcept override;
+
+    void wake() noexcept override { shared_.poller.heat(*this); }
+
+    void on_lanes_wanted() override { stream_->probe_rails(true); }
+    void on_lane_activity() noexcept override;
+    void on_lane_ended(LaneName lane, bool stalled) override {
+        shared_.commands.post({name_, wireup::CmCommand::LaneEnded{lane, stalled}});
+    }
+
+    Status seek_connection();
+    [[gnu::noinline]] Status hold_up() noexcept;
+    [[gnu::noinline]] bool follow_up(bool moved);
+    bool send_queued() noexcept;
+    rma::RmaPeer* rma_peer() noexcept;
+    Status prepare_rma();
+    Status send_if_posted(Status status) noexcept;
+    [[gnu::noinline]] bool send_packets() noexcept;
+    void attach_rma(bool on_same_rail) noexcept;
+    void drop_link();
+    void detach() noexcept;
+    void give_up(std::error_code reason);
+    void end_with_channel();
+    void end(Status status, help::Text why);
+    void finish_draining();
+    void explain();
+    void enter(State state) noexcept;
+
+    WorkerState& shared_;
+    poll::BiasedLock& lock_;
+    State state_ = State::idle;
+    poll::OperationQueue<QueuedSend> queue_;
+    Channel* channel_ = nullptr;  // The session of `stream_`, or else `own_channel_`.
+    std::unique_ptr<StreamLink> stream_;
+    std::unique_ptr<Channel> own_channel_;
+    std::unique_ptr<rma::RmaPeer> rma_;  // Made when it is first needed.
+    ferry_counters counters_{.component = ""};
+    bool refused_a_send_ = false;
+    bool owes_follow_up_ = false;  // What it is waiting for may have happened outside its poll.
+    bool wanted_ = false;          // The application has asked for a connection.
+
+    Name name_;
+    help::Text description_;
+    std::error_code channel_error_;
+    Status status_ = FERRY_DONE;
+    help::Text why_;
+    bool explained_ = false;
+};
+
+}  // namespace ferry::worker

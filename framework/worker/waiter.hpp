@@ -1,0 +1,41 @@
+// Progress as the application asks for it: one poll, or polls and sleeps until a condition holds.
+#pragma once
+
+#include <condition_variable>
+
+#include "framework/worker/worker.hpp"
+#include "framework/worker/yield_policy.hpp"
+
+namespace ferry::worker {
+
+class Waiter {
+public:
+    Waiter(Worker& worker, std::uint32_t local_ranks, Log& log)
+        : worker_(worker), yield_policy_(local_ranks, log) {}
+
+    Worker::Pass progress() {
+        const Worker::Pass pass = worker_.progress();
+        yield_policy_.after_poll(pass.moved || pass.events > 0);
+        return pass;
+    }
+    bool fast_poll() noexcept {
+        const bool is_quiet = worker_.fast_poll();
+        if (is_quiet) yield_policy_.after_poll(false);
+        return is_quiet;
+    }
+    /// Then a host's own yields would save nothing.
+    [[nodiscard]] bool must_nap() const noexcept { return yield_policy_.is_over_quota(); }
+    Status wait(ferry_condition* ready, void* user, std::chrono::milliseconds timeout);
+
+private:
+    void sleep(unsigned epoch, Time deadline);
+
+    Worker& worker_;
+    YieldPolicy yield_policy_;
+    // One thread sleeps on the descriptor, and the others until it wakes.
+    std::mutex mutex_;
+    std::condition_variable leader_left_;
+    bool has_leader_ = false;
+};
+
+}  // namespace ferry::worker

@@ -1,0 +1,219 @@
+#include "framework/worker/worker.hpp"
+
+namespace ferry::worker {
+namespace {
+
+// Marks a turn as under way, until it ends by return or by exception.
+class PassGuard {
+public:
+    explicit PassGuard(bool& in_pass) noexcept : in_pass_(in_pass) { in_pass_ = true; }
+    PassGuard(const PassGuard&) = delete;
+    PassGuard& operator=(const PassGuard&) = delete;
+    ~PassGuard() { in_pass_ = false; }
+
+private:
+    bool& in_pass_;
+};
+
+}  // namespace
+
+Worker::Worker(Dependencies dependencies, bool shared)
+    : deps_(std::move(dependencies)), lock_(shared || deps_.background_handlers) {
+    for (const mca::Candidate* each : deps_.components) {
+        if (CompletionQueue* completions = each->component->completion_queue())
+            queues_.emplace_back(*completions, poller_);
+    }
+}
+
+Worker::Pass Worker::progress() noexcept try {
+    const poll::BiasedLock::OwnerGuard guard(lock_);
+    polls_.store(polls() + 1, std::memory_order_relaxed);
+    if (is_in_pass()) return {};
+    has_polled_ = true;
+    if (!lock_.is_shared()) wakeup_.disarm();  // The only thread that could sleep is here.
+    const bool signalled = signals_.load(std::memory_order_relaxed) != 0;
+    const Pass done =
+        run_pass(signalled ? signals_.exchange(0, std::memory_order_relaxed) : 0, true);
+    if (!done.moved && done.events == 0 && !lock_.is_shared()) poller_.settle();
+    return done;
+} catch (const std::exception& error) {
+    fail(error.what());
+    return {};
+}
+
+Worker::Arming Worker::arm(poll::Wakeup::Sleeper sleeper) noexcept try {
+    const poll::BiasedLock::OwnerGuard guard(lock_);
+    if (is_in_pass()) return Arming::callback_running;
+    dispatcher_.allow(true);
+    const bool has_failure = (signals_.load(std::memory_order_relaxed) & failed) != 0;
+    if (has_failure || !poller_.arm() || dispatcher_.has_work()) return Arming::work_to_do;
+    wakeup_.arm(sleeper);
+    return Arming::done;
+} catch (const std::exception& error) {
+    fail(error.what());
+    return Arming::work_to_do;
+}
+
+bool Worker::progress_async() {
+    poller_.stay_awake();
+    if (poller_.has_batch()) flush_by_timer();
+    // Until its first poll, the application may still be setting handlers.
+    const bool handles = deps_.background_handlers && has_polled_;
+    const unsigned failure =
+        signals_.fetch_and(~unsigned{failed}, std::memory_order_relaxed) & failed;
+    const bool moved = run_pass(readable | failure, handles).moved;
+    poller_.housekeeping(Clock::now());
+    const bool armed = !moved && poller_.arm() && !(handles && dispatcher_.has_work());
+    if (dispatcher_.has_work() || poller_.has_messages()) wakeup_.wake();
+    if (armed) poller_.fall_asleep();
+    return armed;
+}
+
+Worker::Pass Worker::run_pass(unsigned signals, bool runs_callbacks) {
+    const PassGuard in_pass(in_pass_);
+    if (lock_.is_shared()) pass_thread_ = std::this_thread::get_id();
+    dispatcher_.allow(runs_callbacks);
+    if (signals != 0 || poller_.should_collect()) [[unlikely]]
+        look_around(signals);
+    Pass pass{.moved = poller_.poll()};
+    if (runs_callbacks && dispatcher_.has_work()) {
+        pass.events = dispatcher_.run();
+        if (poller_.has_batch()) poller_.flush(false);
+        wakeup_.count_events();
+    }
+    return pass;
+}
+
+void Worker::look_around(unsigned signals) {
+    if ((signals & failed) != 0) {
+        for (auto& [name, endpoint] : endpoints_) endpoint.fail_locally();
+    }
+    // What has been held for the application is not kept waiting for a system call.
+    const bool collects =
+        (signals & readable) != 0 || (poller_.should_collect() && !dispatcher_.has_work());
+    if (collects && poller_.collect()) read_events();
+    if ((signals & ticked) != 0) {
+        poller_.tick();
+        poller_.housekeeping(Clock::now());
+    }
+}
+
+void Worker::fail(const char* error) noexcept {
+    try {
+        if (!has_failed_.exchange(true, std::memory_order_relaxed))
+            deps_.log.say(help::render("system-error", {{"error", error}}));
+    } catch (const std::bad_alloc&) {
+        // The status of each endpoint still tells.
+    }
+    signal(failed);
+    events_posted_.signal();
+}
+
+void Worker::post(wireup::CmEvent event) {
+    if (events_.post(std::move(event))) events_posted_.signal();
+}
+
+void Worker::read_events() {
+    events_posted_.clear();
+    events_.collect([this](wireup::CmEvent& event) {
+        std::visit(
+            [&]<typename What>(What& what) {
+                if constexpr (std::is_same_v<What, wireup::CmEvent::Settled>) {
+                    wireup_settled_ = true;
+                    dispatcher_.count_event();
+                } else {
+                    if constexpr (std::is_same_v<What, wireup::CmEvent::Linked>)
+                        deps_.registers_regions |= what.capabilities.offers_rdma;
+                    endpoint_named(event.peer).on_event(std::move(what));
+                }
+            },
+            event.what);
+    });
+}
+
+void Worker::add_job(const std::string& job, std::uint32_t size) {
+    const poll::BiasedLock::OwnerGuard guard(lock_);
+    if (size <= job_sizes_[job]) return;
+    job_sizes_[job] = size;
+    deps_.commands.post({{job}, wireup::CmCommand::AddJob{size}});
+}
+
+Endpoint* Worker::endpoint(const Name& name) {
+    const poll::BiasedLock::OwnerGuard guard(lock_);
+    const auto job = job_sizes_.find(name.job);
+    return job != job_sizes_.end() && name.rank < job->second ? &endpoint_named(name) : nullptr;
+}
+
+Endpoint& Worker::endpoint_named(const Name& name) {
+    const auto [place, is_new] = endpoints_.try_emplace(name, shared_, name);
+    if (is_new && name == deps_.self) link_to_self(place->second);
+    return place->second;
+}
+
+void Worker::link_to_self(Endpoint& endpoint) {
+    if (deps_.loopback == nullptr) {
+        return endpoint.on_event(wireup::CmEvent::Ended{
+            FERRY_UNREACHABLE, help::render("self-unreachable", {{"selection", deps_.selection}})});
+    }
+    const auto joint = deps_.loopback->component->join(true);
+    endpoint.on_event(wireup::CmEvent::Linked{joint ? joint->finish({}) : Link(), 1,
+                                              deps_.loopback->name().c_str(),
+                                              help::render("rank", {{"rank", deps_.self.rank}})});
+}
+
+void Worker::set_handler(Tag tag, ferry_handler* handler, void* user) noexcept {
+    const poll::BiasedLock::OwnerGuard guard(lock_);
+    dispatcher_.set_handler(tag, handler, user);
+}
+
+void Worker::set_end_handler(ferry_end_handler* handler, void* user) noexcept {
+    const poll::BiasedLock::OwnerGuard guard(lock_);
+    dispatcher_.set_end_handler(handler, user);
+}
+
+rma::Region& Worker::add_region(std::unique_ptr<rma::Region> region) {
+    const poll::BiasedLock::OwnerGuard guard(lock_);
+    rma::Region& added = regions_.add(std::move(region));
+    if (!deps_.registers_regions) return added;
+    for (const mca::Candidate* each : deps_.components) added.register_memory(*each->component);
+    return added;
+}
+
+// The gate stays held, so that no transfer can begin between the recall and the removal.
+void Worker::release(rma::Region& region) noexcept {
+    if (is_inherited()) return;
+    const poll::BiasedLock::OwnerGuard guard(lock_);
+    if (region.has_many_users) {
+        for (auto& [name, endpoint] : endpoints_) endpoint.revoke(region);
+    } else if (region.user != nullptr) {
+        static_cast<Endpoint*>(region.user)->revoke(region);
+    }
+    regions_.remove(region);
+}
+
+bool Worker::is_in_callback() noexcept {
+    const poll::BiasedLock::OwnerGuard guard(lock_);
+    return in_pass_ && (!lock_.is_shared() || pass_thread_ == std::this_thread::get_id());
+}
+
+void Worker::begin_close() {
+    const poll::BiasedLock::OwnerGuard guard(lock_);
+    shared_.closing = true;
+    dispatcher_.close();
+    regions_.close();
+    std::vector<Name> needed;
+    for (auto& [name, endpoint] : endpoints_) {
+        endpoint.close();
+        if (endpoint.has_pending()) needed.push_back(name);
+    }
+    deps_.commands.post({{}, wireup::CmCommand::Close{std::move(needed)}});
+}
+
+Status Worker::close_status() noexcept {
+    const poll::BiasedLock::OwnerGuard guard(lock_);
+    const bool busy =
+        !wireup_settled_ || shared_.live_endpoints > 0 || dispatcher_.has_work() || is_in_pass();
+    return busy ? FERRY_AGAIN : shared_.close_status;
+}
+
+}  // namespace ferry::worker

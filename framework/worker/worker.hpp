@@ -1,0 +1,121 @@
+// The data path of one context: its endpoints, and one turn of progress over them. The application
+// drives it, and the progress thread stands in while the application is away.
+#pragma once
+
+#include <unistd.h>
+
+#include <map>
+#include <thread>
+
+#include "framework/mca/components.hpp"
+#include "framework/poll/completion_queue_poller.hpp"
+#include "framework/poll/wakeup.hpp"
+#include "framework/worker/endpoint.hpp"
+
+namespace ferry::worker {
+
+class Worker : public rma::RegionOwner {
+public:
+    struct Pass {
+        unsigned events = 0;
+        bool moved = false;  ///< Bytes moved, though perhaps no event came of it.
+    };
+    /// What the progress thread has seen on the application's behalf.
+    enum Signal : unsigned { readable = 1, ticked = 2, failed = 4 };
+
+    enum class Arming { done, work_to_do, callback_running };
+
+    struct Dependencies {
+        Name self;
+        const mca::Candidate* loopback;  ///< The component that reaches this rank itself, or null.
+        help::Text selection;
+        wireup::CmCommandQueue& commands;
+        Log& log;
+        bool background_handlers;
+        std::vector<const mca::Candidate*> components{};  ///< Those in use.
+        /// To RDMA, from the start. Otherwise once a link can use it.
+        bool registers_regions = false;
+    };
+
+    Worker(Dependencies dependencies, bool shared);
+
+    /// In the child of a fork, the threads and descriptors are gone, and nothing may be touched.
+    [[nodiscard]] bool is_inherited() const noexcept { return getpid() != owner_; }
+    [[nodiscard]] poll::BiasedLock& lock() noexcept { return lock_; }
+    [[nodiscard]] const poll::Wakeup& wakeup() const noexcept { return wakeup_; }
+
+    // For the application. Each of these takes the gate.
+    Pass progress() noexcept;
+    /// Stands for a progress() that would do nothing, or else is false.
+    bool fast_poll() noexcept {
+        if (!lock_.try_enter()) return false;
+        const bool is_quiet = signals_.load(std::memory_order_relaxed) == 0 && poller_.fast_poll();
+        polls_.store(polls() + 1, std::memory_order_relaxed);
+        lock_.exit_fast();
+        return is_quiet;
+    }
+    Arming arm(poll::Wakeup::Sleeper sleeper) noexcept;
+    void add_job(const std::string& job, std::uint32_t size);
+    /// Null if the name is not of an added job.
+    Endpoint* endpoint(const Name& name);
+    void set_handler(Tag tag, ferry_handler* handler, void* user) noexcept;
+    void set_end_handler(ferry_end_handler* handler, void* user) noexcept;
+    rma::Region& add_region(std::unique_ptr<rma::Region> region);
+    void release(rma::Region& region) noexcept override;
+    template <typename Visit>
+    void for_each_endpoint(Visit visit) {
+        const poll::BiasedLock::OwnerGuard guard(lock_);
+        for (const auto& [name, endpoint] : endpoints_) visit(endpoint);
+    }
+    [[nodiscard]] bool is_in_callback() noexcept;
+    void begin_close();
+    /// FERRY_AGAIN until every endpoint has ended and every completion has run.
+    Status close_status() noexcept;
+
+    /// Any thread. Work has been lost to an exception, and a retry might go on for ever in silence.
+    /// So this says why, once, and the next turn ends every connection.
+    void fail(const char* error) noexcept;
+
+    // For the progress thread, at any time.
+    void post(wireup::CmEvent event);
+    void signal(Signal signal) noexcept { signals_.fetch_or(signal, std::memory_order_relaxed); }
+    [[nodiscard]] unsigned polls() const noexcept { return polls_.load(std::memory_order_relaxed); }
+    [[nodiscard]] const poll::Poller& poller() const noexcept { return poller_; }
+
+    // For the progress thread, once it has claimed the gate.
+    /// Another thread is in the middle of a turn, running a callback.
+    [[nodiscard]] bool is_in_pass() const noexcept { return in_pass_; }
+    void flush_by_timer() noexcept { poller_.flush(true); }
+    /// One turn. True if all is then armed, so that nothing happens until the poller stirs.
+    bool progress_async();
+
+private:
+    Pass run_pass(unsigned signals, bool runs_callbacks);
+    [[gnu::noinline]] void look_around(unsigned signals);
+    void read_events();
+    Endpoint& endpoint_named(const Name& name);
+    void link_to_self(Endpoint& endpoint);
+
+    const pid_t owner_ = getpid();
+    Dependencies deps_;
+    poll::BiasedLock lock_;
+    bool has_polled_ = false;
+    bool wireup_settled_ = false;
+    bool in_pass_ = false;
+    std::thread::id pass_thread_;     // Kept only where the gate is shared.
+    std::atomic<unsigned> polls_{0};  // These two are hints, and order nothing.
+    std::atomic<unsigned> signals_{0};
+    std::atomic<bool> has_failed_{false};  // Orders nothing.
+    EventFd events_posted_;
+    progress::Mailbox<wireup::CmEvent> events_;
+    poll::Poller poller_{events_posted_};
+    poll::Wakeup wakeup_{poller_.descriptor()};
+    poll::Dispatcher dispatcher_{lock_, deps_.log};
+    rma::Regions regions_;
+    WorkerState shared_{lock_, dispatcher_, poller_, regions_, deps_.commands, deps_.log};
+    std::deque<poll::CompletionQueuePoller> queues_;
+    std::map<std::string, std::uint32_t> job_sizes_;
+    std::map<Name, Endpoint> endpoints_;
+};
+
+}  // namespace ferry::worker

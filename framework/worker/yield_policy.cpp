@@ -1,0 +1,73 @@
+#include "framework/worker/yield_policy.hpp"
+
+#include <fmt/format.h>
+#include <sched.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "framework/base/cpu_quota.hpp"
+
+namespace ferry::worker {
+namespace {
+
+using namespace std::chrono_literals;
+constexpr auto relaxed = std::memory_order_relaxed;
+
+// A probe costs three system calls, so an uncrowded rank makes one only after this long a wait.
+// It doubles, so many times, while probes go untaken, and stays below the spin before a sleep.
+constexpr Duration idle_before_probe = 20us;
+constexpr int most_doublings = 3;
+constexpr unsigned yields_per_probe = 16;
+// So many probes in a row must go untaken before a crowded rank spins again.
+constexpr int highest_score = 8;
+// Looks that are further apart than this have the application's own work in between.
+constexpr Duration longest_spin = 100us;
+constexpr Duration nap = 50us;
+
+long preemptions() noexcept {
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nivcsw;
+}
+
+}  // namespace
+
+YieldPolicy::YieldPolicy(std::uint32_t local_ranks, Log& log) : log_(log) {
+    const std::optional<double> quota = cpu_quota();
+    over_quota_ = quota && local_ranks > *quota;
+    if (!over_quota_) return;
+    log_.detail(help::render("over-quota",
+                             {{"ranks", local_ranks}, {"cores", fmt::format("{:g}", *quota)}}));
+}
+
+void YieldPolicy::give_way(unsigned polls) noexcept {
+    if (is_oversubscribed()) {
+        const unsigned yields = yields_.load(relaxed) + 1;
+        yields_.store(yields, relaxed);
+        yields % yields_per_probe == 0 ? probe() : void(sched_yield());
+    }
+    if (polls % polls_per_look != 0) return;
+
+    const Time now = Clock::now();
+    if (polls > polls_per_look) {
+        const Duration waited = now - last_look_.load(relaxed);
+        const int doublings = over_quota_ ? 0 : std::max(-score_.load(relaxed), 0);
+        if (waited < idle_before_probe * (1 << doublings)) return;
+        const bool naps = over_quota_ && waited < longest_spin;
+        naps ? std::this_thread::sleep_for(nap) : probe();
+    }
+    last_look_.store(Clock::now(), relaxed);
+}
+
+void YieldPolicy::probe() noexcept {
+    const long before = preemptions();
+    sched_yield();
+    const int last = score_.load(relaxed);
+    const int score = preemptions() > before ? std::max(last, 0) + 1 : last - 1;
+    score_.store(std::clamp(score, -most_doublings, highest_score), relaxed);
+    if (score == highest_score && !announced_.exchange(true, relaxed))
+        log_.detail(help::render("crowded"));
+}
+
+}  // namespace ferry::worker

@@ -1,0 +1,27 @@
+// Wires whose components always join, and that take no notes.
+#pragma once
+
+#include "framework/wireup/peer.hpp"
+
+namespace ferry::wireup {
+
+class QuietCmIo : public CmIo {
+    void inquire_about(const std::string&) override {}
+    net::RoundTrip round_trip(ConnectionId) override { return {}; }
+    bool can_spare_descriptor(ConnectionId) override { return true; }
+    std::error_code greet(ConnectionId, const net::Transport&, bool, GreetingBytes&) override {
+        return {};
+    }
+    std::error_code meet(ConnectionId, const net::Transport&, bool, const GreetingBytes&) override {
+        return {};
+    }
+    void report_retry(const Peer&, const net::Route&, const Outcome&) override {}
+    void report_rejected(const Peer*, bool, const std::optional<net::Address>&,
+                         const Outcome&) override {}
+    void report_overdue(const Peer&) override {}
+    void report_foreign_source(const Peer&, const net::Address&) override {}
+    void report_rail(const Peer&, const net::Rail&, RailEvent) override {}
+    void report_fallback(const Peer&, const net::Transport&, const net::Transport&) override {}
+};
+
+}  // namespace ferry::wireup
