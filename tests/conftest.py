@@ -14,7 +14,7 @@ TESTS = Path(__file__).parent
 def pytest_addoption(parser):
     parser.addoption(
         "--build", action="append", type=Path, default=[],
-        help="a build folder; the first is also used for the launcher tests",
+        help="a build folder; the first also serves the launcher tests, the rest have sanitizers",
     )
     parser.addoption("--long", action="store_true", help="add the slow tests")
 
@@ -25,7 +25,11 @@ def pytest_collect_file(parent, file_path):
     return None
 
 
+@pytest.hookimpl(tryfirst=True)  # The marker must be there before -m selects by it.
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.path.parent in (TESTS / "cluster", TESTS / "rdma"):
+            item.add_marker("heavy")
     if not config.getoption("long"):
         items[:] = [item for item in items if not item.get_closest_marker("long")]
 
@@ -111,7 +115,8 @@ def list_cases(program, which):
 class CatchSuites(pytest.File):
     def collect(self):
         which = ["*", "[long]"] if self.config.getoption("long") else ["~[.]"]
-        for folder in self.config.getoption("build"):
+        builds = self.config.getoption("build")
+        for folder in builds:
             programs = [folder / "tests/ferry-conformance", *sorted(folder.glob("tests/*_test"))]
             for program in programs:
                 names = list_cases(program, ",".join(which))
@@ -119,7 +124,10 @@ class CatchSuites(pytest.File):
                 for case in names:
                     label = f"{folder.name}/{program.name}: {case}"
                     command = [program, case.replace(",", "\\,")]  # A comma separates filters.
-                    yield CatchCase.from_parent(self, name=label, command=command)
+                    item = CatchCase.from_parent(self, name=label, command=command)
+                    if folder != builds[0]:
+                        item.add_marker("heavy")
+                    yield item
             which = ["~[.]"]  # The slow cases are too slow under a sanitizer.
 
 

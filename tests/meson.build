@@ -14,7 +14,7 @@ if has_open_mpi and wants_tests.allowed()
   )
   executable(
     'mpi_bench',
-    '../tools/compare/mpi_bench.cpp',
+    '../tools/scripts/compare/mpi_bench.cpp',
     cpp_args: ['-DOMPI_SKIP_MPICXX', '-O1', '-fno-lto'],
     dependencies: open_mpi.as_system(),
   )

@@ -3,7 +3,7 @@
 import pytest
 from launch import COMPONENTS, mca, mpirun, run
 
-pytestmark = pytest.mark.alone
+pytestmark = [pytest.mark.alone, pytest.mark.heavy]
 
 FLOW = ["rate_8", *(f"bandwidth_{size}" for size in (4096, 65536, 1048576, 4194304))]
 P2P = [*(f"latency_{size}" for size in (8, 1024, 16384, 1048576)), *FLOW]

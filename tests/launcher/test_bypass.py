@@ -77,6 +77,7 @@ def test_the_wrapper_stands_down_other_transports_without_replacing_the_sites_li
                         "coll_ucc_enable": "1"}
 
 
+@pytest.mark.heavy
 @pytest.mark.skipif(not shutil.which("mpiexec.hydra"), reason="needs MPICH")
 @pytest.mark.parametrize("command, named", [
     ("mpiexec.hydra -localhost 127.0.0.1 -np 2 true", "mpiexec.hydra"),

@@ -14,6 +14,9 @@ import pytest
 from launch import ISOLATED, REAL_ROOT, run
 from printed import expect_pass, hops, says
 
+# Debian 13 has prterun. On Debian 12, it is fetched only for the heavy tests.
+heavy_if_prterun_is_fetched = (lambda test: test) if shutil.which("prterun") else pytest.mark.heavy
+
 
 @pytest.fixture
 def srun():
@@ -87,10 +90,12 @@ def expect_the_programs_to_pass(launcher, build):
         assert re.search(f"{carrier} +within hosts +1 of 1 links work", done.stdout)
 
 
+@heavy_if_prterun_is_fetched
 def test_the_ring_the_suite_and_the_check_pass_under_prterun(build, prterun):
     expect_the_programs_to_pass(prterun, build)
 
 
+@pytest.mark.heavy
 def test_srun_is_refused_without_pmix_and_works_with_it(build, ring, srun):
     done = run(*srun, "-n", 3, ring)
     assert (done.returncode, done.stdout) == (1, "")
@@ -100,6 +105,7 @@ def test_srun_is_refused_without_pmix_and_works_with_it(build, ring, srun):
     expect_the_programs_to_pass([*srun, "--mpi=pmix"], build)
 
 
+@pytest.mark.heavy
 @pytest.mark.skipif(not shutil.which("mpiexec.hydra"), reason="needs MPICH's mpiexec")
 def test_mpichs_mpiexec_is_refused_with_what_to_type(ring):
     done = run("mpiexec.hydra", "-localhost", "127.0.0.1", "-np", 3, ring)

@@ -8,7 +8,7 @@ import pytest
 from launch import COMPONENTS, mca, mpirun
 from printed import carried
 
-pytestmark = pytest.mark.alone
+pytestmark = [pytest.mark.alone, pytest.mark.heavy]
 
 COARRAYS = next(Path("/usr/lib").glob("*/open-coarrays/openmpi/bin/*-tests"), Path("/missing"))
 SOME_COARRAYS = ["atomics", "co_sum_test", "get_array", "send_array", "strided_get", "syncimages"]

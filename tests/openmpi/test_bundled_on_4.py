@@ -7,6 +7,8 @@ from gpu import DEVICE_BYTES
 from launch import COMPONENTS, mca, run
 from printed import carried
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.fixture
 def bundled(build, programs):
@@ -54,7 +56,8 @@ def test_a_window_of_device_memory_is_refused_at_once(bundled, programs):
 
 
 def test_a_plugin_that_was_built_without_cuda_declines(bundled, build):
-    done = bundled("sm", build / "tests/mpi_checks", "datatypes", plugins=build / "framework/adapters/openmpi",
+    done = bundled("sm", build / "tests/mpi_checks", "datatypes",
+                   plugins=build / "framework/adapters/openmpi",
                    btl="^tcp,openib,smcuda")
     assert done.stdout == "ok datatypes\n", done.stderr
     assert done.stderr.count("whose opal_convertor_t has") == 1

@@ -1,8 +1,10 @@
 """Draws ratios as bars on a logarithmic scale, in SVG: wins to the right of a line, losses left."""
 
+import csv
 import math
 import re
 from html import escape
+from pathlib import Path
 
 COLUMN = 440  # In pixels, as are the next four.
 ROW = 17
@@ -11,6 +13,15 @@ EVEN = 250  # Where in its column a ratio of one is.
 DOUBLING = 40
 LEAST, MOST = 0.4, 10.0  # A bar beyond these is cut short, and keeps its true figure.
 WIN, LEVEL, LOSS = "#2b7bba", "#9aa0a6", "#d9702b"
+
+
+def read(data: Path) -> dict[str, dict[str, float]]:
+    """The ratio of each row of each suite, from the file that compare.py writes."""
+    suites: dict[str, dict[str, float]] = {}
+    with data.open(newline="") as file:
+        for line in csv.DictReader(file):
+            suites.setdefault(line["suite"], {})[line["row"]] = float(line["ahead"])
+    return suites
 
 
 def label(row: str) -> str:

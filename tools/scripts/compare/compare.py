@@ -1,10 +1,11 @@
-"""Measures ferry beside its peers, prints a table for each suite, and draws the ratios.
+"""Measures ferry beside its peers, prints a table for each suite, saves the rows and draws them.
 
 The stacks take turns, round after round, and a figure is the median over the rounds. Where it is
 known how far apart the two cores were, only figures from a like distance are compared.
 """
 
 import argparse
+import csv
 import sys
 import tempfile
 from collections.abc import Callable
@@ -16,7 +17,10 @@ import chart
 from stacks import MPIRUN, PAIR, Rows, Stacks, quoted, rows, seconds
 
 Runs = dict[str, Callable[[], Rows]]
+Table = list[dict[str, str]]  # Lines of the data file, by column.
 
+COLUMNS = ["suite", "row", "ferry", "Open MPI 4", "Open MPI 5", "UCX", "MPICH", "ahead",
+           "crossing_ns"]
 LIKE = 1.7  # Crossings within a shared cache differ by less, and those between two by more.
 HPCC_INPUT = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
 
@@ -115,8 +119,8 @@ def at_one_distance(row: str, results: dict[str, list[Rows]]) -> tuple[float, li
     return best, figures(best)
 
 
-def compare(title: str, runs: Runs, rounds: int) -> Rows:
-    """Prints the table. Returns how far ferry is ahead of the best of the others in each row."""
+def compare(title: str, runs: Runs, rounds: int) -> Table:
+    """Prints and returns the figures, with how far ferry is ahead of the best of the others."""
     results: dict[str, list[Rows]] = {name: [] for name in runs}
     wanted = set(runs)
     for done in range(1, 4 * rounds + 1):
@@ -130,17 +134,30 @@ def compare(title: str, runs: Runs, rounds: int) -> Rows:
 
     print(f"\n### {title}\n\n| Row | {' | '.join(runs)} | Ahead | Crossing |")
     print(f"{'|---' * (len(runs) + 3)}|")
-    ahead = {}
+    lines = []
     for row, (crossing, found) in table.items():
         if not all(found):
             print(f"| `{row}` | no figures from a like distance |")
             continue
         ferry, *others = (median(values) for values in found)
-        ahead[row] = ferry / max(others) if more_is_better(row) else min(others) / ferry
-        figures = " | ".join(f"{float(f'{figure:.3g}'):g}" for figure in (ferry, *others))
+        ahead = ferry / max(others) if more_is_better(row) else min(others) / ferry
+        figures = [f"{float(f'{figure:.3g}'):g}" for figure in (ferry, *others)]
         distance = f"{crossing:.0f} ns" if crossing else "-"
-        print(f"| `{row}` | {figures} | {ahead[row]:.2f} | {distance} |", flush=True)
-    return ahead
+        print(f"| `{row}` | {' | '.join(figures)} | {ahead:.2f} | {distance} |", flush=True)
+        lines.append({"suite": title, "row": row, **dict(zip(runs, figures)),
+                      "ahead": f"{ahead:.2f}",
+                      "crossing_ns": f"{crossing:.0f}" if crossing else ""})
+    return lines
+
+
+def save(lines: Table, drawing: Path) -> None:
+    """Writes the data file beside the chart, and then draws the chart from that file."""
+    data = drawing.with_suffix(".csv")
+    with data.open("w", newline="") as file:
+        writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(lines)
+    drawing.write_text(chart.draw(chart.read(data)))
 
 
 def main() -> None:
@@ -148,7 +165,8 @@ def main() -> None:
     parser.add_argument("--ferry", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--peers", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--rounds", type=int, choices=range(1, 100), default=3, metavar="N")
-    parser.add_argument("--chart", type=Path, default=Path("build/comparison.svg"))
+    parser.add_argument("--chart", type=Path, default=Path("build/comparison.svg"),
+                        help="where to draw; the rows go beside it, in a .csv file")
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
@@ -158,9 +176,10 @@ def main() -> None:
         stacks = Stacks(arguments.ferry.resolve(), arguments.peers.resolve(), Path(scratch))
         stacks.build()
         chosen = (SUITES[name] for name in arguments.suites or SUITES)
-        ahead = {title: compare(title, plan(stacks), arguments.rounds) for title, plan in chosen}
-    arguments.chart.write_text(chart.draw(ahead))
-    print(f"\nThe chart is {arguments.chart}", file=sys.stderr)
+        lines = [line for title, plan in chosen
+                 for line in compare(title, plan(stacks), arguments.rounds)]
+    save(lines, arguments.chart)
+    print(f"\nThe chart is {arguments.chart}, with its rows beside it", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@
 #include <optional>
 #include <span>
 
-#include "../bench/patterns.hpp"
+#include "../../bench/patterns.hpp"
 #include "crossing.hpp"
 
 namespace ferry::bench {

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 # The analyzer follows each function for this many steps. Ten times as many take ten times as long.
 EXTRA = ["-w", "-Xclang", "-analyzer-config", "-Xclang", "max-nodes=20000"]
 

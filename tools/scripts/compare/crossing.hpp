@@ -9,7 +9,7 @@
 #include <atomic>
 #include <memory>
 
-#include "../bench/bench.hpp"
+#include "../../bench/bench.hpp"
 
 namespace ferry::bench {
 
