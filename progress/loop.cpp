@@ -72,10 +72,10 @@ void Event::when_writable(int descriptor) noexcept {
     watch(descriptor, EV_WRITE);
 }
 
-// A descriptor that the kernel will not watch is looked at later, so that the thread can still be
-// told to end.
+// If the kernel refuses to watch the descriptor, a timer polls it instead, so that the thread can
+// still be told to stop.
 void Event::watch(int descriptor, short what) noexcept {
-    aim(descriptor, what);
+    assign(descriptor, what);
     if (event_add(event_.get(), nullptr) == 0) return;
     loop_.on_failure_(std::strerror(errno));
     after(std::chrono::milliseconds(100));
@@ -85,7 +85,7 @@ void Event::after(std::chrono::nanoseconds delay) noexcept {
     const auto micros =
         std::max<std::int64_t>(std::chrono::ceil<std::chrono::microseconds>(delay).count(), 0);
     const timeval timeout{micros / 1'000'000, micros % 1'000'000};
-    aim(-1, 0);
+    assign(-1, 0);
     event_add(event_.get(), &timeout);
 }
 
@@ -93,7 +93,7 @@ void Event::cancel() noexcept {
     event_del(event_.get());
 }
 
-void Event::aim(int descriptor, short what) noexcept {
+void Event::assign(int descriptor, short what) noexcept {
     cancel();
     event_assign(event_.get(), loop_.base_.get(), descriptor, what, fire, this);
 }
@@ -101,7 +101,8 @@ void Event::aim(int descriptor, short what) noexcept {
 void Event::fire(int /*descriptor*/, short /*what*/, void* self) noexcept {
     Loop& loop = static_cast<Event*>(self)->loop_;
     try {
-        const auto callback = static_cast<Event*>(self)->callback_;  // Outlives the event.
+        // The callback may destroy its event.
+        const auto callback = static_cast<Event*>(self)->callback_;
         callback();
     } catch (const std::exception& error) {
         loop.on_failure_(error.what());

@@ -1,5 +1,5 @@
-// The libevent loop behind the progress thread, and the events that it watches. Before start() and
-// after stop() they belong to their maker; in between, to the loop's thread alone.
+// The libevent loop of the progress thread, and its events. Before start() and after stop() they
+// belong to the thread that made them; in between, to the loop's thread alone.
 #pragma once
 
 #include <chrono>
@@ -14,8 +14,8 @@ namespace ferry::progress {
 
 class Loop {
 public:
-    /// `on_failure` hears of anything that a callback throws, or that the kernel refuses to watch.
-    /// It must not throw. The loop carries on.
+    /// `on_failure` is called when a callback throws, or the kernel refuses to watch a descriptor.
+    /// It must not throw. The loop continues.
     explicit Loop(std::function<void(const char* what)> on_failure);
     Loop(const Loop&) = delete;
     Loop& operator=(const Loop&) = delete;
@@ -55,7 +55,7 @@ public:
 private:
     static void fire(int descriptor, short what, void* self) noexcept;
     void watch(int descriptor, short what) noexcept;
-    void aim(int descriptor, short what) noexcept;
+    void assign(int descriptor, short what) noexcept;
 
     Loop& loop_;
     std::function<void()> callback_;

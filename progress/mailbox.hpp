@@ -1,4 +1,4 @@
-// A queue from any number of threads to one, on which nobody ever waits for anybody.
+// A lock-free queue with any number of producers and one consumer.
 #pragma once
 
 #include <atomic>
@@ -31,8 +31,8 @@ public:
         return newest == nullptr;
     }
 
-    /// One thread at a time. Reads the letters posted so far, oldest first. If `read` throws, the
-    /// rest are still read, since nobody would be woken for them, and then it throws on.
+    /// One thread at a time. Reads the messages posted so far, oldest first. If `read` throws, the
+    /// rest are read before the exception is rethrown, since nobody would be woken for them.
     template <typename Read>
     void collect(Read read) {
         Node* oldest = nullptr;

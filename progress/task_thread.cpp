@@ -53,9 +53,9 @@ std::size_t TaskThread::backlog() const {
     return queue_->tasks.size();
 }
 
-bool TaskThread::finish_within(std::chrono::milliseconds patience) {
+bool TaskThread::finish_within(std::chrono::milliseconds timeout) {
     std::unique_lock lock(queue_->mutex);
-    return queue_->changed.wait_for(lock, patience, [this] { return queue_->tasks.empty(); });
+    return queue_->changed.wait_for(lock, timeout, [this] { return queue_->tasks.empty(); });
 }
 
 void TaskThread::abandon() {

@@ -23,7 +23,7 @@ public:
     void run(std::function<void()> task);
     [[nodiscard]] std::size_t backlog() const;
     /// False if tasks remain when the time is up.
-    bool finish_within(std::chrono::milliseconds patience);
+    bool finish_within(std::chrono::milliseconds timeout);
     /// Before destruction: leaves a task that is stuck to end by itself.
     void abandon();
 

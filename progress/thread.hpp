@@ -1,4 +1,4 @@
-// Threads that stay out of the application's way.
+// Starts ferry's own threads, so that they take no signals and wake promptly.
 #pragma once
 
 #include <functional>

@@ -32,7 +32,7 @@ Status with_log(const ferry_options& options, SetUp set_up) {
     return FERRY_NO_RESOURCES;
 }
 
-// Apart, so that the usual send has no arguments to keep across a call.
+// Out of line, so that the fast path of ferry_send() need not save its arguments across a call.
 [[gnu::noinline]] Status send_in_general(worker::Endpoint& peer, Tag tag, const void* header,
                                          std::size_t header_size, const void* payload,
                                          std::size_t payload_size,
@@ -44,7 +44,7 @@ Status with_log(const ferry_options& options, SetUp set_up) {
                               : peer.send(tag, first, second, *request);
 }
 
-// Flat, since all that runs between a message and its answer adds to the latency.
+// Flattened, since everything that runs between a message and its reply adds to the latency.
 template <typename Driver>
 [[gnu::flatten, gnu::noinline]] unsigned run_pass(Driver& driver) noexcept {
     return driver.progress().events;
@@ -100,7 +100,8 @@ ferry_status ferry_open_sized(const ferry_options* options, ferry_context** cont
 }
 
 ferry_status(ferry_open)(const ferry_options* options, ferry_context** context) {
-    return ferry_open_sized(options, context, first_size<ferry_setting>, first_size<ferry_modex>);
+    return ferry_open_sized(options, context, minimum_size<ferry_setting>,
+                            minimum_size<ferry_modex>);
 }
 
 ferry_status ferry_close(ferry_context* context) {
@@ -175,7 +176,7 @@ void ferry_endpoint_counters_sized(ferry_endpoint* endpoint, ferry_counters* cou
 }
 
 void(ferry_endpoint_counters)(ferry_endpoint* endpoint, ferry_counters* counters) {
-    ferry_endpoint_counters_sized(endpoint, counters, first_size<ferry_counters>);
+    ferry_endpoint_counters_sized(endpoint, counters, minimum_size<ferry_counters>);
 }
 
 void ferry_set_end_handler(ferry_context* context, ferry_end_handler* handler, void* user) {
@@ -220,7 +221,7 @@ unsigned ferry_progress(ferry_context* context) {
 }
 
 unsigned ferry_poll(ferry_context* context) {
-    if (inner(context).waiter().must_nap()) return ferry_progress(context);
+    if (inner(context).waiter().is_over_quota()) return ferry_progress(context);
     worker::Worker& worker = inner(context).worker();
     return worker.fast_poll() ? 0 : run_pass(worker);
 }
@@ -258,6 +259,6 @@ ferry_status ferry_inspect_sized(const ferry_options* options, const ferry_inspe
 }
 
 ferry_status(ferry_inspect)(const ferry_options* options, const ferry_inspector* inspector) {
-    return ferry_inspect_sized(options, inspector, first_size<ferry_setting>,
-                               first_size<ferry_modex>, first_size<ferry_inspector>);
+    return ferry_inspect_sized(options, inspector, minimum_size<ferry_setting>,
+                               minimum_size<ferry_modex>, minimum_size<ferry_inspector>);
 }

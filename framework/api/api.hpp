@@ -1,4 +1,4 @@
-// What the C entry points share: arguments are checked there, and no exception goes further.
+// What the C entry points share. They check their arguments, and let no exception escape.
 #pragma once
 
 #include "framework/api/context.hpp"
@@ -22,7 +22,7 @@ inline Bytes bytes_at(const void* data, std::size_t size) noexcept {
     return {static_cast<const std::byte*>(data), size};
 }
 
-// Whatever is thrown without a status of its own is a shortage in the system.
+// An exception with no status of its own means that a system resource has run out.
 template <typename Call>
 Status guarded(Call call) noexcept try {
     return call();

@@ -18,7 +18,7 @@ Status make_region(ferry_context* context, ferry_region** region, Arguments... a
     });
 }
 
-// `order` has yet to be given its region.
+// Completes `params` with the region that the key names, and starts the operation.
 [[gnu::always_inline]] inline Status start(ferry_endpoint* endpoint, rma::RmaRequest params,
                                            const void* local, const ferry_key* key,
                                            ferry_request* request) noexcept {

@@ -1,4 +1,4 @@
-// The C entry point for surveys, which turns routes and their outcomes into paths.
+// ferry_survey(), which probes every route to some peers and reports each. On the calling thread.
 #include <algorithm>
 
 #include "framework/api/api.hpp"
@@ -45,7 +45,7 @@ class Survey {
 public:
     explicit Survey(const wireup::ConnectionManager::Settings& settings) : settings_(settings) {}
 
-    // The links of all network components begin alike, so one that both use stands for them all.
+    // All network components use the same handshake, so any that both ends have will do.
     void add(ferry_endpoint* endpoint, net::Record record) {
         const auto transport = std::ranges::find_if(settings_.transports, [&](const auto& each) {
             return each.shares_network_with(record);
@@ -59,18 +59,18 @@ public:
     void run(Time deadline, const std::function<void(const ferry_path&)>& found) {
         wireup::survey(probes_, settings_, deadline);
         for (const Target& peer : targets_) {
-            const auto tell = [&](const net::Address& address, const std::string& source,
-                                  ferry_path_state state, const help::Text& detail) {
+            const auto report = [&](const net::Address& address, const std::string& source,
+                                    ferry_path_state state, const help::Text& detail) {
                 found({peer.endpoint, address.text().c_str(), peer.record.port,
                        shared_subnet(address).c_str(), source.c_str(), state,
                        detail.str().c_str()});
             };
-            for (const wireup::Probe* probe : most_telling(peer)) {
-                tell(probe->route.address, probe->works() ? probe->source->text() : "",
-                     state_of(*probe), detail_of(*probe));
+            for (const wireup::Probe* probe : best_probes(peer)) {
+                report(probe->route.address, probe->works() ? probe->source->text() : "",
+                       state_of(*probe), detail_of(*probe));
             }
             for (const auto& [address, why] : omissions(peer.routes, settings_.nics, peer.record))
-                tell(address, "", state_of(why), wireup::describe(why));
+                report(address, "", state_of(why), wireup::describe(why));
         }
     }
 
@@ -83,7 +83,7 @@ private:
     };
 
     // For each address, the route that worked, or else the best ranked.
-    [[nodiscard]] std::vector<const wireup::Probe*> most_telling(const Target& peer) const {
+    [[nodiscard]] std::vector<const wireup::Probe*> best_probes(const Target& peer) const {
         std::vector<const wireup::Probe*> chosen;
         for (const auto& probe : std::span(probes_).subspan(peer.first_probe, peer.routes.size())) {
             const auto earlier = std::ranges::find_if(chosen, [&](const wireup::Probe* each) {
@@ -124,7 +124,7 @@ ferry_status ferry_survey(ferry_context* context, ferry_endpoint* const* peers, 
         std::vector<ferry::Name> names;
         for (ferry_endpoint* peer : std::span(peers, count))
             names.push_back(ferry::api::inner(peer).name());
-        // A record that never comes must leave time to dial the others.
+        // A record that never arrives must leave time to dial the other peers.
         auto records = self.modex_client().fetch(names, start + timeout / 2);
         ferry_status status = FERRY_DONE;
         for (std::size_t i = 0; i < count; ++i) {

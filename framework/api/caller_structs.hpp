@@ -10,17 +10,17 @@ namespace ferry::api {
 
 /// The sizes in version 0.1, which are the least that any caller has.
 template <typename Struct>
-inline constexpr std::size_t first_size = 0;
+inline constexpr std::size_t minimum_size = 0;
 template <>
-inline constexpr std::size_t first_size<ferry_options> = 56;
+inline constexpr std::size_t minimum_size<ferry_options> = 56;
 template <>
-inline constexpr std::size_t first_size<ferry_setting> = 24;
+inline constexpr std::size_t minimum_size<ferry_setting> = 24;
 template <>
-inline constexpr std::size_t first_size<ferry_modex> = 48;
+inline constexpr std::size_t minimum_size<ferry_modex> = 48;
 template <>
-inline constexpr std::size_t first_size<ferry_inspector> = 48;
+inline constexpr std::size_t minimum_size<ferry_inspector> = 48;
 template <>
-inline constexpr std::size_t first_size<ferry_counters> = 104;
+inline constexpr std::size_t minimum_size<ferry_counters> = 104;
 
 /// Members that the caller lacks are zero. Throws ferry::Error if it has set one that ferry lacks.
 template <typename Struct>
@@ -28,7 +28,7 @@ Struct read_struct(const void* given, std::size_t size) {
     const Bytes bytes(static_cast<const std::byte*>(given), size);
     const std::size_t known = std::min(size, sizeof(Struct));
     const auto is_set = [](std::byte each) { return each != std::byte{}; };
-    if (size < first_size<Struct> || std::ranges::any_of(bytes.subspan(known), is_set))
+    if (size < minimum_size<Struct> || std::ranges::any_of(bytes.subspan(known), is_set))
         throw Error(FERRY_INVALID);
     Struct copy{};
     std::memcpy(&copy, given, known);

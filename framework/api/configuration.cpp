@@ -71,7 +71,7 @@ Configuration::Configuration(const ferry_options& options, const Machine& machin
 }
 
 void inspect(const Configuration& configuration, const ferry_inspector& inspector) {
-    const auto tell = [&](auto* callback, const auto& info) {
+    const auto report = [&](auto* callback, const auto& info) {
         if (callback != nullptr) callback(inspector.user, &info);
     };
     if (inspector.host != nullptr) {
@@ -81,26 +81,27 @@ void inspect(const Configuration& configuration, const ferry_inspector& inspecto
     }
     for (const mca::Candidate& each : configuration.components.candidates()) {
         const char* reason = each.component ? nullptr : each.unused_because.str().c_str();
-        tell(inspector.component,
-             ferry_component_info{each.name().c_str(), each.file.path.c_str(),
-                                  kind_of(each.file.plugin), each.priority, reason});
+        report(inspector.component,
+               ferry_component_info{each.name().c_str(), each.file.path.c_str(),
+                                    kind_of(each.file.plugin), each.priority, reason});
     }
     for (const net::Nic& nic : configuration.nics) {
-        tell(inspector.interface,
-             ferry_interface_info{nic.name.c_str(), nic.device().c_str(), nic.subnet.text().c_str(),
-                                  kind_name(nic.kind), nic.selected ? 1 : 0, nic.mtu});
+        report(
+            inspector.interface,
+            ferry_interface_info{nic.name.c_str(), nic.device().c_str(), nic.subnet.text().c_str(),
+                                 kind_name(nic.kind), nic.selected ? 1 : 0, nic.mtu});
     }
     for (const auto& [name, entry] : configuration.parameters.entries()) {
-        tell(inspector.parameter,
-             ferry_parameter_info{name.c_str(), entry.value.c_str(), entry.origin.str().c_str(),
-                                  entry.default_value.c_str(), entry.allowed.str().c_str(),
-                                  entry.help.c_str()});
+        report(inspector.parameter,
+               ferry_parameter_info{name.c_str(), entry.value.c_str(), entry.origin.str().c_str(),
+                                    entry.default_value.c_str(), entry.allowed.str().c_str(),
+                                    entry.help.c_str()});
     }
     for (const auto& file : configuration.sources.files)
-        tell(inspector.parameter_file, *file.c_str());
+        report(inspector.parameter_file, *file.c_str());
     const mca::OpenMpiFiles& open_mpi = configuration.sources.open_mpi_files;
     for (const auto* files : {&open_mpi.overriding, &open_mpi.of_job, &open_mpi.of_site}) {
-        for (const auto& file : *files) tell(inspector.open_mpi_file, *file.c_str());
+        for (const auto& file : *files) report(inspector.open_mpi_file, *file.c_str());
     }
 }
 

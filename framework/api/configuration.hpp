@@ -1,5 +1,5 @@
-// All that follows from the settings and this host, before any job is joined. Opening a context and
-// inspecting one both begin here.
+// The parameters, components and interfaces that follow from the settings and this host, before any
+// job is joined. ferry_open() and ferry_inspect() both begin here, on the calling thread.
 #pragma once
 
 #include "framework/mca/components.hpp"
@@ -24,7 +24,6 @@ public:
     [[nodiscard]] bool is_near(const char* /*device*/) const noexcept override { return true; }
 };
 
-/// Describes a configuration to the inspector.
 void inspect(const Configuration& configuration, const ferry_inspector& inspector);
 
 }  // namespace ferry::api

@@ -30,7 +30,7 @@ Context::Context(const ferry_options& options, std::shared_ptr<Log> log)
       commands_arrived_(loop_, [this] { run_commands(); }) {
     worker_.add_job(membership().job, membership().size);
     commands_arrived_.when_readable(commands_->posted.descriptor());
-    loop_.start([this] { placement_.move_thread(); });
+    loop_.start([this] { placement_.bind_thread(); });
 }
 
 Context::~Context() {
@@ -86,8 +86,8 @@ net::Record Context::listen_and_publish() {
     mca::Notices& notices = configuration_.notices;
     const mca::Components& components = configuration_.components;
     net::Record record{modex_client_.self(), net::host_name(), net::HostIdentity::here()};
-    log_->introduce(wireup::describe(record.name, record.host_name, record.name),
-                    configuration_.parameters.integer("btl_base_verbose") > 0);
+    log_->set_prefix(wireup::describe(record.name, record.host_name, record.name),
+                     configuration_.parameters.integer("btl_base_verbose") > 0);
 
     if (sodium_init() < 0) throw std::runtime_error("libsodium cannot start");
     randombytes_buf(record.key.data(), record.key.size());
@@ -128,7 +128,7 @@ wireup::ConnectionManager::Settings Context::connection_manager_settings() const
             .seed = randombytes_random()};
 }
 
-// Exposing a region pins it, which a job that has only shared memory to use should not pay for.
+// Registering a region pins it, which a job that uses only shared memory should not pay for.
 bool Context::may_need_the_network() const noexcept {
     return membership().local_size != membership().size ||
            configuration_.components.best(Reach::host) == nullptr;

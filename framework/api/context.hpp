@@ -1,4 +1,5 @@
-// Puts a context together, and takes it apart. Runs on the opening and the closing thread.
+// Builds and destroys a context: its configuration, worker, connection manager and progress thread.
+// Runs on the threads that open and close it.
 #pragma once
 
 #include "framework/api/configuration.hpp"
@@ -59,8 +60,8 @@ private:
     net::Listeners listeners_;
     net::Record record_;
 
-    std::shared_ptr<wireup::CmCommandQueue>
-        commands_;  // Shared, since the modex may answer after the close.
+    // Shared, since the modex may answer after the close.
+    std::shared_ptr<wireup::CmCommandQueue> commands_;
     worker::Worker worker_;
     worker::Waiter waiter_;
 
@@ -68,7 +69,7 @@ private:
     wireup::CmDriver wireup_;
     worker::AsyncProgress async_progress_;
     progress::Event commands_arrived_;
-    std::atomic<bool> stopping_{false};  // Ordered by the errand bell.
+    std::atomic<bool> stopping_{false};  // Ordered by the command queue's eventfd.
 };
 
 }  // namespace ferry::api

@@ -1,4 +1,4 @@
-// First in, first out, in a fixed array.
+// A FIFO queue in a fixed array, for one thread at a time. The caller checks full() and empty().
 #pragma once
 
 #include <array>
@@ -16,7 +16,7 @@ public:
         return entries_[(popped_ + index) % Capacity];
     }
     [[nodiscard]] T& front() noexcept { return entries_[popped_ % Capacity]; }
-    /// So far, and so also the number of the front entry.
+    /// The number ever popped, which is also the sequence number of the front entry.
     [[nodiscard]] std::size_t popped() const noexcept { return popped_; }
     [[nodiscard]] std::size_t pushed() const noexcept { return pushed_; }
 

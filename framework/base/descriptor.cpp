@@ -33,8 +33,8 @@ Table& table() {
     return *instance;
 }
 
-// Doubling, and not the hard limit at once: programs that use select() stay below 1,024 if they
-// can.
+// The limit is doubled, and not set to the hard limit at once, so that programs that use select()
+// stay below 1,024 descriptors if they can.
 bool raise_descriptor_limit() noexcept {
     rlimit limit{};
     if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= limit.rlim_max) return false;

@@ -15,8 +15,8 @@ void EventFd::signal() const noexcept {
 }
 
 void EventFd::clear() const noexcept {
-    eventfd_t rings = 0;
-    eventfd_read(descriptor(), &rings);
+    eventfd_t count = 0;
+    eventfd_read(descriptor(), &count);
 }
 
 TimerFd::TimerFd()

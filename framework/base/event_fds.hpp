@@ -7,7 +7,7 @@
 
 namespace ferry {
 
-/// Readable from a ring until the next clear. Any thread.
+/// Readable from signal() until the next clear(). Any thread.
 class EventFd {
 public:
     EventFd();
@@ -20,7 +20,7 @@ private:
     Descriptor descriptor_;
 };
 
-/// A bell that rings some time after it is lit, so that lighting it switches no thread in.
+/// Becomes readable some time after start(), so that starting it causes no context switch.
 class TimerFd {
 public:
     TimerFd();

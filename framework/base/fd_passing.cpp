@@ -1,4 +1,4 @@
-// Bytes, and descriptors with them, over a socket.
+// Sends and receives bytes over a socket, optionally with a descriptor (SCM_RIGHTS). Any thread.
 #include <sys/socket.h>
 
 #include <cstring>
@@ -18,12 +18,12 @@ public:
         header.msg_controllen = CMSG_LEN(sizeof(int));
     }
 
-    void enclose(int descriptor) noexcept {
+    void attach(int descriptor) noexcept {
         cmsghdr* control = CMSG_FIRSTHDR(&header);
         *control = {CMSG_LEN(sizeof descriptor), SOL_SOCKET, SCM_RIGHTS};
         std::memcpy(CMSG_DATA(control), &descriptor, sizeof descriptor);
     }
-    int enclosed() noexcept {
+    int attached() noexcept {
         int descriptor = -1;
         const cmsghdr* control = CMSG_FIRSTHDR(&header);
         if (control != nullptr && control->cmsg_level == SOL_SOCKET &&
@@ -46,7 +46,7 @@ std::error_code send_whole(const Descriptor& socket, Bytes bytes,
                            const Descriptor& passed) noexcept {
     ScmRightsMessage message(const_cast<std::byte*>(bytes.data()), bytes.size());
     if (passed) {
-        message.enclose(passed.get());
+        message.attach(passed.get());
     } else {
         message.header.msg_controllen = 0;
     }
@@ -60,19 +60,19 @@ std::error_code send_whole(const Descriptor& socket, Bytes bytes,
 Received receive_some(const Descriptor& socket, std::span<std::byte> buffer) noexcept {
     Received received;
     ScmRightsMessage message(buffer.data(), buffer.size());
-    int enclosed = -1;
-    // A descriptor that finds no free slot is lost, so look first, and make room if need be.
+    int attached = -1;
+    // A descriptor that arrives at RLIMIT_NOFILE is lost, so peek first, and raise the limit.
     const auto peek = [&] {
         message.header.msg_controllen = CMSG_LEN(sizeof(int));
         const ssize_t size = recvmsg(socket.get(), &message.header, MSG_PEEK | MSG_CMSG_CLOEXEC);
         received.size = size < 0 ? 0 : std::size_t(size);
         if (size >= 0) errno = (message.header.msg_flags & MSG_CTRUNC) != 0 ? EMFILE : 0;
         received.error = last_error();
-        enclosed = size < 0 ? -1 : message.enclosed();
-        return enclosed;
+        attached = size < 0 ? -1 : message.attached();
+        return attached;
     };
     received.passed = Descriptor::open(std::ref(peek));
-    if (enclosed >= 0 && !received.passed) received.error = last_error();
+    if (attached >= 0 && !received.passed) received.error = last_error();
     if (!received.error && received.size > 0 &&
         recv(socket.get(), buffer.data(), received.size, 0) < 0) {
         received.error = last_error();

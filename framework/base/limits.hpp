@@ -7,7 +7,7 @@
 
 namespace ferry {
 
-/// The soft limit as ulimit shows it: in so many bytes, or "unlimited".
+/// The soft limit as ulimit shows it: in multiples of `unit`, or "unlimited".
 std::string describe_limit(int resource, rlim_t unit = 1);
 
 /// Occupies whichever of descriptors 0, 1 and 2 are closed, so that the libraries under ferry do

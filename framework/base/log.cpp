@@ -32,21 +32,21 @@ Log::~Log() {
     if (sink_ == nullptr && writer_ && writer_->backlog() > 0) writer_->abandon();
 }
 
-void Log::introduce(help::Text speaker, bool verbose) {
-    speaker_ = std::move(speaker);
+void Log::set_prefix(help::Text prefix, bool verbose) {
+    prefix_ = std::move(prefix);
     verbose_ = verbose;
 }
 
 void Log::say(const help::Text& text) noexcept try {
     if (writer_ && writer_->backlog() >= longest_backlog) return;
-    const help::Text line = help::render(speaker_.empty() ? "log" : "log-from",
-                                         {{"speaker", speaker_}, {"text", text}});
+    const help::Text line =
+        help::render(prefix_.empty() ? "log" : "log-from", {{"speaker", prefix_}, {"text", text}});
     auto write = [sink = sink_, user = sink_user_, line = line.str(spelling_) + "\n"] {
         sink == nullptr ? write_to_stderr(line) : sink(user, line.c_str());
     };
     writer_ ? writer_->run(std::move(write)) : write();
 } catch (const std::exception&) {
-    // With no memory to be had, there is no way left to say so.
+    // Without memory, there is no way left to report anything.
 }
 
 void Log::detail(const help::Text& text) noexcept {

@@ -1,4 +1,4 @@
-// Where a context's messages go. Any thread may speak, and none of them waits for stderr.
+// A context's log. Any thread may write to it, and none of them blocks on stderr.
 #pragma once
 
 #include <ferry/ferry.h>
@@ -23,25 +23,25 @@ public:
     ~Log();
 
     // Before any other thread uses the log.
-    /// Starts its thread. Until then the speaker writes, so that a failure to start can be told.
+    /// Starts the writer thread. Until then the caller writes, so a failed start can be logged.
     void start() { writer_.emplace("ferry-log"); }
-    void introduce(help::Text speaker, bool verbose);
+    void set_prefix(help::Text prefix, bool verbose);
 
     [[nodiscard]] bool is_verbose() const noexcept { return verbose_; }
     void say(const help::Text& text) noexcept;
     /// Only under btl_base_verbose.
     void detail(const help::Text& text) noexcept;
-    /// Waits briefly for what has been said to come out, since the caller may be about to exit.
-    /// The progress thread never waits.
+    /// Waits briefly for queued messages to be written, since the caller may be about to exit. On
+    /// the progress thread it returns at once.
     void drain() noexcept;
 
 private:
     void (*sink_)(void*, const char*);
     void* sink_user_;
     help::Spelling spelling_;
-    help::Text speaker_;
+    help::Text prefix_;
     bool verbose_ = false;
-    std::atomic<bool> stuck_{false};  // Orders nothing.
+    std::atomic<bool> stuck_{false};  // The last drain timed out. It orders nothing.
     std::optional<progress::TaskThread> writer_;
 };
 

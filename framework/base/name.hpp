@@ -23,12 +23,12 @@ struct Name {
 /// Counts the links between two peers, from 1. Both ends know a link by the same number.
 using Generation = std::uint32_t;
 
-/// A place in the list of rails between two peers, so a lower number is a better rail.
+/// An index into the sorted list of rails between two peers, so a lower number is a better rail.
 using RailNumber = std::uint8_t;
 inline constexpr RailNumber no_rail = UINT8_MAX;
 inline constexpr std::size_t most_rails = 8;
 
-/// A lane is an extra link, for large transfers. Lanes have a count of their own.
+/// A lane is an extra link for large transfers. Lanes are numbered separately from the main link.
 struct LaneName {
     RailNumber rail;
     Generation number;

@@ -73,7 +73,7 @@ bool Placement::is_near(const char* device) const noexcept try {
     return false;
 }
 
-void Placement::move_thread() const noexcept {
+void Placement::bind_thread() const noexcept {
     hwloc_set_cpubind(topology_, cores_.get(), HWLOC_CPUBIND_THREAD);
 }
 

@@ -1,5 +1,4 @@
-// What depends on where in the machine this rank runs, from hwloc. Worked out on the opening
-// thread.
+// This rank's CPU and NUMA affinity, from hwloc. Computed on the thread that opens the context.
 #pragma once
 
 #include <ferry/component.hpp>
@@ -27,7 +26,7 @@ public:
     [[nodiscard]] const hwloc_bitmap_s* thread_processors() const noexcept { return cores_.get(); }
     [[nodiscard]] const hwloc_bitmap_s* nodes() const noexcept { return nodes_.get(); }
     /// Binds the calling thread to thread_processors().
-    void move_thread() const noexcept;
+    void bind_thread() const noexcept;
 
 private:
     hwloc_topology* topology_;

@@ -1,3 +1,4 @@
+// Shared memory as a sealed memfd, which other processes map through its descriptor. Any thread.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>

@@ -19,7 +19,7 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
     return row.back();
 }
 
-// More than two slips make another word, and so do two in a short one.
+// More than two edits make a different word, and so do two in a short one.
 std::size_t most_slips(std::string_view word) {
     return std::min<std::size_t>(word.size() / 2, 2);
 }

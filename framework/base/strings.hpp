@@ -1,4 +1,4 @@
-// Reading names and lists as people type them.
+// Parses names and lists as people type them, and suggests corrections. Any thread.
 #pragma once
 
 #include <string>
@@ -15,9 +15,10 @@ std::string lower_case(std::string_view text);
 /// The words of a list, between commas or blanks.
 std::vector<std::string> split_list(std::string_view list);
 bool contains(const std::vector<std::string>& words, std::string_view word);
+/// The words separated by commas, or "none".
 help::Text listing(const std::vector<std::string>& words);
 std::size_t edit_distance(std::string_view from, std::string_view to);
-/// The greatest distance at which the word may still be a misspelling.
+/// The greatest edit distance at which the word may still be a misspelling.
 std::size_t most_slips(std::string_view word);
 /// "Did you mean ...?" with the nearest known word, or nothing if none is near.
 help::Text suggestion(std::string_view word, const std::vector<std::string>& known);

@@ -18,8 +18,8 @@ bool register_for_membarrier() noexcept {
            membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0;
 }
 
-// Waiting lets the present claim go ahead, and keeps the next one off. So neither side can starve
-// the other by calling often.
+// The `waiting` state lets the progress thread finish its present hold, and refuses it the next. So
+// neither side can starve the other.
 bool BiasedLock::enter_slowly() noexcept {
     if (shared_) {
         mutex_.lock();
@@ -32,7 +32,7 @@ bool BiasedLock::enter_slowly() noexcept {
     return true;
 }
 
-// After the barrier, either the application's entry is visible here, or it will see the claim.
+// After the barrier, either the application's entry is visible here, or it will see `async_holds_`.
 bool BiasedLock::try_lock_async() noexcept {
     if (shared_) return mutex_.try_lock();
     if (application_.load(std::memory_order_relaxed) == Application::waiting) return false;

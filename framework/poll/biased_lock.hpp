@@ -1,25 +1,25 @@
-// Decides who holds the data path: the application, or the progress thread standing in for it.
+// The data path's lock, which either the application or the progress thread holds.
 //
-// The application passes millions of times a second and the progress thread rarely, so the cost is
-// all on the rare side. The application announces itself with a plain store; the progress thread
-// orders that store against its own claim with membarrier. A shared gate is a mutex instead.
+// The application takes it millions of times a second and the progress thread rarely, so it is
+// biased. The application enters with a plain store, and the progress thread orders that store
+// against its own with membarrier(2). A shared lock, for several application threads, is a plain
+// mutex instead.
 #pragma once
 
 #include <atomic>
 #include <mutex>
-#include <thread>
 
 namespace ferry::poll {
 
-/// False if the kernel refuses, and gates must then be shared. In a process that has several
-/// threads, the first call sleeps for some 10 ms.
+/// False if the kernel refuses, and locks must then be shared. In a process that has several
+/// threads, the first call sleeps for about 10 ms.
 bool register_for_membarrier() noexcept;
 
 class BiasedLock {
 public:
     explicit BiasedLock(bool shared) : shared_(shared) {}
 
-    /// The application's hold. It nests within a callback.
+    /// Holds the lock for the application. It may nest within a callback.
     class OwnerGuard {
     public:
         [[gnu::always_inline]] explicit OwnerGuard(BiasedLock& lock) noexcept
@@ -35,7 +35,7 @@ public:
         bool outermost_;
     };
 
-    /// The progress thread's try for a hold. It never waits.
+    /// Tries to take the lock for the progress thread. It never waits.
     class AsyncGuard {
     public:
         explicit AsyncGuard(BiasedLock& lock) noexcept
@@ -53,15 +53,15 @@ public:
         bool held_;
     };
 
-    /// Runs the user's code. No lock is held across it, since it may take locks of its own.
+    /// Runs the user's code. The mutex is not held across it, since it may take locks of its own.
     template <typename Callback>
-    void call_out(Callback callback) noexcept {
+    void run_callback(Callback callback) noexcept {
         if (shared_) [[unlikely]]
             return call_unlocked(callback);
         callback();
     }
 
-    /// An Entry that makes no call, or else fails.
+    /// The inline fast path of OwnerGuard. On success call exit_fast(); on failure use a guard.
     [[gnu::always_inline]] bool try_enter() noexcept {
         return application_.load(std::memory_order_relaxed) == Application::outside && announce();
     }
@@ -86,7 +86,7 @@ private:
     [[gnu::always_inline]] bool announce() noexcept {
         application_.store(Application::inside, std::memory_order_relaxed);
         std::atomic_signal_fence(std::memory_order_seq_cst);  // Pairs with membarrier.
-        // Acquire pairs with release(), and release with try_lock_async().
+        // The acquire pairs with unlock_async(), and the release below with try_lock_async().
         if (async_holds_.load(std::memory_order_acquire) == 0) [[likely]]
             return true;
         application_.store(Application::waiting, std::memory_order_release);
@@ -103,7 +103,7 @@ private:
     void unlock_async() noexcept;
 
     const bool shared_;
-    // A shared gate is always waited for.
+    // A shared lock stays at `waiting`, so that the fast path always fails.
     std::atomic<Application> application_{shared_ ? Application::waiting : Application::outside};
     std::atomic<int> async_holds_{0};  // As wide as a futex.
     std::mutex mutex_;

@@ -12,7 +12,7 @@ void Dispatcher::run_completions() noexcept {
         // A runtime may abort at the first sign of a failure, so the explanation goes before it.
         if (status < 0 && status != FERRY_CLOSED) log_.drain();
         if (request->completion == nullptr) continue;
-        lock_.call_out([request, status] { request->completion(request, status); });
+        lock_.run_callback([request, status] { request->completion(request, status); });
     }
     completing_ = false;
 }
@@ -24,7 +24,7 @@ void Dispatcher::run_end_handlers() noexcept {
         const auto handler = end_handler_;
         if (handler.function == nullptr || closed_) continue;
         if (end.status != FERRY_CLOSED) log_.drain();
-        lock_.call_out([&] { handler.function(handler.user, end.peer, end.status, end.why); });
+        lock_.run_callback([&] { handler.function(handler.user, end.peer, end.status, end.why); });
     }
 }
 

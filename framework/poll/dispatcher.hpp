@@ -1,4 +1,5 @@
-// Runs the user's handlers and completions, and holds them while nobody may. On the data path.
+// Runs the user's message handlers, completions and end handlers. It queues the last two while
+// callbacks are not allowed. On the data path.
 #pragma once
 
 #include <bitset>
@@ -20,10 +21,10 @@ public:
     void set_end_handler(ferry_end_handler* handler, void* user) noexcept {
         end_handler_ = {handler, user};
     }
-    /// From now on messages are dropped and ends go unannounced. Completions still run.
+    /// From now on messages are dropped and end handlers do not run. Completions still do.
     void close() noexcept { closed_ = true; }
 
-    /// Whether the present holder of the data path may run the user's code.
+    /// Sets whether the thread that holds the data path's lock may run the user's code.
     void allow(bool allowed) noexcept { allowed_ = allowed; }
     [[nodiscard]] const bool& allowed() const noexcept { return allowed_; }
 
@@ -32,26 +33,26 @@ public:
         const auto handler = handlers_[message.tag];
         if (handler.function == nullptr || closed_) [[unlikely]]
             return drop(message);
-        lock_.call_out([handler, &message] { handler.function(handler.user, &message); });
+        lock_.run_callback([handler, &message] { handler.function(handler.user, &message); });
     }
     void complete(Operation& operation, Status status) noexcept {
         operation.status = status;
         completed_.push(operation);
     }
-    void announce_end(ferry_endpoint* peer, Status status, const char* why) {
+    void queue_end_handler(ferry_endpoint* peer, Status status, const char* why) {
         ends_.push_back({peer, status, why});
     }
-    /// Something that a waiting caller should wake for, though no callback comes of it.
+    /// Counts something that should wake a waiting caller, though it has no callback.
     void count_event() noexcept { ++events_; }
 
-    /// Whether any request has been completed that its owner may not have got back.
+    /// Whether a request has completed whose callback may not have run yet.
     [[nodiscard]] bool holds_requests() const noexcept {
         return completing_ || !completed_.empty();
     }
     [[nodiscard]] bool has_work() const noexcept {
         return events_ > 0 || !completed_.empty() || !ends_.empty();
     }
-    /// Runs what has been held. Returns the number of events since the last call.
+    /// Runs the queued callbacks. Returns the number of events since the last call.
     unsigned run() noexcept {
         if (!completed_.empty()) run_completions();
         if (!ends_.empty()) run_end_handlers();

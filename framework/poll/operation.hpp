@@ -14,14 +14,14 @@ struct Operation {
     Status status = FERRY_POSTED;
 };
 
-/// Makes a `Kind` of operation within the request, from its members.
+/// Constructs an operation of type `Kind` inside the request.
 template <typename Kind, typename... Members>
 Kind& begin_operation(ferry_request& request, Members... members) noexcept {
     static_assert(sizeof(Kind) <= sizeof request.internal);
     return *new (static_cast<void*>(request.internal)) Kind{{&request}, members...};
 }
 
-/// First in, first out. An operation is on at most one queue.
+/// An intrusive FIFO queue. An operation is on at most one queue.
 template <typename Kind>
 class OperationQueue {
 public:

@@ -10,12 +10,12 @@ using Slot = Polled::Slot;
 
 // An idle stream costs a system call at each poll. Beyond this many, one epoll_wait is cheaper.
 constexpr std::size_t most_hot_streams = 4;
-// Cooling spares every poll a look at the endpoint, and costs its next message a few microseconds.
+// Cooling an endpoint makes every pass cheaper, and delays its next message by a few microseconds.
 constexpr std::uint32_t ticks_to_cool = 4;
 // More empty polls than fit into a round trip through shared memory, so that a ping-pong makes no
 // system call, yet few enough that a cold peer is seen within microseconds.
 constexpr unsigned idle_polls_per_collect = 128;
-// With nothing hot, every message waits for a collect.
+// With nothing hot, every message waits for a collect, so more fast polls would add latency.
 constexpr unsigned fast_polls_while_all_is_cold = 15;
 constexpr std::chrono::seconds housekeeping_interval{1};
 
@@ -25,7 +25,7 @@ Poller::Poller(const EventFd& events) {
     epoll_.add(events.descriptor(), EPOLLIN, nullptr);
 }
 
-void Poller::make_room() {
+void Poller::reserve_slot() {
     hot_.reserve(std::bit_ceil(++slots_));
     housekeeping_list_.reserve(std::bit_ceil(slots_));
 }
@@ -34,7 +34,7 @@ void Poller::reheat(Polled& polled) noexcept {
     Slot& slot = polled.slot;
     slot.idle_ticks = 0;
     fast_polls_left_ = 0;
-    rouse();
+    resume_ticks();
     if (std::exchange(slot.state, Slot::State::hot) != Slot::State::cold) return;
     slot.hot_ticks = 0;
     hot_.push_back(&polled);
@@ -68,7 +68,7 @@ bool Poller::collect() noexcept {
 
 bool Poller::poll() {
     fast_polls_left_ = 0;
-    if (!hot_.empty()) rouse();
+    if (!hot_.empty()) resume_ticks();
     bool moved = false;
     // NOLINTNEXTLINE(modernize-loop-convert): a handler's send may lengthen the list.
     for (std::size_t i = 0; i < hot_.size(); ++i) {
@@ -110,9 +110,9 @@ void Poller::tick() {
     cool_if([this](Polled& polled) {
         Slot& slot = polled.slot;
         slot.hot_ticks = std::min<std::uint8_t>(slot.hot_ticks + 1, 2);
-        // In the epoll set, a busy socket would cost each of its packets a wake-up. A channel's
-        // descriptor is quiet while it is polled, and tells of the peer's death.
-        if (!polled.polls_a_socket()) {
+        // In the epoll set, a busy socket would cost a wake-up for each packet. Any other channel's
+        // descriptor is quiet while it is polled, and reports the peer's death.
+        if (!polled.poll_is_syscall()) {
             watch(polled, EPOLLIN);
         } else if (slot.hot_ticks > 1) {
             unwatch(polled);
@@ -129,8 +129,8 @@ bool Poller::arm() {
 void Poller::housekeeping(Time now) {
     if (now < next_housekeeping_) return;
     next_housekeeping_ = now + housekeeping_interval;
-    for (std::size_t i = 0;
-         i < housekeeping_list_.size();) {  // Arming one may heat another onto the list.
+    // Arming one may heat another, which lengthens the list.
+    for (std::size_t i = 0; i < housekeeping_list_.size();) {
         Polled& polled = *housekeeping_list_[i];
         const bool again = polled.housekeeping();
         if (polled.slot.state == Slot::State::cold && !arm(polled)) heat(polled);
@@ -150,9 +150,9 @@ bool Poller::has_messages() const noexcept {
 }
 
 bool Poller::arm(Polled& polled) {
-    const WaitFor awaits = polled.arm();
-    if (awaits == WaitFor::nothing) return false;
-    watch(polled, awaits == WaitFor::readable ? EPOLLIN : EPOLLIN | EPOLLOUT);
+    const WaitFor wait_for = polled.arm();
+    if (wait_for == WaitFor::nothing) return false;
+    watch(polled, wait_for == WaitFor::readable ? EPOLLIN : EPOLLIN | EPOLLOUT);
     return true;
 }
 
@@ -166,8 +166,8 @@ void Poller::watch(Polled& polled, std::uint32_t events) {
     slot.events = events;
 }
 
-// True if all that were wanted could be armed. One whose messages wait for the application is
-// armed, but stays on the list so that the application finds it.
+// Arms and cools those that match. True if all of them could be armed. One whose messages wait for
+// the application is armed, but stays on the hot list so that the application finds it.
 template <typename Predicate>
 bool Poller::cool_if(Predicate wanted) {
     fast_polls_left_ = 0;
@@ -178,7 +178,7 @@ bool Poller::cool_if(Predicate wanted) {
         const bool armed = is_wanted && arm(polled);
         all_armed &= armed == is_wanted;
         if (is_wanted) polled.slot.state = armed ? Slot::State::holding : Slot::State::hot;
-        if (is_wanted && !armed) rouse();
+        if (is_wanted && !armed) resume_ticks();
         if (armed && !polled.has_messages()) {
             polled.slot.state = Slot::State::cold;
             hot_[i] = hot_.back();
@@ -191,9 +191,9 @@ bool Poller::cool_if(Predicate wanted) {
 }
 
 void Poller::limit_hot_streams() {
-    const auto is_stream = [](const Polled* polled) { return polled->polls_a_socket(); };
+    const auto is_stream = [](const Polled* polled) { return polled->poll_is_syscall(); };
     if (std::size_t(std::count_if(hot_.begin(), hot_.end(), is_stream)) <= most_hot_streams) return;
-    cool_if([](const Polled& polled) { return polled.polls_a_socket() && !polled.slot.active; });
+    cool_if([](const Polled& polled) { return polled.poll_is_syscall() && !polled.slot.active; });
     eager_ticks_ = ticks_to_cool;
 }
 

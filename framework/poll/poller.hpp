@@ -10,40 +10,50 @@
 
 namespace ferry::poll {
 
-/// An endpoint, or one of its lanes.
+/// What the poller drives: an endpoint, a lane or a component's completion queue.
 class Polled : public Interface {
 public:
-    /// The poller's notes on it.
+    /// The poller's own state for this object.
     struct Slot {
         enum class State : std::uint8_t {
             cold,  ///< Armed, and left to the epoll set.
             hot,
-            fast_polled,  ///< Hot, and so quiet that its lookout may stand for a poll.
+            fast_polled,  ///< Hot but idle, so that reading its poll words replaces a poll.
             holding,  ///< Armed, yet on the hot list, since its messages wait for the application.
         };
 
         State state = State::cold;
         std::uint32_t idle_ticks = 0;
         bool needs_housekeeping = false;
-        bool active = false;  ///< In its last poll.
+        bool active = false;  ///< Its last poll moved something.
         std::uint8_t hot_ticks = 0;
         int descriptor = -1;  ///< What the epoll set holds for it.
         std::uint32_t events = 0;
     };
 
-    // As in Channel and Session.
+    /// Sends and receives what it can without blocking. True if anything moved.
     virtual bool poll() = 0;
-    virtual void flush(bool by_timer) noexcept = 0;
+    /// Writes out batched sends. `by_timer` means that the application did not poll in time.
+    virtual void flush(bool /*by_timer*/) noexcept {}
+    /// After an empty poll: words that stay zero for as long as another poll would find nothing.
+    /// Returning nothing disables fast polls.
     [[nodiscard]] virtual std::optional<Channel::PollWords> poll_words() const noexcept {
         return std::nullopt;
     }
+    /// Polling is about to stop, so new work must make descriptor() ready. Returns what to wait
+    /// for, which is `nothing` if there is work to do first.
     virtual WaitFor arm() noexcept = 0;
+    /// epoll has reported descriptor() as ready. A poll follows.
     virtual void on_readable() noexcept = 0;
-    virtual bool housekeeping() = 0;
-    [[nodiscard]] virtual bool has_session() const noexcept = 0;
-    /// Then each poll costs a system call.
-    [[nodiscard]] virtual bool polls_a_socket() const noexcept = 0;
-    [[nodiscard]] virtual bool has_messages() const noexcept = 0;
+    /// Called about once a second after use. False if no call is needed until the next use.
+    virtual bool housekeeping() { return false; }
+    /// Whether it needs housekeeping() at all.
+    [[nodiscard]] virtual bool has_session() const noexcept { return false; }
+    /// Whether each poll costs a system call. Few such objects are kept hot while they are idle.
+    [[nodiscard]] virtual bool poll_is_syscall() const noexcept { return false; }
+    /// Whether it holds received messages that wait for handlers to be allowed to run.
+    [[nodiscard]] virtual bool has_messages() const noexcept { return false; }
+    /// What epoll should watch, or -1. Call Poller::unwatch() before closing it.
     [[nodiscard]] virtual int descriptor() const noexcept = 0;
 
     Slot slot;
@@ -54,39 +64,38 @@ public:
     /// The longest that a batch is left waiting. Each tick takes some microseconds from the core.
     static constexpr std::chrono::milliseconds tick_length{1};
 
-    /// `news` shares the epoll set, so that one descriptor tells of all that can happen.
+    /// `events` joins the epoll set, so that one descriptor reports everything that can happen.
     explicit Poller(const EventFd& events);
 
-    /// Before each new one is used, so that heat() never allocates.
-    void make_room();
-    /// One that is hot already has roused the progress thread.
+    /// Call once for each new Polled, so that heat() never allocates.
+    void reserve_slot();
+    /// Puts it on the hot list, and restarts the progress thread's ticks if they have stopped.
     void heat(Polled& polled) noexcept {
         const Polled::Slot& slot = polled.slot;
         if (slot.state != Polled::Slot::State::hot || slot.idle_ticks != 0) [[unlikely]]
             reheat(polled);
     }
-    /// Before its descriptor closes.
+    /// Removes it from the epoll set, which must be done before its descriptor closes.
     void unwatch(Polled& polled) noexcept;
     void mark_batch() noexcept { batch_waiting_.store(true, std::memory_order_relaxed); }
-    /// All is armed, and the progress thread stops ticking. The next use of an endpoint lights the
-    /// fuse.
+    /// The progress thread stops ticking, until the use of an endpoint starts wake_timer().
     void fall_asleep() noexcept { asleep_ = true; }
     void stay_awake() noexcept { asleep_ = false; }
 
-    /// Whether it is worth a system call to look for cold endpoints that have stirred.
+    /// Whether it is worth a system call to look for cold endpoints that have become ready.
     [[nodiscard]] bool should_collect() const noexcept;
-    /// Heats them. True if there is news.
+    /// Heats those endpoints. True if the connection manager has posted events.
     [[gnu::noinline]] bool collect() noexcept;
     /// Polls the hot endpoints. True if anything moved.
     bool poll();
     [[gnu::noinline]] void flush(bool by_timer) noexcept;
 
-    /// After a turn in which nothing happened. An application may poll between any two steps of
-    /// its work, so in a lull a glance at a few words stands for most polls.
-    void settle() noexcept {
+    /// Call after a progress pass that found nothing. An application may poll between any two steps
+    /// of its work, so while it is idle, fast_poll() replaces most passes by reading a few words.
+    void prepare_fast_poll() noexcept {
         if (idle_polls_ >= idle_polls_before_fast_polling) gather_poll_words();
     }
-    /// True if a poll would find nothing.
+    /// True if a poll would find nothing. The loads are only hints; the poll that follows acquires.
     bool fast_poll() noexcept {
         if (fast_polls_left_ == 0) return false;
         for (std::uint64_t* word : std::span(poll_words_).first(poll_words_count_)) {
@@ -101,7 +110,7 @@ public:
     void tick();
     /// Arms them all. False if one has work to do first.
     bool arm();
-    /// Once a second, for the endpoints that have been used.
+    /// Runs Polled::housekeeping(), at most once a second, on the endpoints that have been used.
     void housekeeping(Time now);
     [[nodiscard]] Time next_housekeeping() const noexcept {
         return housekeeping_list_.empty() ? never : next_housekeeping_;
@@ -116,7 +125,7 @@ public:
     [[nodiscard]] int descriptor() const noexcept { return epoll_.descriptor(); }
 
 private:
-    // A message that is seen by a glance is delivered later, so a short gap is no lull.
+    // A fast poll delays the message that it finds, so fast polls do not begin in a short gap.
     static constexpr unsigned idle_polls_before_fast_polling = 8;
 
     [[gnu::noinline]] void gather_poll_words() noexcept;
@@ -127,7 +136,7 @@ private:
     bool cool_if(Predicate wanted);
     [[gnu::noinline]] void limit_hot_streams();
 
-    void rouse() noexcept {
+    void resume_ticks() noexcept {
         if (!asleep_) [[likely]]
             return;
         asleep_ = false;
@@ -141,7 +150,7 @@ private:
     std::vector<Polled*> hot_;
     std::vector<Polled*> housekeeping_list_;
     unsigned idle_polls_ = 0;
-    unsigned fast_polls_left_ = 0;  // None, once anything has happened to a seat.
+    unsigned fast_polls_left_ = 0;  // Reset to zero whenever a slot changes.
     std::size_t poll_words_count_ = 0;
     std::array<std::uint64_t*, 32> poll_words_{};
     unsigned eager_ticks_ = 0;  // For so many more ticks, every poll collects.

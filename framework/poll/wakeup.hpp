@@ -1,5 +1,5 @@
-// The descriptor on which the application sleeps. It is readable when a cold endpoint stirs, and
-// when another thread has done, or left waiting, something that the sleeper should know of.
+// The descriptor on which the application sleeps. It becomes readable when a cold endpoint is
+// ready, and when another thread has run callbacks or left some for the sleeper to run.
 #pragma once
 
 #include <atomic>
@@ -20,7 +20,7 @@ public:
         }
     }
 
-    // With the gate held, which orders all of these.
+    // These need the data path's lock, which orders them.
     void arm(Sleeper sleeper) noexcept {
         Alarm& alarm = alarms_[std::size_t(sleeper)];
         if (std::exchange(alarm.signalled, false)) alarm.event.clear();

@@ -60,8 +60,10 @@ std::uint64_t apply_atomic(const RmaRequest& request, std::span<std::byte> regio
                                : update<std::uint64_t>(request, address);
 }
 
-void apply(const RmaRequest& request, std::span<std::byte> region, std::byte* local) noexcept {
-    if (request.length == 0) return;
+Status check_and_apply(const RmaRequest& request, std::span<std::byte> region, unsigned rights,
+                       std::byte* local) noexcept {
+    const Status status = check_access(request, region, rights);
+    if (status != FERRY_DONE || request.length == 0) return status;
     if (request.kind == Kind::atomic) {
         const std::uint64_t before = apply_atomic(request, region);
         if (local != nullptr) std::memcpy(local, &before, request.length);
@@ -72,6 +74,7 @@ void apply(const RmaRequest& request, std::span<std::byte> region, std::byte* lo
         // A put is complete only when other cores can see it.
         std::atomic_thread_fence(std::memory_order_seq_cst);
     }
+    return FERRY_DONE;
 }
 
 }  // namespace ferry::rma

@@ -1,4 +1,5 @@
-// An operation on memory that this process can address: its own regions, and those that it maps.
+// Checks and executes an RMA operation on memory that this process can address: its own regions,
+// and those that it has mapped. On the data path.
 #pragma once
 
 #include "framework/rma/packets.hpp"
@@ -15,14 +16,15 @@ inline Status check_bounds(const RmaRequest& request, std::uint64_t size,
     return fits ? FERRY_DONE : FERRY_OUT_OF_RANGE;
 }
 
-/// That, and an atomic's alignment.
+/// As check_bounds(), and also checks an atomic's alignment.
 Status check_access(const RmaRequest& request, std::span<std::byte> region,
                     unsigned rights) noexcept;
 
 /// Does a checked atomic with the CPU's own instructions, and returns the value that it found.
 std::uint64_t apply_atomic(const RmaRequest& request, std::span<std::byte> region) noexcept;
 
-/// Does the whole of a checked operation. `local` is as in core::Operation.
-void apply(const RmaRequest& request, std::span<std::byte> region, std::byte* local) noexcept;
+/// Executes the whole operation if check_access() allows it. `local` is as in Operation.
+Status check_and_apply(const RmaRequest& request, std::span<std::byte> region, unsigned rights,
+                       std::byte* local) noexcept;
 
 }  // namespace ferry::rma

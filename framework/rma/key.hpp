@@ -1,4 +1,4 @@
-// What a ferry_key holds, and what an origin can tell from it alone.
+// The layout of a ferry_key, and what an origin can check from the key alone. Any thread.
 #pragma once
 
 #include <bit>
@@ -9,15 +9,15 @@
 
 namespace ferry::rma {
 
-/// Where an operation's first byte is, to the peer's RDMA device.
+/// The address of an operation's first byte, as the peer's RDMA device knows it.
 struct RemoteAddress {
     std::uint64_t address;
     std::uint32_t rkey;
 };
 
 struct KeyFields {
-    /// Only for a put or get that the owner would allow. Any other goes to the owner, which can say
-    /// what is wrong with it, whereas the device would fail the link.
+    /// The RDMA address, only for a put or get that the target would allow. Any other goes as a
+    /// packet, since the target can reply with an error, whereas the device would break the link.
     [[nodiscard]] std::optional<RemoteAddress> locate(const RmaRequest& request) const noexcept {
         const bool allowed = request.kind <= RmaRequest::Kind::get && request.length > 0 &&
                              check_bounds(request, size, registered_rights) == FERRY_DONE;
@@ -32,12 +32,12 @@ struct KeyFields {
 
     RegionName name;
     std::uint32_t mappable;
-    // If the region is open to RDMA.
+    // The rest is zero unless the region is registered for RDMA.
     std::uint32_t registered_rights;
     std::uint32_t rkey;
     std::uint64_t address;
     std::uint64_t size;
-    std::uint64_t balance;  ///< Makes the sum zero, unless the key has been damaged.
+    std::uint64_t checksum;  ///< Makes sum() zero, unless the key is corrupt.
     std::uint64_t unused;
 };
 static_assert(sizeof(KeyFields) == sizeof(ferry_key));

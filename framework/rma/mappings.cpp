@@ -1,11 +1,11 @@
 #include "framework/rma/mappings.hpp"
 
-#include "framework/rma/access.hpp"
 #include "framework/rma/regions.hpp"
 
 namespace ferry::rma {
 namespace {
 
+// Acquire pairs with the store in ~Region(), in the owner's process.
 bool is_live(const SharedMemory& memory) noexcept {
     return RegionTrailer::of(memory).live.load(std::memory_order_acquire);
 }
@@ -19,7 +19,7 @@ void Mappings::add(const RegionName& name, const Descriptor& descriptor) noexcep
     const std::size_t size = std::min(RegionTrailer::of(memory).size, memory.bytes().size());
     by_index_.insert_or_assign(name.index, Mapping{name.secret, std::move(memory), size});
 } catch (const std::bad_alloc&) {
-    // As for any other failure to map it.
+    // As after any other failure to map it, the region is reached by RMA packets.
 }
 
 std::optional<Status> Mappings::apply(const RmaRequest& request, std::byte* local) noexcept {
@@ -32,12 +32,10 @@ std::optional<Status> Mappings::apply(const RmaRequest& request, std::byte* loca
         by_index_.erase(found);
         return FERRY_BAD_KEY;
     }
-    const Status status = check_access(request, bytes, FERRY_READ | FERRY_WRITE);
-    if (status != FERRY_DONE) return status;
-    rma::apply(request, bytes, local);
-    // The owner may release as soon as it sees a write, and that is no failure. But a release
-    // during a get has turned the pages to zeros under it.
-    if (request.kind != RmaRequest::Kind::get) return FERRY_DONE;
+    const Status status = check_and_apply(request, bytes, FERRY_READ | FERRY_WRITE, local);
+    // The owner may release the region as soon as it sees a write, and the write has still
+    // succeeded. But a release during a get zeroes the pages that are being read.
+    if (status != FERRY_DONE || request.kind != RmaRequest::Kind::get) return status;
     std::atomic_thread_fence(std::memory_order_acquire);
     return is_live(mapping.memory) ? FERRY_DONE : FERRY_BAD_KEY;
 }

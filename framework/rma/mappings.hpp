@@ -1,5 +1,5 @@
-// One peer's allocated regions that this rank has mapped. Operations on them are done on the spot.
-// On the data path.
+// The regions that one peer has allocated in shared memory and this rank has mapped. An operation
+// on them is a plain load or store, and completes at once. On the data path.
 #pragma once
 
 #include <map>
@@ -11,7 +11,7 @@ namespace ferry::rma {
 
 class Mappings {
 public:
-    /// If the memory cannot be mapped, the region goes on being reached through its owner.
+    /// If the memory cannot be mapped, the region is still reached by RMA packets.
     void add(const RegionName& name, const Descriptor& descriptor) noexcept;
     /// Nothing if the region is not mapped.
     std::optional<Status> apply(const RmaRequest& request, std::byte* local) noexcept;

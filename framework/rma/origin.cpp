@@ -8,12 +8,13 @@ using Kind = RmaRequest::Kind;
 
 const Operation* Origin::next() noexcept {
     while (true) {
-        // Repeats go ahead of all that has not begun, and so of any flush that came after them.
+        // An operation that is repeated goes ahead of all that have not begun, and so ahead of any
+        // flush that came after it.
         const bool between_operations = waiting_.empty() || waiting_.front().issued == 0;
         while (between_operations && !repeats_.empty()) waiting_.push_front(repeats_.pop());
         if (waiting_.empty()) return nullptr;
         if (waiting_.front().request.kind != Kind::flush) return &waiting_.front();
-        if (unanswered_ > 0) return nullptr;
+        if (chunks_in_flight_ > 0) return nullptr;
         dispatcher_.complete(waiting_.pop(), FERRY_DONE);
     }
 }
@@ -26,29 +27,29 @@ bool Origin::issue(InflightQueue& inflight, TxBatch& batch, std::uint64_t measur
     if (!issue(InflightQueue::Chunk::next_of(operation, size, measured_size > 0), inflight, batch))
         return false;
     operation.request.wants_mapping = 0;
-    cut(size);
+    take_chunk(size);
     return true;
 }
 
 std::uint64_t Origin::next_chunk(const RmaTransport& link, std::uint64_t most) noexcept {
     Operation& operation = waiting_.front();
     const RmaTransport::Direction direction = direction_of(operation.request);
-    const std::size_t usual = link.chunk(direction, most);
-    const std::size_t rival = link.pipeline_chunk();
-    if (usual <= rival) return usual;
+    const std::size_t largest = link.chunk(direction, most);
+    const std::size_t pipelined = link.pipeline_chunk();
+    if (largest <= pipelined) return largest;
     if (operation.issued == 0 && operation.entry.protocol == Protocol::single_copy) {
         operation.is_timed = true;
         operation.entry = tuner_.begin(direction, operation.request.length, Clock::now());
     }
-    return operation.entry.protocol == Protocol::copy_in_out ? rival : usual;
+    return operation.entry.protocol == Protocol::copy_in_out ? pipelined : largest;
 }
 
-InflightQueue::Chunk Origin::cut(std::uint64_t size) noexcept {
+InflightQueue::Chunk Origin::take_chunk(std::uint64_t size) noexcept {
     Operation& operation = waiting_.front();
     const auto chunk = InflightQueue::Chunk::next_of(operation, size, false);
     operation.issued += size;
-    ++operation.unanswered;
-    ++unanswered_;
+    ++operation.chunks_in_flight;
+    ++chunks_in_flight_;
     if (operation.issued == operation.request.length) waiting_.pop();
     return chunk;
 }
@@ -88,34 +89,34 @@ bool Origin::take(InflightQueue& inflight, const RmaReply& reply, bool intact,
     const bool failed = reply.status == FERRY_AGAIN || (reply.status >= 0 && !intact);
     if (Operation* operation = inflight.chunks.front().operation) {
         const bool is_atomic = operation->request.kind == Kind::atomic;
-        if (is_atomic && failed) return false;  // Never repeated.
+        if (is_atomic && failed) return false;  // An atomic must never be repeated.
         if (reply.passed_mapping != 0) mappings_.add(operation->request.region, link.take_passed());
         if (is_atomic && reply.status >= 0 && operation->local != nullptr)
             std::memcpy(operation->local, &reply.before, operation->request.length);
     }
     const InflightQueue::Chunk chunk = inflight.chunks.pop();
-    if (chunk.measured) inflight.answered[std::size_t(chunk.direction)] += chunk.size;
-    conclude(chunk, failed ? FERRY_AGAIN : Status(reply.status));
+    if (chunk.measured) inflight.completed[std::size_t(chunk.direction)] += chunk.size;
+    complete_chunk(chunk, failed ? FERRY_AGAIN : Status(reply.status));
     return true;
 }
 
-void Origin::conclude(const InflightQueue::Chunk& chunk, Status status) noexcept {
+void Origin::complete_chunk(const InflightQueue::Chunk& chunk, Status status) noexcept {
     if (chunk.operation == nullptr) return;
     Operation& operation = *chunk.operation;
-    --operation.unanswered;
-    --unanswered_;
+    --operation.chunks_in_flight;
+    --chunks_in_flight_;
     if (status < 0) operation.status = status;
     operation.repeat |= status == FERRY_AGAIN;
     if (is_sending(operation) && (operation.status < 0 || operation.repeat)) waiting_.pop();
-    if (!is_sending(operation) && operation.unanswered == 0) settle(operation);
+    if (!is_sending(operation) && operation.chunks_in_flight == 0) finish(operation);
 }
 
-// All that was ordered for the operation has been answered, and no more will be.
-void Origin::settle(Operation& operation) noexcept {
+// Every chunk that was issued for the operation has completed, and no more will be issued.
+void Origin::finish(Operation& operation) noexcept {
     if (operation.status < 0) return dispatcher_.complete(operation, operation.status);
     if (std::exchange(operation.repeat, false)) {
-        // Rival chunks are never spoilt, so a buffer that the usual way cannot copy is not tried
-        // for ever. If it is a bad one, the plain copy faults in the process that owns it.
+        // Copy-in/copy-out never asks for a repeat, so this cannot go on for ever. If the buffer's
+        // address is bad, the plain copy faults in the process that owns it.
         operation.entry.protocol = Protocol::copy_in_out;
         operation.is_timed = false;
         operation.issued = 0;

@@ -1,5 +1,5 @@
-// This rank's one-sided operations on one peer: cuts them into orders, and completes them from the
-// replies. Runs on the data path.
+// The origin side of RMA: splits this rank's operations on one peer into chunks, issues a request
+// for each, and completes the operations from the replies. On the data path.
 #pragma once
 
 #include "framework/base/bounded_queue.hpp"
@@ -15,23 +15,23 @@ inline RmaTransport::Direction direction_of(const RmaRequest& request) noexcept 
                                                  : RmaTransport::Direction::in;
 }
 
-/// The orders that one link has been given and has not answered. It answers them in turn.
+/// The requests that have been issued on one link and await replies, which come in order.
 struct InflightQueue {
     struct Chunk {
         static Chunk next_of(Operation& operation, std::uint64_t size, bool measured) noexcept {
             return {&operation, operation.issued, size, direction_of(operation.request), measured};
         }
 
-        Operation* operation;  ///< Null for filler.
+        Operation* operation;  ///< Null for a probe's padding.
         std::uint64_t at;
         std::uint64_t size;
         RmaTransport::Direction direction;
-        bool measured;
+        bool measured;  ///< It counts towards the link's rate estimate.
     };
 
-    BoundedQueue<Chunk, most_unanswered> chunks;
-    /// By direction, the bytes of gauged chunks that were answered since the reader last looked.
-    std::array<std::uint64_t, 2> answered{};
+    BoundedQueue<Chunk, most_in_flight> chunks;
+    /// By direction, the bytes of measured chunks completed since the striper last looked.
+    std::array<std::uint64_t, 2> completed{};
 };
 
 class Origin {
@@ -39,33 +39,33 @@ public:
     explicit Origin(poll::Dispatcher& dispatcher) noexcept : dispatcher_(dispatcher) {}
 
     [[nodiscard]] Mappings& mappings() noexcept { return mappings_; }
-    [[nodiscard]] bool is_idle() const noexcept { return !has_output() && unanswered_ == 0; }
+    [[nodiscard]] bool is_idle() const noexcept { return !has_output() && chunks_in_flight_ == 0; }
     [[nodiscard]] bool has_output() const noexcept {
         return !waiting_.empty() || !repeats_.empty();
     }
 
     void start(Operation& operation) noexcept { waiting_.push(operation); }
-    /// The operation that the next order is for, if any.
+    /// The operation to issue next, if any. It first completes any flush that is due.
     const Operation* next() noexcept;
 
-    // Each of these is false if there is no room, and then nothing has happened.
-    /// The next chunk of next(): `gauged_size` bytes, or else as many as suit the link.
+    /// Issues the next chunk of next(): `measured_size` bytes, or else as many as suit the link.
+    /// False if there is no room, and then nothing has changed.
     bool issue(InflightQueue& inflight, TxBatch& batch, std::uint64_t measured_size = 0) noexcept;
-    /// Filler, or a chunk that has been on another ledger.
+    /// Likewise for padding, or for a chunk that is resent after its link has failed.
     static bool issue(InflightQueue::Chunk chunk, InflightQueue& inflight, TxBatch& batch) noexcept;
 
-    /// Takes so much off next(), for the caller to carry and conclude.
-    InflightQueue::Chunk cut(std::uint64_t size) noexcept;
+    /// Takes `size` bytes off next(). The caller moves them, and then calls complete_chunk().
+    InflightQueue::Chunk take_chunk(std::uint64_t size) noexcept;
 
-    /// Null if no get has asked for this.
+    /// Where a reply's payload goes. Null if no get has asked for it.
     static std::byte* rx_buffer_for(InflightQueue& inflight, std::size_t size,
                                     std::size_t ahead) noexcept;
-    /// False if nothing was ordered.
+    /// Handles the reply to the oldest request. False if there is none, or the reply is invalid.
     bool take(InflightQueue& inflight, const RmaReply& reply, bool intact,
               RmaTransport& link) noexcept;
-    /// For a chunk that is off its ledger and needs no reply any more.
-    void conclude(const InflightQueue::Chunk& chunk, Status status) noexcept;
-    /// The peer has ended. Every ledger must have been failed first.
+    /// For a chunk that has left its queue and needs no reply any more.
+    void complete_chunk(const InflightQueue::Chunk& chunk, Status status) noexcept;
+    /// The peer has ended. Every chunk in flight must have been completed first.
     void fail_waiting(Status status) noexcept;
 
 private:
@@ -73,13 +73,13 @@ private:
         return !waiting_.empty() && &waiting_.front() == &operation;
     }
     std::uint64_t next_chunk(const RmaTransport& link, std::uint64_t most) noexcept;
-    void settle(Operation& operation) noexcept;
+    void finish(Operation& operation) noexcept;
 
     poll::Dispatcher& dispatcher_;
     Mappings mappings_;
-    poll::OperationQueue<Operation> waiting_;  // Only the first can be partly ordered.
+    poll::OperationQueue<Operation> waiting_;  // Only the first can be partly issued.
     poll::OperationQueue<Operation> repeats_;
-    std::size_t unanswered_ = 0;  // Chunks on all ledgers, less filler.
+    std::size_t chunks_in_flight_ = 0;  // On all links, and not counting padding.
     ProtocolTuner tuner_;
 };
 

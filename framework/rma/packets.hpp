@@ -1,5 +1,5 @@
-// One-sided operations on the wire. The origin sends orders, each for one chunk, and the target
-// sends one reply to each, in the same order. A put's order and a get's reply carry a payload.
+// The wire format of RMA packets. The origin sends a request for each chunk, and the target sends
+// one reply to each, in the same order. A put's request and a get's reply carry a payload.
 #pragma once
 
 #include <array>
@@ -9,7 +9,7 @@
 
 namespace ferry::rma {
 
-/// The part of a key that names a region. The secret is what cannot be guessed.
+/// The part of a key that names a region. The secret is random, so that a key cannot be guessed.
 struct RegionName {
     using Secret = std::array<std::uint8_t, 16>;
 
@@ -31,7 +31,7 @@ struct RmaRequest {
     std::uint8_t op;  ///< An atomic's ferry_atomic_op.
     std::uint8_t wants_mapping;
     RegionName region;
-    /// The whole operation, so that its first chunk is refused if its last would be.
+    /// The range of the whole operation, so that its first chunk is refused if its last would be.
     std::uint64_t offset;
     std::uint64_t length;
     union {
@@ -54,7 +54,7 @@ struct RmaReply {
     std::uint64_t before;  ///< An atomic's result.
 };
 
-/// What one end had taken from a lane when it closed it.
+/// Sent over the session to say how much one end had received on a lane when it closed it.
 struct LaneCloseAck {
     static constexpr PacketType own_type = PacketType::lane_close_ack;
 
@@ -62,8 +62,8 @@ struct LaneCloseAck {
     std::uint8_t rail;
     std::uint16_t unused;
     std::uint32_t lane;
-    std::uint64_t taken;     ///< Whole requests.
-    std::uint64_t refusals;  ///< A bit for each of the last of those, the newest lowest.
+    std::uint64_t taken;     ///< Requests received whole.
+    std::uint64_t refusals;  ///< A bit for each recent one that failed, the newest lowest.
     std::uint64_t placed;    ///< Bytes of the next one's payload.
 };
 
@@ -77,11 +77,13 @@ std::optional<Packet> decode(Bytes bytes) noexcept {
     return session::read_as<Packet>(bytes);
 }
 
+/// The payload of a probe.
 inline constexpr std::array<std::byte, std::size_t{64} * 1024> padding{};
 
-/// Replies need no credit, since a link has at most this many orders unanswered.
-inline constexpr std::size_t most_unanswered = 64;
+/// Replies need no flow control, since a link has at most this many requests in flight. More would
+/// enlarge every link's queues, and would not fit LaneCloseAck::refusals.
+inline constexpr std::size_t most_in_flight = 64;
 
-static_assert(most_unanswered <= 8 * sizeof LaneCloseAck::refusals);
+static_assert(most_in_flight <= 8 * sizeof LaneCloseAck::refusals);
 
 }  // namespace ferry::rma

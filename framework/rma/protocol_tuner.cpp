@@ -6,18 +6,20 @@
 namespace ferry::rma {
 namespace {
 
-// A spell has at least this much of both. Transfers finish in batches, so less would time luck.
+// A sample needs at least this many transfers and bytes. Transfers finish in batches, so a smaller
+// sample would measure noise.
 constexpr std::uint32_t transfers_per_sample = 6;
 constexpr std::uint64_t bytes_per_sample = std::uint64_t{4} << 20;
-// The first transfers of a spell find the caches as the other way has left them.
+// The first transfers of a sample find the caches as the other protocol left them.
 constexpr std::uint32_t untimed_transfers = 2;
-// The loser gets one spell in this many. Fewer would notice a change later.
+// The slower protocol gets at least one sample in this many. A longer run would waste less time on
+// it, and notice a change later.
 constexpr int longest_run = 128;
 constexpr std::uint64_t first_size_class = std::uint64_t{64} * 1024;
 
 }  // namespace
 
-// Transfers that are under way together are served in turn, so each is timed from the one before.
+// Concurrent transfers are served one after another, so each is timed from the end of the last.
 void ProtocolTuner::finish(RmaTransport::Direction direction, std::uint64_t length, Entry entry,
                            Time now) noexcept {
     const Time from = std::max(entry.begun, std::exchange(last_finish_, now));
@@ -32,17 +34,16 @@ void ProtocolTuner::finish(RmaTransport::Direction direction, std::uint64_t leng
 void ProtocolTuner::SizeClass::end_sample() noexcept {
     const double cost = double(std::exchange(time, {}).count()) / double(std::exchange(bytes, 0));
     transfers = 0;
-    if (running == leader) {
-        leaders_cost = samples == 0 ? cost : (leaders_cost + cost) / 2;
+    if (running == best) {
+        best_cost = samples == 0 ? cost : (best_cost + cost) / 2;
         if (++samples == run)
-            running =
-                leader == Protocol::single_copy ? Protocol::copy_in_out : Protocol::single_copy;
+            running = best == Protocol::single_copy ? Protocol::copy_in_out : Protocol::single_copy;
         return;
     }
-    const bool has_won = cost < leaders_cost;
-    if (has_won) leader = running;
-    running = leader;
-    run = std::uint8_t(has_won ? 1 : std::min(4 * run, longest_run));
+    const bool is_faster = cost < best_cost;
+    if (is_faster) best = running;
+    running = best;
+    run = std::uint8_t(is_faster ? 1 : std::min(4 * run, longest_run));
     samples = 0;
 }
 

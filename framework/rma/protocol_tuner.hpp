@@ -1,16 +1,16 @@
-// Which of a link's two ways of moving a large payload is the quicker. That depends on the machine,
-// on where the two ranks run and on whether the bytes are fresh, so the transfers themselves are
-// timed. It does no I/O and reads no clock.
+// Chooses between single copy and copy-in/copy-out for large payloads. Which is faster depends on
+// the machine, on where the two ranks run and on whether the data was just written, so it times the
+// transfers themselves. It does no I/O and reads no clock. On the data path.
 #pragma once
 
 #include <array>
 #include <ferry/component.hpp>
 
-#include "framework/base/name.hpp"
+#include "framework/base/clock.hpp"
 
 namespace ferry::rma {
 
-/// In chunks as large as the link takes, or in its rival chunks.
+/// Single copy uses the link's largest chunks, and copy-in/copy-out its pipeline_chunk().
 enum class Protocol : std::uint8_t { single_copy, copy_in_out };
 
 class ProtocolTuner {
@@ -28,20 +28,20 @@ public:
                 Time now) noexcept;
 
 private:
-    /// For transfers of one direction and about one length. The leader runs for some spells, and
-    /// then the other for one. Each win in a row lengthens the leader's run, so a freak result
-    /// is soon undone, and a clear one costs little to confirm.
+    /// The state for transfers of one direction and similar length. The faster protocol runs for
+    /// `run` samples, and then the other for one. Each time the faster one is confirmed, its run
+    /// grows. So an outlier is soon corrected, and a clear result costs little to recheck.
     struct SizeClass {
         void end_sample() noexcept;
 
-        Protocol leader = Protocol::single_copy;
+        Protocol best = Protocol::single_copy;
         Protocol running = Protocol::single_copy;
         std::uint8_t run = 1;
         std::uint8_t samples = 0;
         std::uint32_t transfers = 0;
         std::uint64_t bytes = 0;
         Duration time{};
-        double leaders_cost = 0;
+        double best_cost = 0;
     };
 
     SizeClass& size_class_for(RmaTransport::Direction direction, std::uint64_t length) noexcept;

@@ -24,7 +24,7 @@ Region::Region(RegionOwner& owner, std::size_t size) : Region(owner, {}, FERRY_R
     new (&RegionTrailer::of(memory_)) RegionTrailer{size, true};
 }
 
-// Peers keep their mappings until they notice, so the pages are taken out from under them.
+// Peers keep their mappings until they see that `live` is false, so the pages are freed explicitly.
 Region::~Region() {
     registration_.reset();
     if (memory_.bytes().empty()) return;
@@ -39,7 +39,7 @@ Key Region::key() const noexcept {
         fields.rkey = registration_->rkey;
         fields.address = registered_address();
         fields.size = bytes_.size();
-        fields.balance = -fields.sum();
+        fields.checksum = -fields.sum();
     }
     return std::bit_cast<Key>(fields);
 }
@@ -49,8 +49,8 @@ void Region::register_memory(Component& component) noexcept {
         registration_ = component.register_memory(bytes_, rights_, registered_address());
 }
 
-// A device soon reuses a token, so a stale key is told by its address, most of which is random. The
-// rest is the real one's, so that huge pages stay aligned.
+// A device soon reuses an rkey, so a stale key is detected by its address, whose upper bits are
+// random. The lower bits are those of the real address, so that huge pages stay aligned.
 std::uint64_t Region::registered_address() const noexcept {
     constexpr std::uint64_t within_a_huge_page = (1U << 30) - 1;
     const std::uint64_t random = std::bit_cast<std::array<std::uint64_t, 2>>(name_.secret)[0] >> 2;
@@ -82,7 +82,7 @@ void Regions::remove(const Region& region) noexcept {
 Region* Regions::find(const RegionName& name) const noexcept {
     Region* region = name.index < slots_.size() && !closed_ ? slots_[name.index].get() : nullptr;
     if (region == nullptr) return nullptr;
-    // With no branch, so that the time it takes tells nothing.
+    // The comparison takes constant time, so that timing reveals nothing of the secret.
     const auto ours = std::bit_cast<std::array<std::uint64_t, 2>>(region->name_.secret);
     const auto theirs = std::bit_cast<std::array<std::uint64_t, 2>>(name.secret);
     return ((ours[0] ^ theirs[0]) | (ours[1] ^ theirs[1])) == 0 ? region : nullptr;

@@ -1,4 +1,4 @@
-// The memory that this rank has opened to its peers. On the data path.
+// The memory regions that this rank has registered or allocated for RMA. On the data path.
 #pragma once
 
 #include <atomic>
@@ -11,7 +11,7 @@ namespace ferry::rma {
 
 class Region;
 
-/// The worker that a region belongs to, which a ferry_region must lead back to.
+/// The worker that owns a region. ferry_release() has only the region to find it by.
 class RegionOwner : public Interface {
 public:
     virtual void release(Region& region) noexcept = 0;
@@ -24,13 +24,13 @@ struct RegionTrailer {
     }
 
     std::uint64_t size;
-    std::atomic<bool> live;
+    std::atomic<bool> live;  ///< Cleared by ~Region(), and read by Mappings.
 };
 
 class Region : public ferry_region {
 public:
     Region(RegionOwner& owner, std::span<std::byte> bytes, unsigned rights) noexcept;
-    /// Allocates. Throws std::system_error.
+    /// Allocates shared memory that peers on this host can map. Throws std::system_error.
     Region(RegionOwner& owner, std::size_t size);
     Region(const Region&) = delete;
     Region& operator=(const Region&) = delete;
@@ -42,10 +42,10 @@ public:
     /// Empty unless the region was allocated.
     [[nodiscard]] const Descriptor& descriptor() const noexcept { return descriptor_; }
     [[nodiscard]] Key key() const noexcept;
-    /// Opens it to RDMA, if the component can and no other has.
+    /// Registers the memory for RDMA, if the component can and no other has done so.
     void register_memory(Component& component) noexcept;
 
-    /// A release must recall the memory from the channels of those who have used it.
+    /// Records who has used the region, since a release must revoke it from their channels.
     void add_user(ferry_endpoint* peer) noexcept {
         has_many_users |= user != nullptr && user != peer;
         user = peer;
@@ -71,7 +71,7 @@ class Regions {
 public:
     Region& add(std::unique_ptr<Region> region);
     void remove(const Region& region) noexcept;
-    /// No region is found any more, so that what peers are owed soon comes to an end.
+    /// From now on find() fails, so that peers cannot prolong the close with new transfers.
     void close() noexcept { closed_ = true; }
     [[nodiscard]] Region* find(const RegionName& name) const noexcept;
 
@@ -79,7 +79,7 @@ private:
     std::vector<std::unique_ptr<Region>> slots_;
     std::vector<std::uint32_t> free_slots_;
     bool closed_ = false;
-    // A runtime registers for each large message, so one system call serves many regions.
+    // A runtime registers memory for each large message, so one call for random bytes serves many.
     std::array<RegionName::Secret, 64> secrets_{};
     std::size_t secrets_left_ = 0;
 };

@@ -1,5 +1,5 @@
-// What is under way on one link, which is the peer's channel or one of its lanes: this rank's
-// requests, and the peer's. On the data path.
+// The RMA requests in flight on one link, in both directions. The link is the peer's channel or one
+// of its lanes. On the data path.
 #pragma once
 
 #include "framework/rma/origin.hpp"
@@ -11,13 +11,13 @@ struct RmaLink {
     RmaLink(Origin& shared, Regions& regions, ferry_endpoint* peer) noexcept
         : origin(shared), target(regions, peer) {}
 
-    /// As in Receiver.
+    /// Where the packet's payload goes, as in Receiver. Null discards it.
     std::byte* rx_buffer_for(Bytes packet, std::size_t size, std::size_t ahead) noexcept {
         if (const auto request = decode<RmaRequest>(packet))
             return target.rx_buffer_for(*request, size);
         return decode<RmaReply>(packet) ? Origin::rx_buffer_for(inflight, size, ahead) : nullptr;
     }
-    /// False if the peer has broken the protocol.
+    /// Handles a request or reply that has arrived whole. False on a protocol error.
     bool take(Bytes packet, bool intact, RmaTransport& link) noexcept {
         if (const auto request = decode<RmaRequest>(packet)) {
             link.expect();

@@ -2,8 +2,6 @@
 
 #include <sched.h>
 
-#include "framework/rma/access.hpp"
-
 namespace ferry::rma {
 
 Status RmaPeer::start(const RmaRequest& request, std::byte* local, const KeyFields& key,
@@ -22,9 +20,7 @@ std::optional<Status> RmaPeer::apply_locally(const RmaRequest& request, std::byt
         return request.wants_mapping != 0 ? origin_.mappings().apply(request, local) : std::nullopt;
     const Region* region = host_.regions.find(request.region);
     if (region == nullptr) return FERRY_BAD_KEY;
-    const Status status = check_access(request, region->bytes(), region->rights());
-    if (status == FERRY_DONE) apply(request, region->bytes(), local);
-    return status;
+    return check_and_apply(request, region->bytes(), region->rights(), local);
 }
 
 Status RmaPeer::start_flush(ferry_request& handle) noexcept {
@@ -36,10 +32,9 @@ Status RmaPeer::start_flush(ferry_request& handle) noexcept {
     return FERRY_POSTED;
 }
 
-void RmaPeer::revoke(const Region& region) noexcept {
-    if (transport_ == nullptr) return;
+void RmaPeer::revoke(const Region& region, RmaTransport& transport) noexcept {
     if (striper_) striper_->revoke(region);
-    while (!transport_->revoke(&region, region.bytes())) sched_yield();
+    while (!transport.revoke(&region, region.bytes())) sched_yield();
 }
 
 void RmaPeer::rx_done(Bytes packet, bool intact) noexcept {
@@ -57,7 +52,7 @@ void RmaPeer::rx_done(Bytes packet, bool intact) noexcept {
 [[gnu::flatten]] bool RmaPeer::send_packets() noexcept {
     if (transport_ == nullptr || has_protocol_error_ || !(striper_ || has_output())) return false;
     TxBatch batch{*transport_};
-    has_protocol_error_ = striper_ && !striper_->catch_up(batch);
+    has_protocol_error_ = striper_ && !striper_->update(batch);
     bool moved = false;
     if (rdma_path_) {
         Rdma* rdma = link_.session->rdma();
@@ -134,7 +129,8 @@ void RmaPeer::adopt_lane(std::unique_ptr<Stream> stream, LaneName lane) {
 // The striper stays, since the poller may still list its lanes.
 void RmaPeer::fail(Status status) noexcept {
     if (striper_) striper_->fail(status);
-    while (!main_.inflight.chunks.empty()) origin_.conclude(main_.inflight.chunks.pop(), status);
+    while (!main_.inflight.chunks.empty())
+        origin_.complete_chunk(main_.inflight.chunks.pop(), status);
     if (rdma_path_) rdma_path_->fail(status);
     origin_.fail_waiting(status);
     origin_.mappings() = {};

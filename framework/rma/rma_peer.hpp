@@ -13,9 +13,9 @@ public:
     /// The peer's channel, as it is after a new link has been made.
     struct ChannelInfo {
         Channel* channel = nullptr;
-        session::Session* session = nullptr;  ///< The channel, if it is one.
+        session::Session* session = nullptr;  ///< Null unless the channel is a session.
         std::size_t rails = 0;
-        bool stripes = false;  ///< The link's component can.
+        bool stripes = false;  ///< The link's component supports striping.
     };
 
     explicit RmaPeer(const RmaHost& host) noexcept
@@ -25,22 +25,23 @@ public:
     [[nodiscard]] bool is_idle() const noexcept { return origin_.is_idle(); }
     /// Whether send_packets() has anything to do.
     [[nodiscard]] bool has_work() const noexcept {
-        return has_output() || (striper_ && striper_->is_winding_up());
+        return has_output() || (striper_ && striper_->is_recovering());
     }
     [[nodiscard]] bool has_output() const noexcept {
         return origin_.has_output() || main_.target.has_output() ||
                (rdma_path_ && !rdma_path_->is_idle());
     }
     [[nodiscard]] bool is_striping() const noexcept { return bool(striper_); }
-    /// The peer has sent something that cannot be true, so the endpoint must end.
+    /// The peer has sent an invalid packet, so the endpoint must end.
     [[nodiscard]] bool has_protocol_error() const noexcept { return has_protocol_error_; }
 
     // For the application. After FERRY_POSTED, call send_packets().
     Status start(const RmaRequest& request, std::byte* local, const KeyFields& key,
                  ferry_request& handle) noexcept;
     Status start_flush(ferry_request& handle) noexcept;
-    /// Returns once no link uses the region's memory.
-    void revoke(const Region& region) noexcept;
+    /// Returns once neither a lane nor the channel's transport uses the region's memory. It may be
+    /// called after fail(), for as long as the channel exists.
+    void revoke(const Region& region, RmaTransport& transport) noexcept;
 
     // For the channel, as in Receiver.
     std::byte* rx_buffer_for(Bytes packet, std::size_t size, std::size_t ahead) noexcept {
@@ -50,13 +51,13 @@ public:
     /// Sends as many requests and replies as there is room for. True if anything moved.
     bool send_packets() noexcept;
 
-    // As links come and go.
+    // For the endpoint, as links come and go.
     void attach(const ChannelInfo& link, bool on_same_rail) noexcept;
-    /// Before the session's stream is destroyed.
+    /// Must be called before the session's stream is destroyed.
     void on_link_lost() noexcept;
     void adopt_lane(std::unique_ptr<Stream> stream, LaneName lane);
-    /// Closes every lane. True once the peer is sure to hear of that.
-    bool close_lanes() noexcept { return !striper_ || striper_->retire(); }
+    /// Closes every lane. True once every LaneCloseAck has been posted to the session.
+    bool close_lanes() noexcept { return !striper_ || striper_->close_lanes(); }
     /// The peer has ended. Every pending operation completes with the status.
     void fail(Status status) noexcept;
 
@@ -68,10 +69,10 @@ private:
 
     RmaHost host_;
     ChannelInfo link_;
-    RmaTransport* transport_ =
-        nullptr;  // Null while there is no channel, and for this rank itself.
+    // Null while there is no channel, and when the peer is this rank itself.
+    RmaTransport* transport_ = nullptr;
     Origin origin_;
-    RmaLink main_;                         // On the channel itself, as against its lanes.
+    RmaLink main_;                         // For the channel. Each lane has its own.
     std::unique_ptr<RdmaPath> rdma_path_;  // These two are made when they are first needed.
     std::unique_ptr<Striper> striper_;
     bool request_is_next_ = false;

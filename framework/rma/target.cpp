@@ -7,7 +7,7 @@ namespace {
 
 using Kind = RmaRequest::Kind;
 
-bool is_sound(const RmaRequest& request) noexcept {
+bool is_well_formed(const RmaRequest& request) noexcept {
     if (request.kind == Kind::atomic)
         return (request.length == 4 || request.length == 8) && request.op <= FERRY_COMPARE_SWAP;
     if (request.kind == Kind::probe) return request.chunk_size <= padding.size();
@@ -17,7 +17,7 @@ bool is_sound(const RmaRequest& request) noexcept {
 
 }  // namespace
 
-Region* Target::admit(const RmaRequest& request, Status& status) noexcept {
+Region* Target::find_and_check(const RmaRequest& request, Status& status) noexcept {
     Region* region = regions_.find(request.region);
     status = region == nullptr ? FERRY_BAD_KEY
                                : check_access(request, region->bytes(), region->rights());
@@ -27,30 +27,30 @@ Region* Target::admit(const RmaRequest& request, Status& status) noexcept {
 }
 
 std::byte* Target::rx_buffer_for(const RmaRequest& request, std::size_t size) noexcept {
-    if (request.kind != Kind::put || !is_sound(request) || size != request.chunk_size)
+    if (request.kind != Kind::put || !is_well_formed(request) || size != request.chunk_size)
         return nullptr;
     Status status = FERRY_DONE;
-    const Region* region = admit(request, status);
+    const Region* region = find_and_check(request, status);
     return region == nullptr ? nullptr : &region->bytes()[request.offset + request.chunk_offset];
 }
 
 bool Target::take(const RmaRequest& request, bool intact) noexcept {
-    if (answers_.full() || !is_sound(request)) return false;
+    if (replies_.full() || !is_well_formed(request)) return false;
     Status status = FERRY_DONE;
-    const Region* region = request.kind == Kind::probe ? nullptr : admit(request, status);
+    const Region* region = request.kind == Kind::probe ? nullptr : find_and_check(request, status);
     RmaReply reply{.status = region != nullptr && !intact ? FERRY_AGAIN : status};
     if (region != nullptr && request.kind == Kind::atomic)
         reply.before = apply_atomic(request, region->bytes());
     refusals_ = refusals_ << 1 | (reply.status == FERRY_DONE ? 0 : 1);
-    answers_.push({request, reply});
+    replies_.push({request, reply});
     return true;
 }
 
 bool Target::send_one(TxBatch& batch) noexcept {
-    if (answers_.empty()) return false;
-    auto& [request, reply] = answers_.front();
+    if (replies_.empty()) return false;
+    auto& [request, reply] = replies_.front();
     Bytes payload = Bytes(padding).first(request.kind == Kind::probe ? request.chunk_size : 0);
-    // The region may have gone while the answer waited for room.
+    // The region may have been released while the reply waited for room.
     const bool needs_region = request.kind == Kind::get || request.wants_mapping != 0;
     const Region* region =
         reply.status == FERRY_DONE && needs_region ? regions_.find(request.region) : nullptr;
@@ -62,14 +62,15 @@ bool Target::send_one(TxBatch& batch) noexcept {
             reply.status = FERRY_BAD_KEY;
         } else if (batch.link.chunk(RmaTransport::Direction::out, request.chunk_size) <
                    request.chunk_size) {
-            reply.status = FERRY_AGAIN;  // The link has lost a faster way since the order was cut.
+            // The link has lost single copy since the origin chose the chunk's size.
+            reply.status = FERRY_AGAIN;
         } else {
             payload =
                 region->bytes().subspan(request.offset + request.chunk_offset, request.chunk_size);
         }
     }
     if (!batch.post(bytes_of(reply), payload, region)) return false;
-    answers_.pop();
+    replies_.pop();
     return true;
 }
 

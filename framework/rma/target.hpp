@@ -1,5 +1,5 @@
-// Serves one peer's orders on this rank's regions. Each is checked here, against the region as it
-// is at that moment. Runs on the data path.
+// The target side of RMA: serves one peer's requests on this rank's regions. Each request is
+// checked against the region as it is at that moment. On the data path.
 #pragma once
 
 #include "framework/base/bounded_queue.hpp"
@@ -12,30 +12,30 @@ class Target {
 public:
     Target(Regions& regions, ferry_endpoint* peer) noexcept : regions_(regions), peer_(peer) {}
 
-    [[nodiscard]] bool has_output() const noexcept { return !answers_.empty(); }
-    // As in a Tally.
-    [[nodiscard]] std::uint64_t taken() const noexcept { return answers_.pushed(); }
+    [[nodiscard]] bool has_output() const noexcept { return !replies_.empty(); }
+    // These two are reported to the peer in a LaneCloseAck.
+    [[nodiscard]] std::uint64_t taken() const noexcept { return replies_.pushed(); }
     [[nodiscard]] std::uint64_t refusals() const noexcept { return refusals_; }
 
-    /// Null if the put is not allowed.
+    /// Where a put's payload goes. Null if the put is not allowed.
     std::byte* rx_buffer_for(const RmaRequest& request, std::size_t size) noexcept;
-    /// False if the order makes no sense, or there are too many.
+    /// Executes a request and queues its reply. False if it is malformed, or the queue is full.
     bool take(const RmaRequest& request, bool intact) noexcept;
-    /// False if there is nothing that can be sent.
+    /// Posts the oldest reply. False if there is none, or no room for it.
     bool send_one(TxBatch& batch) noexcept;
 
 private:
-    struct Answer {
+    struct QueuedReply {
         RmaRequest request;
         RmaReply reply;
     };
 
-    /// Null if the order is refused, and then `status` says why.
-    Region* admit(const RmaRequest& request, Status& status) noexcept;
+    /// Finds the region and checks access. Null if the request is refused, and `status` says why.
+    Region* find_and_check(const RmaRequest& request, Status& status) noexcept;
 
     Regions& regions_;
     ferry_endpoint* peer_;
-    BoundedQueue<Answer, most_unanswered> answers_;
+    BoundedQueue<QueuedReply, most_in_flight> replies_;
     std::uint64_t refusals_ = 0;
 };
 

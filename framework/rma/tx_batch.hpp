@@ -1,4 +1,4 @@
-// Posts notes to a link, and remembers what came of it.
+// Posts RMA packets to a link, and records whether any went or await a flush. On the data path.
 #pragma once
 
 #include <ferry/component.hpp>

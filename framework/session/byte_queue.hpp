@@ -1,5 +1,5 @@
-// A first-in, first-out buffer whose contents are always contiguous. It grows with its load, so a
-// steady load allocates nothing, and an idle peer costs next to nothing.
+// A FIFO byte buffer whose contents are always contiguous. It grows on demand, so a steady load
+// allocates nothing, and an idle peer costs almost no memory. On the data path.
 #pragma once
 
 #include <ferry/ferry.hpp>

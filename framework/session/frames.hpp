@@ -1,5 +1,5 @@
-// What a session writes to its streams. Each link opens with the count of bytes received so far,
-// and then continues one endless sequence of frames from wherever the peer's count says.
+// The wire format of a session. On each new stream, an end first sends how many bytes it has
+// received. It then continues the session's one sequence of frames from the peer's count.
 #pragma once
 
 #include <ferry/ferry.hpp>
@@ -8,10 +8,10 @@
 
 namespace ferry::session {
 
-/// A place in the sequence of frames, in bytes from the start of the session.
+/// A position in the sequence of frames, in bytes from the start of the session.
 using Offset = std::uint64_t;
 
-/// Followed by `size` bytes, padded to a multiple of 8.
+/// A frame's header. It is followed by `size` bytes, padded to a multiple of 8.
 struct Frame {
     enum class Kind : std::uint8_t { message = 1, ack, goodbye, packet };
 
@@ -22,7 +22,7 @@ struct Frame {
 
     std::uint32_t size;
     Kind kind;
-    Tag tag;  ///< In a note, its length. The rest of the body is its payload.
+    Tag tag;  ///< For an RMA packet, the packet's length. The rest of the body is its payload.
     std::uint16_t unused;
 };
 
@@ -36,7 +36,8 @@ struct Ack {
 /// peer, and is about what a 100 Gb/s link carries in a round trip of 80 us.
 inline constexpr std::size_t credit = std::size_t{1} << 20;
 
-/// The most that one note carries. A message that is sent behind it waits for all of it.
+/// The largest payload of one RMA packet. A larger one would need fewer requests, but a message
+/// that is sent behind it waits for all of it.
 inline constexpr std::size_t largest_chunk = std::size_t{1} << 20;
 
 template <typename T>

@@ -36,14 +36,14 @@ std::span<iovec> ReplayWindow::gather(std::span<iovec> pieces, std::size_t most)
         pieces[count++] = {const_cast<std::byte*>(bytes.data()) + written, size};
         most -= size;
     };
-    Bytes kept = kept_.contents();
+    Bytes copied = copied_.contents();
     for (const ZeroCopySegment& segment : segments_) {
         const std::size_t gap = segment.at - at;
-        offer(kept.first(gap));
-        kept = kept.subspan(gap);
+        offer(copied.first(gap));
+        copied = copied.subspan(gap);
         offer(segment.bytes);
     }
-    offer(kept);
+    offer(copied);
     return pieces.first(count);
 }
 
@@ -61,7 +61,7 @@ bool ReplayWindow::acknowledge(Offset received) noexcept {
     if (zero_copy_size > 0)
         std::erase_if(segments_,
                       [](const ZeroCopySegment& segment) { return segment.bytes.empty(); });
-    kept_.consume(received - acknowledged_ - zero_copy_size);
+    copied_.consume(received - acknowledged_ - zero_copy_size);
     acknowledged_ = received;
     return true;
 }

@@ -1,5 +1,6 @@
-// The bytes that the peer has not yet acknowledged: small frames by copy, in a buffer where they
-// also gather into one write, and large payloads by reference. It does no I/O.
+// The bytes that the peer has not yet acknowledged, kept for replay after a reconnect. Small frames
+// are copied into a buffer, where they coalesce into one write. Large payloads are zero-copy
+// segments, which refer to the caller's memory. It does no I/O. On the data path.
 #pragma once
 
 #include <sys/uio.h>
@@ -15,15 +16,15 @@ namespace ferry::session {
 /// acknowledged() <= written <= end(), always.
 class ReplayWindow {
 public:
-    std::byte* reserve(std::size_t size) noexcept { return kept_.reserve(size); }
-    /// Puts `bytes` after the first `ahead` of those reserved. False if memory has run out.
+    std::byte* reserve(std::size_t size) noexcept { return copied_.reserve(size); }
+    /// Inserts a zero-copy segment after `ahead` reserved bytes. False if memory has run out.
     [[nodiscard]] bool append_zero_copy(std::size_t ahead, Bytes bytes,
                                         RmaTransport::RegionId region_id) noexcept;
     void commit(std::size_t size) noexcept {
-        kept_.commit(size);
+        copied_.commit(size);
         end_ += size;
     }
-    /// Takes copies of the lender's loans. False if memory has run out.
+    /// Replaces the region's zero-copy segments with copies. False if memory has run out.
     [[nodiscard]] bool revoke(RmaTransport::RegionId region_id) noexcept;
 
     [[nodiscard]] Offset acknowledged() const noexcept { return acknowledged_; }
@@ -34,23 +35,24 @@ public:
     [[nodiscard]] std::span<iovec> gather(std::span<iovec> pieces, std::size_t most) const noexcept;
     void wrote(std::size_t size) noexcept { written_ += size; }
 
-    /// False if the peer claims bytes that were never written, or disowns some that it had.
+    /// Frees what the peer has received. False if it claims bytes that were never written.
     [[nodiscard]] bool acknowledge(Offset received) noexcept;
-    /// For a new link: writing goes on from what the peer has.
+    /// For a new stream: writing continues from what the peer has received. False if that is more
+    /// than was written, or less than it had acknowledged.
     [[nodiscard]] bool resume(Offset received) noexcept;
 
-    void trim() noexcept { kept_.trim(); }
+    void trim() noexcept { copied_.trim(); }
 
 private:
     struct ZeroCopySegment {
         Offset at;
         Bytes bytes;
         RmaTransport::RegionId region_id;
-        std::vector<std::byte> copy{};  // What `bytes` refers to, once it has been recalled.
+        std::vector<std::byte> copy{};  // What `bytes` refers to after a revoke.
     };
 
-    ByteQueue kept_;
-    std::vector<ZeroCopySegment> segments_;  // In order. The kept bytes fill the gaps between them.
+    ByteQueue copied_;
+    std::vector<ZeroCopySegment> segments_;  // In order. Copied bytes fill the gaps.
     Offset acknowledged_ = 0;
     Offset written_ = 0;
     Offset end_ = 0;

@@ -1,8 +1,9 @@
-// A channel made of streams that come and go: frames, credit, batching, and replay after a break.
-// It makes no system call of its own and reads no clock. Runs on the data path.
+// A reliable channel over a stream that may break and be replaced. It does framing, credit-based
+// flow control, batching, and replay after a reconnect. It makes no system call of its own and
+// reads no clock. On the data path.
 //
-// Sending touches only the window and the stream's writing half. All else happens in poll(), which
-// is never re-entered. That is why a handler may send.
+// Sending touches only the replay window and the stream's write side. Everything else happens in
+// poll(), which is never re-entered. That is why a handler may send.
 #pragma once
 
 #include <ferry/component.hpp>
@@ -14,7 +15,7 @@
 
 namespace ferry::session {
 
-/// The fault is this process's own, so a new link would fail in the same way.
+/// Whether the error is this process's own, so that a new link would fail in the same way.
 inline bool is_local(std::error_code error) noexcept {
     return error == std::errc::bad_address || error == std::errc::not_enough_memory ||
            error == std::errc::no_buffer_space;
@@ -22,18 +23,19 @@ inline bool is_local(std::error_code error) noexcept {
 
 class Session final : public Channel, RmaTransport {
 public:
-    /// Closes the old stream before it states the count on the new one, so no late byte can land.
+    /// Closes the old stream before it sends its received count on the new one, so that no late
+    /// byte can arrive.
     void attach(std::unique_ptr<Stream> stream) noexcept;
     /// Set once the stream has failed. The owner then detaches it and finds another.
     [[nodiscard]] const std::optional<LinkBreak>& broken() const noexcept { return broken_; }
     void detach() noexcept;
-    /// Set while nothing gets through a stream that is kept, in case it is only slow.
+    /// Set while nothing gets through the stream. The stream is kept, in case it is only slow.
     [[nodiscard]] const std::optional<LinkBreak>& stall() const noexcept { return stall_; }
     /// Nothing more is read or written, and the next poll reports the end.
     void fail(std::error_code error) noexcept {
         if (!fault_) fault_ = error;
     }
-    /// As broken(), but also for a stream that is being given up for another.
+    /// Why the stream is being closed: as broken(), but also for one that is being replaced.
     [[nodiscard]] std::optional<LinkBreak> last_word() const noexcept {
         if (!stream_ || broken_) return broken_;
         if (stall_) return stall_;
@@ -45,19 +47,19 @@ public:
         return stream_ ? stream_->round_trip() : std::chrono::microseconds();
     }
     [[nodiscard]] Rdma* rdma() const noexcept { return stream_ ? stream_->rdma() : nullptr; }
-    /// The note whose payload is coming in, if any, and how much of that has come.
+    /// The RMA packet whose payload is arriving, if any, and how much of the payload has arrived.
     [[nodiscard]] std::pair<Bytes, std::size_t> half_received() const noexcept {
         return incoming_ ? std::pair(incoming_->bytes(), incoming_->done)
                          : std::pair(Bytes(), std::size_t{0});
     }
 
     enum class OnStall { breaks, keeps };
-    /// About once a second: sends an overdue ack, notices a stall, and frees idle buffers. False
-    /// once there is no more of that to do until the session is next used.
+    /// Called about once a second. Sends an overdue ack, detects a stall, and frees idle buffers.
+    /// False once it need not be called again until the session is next used.
     bool housekeeping(OnStall on_stall = OnStall::breaks) noexcept;
-    /// The batch that is about to be flushed was left behind by the application.
+    /// The progress thread's timer is about to flush a batch that the application left behind.
     void count_timer_flush() noexcept;
-    /// Whether the peer may lack a message.
+    /// Whether any message is still unacknowledged.
     [[nodiscard]] bool has_undelivered() const noexcept {
         return window_.acknowledged() < messages_end_;
     }
@@ -84,10 +86,10 @@ private:
     // What may be written from one poll to the next: a chunk and the frames around it, or less
     // while a payload is coming in. Two ends that wrote faster than they read would fill each
     // other's receive buffers, where Linux drops packets that then wait for a timeout.
-    static constexpr std::size_t usual_allowance = largest_chunk / 8 * 9;
-    static constexpr std::size_t allowance_while_receiving = largest_chunk / 2;
+    static constexpr std::size_t usual_write_budget = largest_chunk / 8 * 9;
+    static constexpr std::size_t write_budget_while_receiving = largest_chunk / 2;
 
-    /// The note whose payload is coming in.
+    /// An RMA packet whose payload is arriving.
     struct IncomingPayload {
         alignas(8) std::array<std::byte, longest_packet> packet;
         std::size_t packet_size;
@@ -104,7 +106,7 @@ private:
     bool revoke(RegionId region_id, Bytes memory) noexcept override;
     std::byte* reserve_in_window(std::size_t size) noexcept;
     bool batch_or_flush() noexcept;
-    void seal(std::byte* frame, Frame::Kind kind, Tag tag, std::size_t size) noexcept;
+    void finish_frame(std::byte* frame, Frame::Kind kind, Tag tag, std::size_t size) noexcept;
     bool append(Frame::Kind kind, Bytes body, Tag tag = 0) noexcept;
     void acknowledge() noexcept;
     void write() noexcept;
@@ -135,27 +137,27 @@ private:
     // Sending.
     ReplayWindow window_;
     std::byte* reserved_ = nullptr;
-    std::uint64_t spent_ = 0;  // The span of all messages sent.
+    std::uint64_t credit_used_ = 0;  // The span of all messages sent.
     std::uint64_t peer_handled_ = 0;
     Offset messages_end_ = 0;
     Offset goodbye_end_ = 0;
-    bool wrote_in_bulk_ = false;  // A congested stream has taken more, since the last poll.
+    bool wrote_in_bulk_ = false;  // A congested stream has made progress since the last poll.
     unsigned burst_ = 0;          // Sends since the last poll.
     unsigned timer_flushes_ = 0;
-    std::size_t allowance_ = usual_allowance;
-    bool congested_ = false;  // The stream or the allowance has held some bytes back.
+    std::size_t write_budget_ = usual_write_budget;
+    bool congested_ = false;  // The stream or the write budget has held bytes back.
     Phase phase_ = Phase::open;
 
     // Receiving.
-    ByteQueue inbox_;  // Read, and not yet a whole frame.
+    ByteQueue rx_buffer_;  // Bytes that have been read and not yet parsed.
     std::optional<IncomingPayload> incoming_;
     ByteQueue backlog_;  // Messages that came while handlers could not run.
     std::size_t read_ahead_ = least_read;
-    Ack state_{};
-    Ack told_{};
-    bool owes_ack_ = false;  // For more than the peer's own acks.
+    Ack next_ack_{};
+    Ack last_ack_{};
+    bool owes_ack_ = false;  // Something other than an ack has arrived since the last ack.
     bool heard_goodbye_ = false;
-    std::error_code fault_;  // No new link can mend this.
+    std::error_code fault_;  // An error that a reconnect cannot cure.
 
     Offset traffic_at_housekeeping_ = 0;
 };

@@ -6,15 +6,15 @@
 namespace ferry::session {
 namespace {
 
-// Reads grow to this while they keep coming back full. More would only push the first frames out
-// of the cache before their handlers saw them.
+// Reads grow to this size while they keep filling the buffer. Larger ones would evict the first
+// frames from the cache before their handlers saw them.
 constexpr std::size_t most_read = std::size_t{256} * 1024;
 // From this size, a second read costs less than the copy that it spares.
 constexpr std::size_t large_payload = std::size_t{16} * 1024;
-// An ack that cannot ride on data is sent for this much, so the sender never has to stop for one.
+// An ack that cannot be piggybacked is sent after this many bytes, before credit runs out.
 constexpr std::size_t ack_interval = credit / 4;
 
-bool is_sound(const Frame& frame) noexcept {
+bool is_well_formed(const Frame& frame) noexcept {
     switch (frame.kind) {
         case Frame::Kind::message: return frame.size <= max_message;
         case Frame::Kind::ack: return frame.size == sizeof(Ack);
@@ -29,11 +29,11 @@ bool is_sound(const Frame& frame) noexcept {
 }  // namespace
 
 bool Session::poll(Receiver& receiver) noexcept {
-    allowance_ = incoming_ ? allowance_while_receiving : usual_allowance;
-    // A burst that the application follows with a poll of its own would not have been stranded.
+    write_budget_ = incoming_ ? write_budget_while_receiving : usual_write_budget;
+    // The application has polled after its burst, so that batch did not need the timer.
     if (std::exchange(burst_, 0) > 1 && timer_flushes_ > 0) --timer_flushes_;
-    // Nobody waits for this ack, so it has had until now to ride on what a completion sent.
-    if (!incoming_ && state_.received - told_.received >= ack_interval) acknowledge();
+    // Nobody waits for this ack, so it was delayed in case it could be piggybacked on a send.
+    if (!incoming_ && next_ack_.received - last_ack_.received >= ack_interval) acknowledge();
     flush();
 
     bool moved = !backlog_.empty() && deliver_backlog(receiver);
@@ -64,12 +64,13 @@ bool Session::read_count() noexcept {
 }
 
 bool Session::read_frames(Receiver& receiver) noexcept {
-    // The rest of a payload goes straight into place, and what follows it into the inbox.
-    std::byte* place =
+    // The rest of a payload is read straight to its destination, and what follows into the buffer.
+    std::byte* destination =
         incoming_ ? receiver.rx_buffer_for(incoming_->bytes(), incoming_->size, 0) : nullptr;
-    const std::size_t direct = place == nullptr ? 0 : incoming_->size - incoming_->done;
-    const std::array<iovec, 2> room{{{direct == 0 ? nullptr : place + incoming_->done, direct},
-                                     {inbox_.reserve(read_ahead_), read_ahead_}}};
+    const std::size_t direct = destination == nullptr ? 0 : incoming_->size - incoming_->done;
+    const std::array<iovec, 2> room{
+        {{direct == 0 ? nullptr : destination + incoming_->done, direct},
+         {rx_buffer_.reserve(read_ahead_), read_ahead_}}};
     if (room[1].iov_base == nullptr) {
         fail(make_error_code(std::errc::not_enough_memory));
         return false;
@@ -77,43 +78,43 @@ bool Session::read_frames(Receiver& receiver) noexcept {
     const std::size_t size = read(std::span(room).subspan(direct == 0 ? 1 : 0));
     if (size == 0) return false;
 
-    state_.received += size;
+    next_ack_.received += size;
     const std::size_t placed = std::min(size, direct);
     if (placed > 0) incoming_->done += placed;
-    inbox_.commit(size - placed);
+    rx_buffer_.commit(size - placed);
     if (size - placed == read_ahead_) read_ahead_ = std::min(read_ahead_ * 4, most_read);
     take_frames(receiver);
     return true;
 }
 
 void Session::take_frames(Receiver& receiver) noexcept {
-    while (!fault_ && take_payload(receiver) && inbox_.size() >= sizeof(Frame)) {
-        const auto frame = read_as<Frame>(inbox_.contents());
+    while (!fault_ && take_payload(receiver) && rx_buffer_.size() >= sizeof(Frame)) {
+        const auto frame = read_as<Frame>(rx_buffer_.contents());
         const bool is_packet = frame.kind == Frame::Kind::packet;
         const std::size_t span = Frame::span(is_packet ? frame.tag : frame.size);
-        if (is_sound(frame) && inbox_.size() < span) return;
-        if (!is_sound(frame) || !take(frame, inbox_.contents().first(span), receiver)) {
+        if (is_well_formed(frame) && rx_buffer_.size() < span) return;
+        if (!is_well_formed(frame) || !take(frame, rx_buffer_.contents().first(span), receiver)) {
             if (!fault_) fault_ = make_error_code(std::errc::protocol_error);
             return;
         }
-        inbox_.consume(span);
+        rx_buffer_.consume(span);
     }
 }
 
-// Moves into place what has been read ahead of a payload. False while more of it is to come.
+// Copies the part of a payload that was read ahead to its destination. False while more is to come.
 bool Session::take_payload(Receiver& receiver) noexcept {
     if (!incoming_) return true;
-    const std::size_t size = std::min(incoming_->size - incoming_->done, inbox_.size());
-    if (std::byte* place =
+    const std::size_t size = std::min(incoming_->size - incoming_->done, rx_buffer_.size());
+    if (std::byte* destination =
             size == 0 ? nullptr : receiver.rx_buffer_for(incoming_->bytes(), incoming_->size, 0)) {
-        std::memcpy(place + incoming_->done, inbox_.contents().data(), size);
+        std::memcpy(destination + incoming_->done, rx_buffer_.contents().data(), size);
     }
-    inbox_.consume(size);
+    rx_buffer_.consume(size);
     incoming_->done += size;
     const std::size_t padding = Frame::span(incoming_->size) - sizeof(Frame) - incoming_->size;
-    if (incoming_->done < incoming_->size || inbox_.size() < padding) return false;
-    inbox_.consume(padding);
-    inbox_.align();  // Bytes that went straight into place have left it out of step.
+    if (incoming_->done < incoming_->size || rx_buffer_.size() < padding) return false;
+    rx_buffer_.consume(padding);
+    rx_buffer_.align();  // Bytes that bypassed the buffer have left it misaligned.
     owes_ack_ = true;
     receiver.rx_done(incoming_->bytes(), true);
     incoming_.reset();
@@ -133,7 +134,7 @@ bool Session::take(const Frame& frame, Bytes whole, Receiver& receiver) noexcept
         case Frame::Kind::message: return take_message(whole, receiver);
         case Frame::Kind::ack: {
             const auto ack = read_as<Ack>(whole.subspan(sizeof frame));
-            if (ack.handled < peer_handled_ || ack.handled > spent_) return false;
+            if (ack.handled < peer_handled_ || ack.handled > credit_used_) return false;
             peer_handled_ = ack.handled;
             return window_.acknowledge(ack.received);
         }
@@ -155,12 +156,12 @@ bool Session::take_message(Bytes whole, Receiver& receiver) noexcept {
         return true;
     }
     if (backlog_.size() + whole.size() > credit) return false;
-    std::byte* kept = backlog_.reserve(whole.size());
-    if (kept == nullptr) {
+    std::byte* copied = backlog_.reserve(whole.size());
+    if (copied == nullptr) {
         fault_ = make_error_code(std::errc::not_enough_memory);
         return false;
     }
-    std::copy(whole.begin(), whole.end(), kept);
+    std::copy(whole.begin(), whole.end(), copied);
     backlog_.commit(whole.size());
     return true;
 }
@@ -178,12 +179,12 @@ bool Session::deliver_backlog(Receiver& receiver) noexcept {
 
 void Session::deliver(Bytes whole, Receiver& receiver) noexcept {
     const auto frame = read_as<Frame>(whole);
-    state_.handled += whole.size();  // First, so that the ack on the handler's reply covers it.
+    next_ack_.handled += whole.size();  // First, so that the ack on the handler's reply covers it.
     receiver.deliver(frame.tag, whole.subspan(sizeof frame, frame.size));
 }
 
 bool Session::is_ack_due() const noexcept {
-    return (heard_goodbye_ && owes_ack_) || state_.handled - told_.handled >= ack_interval;
+    return (heard_goodbye_ && owes_ack_) || next_ack_.handled - last_ack_.handled >= ack_interval;
 }
 
 }  // namespace ferry::session

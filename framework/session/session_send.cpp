@@ -1,4 +1,4 @@
-// The sending half of a session, and its links.
+// The sending half of a session, and the attaching and detaching of its streams.
 #include <algorithm>
 
 #include "framework/session/session.hpp"
@@ -6,8 +6,8 @@
 namespace ferry::session {
 namespace {
 
-// Each write ends in a short packet, so fewer writes are quicker. A larger batch would keep the
-// receiver waiting for too much of its credit.
+// Each write ends in a short TCP segment, so fewer writes are faster. A larger batch would keep the
+// receiver waiting for too much of the credit window.
 constexpr std::size_t full_batch = credit / 4;
 // A smaller payload is cheaper to copy than to keep track of, and can share a write.
 constexpr std::size_t least_zero_copy = std::size_t{16} * 1024;
@@ -19,7 +19,7 @@ constexpr unsigned timer_flushes_that_stop_batching = 3;
 void Session::attach(std::unique_ptr<Stream> stream) noexcept {
     detach();
     stream_ = std::move(stream);
-    our_count_ = state_.received;
+    our_count_ = next_ack_.received;
     write();
 }
 
@@ -32,8 +32,9 @@ void Session::detach() noexcept {
 }
 
 std::byte* Session::reserve(std::size_t size) noexcept {
-    if (spent_ - peer_handled_ + Frame::span(size) > credit) return nullptr;
-    // An ack that goes first frees what was lent before the message's handler asks for it back.
+    if (credit_used_ - peer_handled_ + Frame::span(size) > credit) return nullptr;
+    // The ack goes first, so that the peer frees its zero-copy segments before this message's
+    // handler releases their region, which would force a copy.
     if (owes_ack_) acknowledge();
     reserved_ = reserve_in_window(Frame::span(size));
     return reserved_ == nullptr ? nullptr : reserved_ + sizeof(Frame);
@@ -47,8 +48,8 @@ std::byte* Session::reserve_in_window(std::size_t size) noexcept {
 }
 
 bool Session::commit(Tag tag, std::size_t size) noexcept {
-    seal(reserved_, Frame::Kind::message, tag, size);
-    spent_ += Frame::span(size);
+    finish_frame(reserved_, Frame::Kind::message, tag, size);
+    credit_used_ += Frame::span(size);
     messages_end_ = window_.end();
     return batch_or_flush();
 }
@@ -61,7 +62,7 @@ std::size_t Session::chunk(Direction /*direction*/, std::size_t remaining) const
     return std::min(remaining, largest_chunk);
 }
 
-// Notes enter the window only as the stream drains it, so that messages and acks get in between.
+// RMA packets enter the window only as the stream drains it, so messages and acks can interleave.
 Sent Session::post(Bytes packet, Bytes payload, RegionId region_id) noexcept {
     if (window_.unwritten() >= largest_chunk) return Sent::no_room;
     const std::size_t size = packet.size() + payload.size();
@@ -133,11 +134,11 @@ WaitFor Session::arm(const Receiver& /*receiver*/) noexcept {
 bool Session::housekeeping(OnStall on_stall) noexcept {
     if (owes_ack_ && !congested_) acknowledge();
     flush();
-    const Offset traffic = window_.end() + state_.received;
+    const Offset traffic = window_.end() + next_ack_.received;
     const bool used = std::exchange(traffic_at_housekeeping_, traffic) != traffic;
     if (!used) {
         window_.trim();
-        inbox_.trim();
+        rx_buffer_.trim();
         backlog_.trim();
         read_ahead_ = least_read;
     }
@@ -152,7 +153,7 @@ bool Session::housekeeping(OnStall on_stall) noexcept {
 }
 
 // Finishes a frame whose body is in place. The padding must not leak what the buffer held before.
-void Session::seal(std::byte* frame, Frame::Kind kind, Tag tag, std::size_t size) noexcept {
+void Session::finish_frame(std::byte* frame, Frame::Kind kind, Tag tag, std::size_t size) noexcept {
     const Frame header{static_cast<std::uint32_t>(size), kind, tag, 0};
     std::memcpy(frame, &header, sizeof header);
     std::fill(frame + sizeof header + size, frame + Frame::span(size), std::byte{});
@@ -163,14 +164,14 @@ bool Session::append(Frame::Kind kind, Bytes body, Tag tag) noexcept {
     std::byte* frame = reserve_in_window(Frame::span(body.size()));
     if (frame == nullptr) return false;
     std::copy(body.begin(), body.end(), frame + sizeof(Frame));
-    seal(frame, kind, tag, body.size());
+    finish_frame(frame, kind, tag, body.size());
     return true;
 }
 
 void Session::acknowledge() noexcept {
-    if (told_.received == state_.received && told_.handled == state_.handled) return;
-    if (!append(Frame::Kind::ack, bytes_of(state_))) return;
-    told_ = state_;
+    if (last_ack_.received == next_ack_.received && last_ack_.handled == next_ack_.handled) return;
+    if (!append(Frame::Kind::ack, bytes_of(next_ack_))) return;
+    last_ack_ = next_ack_;
     owes_ack_ = false;
 }
 
@@ -179,14 +180,16 @@ bool Session::has_output() const noexcept {
     return count_written_ < sizeof our_count_ || (is_resumed() && window_.unwritten() > 0);
 }
 
-// A break is left for reading to find, so that all that the peer sent before it is taken first.
+// A write error is left for the read side to find, so that all that the peer sent before the break
+// is received first.
 void Session::write() noexcept {
     while (has_output()) {
         std::array<iovec, 16> room;  // Not zeroed: only what is filled in is used.
         const bool counting = count_written_ < sizeof our_count_;
         room[0] = {reinterpret_cast<std::byte*>(&our_count_) + count_written_,
                    sizeof our_count_ - count_written_};
-        const auto pieces = counting ? std::span(room).first(1) : window_.gather(room, allowance_);
+        const auto pieces =
+            counting ? std::span(room).first(1) : window_.gather(room, write_budget_);
         if (pieces.empty()) {  // The rest is for the next poll, which has nothing to wait for.
             congested_ = wrote_in_bulk_ = true;
             return;
@@ -201,7 +204,7 @@ void Session::write() noexcept {
             count_written_ += taken;
         } else {
             window_.wrote(taken);
-            allowance_ -= taken;
+            write_budget_ -= taken;
         }
         wrote_in_bulk_ |= congested_ && taken > 0;
         congested_ = taken < offered;

@@ -16,7 +16,7 @@ AsyncProgress::AsyncProgress(progress::Loop& loop, Worker& worker)
     enter(State::ticking, tick);
 }
 
-// The application came back a tick ago.
+// The application used an endpoint a tick ago, so ticking must resume.
 void AsyncProgress::on_wake_timer() {
     worker_.poller().wake_timer().clear();
     wake_timer_.when_readable(worker_.poller().wake_timer().descriptor());
@@ -32,7 +32,7 @@ void AsyncProgress::on_timer() {
     if (const poll::BiasedLock::AsyncGuard guard(worker_.lock()); guard) worker_.flush_by_timer();
 }
 
-// While the application polls, it is told once a tick at most, and the data stays its to take.
+// While the application polls, it is signalled at most once a tick, and reads the data itself.
 void AsyncProgress::on_readable() {
     watching_ = false;
     worker_.signal(Worker::readable);
@@ -40,10 +40,10 @@ void AsyncProgress::on_readable() {
 }
 
 void AsyncProgress::serve() {
-    enter(State::ticking, tick);  // In case the gate is not to be had, or the turn throws.
+    enter(State::ticking, tick);  // In case the lock is busy, or the pass throws.
     const poll::BiasedLock::AsyncGuard guard(worker_.lock());
     if (!guard || worker_.is_in_pass()) return;
-    // Between turns the gate is let go, and handshakes have their share of the thread.
+    // Between passes the lock is released and the event loop runs, so handshakes still progress.
     if (!worker_.progress_async()) return enter(State::serving, Duration::zero());
     const Time housekeeping = worker_.poller().next_housekeeping();
     enter(State::asleep, housekeeping == never ? Duration::max() : housekeeping - Clock::now());

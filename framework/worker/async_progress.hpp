@@ -1,5 +1,6 @@
-// The progress thread's watch over the data path. While the application polls, it only ticks. After
-// a tick with no poll it takes over, and then sleeps until a link stirs or the application returns.
+// Asynchronous progress, on the progress thread. While the application polls, this only ticks.
+// After a tick with no poll it runs progress passes itself, and then sleeps until a link is ready
+// or the application returns.
 #pragma once
 
 #include "framework/worker/worker.hpp"

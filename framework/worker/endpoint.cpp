@@ -4,12 +4,12 @@ namespace ferry::worker {
 
 using wireup::CmCommand;
 
-// An end is told of only after the last message, so that a receiver can wait for either.
+// An end is reported only after the last message, so that a receiver can wait for either.
 Status Endpoint::connect() {
-    return state_ == State::draining ? FERRY_DONE : seek_connection();
+    return state_ == State::draining ? FERRY_DONE : ensure_connecting();
 }
 
-Status Endpoint::seek_connection() {
+Status Endpoint::ensure_connecting() {
     wanted_ = true;
     if (status_ != FERRY_DONE) {
         explain();
@@ -24,9 +24,9 @@ Status Endpoint::seek_connection() {
     return state_ == State::connecting ? FERRY_AGAIN : FERRY_DONE;
 }
 
-// A send cannot go now: FERRY_AGAIN, or why it never will.
-Status Endpoint::hold_up() noexcept try {
-    if (const Status status = seek_connection(); status < 0) return status;
+// For a send that cannot go now. Returns FERRY_AGAIN, or the reason why it never will.
+Status Endpoint::refuse_send() noexcept try {
+    if (const Status status = ensure_connecting(); status < 0) return status;
     refused_a_send_ = true;
     if (channel_) shared_.poller.heat(*this);
     return FERRY_AGAIN;
@@ -55,7 +55,7 @@ Status Endpoint::start_flush(ferry_request& request) {
 }
 
 Status Endpoint::prepare_rma() {
-    const Status status = seek_connection();
+    const Status status = ensure_connecting();
     return status >= 0 && rma_peer() == nullptr ? FERRY_NO_RESOURCES : status;
 }
 
@@ -67,8 +67,9 @@ Status Endpoint::send_if_posted(Status status) noexcept {
 }
 
 void Endpoint::revoke(const rma::Region& region) noexcept {
-    if (!rma_ || channel_ == nullptr) return;
-    rma_->revoke(region);
+    RmaTransport* transport = rma_ && channel_ ? channel_->rma_transport() : nullptr;
+    if (transport == nullptr) return;
+    rma_->revoke(region, *transport);
     shared_.poller.heat(*this);  // There may be a failed transfer to reply to.
 }
 
@@ -86,7 +87,7 @@ void Endpoint::fail_locally() {
     if (state_ != State::idle) give_up(make_error_code(std::errc::state_not_recoverable));
 }
 
-// A handler may call this within the channel's poll, so the channel goes only after the next one.
+// A handler may call this within the channel's poll, so the channel must outlive that poll.
 void Endpoint::give_up(std::error_code reason) {
     if (state_ == State::ending || status_ != FERRY_DONE) return;
     explained_ = true;  // The caller knows, or has been told.
@@ -157,7 +158,7 @@ void Endpoint::flush(bool by_timer) noexcept {
 WaitFor Endpoint::arm() noexcept {
     if (takes_messages() && has_messages()) return WaitFor::nothing;
     if (!channel_ || state_ == State::draining) return WaitFor::readable;
-    // A send that has no room makes the channel wake for some.
+    // A send that finds no room makes the channel wake up when there is some.
     if (send_queued() || send_packets() || owes_follow_up_) return WaitFor::nothing;
     return channel_->arm(*this);
 }
@@ -225,7 +226,7 @@ void Endpoint::ended(std::error_code error) noexcept {
     enter(State::ending);
 }
 
-// All that a poll can lead to, besides deliveries.
+// The slow path after a poll: state changes, broken links, queued sends and RMA packets.
 bool Endpoint::follow_up(bool moved) {
     owes_follow_up_ = false;
     if (state_ == State::draining) {
@@ -245,10 +246,10 @@ bool Endpoint::follow_up(bool moved) {
     moved |= send_packets();
     if (moved && std::exchange(refused_a_send_, false)) shared_.dispatcher.count_event();
     if (state_ == State::closing && !has_pending()) {
-        // The lanes' tallies go before the goodbye, so that a put that has landed counts as done.
-        const bool retired = !rma_ || rma_->close_lanes();
-        moved |= !retired && send_packets();
-        if (retired && !(rma_ && rma_->has_output())) channel_->close();
+        // LaneCloseAcks go before the goodbye, so that a put that has landed succeeds.
+        const bool lanes_closed = !rma_ || rma_->close_lanes();
+        moved |= !lanes_closed && send_packets();
+        if (lanes_closed && !(rma_ && rma_->has_output())) channel_->close();
     }
     return moved;
 }
@@ -293,7 +294,7 @@ void Endpoint::end(Status status, help::Text why) {
     status_ = shared_.closing && !undelivered ? FERRY_CLOSED : status;
     if (status_ != FERRY_CLOSED) why_ = std::move(why);
     if (shared_.closing && status_ != FERRY_CLOSED) shared_.close_status = status_;
-    // A peer that only ever connected may go in silence, unless the application turns to it later.
+    // The loss of a peer that was never used is not logged, unless the application uses it later.
     if (wanted_ || rma_ || counters_.messages_sent + counters_.messages_received > 0 ||
         has_messages())
         explain();
@@ -313,7 +314,7 @@ void Endpoint::finish_draining() {
     stream_.reset();
     own_channel_.reset();
     enter(State::ended);
-    shared_.dispatcher.announce_end(this, status_, why_.str().c_str());
+    shared_.dispatcher.queue_end_handler(this, status_, why_.str().c_str());
 }
 
 void Endpoint::explain() {

@@ -1,5 +1,5 @@
-// One peer, as the data path sees it: its channel, the sends that wait for it, and how it ends.
-// Every method runs with the gate held.
+// One peer, as the data path sees it: its channel, its queued sends and its life cycle. One-sided
+// work is in RmaPeer, and reconnection in StreamLink. Every method needs the data path's lock.
 #pragma once
 
 #include "framework/rma/rma_peer.hpp"
@@ -20,7 +20,7 @@ public:
           shared_(shared),
           lock_(shared.lock),
           name_(std::move(name)) {
-        shared.poller.make_room();
+        shared.poller.reserve_slot();
     }
 
     [[nodiscard]] poll::BiasedLock& lock() const noexcept { return lock_; }
@@ -35,15 +35,15 @@ public:
     Status send(Tag tag, Bytes header, Bytes payload) noexcept {
         if (is_clear() && emit(tag, header, payload)) [[likely]]
             return FERRY_DONE;
-        return hold_up();
+        return refuse_send();
     }
-    /// In place of FERRY_AGAIN, it queues.
+    /// Queues the send and returns FERRY_POSTED, where the other would return FERRY_AGAIN.
     Status send(Tag tag, Bytes header, Bytes payload, ferry_request& request) noexcept;
     /// `fill(std::byte*)` writes up to `size` bytes, and returns how many.
     template <typename Fill>
     Status send_packed(Tag tag, std::size_t size, Fill fill) noexcept {
         std::byte* room = is_clear() ? channel_->reserve(size) : nullptr;
-        if (room == nullptr) return hold_up();
+        if (room == nullptr) return refuse_send();
         size = fill(room);
         count_sent(size, channel_->commit(tag, size));
         return FERRY_DONE;
@@ -52,20 +52,20 @@ public:
     Status start(const rma::RmaRequest& params, std::byte* local, ferry_request& request,
                  const rma::KeyFields& key);
     Status start_flush(ferry_request& request);
-    /// Returns once the channel has let go of the region.
+    /// Returns once no link to the peer uses the region's memory.
     void revoke(const rma::Region& region) noexcept;
     void close();
     void abandon();
-    /// The system has refused something that the context cannot do without.
+    /// Ends the endpoint because the context has lost a system resource that it needs.
     void fail_locally();
 
-    // From wire-up.
+    // Events from the connection manager.
     void on_event(wireup::CmEvent::Linked linked);
     void on_event(wireup::CmEvent::LaneMade made);
-    void on_event(wireup::CmEvent::Unlinked /*news*/);
+    void on_event(wireup::CmEvent::Unlinked /*event*/);
     void on_event(wireup::CmEvent::Ended ended) { end(ended.status, std::move(ended.why)); }
-    void on_event(wireup::CmEvent::Retried /*news*/) noexcept { ++counters_.retries; }
-    void on_event(wireup::CmEvent::Rejected /*news*/) noexcept { ++counters_.refused; }
+    void on_event(wireup::CmEvent::Retried /*event*/) noexcept { ++counters_.retries; }
+    void on_event(wireup::CmEvent::Rejected /*event*/) noexcept { ++counters_.refused; }
 
     // For the poller.
     bool poll() override {
@@ -83,7 +83,7 @@ public:
         return stream_ && stream_->housekeeping(rma_ && rma_->is_striping());
     }
     [[nodiscard]] bool has_session() const noexcept override { return bool(stream_); }
-    [[nodiscard]] bool polls_a_socket() const noexcept override {
+    [[nodiscard]] bool poll_is_syscall() const noexcept override {
         return stream_ && stream_->capabilities().poll_is_syscall;
     }
     [[nodiscard]] bool has_messages() const noexcept override {
@@ -140,8 +140,8 @@ private:
         shared_.commands.post({name_, wireup::CmCommand::LaneEnded{lane, stalled}});
     }
 
-    Status seek_connection();
-    [[gnu::noinline]] Status hold_up() noexcept;
+    Status ensure_connecting();
+    [[gnu::noinline]] Status refuse_send() noexcept;
     [[gnu::noinline]] bool follow_up(bool moved);
     bool send_queued() noexcept;
     rma::RmaPeer* rma_peer() noexcept;
@@ -168,7 +168,7 @@ private:
     std::unique_ptr<rma::RmaPeer> rma_;  // Made when it is first needed.
     ferry_counters counters_{.component = ""};
     bool refused_a_send_ = false;
-    bool owes_follow_up_ = false;  // What it is waiting for may have happened outside its poll.
+    bool owes_follow_up_ = false;  // Something outside its own poll may have given it work.
     bool wanted_ = false;          // The application has asked for a connection.
 
     Name name_;

@@ -1,5 +1,5 @@
-// A peer's session, and the stream that it runs on for now. It tells the connection manager when
-// that breaks, stalls or recovers, so that another is found. On the data path.
+// A peer's session and its present stream. It tells the connection manager when the stream breaks,
+// stalls or recovers, so that the manager can reconnect. On the data path.
 #pragma once
 
 #include "framework/session/session.hpp"
@@ -22,9 +22,9 @@ public:
     bool attach(wireup::CmEvent::Linked& linked, Waker& waker) noexcept;
     /// Tells the connection manager how the stream fared, if there is one, before it is detached.
     void report_break();
-    /// As in Polled.
+    /// Runs the session's housekeeping, and reports a stall or a recovery. Returns as in Polled.
     bool housekeeping(bool wants_lanes);
-    /// Has the other rails dialed, if lanes are wanted or one of them may be better than this.
+    /// Asks for the other rails to be probed, if lanes are wanted or a better rail may exist.
     void probe_rails(bool wants_lanes);
 
 private:

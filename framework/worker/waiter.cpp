@@ -5,10 +5,10 @@
 namespace ferry::worker {
 namespace {
 
-// Several times what a wake-up takes. Otherwise two ranks that have each slept once would keep
-// one another waiting just long enough to sleep again.
+// The spin before a sleep is several times what a wake-up takes. Otherwise two ranks that have each
+// slept once would keep one another waiting just long enough to sleep again.
 constexpr auto spin = std::chrono::microseconds(250);
-constexpr unsigned polls_per_look_at_clock = 64;
+constexpr unsigned polls_per_clock_read = 64;
 
 }  // namespace
 
@@ -23,7 +23,7 @@ Status Waiter::wait(ferry_condition* ready, void* user, std::chrono::millisecond
         if (ready != nullptr ? ready(user) != 0 : epoch != first_epoch) return FERRY_DONE;
         if (pass.moved || pass.events > 0) idle_since = never;
         const bool may_be_late = timeout.count() == 0 || (timeout.count() > 0 && pass.moved);
-        if (polls % polls_per_look_at_clock != 0 && !may_be_late) continue;
+        if (polls % polls_per_clock_read != 0 && !may_be_late) continue;
 
         const Time now = Clock::now();
         if (now >= deadline) return FERRY_TIMEOUT;

@@ -1,4 +1,4 @@
-// Progress as the application asks for it: one poll, or polls and sleeps until a condition holds.
+// Progress on the application's threads: one pass, or spinning and then sleeping for a condition.
 #pragma once
 
 #include <condition_variable>
@@ -23,8 +23,8 @@ public:
         if (is_quiet) yield_policy_.after_poll(false);
         return is_quiet;
     }
-    /// Then a host's own yields would save nothing.
-    [[nodiscard]] bool must_nap() const noexcept { return yield_policy_.is_over_quota(); }
+    /// Under a CPU quota the host runtime's own yields save nothing, so ferry must sleep for it.
+    [[nodiscard]] bool is_over_quota() const noexcept { return yield_policy_.is_over_quota(); }
     Status wait(ferry_condition* ready, void* user, std::chrono::milliseconds timeout);
 
 private:
@@ -32,7 +32,7 @@ private:
 
     Worker& worker_;
     YieldPolicy yield_policy_;
-    // One thread sleeps on the descriptor, and the others until it wakes.
+    // One thread, the leader, sleeps on the descriptor. The others wait until it wakes.
     std::mutex mutex_;
     std::condition_variable leader_left_;
     bool has_leader_ = false;

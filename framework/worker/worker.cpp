@@ -3,7 +3,7 @@
 namespace ferry::worker {
 namespace {
 
-// Marks a turn as under way, until it ends by return or by exception.
+// Marks a progress pass as under way, until it returns or throws.
 class PassGuard {
 public:
     explicit PassGuard(bool& in_pass) noexcept : in_pass_(in_pass) { in_pass_ = true; }
@@ -34,7 +34,7 @@ Worker::Pass Worker::progress() noexcept try {
     const bool signalled = signals_.load(std::memory_order_relaxed) != 0;
     const Pass done =
         run_pass(signalled ? signals_.exchange(0, std::memory_order_relaxed) : 0, true);
-    if (!done.moved && done.events == 0 && !lock_.is_shared()) poller_.settle();
+    if (!done.moved && done.events == 0 && !lock_.is_shared()) poller_.prepare_fast_poll();
     return done;
 } catch (const std::exception& error) {
     fail(error.what());
@@ -74,7 +74,7 @@ Worker::Pass Worker::run_pass(unsigned signals, bool runs_callbacks) {
     if (lock_.is_shared()) pass_thread_ = std::this_thread::get_id();
     dispatcher_.allow(runs_callbacks);
     if (signals != 0 || poller_.should_collect()) [[unlikely]]
-        look_around(signals);
+        handle_signals(signals);
     Pass pass{.moved = poller_.poll()};
     if (runs_callbacks && dispatcher_.has_work()) {
         pass.events = dispatcher_.run();
@@ -84,11 +84,11 @@ Worker::Pass Worker::run_pass(unsigned signals, bool runs_callbacks) {
     return pass;
 }
 
-void Worker::look_around(unsigned signals) {
+void Worker::handle_signals(unsigned signals) {
     if ((signals & failed) != 0) {
         for (auto& [name, endpoint] : endpoints_) endpoint.fail_locally();
     }
-    // What has been held for the application is not kept waiting for a system call.
+    // Callbacks that are already queued are not kept waiting for a system call.
     const bool collects =
         (signals & readable) != 0 || (poller_.should_collect() && !dispatcher_.has_work());
     if (collects && poller_.collect()) read_events();
@@ -103,7 +103,7 @@ void Worker::fail(const char* error) noexcept {
         if (!has_failed_.exchange(true, std::memory_order_relaxed))
             deps_.log.say(help::render("system-error", {{"error", error}}));
     } catch (const std::bad_alloc&) {
-        // The status of each endpoint still tells.
+        // Each endpoint's status still reports the failure.
     }
     signal(failed);
     events_posted_.signal();
@@ -179,7 +179,7 @@ rma::Region& Worker::add_region(std::unique_ptr<rma::Region> region) {
     return added;
 }
 
-// The gate stays held, so that no transfer can begin between the recall and the removal.
+// The lock stays held, so that no transfer can begin between the revoke and the removal.
 void Worker::release(rma::Region& region) noexcept {
     if (is_inherited()) return;
     const poll::BiasedLock::OwnerGuard guard(lock_);

@@ -1,5 +1,5 @@
-// The data path of one context: its endpoints, and one turn of progress over them. The application
-// drives it, and the progress thread stands in while the application is away.
+// The data path of one context: its endpoints and regions, and the progress pass over them. The
+// application drives it, and the progress thread takes over while the application is not polling.
 #pragma once
 
 #include <unistd.h>
@@ -33,7 +33,7 @@ public:
         Log& log;
         bool background_handlers;
         std::vector<const mca::Candidate*> components{};  ///< Those in use.
-        /// To RDMA, from the start. Otherwise once a link can use it.
+        /// Whether to register regions for RDMA at once. Otherwise it begins when a link offers it.
         bool registers_regions = false;
     };
 
@@ -44,9 +44,9 @@ public:
     [[nodiscard]] poll::BiasedLock& lock() noexcept { return lock_; }
     [[nodiscard]] const poll::Wakeup& wakeup() const noexcept { return wakeup_; }
 
-    // For the application. Each of these takes the gate.
+    // For the application. Each of these takes the data path's lock.
     Pass progress() noexcept;
-    /// Stands for a progress() that would do nothing, or else is false.
+    /// True if progress() would find nothing, so that it can be skipped.
     bool fast_poll() noexcept {
         if (!lock_.try_enter()) return false;
         const bool is_quiet = signals_.load(std::memory_order_relaxed) == 0 && poller_.fast_poll();
@@ -72,8 +72,8 @@ public:
     /// FERRY_AGAIN until every endpoint has ended and every completion has run.
     Status close_status() noexcept;
 
-    /// Any thread. Work has been lost to an exception, and a retry might go on for ever in silence.
-    /// So this says why, once, and the next turn ends every connection.
+    /// Any thread. An exception has lost some work, and retrying might fail silently for ever. So
+    /// this logs the error once, and the next pass ends every connection.
     void fail(const char* error) noexcept;
 
     // For the progress thread, at any time.
@@ -82,16 +82,17 @@ public:
     [[nodiscard]] unsigned polls() const noexcept { return polls_.load(std::memory_order_relaxed); }
     [[nodiscard]] const poll::Poller& poller() const noexcept { return poller_; }
 
-    // For the progress thread, once it has claimed the gate.
-    /// Another thread is in the middle of a turn, running a callback.
+    // For the progress thread, while it holds the data path's lock.
+    /// Whether another thread is in the middle of a pass, running a callback.
     [[nodiscard]] bool is_in_pass() const noexcept { return in_pass_; }
     void flush_by_timer() noexcept { poller_.flush(true); }
-    /// One turn. True if all is then armed, so that nothing happens until the poller stirs.
+    /// Runs one pass. True if everything is then armed, so that nothing happens until the poller's
+    /// descriptor is readable.
     bool progress_async();
 
 private:
     Pass run_pass(unsigned signals, bool runs_callbacks);
-    [[gnu::noinline]] void look_around(unsigned signals);
+    [[gnu::noinline]] void handle_signals(unsigned signals);
     void read_events();
     Endpoint& endpoint_named(const Name& name);
     void link_to_self(Endpoint& endpoint);
@@ -102,7 +103,7 @@ private:
     bool has_polled_ = false;
     bool wireup_settled_ = false;
     bool in_pass_ = false;
-    std::thread::id pass_thread_;     // Kept only where the gate is shared.
+    std::thread::id pass_thread_;     // Set only if the lock is shared.
     std::atomic<unsigned> polls_{0};  // These two are hints, and order nothing.
     std::atomic<unsigned> signals_{0};
     std::atomic<bool> has_failed_{false};  // Orders nothing.

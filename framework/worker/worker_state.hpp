@@ -1,4 +1,4 @@
-// What the endpoints of one context share.
+// What the endpoints of one worker share. On the data path.
 #pragma once
 
 #include "framework/poll/dispatcher.hpp"

@@ -14,16 +14,17 @@ namespace {
 using namespace std::chrono_literals;
 constexpr auto relaxed = std::memory_order_relaxed;
 
-// A probe costs three system calls, so an uncrowded rank makes one only after this long a wait.
-// It doubles, so many times, while probes go untaken, and stays below the spin before a sleep.
+// A probe costs three system calls, so a rank that is not oversubscribed makes one only after this
+// long a wait. The wait doubles while probes find no other thread, but stays below the spin before
+// a sleep.
 constexpr Duration idle_before_probe = 20us;
 constexpr int most_doublings = 3;
 constexpr unsigned yields_per_probe = 16;
-// So many probes in a row must go untaken before a crowded rank spins again.
+// About so many probes in a row must find no other thread before the rank spins again.
 constexpr int highest_score = 8;
-// Looks that are further apart than this have the application's own work in between.
+// Clock reads that are further apart than this have the application's own work in between.
 constexpr Duration longest_spin = 100us;
-constexpr Duration nap = 50us;
+constexpr Duration quota_sleep = 50us;
 
 long preemptions() noexcept {
     rusage usage{};
@@ -41,23 +42,23 @@ YieldPolicy::YieldPolicy(std::uint32_t local_ranks, Log& log) : log_(log) {
                              {{"ranks", local_ranks}, {"cores", fmt::format("{:g}", *quota)}}));
 }
 
-void YieldPolicy::give_way(unsigned polls) noexcept {
+void YieldPolicy::yield_or_sleep(unsigned polls) noexcept {
     if (is_oversubscribed()) {
         const unsigned yields = yields_.load(relaxed) + 1;
         yields_.store(yields, relaxed);
         yields % yields_per_probe == 0 ? probe() : void(sched_yield());
     }
-    if (polls % polls_per_look != 0) return;
+    if (polls % polls_per_clock_read != 0) return;
 
     const Time now = Clock::now();
-    if (polls > polls_per_look) {
-        const Duration waited = now - last_look_.load(relaxed);
+    if (polls > polls_per_clock_read) {
+        const Duration waited = now - last_clock_read_.load(relaxed);
         const int doublings = over_quota_ ? 0 : std::max(-score_.load(relaxed), 0);
         if (waited < idle_before_probe * (1 << doublings)) return;
-        const bool naps = over_quota_ && waited < longest_spin;
-        naps ? std::this_thread::sleep_for(nap) : probe();
+        const bool sleeps = over_quota_ && waited < longest_spin;
+        sleeps ? std::this_thread::sleep_for(quota_sleep) : probe();
     }
-    last_look_.store(Clock::now(), relaxed);
+    last_clock_read_.store(Clock::now(), relaxed);
 }
 
 void YieldPolicy::probe() noexcept {

@@ -1,4 +1,5 @@
-// Whatever comes over a session and a lane touches only what it may, and every operation ends once.
+// Fuzzes what arrives on a session and a lane. No input may touch memory outside its region, and
+// every operation must complete exactly once.
 #include "tests/fuzz/fuzz.hpp"
 #include "tests/support/bare_worker.hpp"
 

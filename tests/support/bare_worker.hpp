@@ -1,4 +1,4 @@
-// A real data path with no wire-up, whose links to its one peer are pipes in memory.
+// A real worker with no connection manager, whose links to its one peer are pipes in memory.
 #pragma once
 
 #include <bit>
@@ -13,7 +13,7 @@ struct Pipe {
     std::size_t read = 0;
     std::size_t pace = SIZE_MAX;    ///< The most that one read takes.
     std::size_t cut_at = SIZE_MAX;  ///< Nothing beyond this arrives.
-    bool broken = false;            ///< The reader is told so, once it has all that arrives.
+    bool broken = false;            ///< A read fails, once it has taken all that arrives.
 
     [[nodiscard]] std::size_t arrived() const { return std::min(bytes.size(), cut_at); }
 };

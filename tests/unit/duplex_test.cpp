@@ -1,4 +1,4 @@
-// Two real data paths that put into each other at once, over pipes that take all they are offered.
+// Two real workers that put to each other at once, over pipes that accept every write.
 #include "tests/support/bare_worker.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/pattern.hpp"
@@ -18,7 +18,8 @@ TEST_CASE("two ends that both send in bulk leave little unread between them") {
     for (const unsigned at : {0U, 1U}) {
         End& end = ends[at];
         end.source = pattern(size, at);
-        end.worker.link(ends[1 - at].out, end.out, 0);  // With rails, a gauge sets the pace.
+        // No rails, or the striper would set the pace.
+        end.worker.link(ends[1 - at].out, end.out, 0);
         end.worker.start({.kind = rma::RmaRequest::Kind::put,
                           .region = ends[1 - at].worker.region,
                           .length = size},
@@ -26,8 +27,8 @@ TEST_CASE("two ends that both send in bulk leave little unread between them") {
     }
 
     std::size_t most_unread = 0;
-    for (unsigned turn = 0; turn < 1000; ++turn) {
-        End& end = ends[turn % 2];
+    for (unsigned round = 0; round < 1000; ++round) {
+        End& end = ends[round % 2];
         end.worker.turn();
         most_unread = std::max(most_unread, end.out.bytes.size() - end.out.read);
     }

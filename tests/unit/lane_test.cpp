@@ -1,4 +1,4 @@
-// Two real data paths, joined in memory by a slow session and a fast lane that is then cut.
+// Two real workers, joined in memory by a slow session and a fast lane that is then cut.
 #include <sys/eventfd.h>
 
 #include "tests/support/bare_worker.hpp"
@@ -40,7 +40,7 @@ struct Joined {
     }
     // Transfers until the lane has been measured, and takes a share.
     void warm_up(RequestKind kind) {
-        for (int turn = 0; turn < 100 && origin.peer().counters().striped_bytes == 0; ++turn) {
+        for (int round = 0; round < 100 && origin.peer().counters().striped_bytes == 0; ++round) {
             start(kind);
             REQUIRE(finish() == FERRY_DONE);
         }
@@ -117,7 +117,8 @@ TEST_CASE("a lane that is cut anywhere in a put or get leaves each byte to land 
         std::ranges::transform(pattern(transfer_size, seed), from.begin(),
                                [](std::byte each) { return each | std::byte{2}; });
 
-        // The first seeds cut each byte of the first frame's head. The other way loses it all.
+        // The first seeds cut at each byte of the first frame's header. For half of the puts, every
+        // reply is lost too.
         Pipe& data = pair.lane[is_put ? 0 : 1];
         data.cut_at = data.bytes.size() + (seed < 72 ? seed : random() % (transfer_size / 2));
         if (is_put && seed % 2 == 0) pair.lane[1].cut_at = pair.lane[1].bytes.size();
@@ -125,7 +126,7 @@ TEST_CASE("a lane that is cut anywhere in a put or get leaves each byte to land 
         pair.run_until([] { return false; });
         cuts += pair.result == FERRY_POSTED ? 1 : 0;
 
-        // The owner uses what a put has delivered so far, and it must not come again.
+        // The target overwrites what a put has delivered so far, to detect a second write.
         std::vector<std::byte> expected = from;
         for (std::size_t at = 0; is_put && at < transfer_size; ++at) {
             if (into[at] == from[at]) into[at] = expected[at] = std::byte{1};
@@ -176,7 +177,7 @@ TEST_CASE("a close goes on when its last transfer ends on a lane just before all
     CHECK((arming == worker::Worker::Arming::work_to_do || pair.main[0].bytes.size() > before));
 }
 
-TEST_CASE("a lane that comes after the news of its end is not used") {
+TEST_CASE("a lane that arrives after its close ack is not used") {
     Joined pair;
     pair.warm_up(RequestKind::put);
     pair.lane[0].broken = true;

@@ -4,14 +4,14 @@
 
 namespace ferry::test {
 
-TEST_CASE("a reader that throws is still given every letter in order") {
+TEST_CASE("a reader that throws is still given every message in order") {
     progress::Mailbox<int> mailbox;
     std::vector<int> seen;
-    const auto read = [&](int letter) {
-        seen.push_back(letter);
-        if (letter == 2) throw std::bad_alloc();
+    const auto read = [&](int message) {
+        seen.push_back(message);
+        if (message == 2) throw std::bad_alloc();
     };
-    for (const int letter : {1, 2, 3}) mailbox.post(letter);
+    for (const int message : {1, 2, 3}) mailbox.post(message);
     CHECK_THROWS_AS(mailbox.collect(read), std::bad_alloc);
     CHECK(seen == std::vector{1, 2, 3});
     CHECK(mailbox.post(4));

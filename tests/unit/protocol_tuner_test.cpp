@@ -9,20 +9,20 @@ using rma::Protocol;
 
 constexpr std::uint64_t some_length = 1 << 20;
 
-struct Course {
-    // The share of transfers that went the rival way, with so many under way at once.
-    double run(int count, Duration usual, Duration rival, std::uint64_t length = some_length,
-               int at_once = 1) {
-        int rivals = 0;
+struct Workload {
+    // Returns the share of transfers that used copy-in/copy-out, with `at_once` in flight together.
+    double run(int count, Duration single_copy, Duration copy_in_out,
+               std::uint64_t length = some_length, int at_once = 1) {
+        int copied = 0;
         for (int done = 0; done < count; done += at_once) {
             const auto entry = tuner.begin(RmaTransport::Direction::out, length, now += 1s);
             for (int i = 0; i < at_once; ++i) {
-                rivals += entry.protocol == Protocol::copy_in_out ? 1 : 0;
-                now += entry.protocol == Protocol::copy_in_out ? rival : usual;
+                copied += entry.protocol == Protocol::copy_in_out ? 1 : 0;
+                now += entry.protocol == Protocol::copy_in_out ? copy_in_out : single_copy;
                 tuner.finish(RmaTransport::Direction::out, length, entry, now);
             }
         }
-        return double(rivals) / count;
+        return double(copied) / count;
     }
 
     rma::ProtocolTuner tuner;
@@ -31,27 +31,27 @@ struct Course {
 
 }  // namespace
 
-TEST_CASE("the quicker way gets nearly all transfers and a change is noticed") {
+TEST_CASE("the faster protocol gets nearly all transfers and a change is noticed") {
     const int at_once = GENERATE(1, 8);
-    Course course;
-    CHECK(course.run(8000, 50us, 40us, some_length, at_once) > 0.98);
-    course.run(1600, 30us, 40us, some_length, at_once);
-    CHECK(course.run(8000, 30us, 40us, some_length, at_once) < 0.02);
+    Workload workload;
+    CHECK(workload.run(8000, 50us, 40us, some_length, at_once) > 0.98);
+    workload.run(1600, 30us, 40us, some_length, at_once);
+    CHECK(workload.run(8000, 30us, 40us, some_length, at_once) < 0.02);
 }
 
-TEST_CASE("each length has a contest of its own") {
-    Course course;
-    course.run(100, 50us, 40us);
-    CHECK(course.run(8000, 100us, 160us, 4 * some_length) < 0.02);
-    CHECK(course.run(8000, 50us, 40us) > 0.98);
+TEST_CASE("each size class is tuned separately") {
+    Workload workload;
+    workload.run(100, 50us, 40us);
+    CHECK(workload.run(8000, 100us, 160us, 4 * some_length) < 0.02);
+    CHECK(workload.run(8000, 50us, 40us) > 0.98);
 }
 
-TEST_CASE("a transfer that was held up costs the quicker way little") {
+TEST_CASE("a transfer that was delayed costs the faster protocol little") {
     const int before = GENERATE(range(0, 200, 7));
-    Course course;
-    course.run(before, 30us, 40us);
-    course.run(1, 1s, 1s);
-    CHECK(course.run(8000, 30us, 40us) < 0.02);
+    Workload workload;
+    workload.run(before, 30us, 40us);
+    workload.run(1, 1s, 1s);
+    CHECK(workload.run(8000, 30us, 40us) < 0.02);
 }
 
 }  // namespace ferry::test

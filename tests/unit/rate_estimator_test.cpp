@@ -1,4 +1,4 @@
-// The sharing out of transfers, over model links in simulated time.
+// How transfers are striped, over model links in simulated time.
 #include "framework/rma/paths/rate_estimator.hpp"
 
 #include <deque>
@@ -14,7 +14,7 @@ constexpr double gigabit = 125e6;
 constexpr std::uint64_t mebibyte = 1 << 20;
 
 struct ModelLink {
-    struct Answer {
+    struct Reply {
         double due;
         std::uint64_t size;
         bool is_padding;
@@ -23,7 +23,7 @@ struct ModelLink {
     double rate;
     double round_trip = 50e-6;
     double free_at = 0;
-    std::deque<Answer> answers{};
+    std::deque<Reply> replies{};
     rma::RateEstimator estimator{};
 };
 
@@ -36,12 +36,12 @@ public:
     // Returns the seconds that it took.
     double transfer(std::uint64_t size) {
         const double start = now_;
-        for (std::uint64_t left = size, done = 0; done < size; done += take_an_answer()) {
+        for (std::uint64_t left = size, done = 0; done < size; done += take_reply()) {
             std::vector<rma::LinkCandidate> candidates;
             for (ModelLink& link : links) candidates.push_back({&link.estimator, true});
-            const ModelLink& favourite = links[fastest(candidates)];
+            const ModelLink& fastest_link = links[fastest(candidates)];
             for (ModelLink& link : links) {
-                if (left == 0 || &link == &favourite) continue;
+                if (left == 0 || &link == &fastest_link) continue;
                 if (const auto padding = link.estimator.begin_probe(mebibyte))
                     issue(link, padding, true);
             }
@@ -66,20 +66,20 @@ private:
     void issue(ModelLink& link, std::uint64_t size, bool is_padding) {
         link.estimator.issued(size, clock());
         link.free_at = std::max(link.free_at, now_) + double(size) / link.rate;
-        link.answers.push_back({link.free_at + link.round_trip, size, is_padding});
+        link.replies.push_back({link.free_at + link.round_trip, size, is_padding});
     }
-    std::uint64_t take_an_answer() {
+    std::uint64_t take_reply() {
         ModelLink& first = *std::ranges::min_element(links, {}, [](const ModelLink& link) {
-            return link.answers.empty() ? HUGE_VAL : link.answers.front().due;
+            return link.replies.empty() ? HUGE_VAL : link.replies.front().due;
         });
-        const ModelLink::Answer answer = first.answers.at(0);
-        first.answers.pop_front();
-        now_ = answer.due;
-        const Seconds took = first.estimator.answered(answer.size, clock());
+        const ModelLink::Reply reply = first.replies.at(0);
+        first.replies.pop_front();
+        now_ = reply.due;
+        const Seconds took = first.estimator.completed(reply.size, clock());
         for (ModelLink& link : links) {
-            if (&link != &first) link.estimator.pass_over(took);
+            if (&link != &first) link.estimator.add_unused_time(took);
         }
-        return answer.is_padding ? 0 : answer.size;
+        return reply.is_padding ? 0 : reply.size;
     }
 
     double now_ = 0;
@@ -107,23 +107,23 @@ TEST_CASE("a slow or distant link makes no transfer slower even the first") {
         GENERATE(as<std::uint64_t>(), 65'536, 300'000, mebibyte, 64 * mebibyte);
     ModelLinks alone(std::vector{ModelLink{10 * gigabit}});
     ModelLinks both({{10 * gigabit}, other});
-    for (std::uint64_t turn = 0; turn < 2000 * mebibyte / std::max(size, mebibyte); ++turn) {
-        CAPTURE(other.rate, size, turn);
+    for (std::uint64_t round = 0; round < 2000 * mebibyte / std::max(size, mebibyte); ++round) {
+        CAPTURE(other.rate, size, round);
         REQUIRE(both.transfer(size) <= 1.01 * alone.transfer(size));
     }
 }
 
-TEST_CASE("a long pause in one answer does not hand the work to a slow link") {
+TEST_CASE("a long pause in one reply does not hand the work to a slow link") {
     ModelLinks model({{10 * gigabit}, {gigabit / 10}});
     model.keep_busy(1);
     const double usual = model.transfer(200'000);
     model.links[0].free_at += 30;
     REQUIRE(model.transfer(200'000) > 29);
-    for (int turn = 0; turn < 3; ++turn) model.transfer(200'000);
+    for (int round = 0; round < 3; ++round) model.transfer(200'000);
     CHECK(model.transfer(200'000) < 1.1 * usual);
 }
 
-TEST_CASE("a link that was passed over for being slow is used again once it is fast") {
+TEST_CASE("a link that was left unused for being slow is used again once it is fast") {
     const std::size_t slow = GENERATE(0U, 1U);
     ModelLinks model({{10 * gigabit}, {10 * gigabit}});
     model.links[slow].rate = gigabit / 100;

@@ -3,10 +3,10 @@
 namespace ferry::rma {
 
 Lane::Lane(const RmaHost& host, RailNumber rail) : Receiver(takes_none), host_(host), rail_(rail) {
-    host.poller.make_room();
+    host.poller.reserve_slot();
 }
 
-// The peer uses a lane only once it has heard from this end. So letting it go takes no tally.
+// The peer uses a lane only once it has heard from this end, so a refusal needs no LaneCloseAck.
 void Lane::adopt(std::unique_ptr<Stream> stream, Generation number, Origin& origin) {
     if (!stream || state_ != State::free || number <= newest_)
         return host_.observer.on_lane_ended({rail_, number}, false);
@@ -17,7 +17,7 @@ void Lane::adopt(std::unique_ptr<Stream> stream, Generation number, Origin& orig
     stream->attach(*this);
     session_->attach(std::move(stream));
     number_ = newest_ = number;
-    theirs_.reset();
+    peer_ack_.reset();
     faulty_ = stalled_ = false;
     state_ = State::up;
     host_.poller.heat(*this);
@@ -26,11 +26,11 @@ void Lane::adopt(std::unique_ptr<Stream> stream, Generation number, Origin& orig
 void Lane::drop() noexcept {
     if (!is_up()) return;
     const auto [packet, placed] = session_->half_received();
-    ours_ = {.rail = rail_,
-             .lane = number_,
-             .taken = rma_link_->target.taken(),
-             .refusals = rma_link_->target.refusals(),
-             .placed = decode<RmaRequest>(packet) ? placed : 0};
+    our_ack_ = {.rail = rail_,
+                .lane = number_,
+                .taken = rma_link_->target.taken(),
+                .refusals = rma_link_->target.refusals(),
+                .placed = decode<RmaRequest>(packet) ? placed : 0};
     host_.poller.unwatch(*this);
     session_.reset();
     state_ = State::dropped;
@@ -38,55 +38,56 @@ void Lane::drop() noexcept {
 
 void Lane::on_close_ack(const LaneCloseAck& close_ack) noexcept {
     newest_ = std::max(newest_, close_ack.lane);
-    if (close_ack.lane != number_ || theirs_) return;
-    theirs_ = close_ack;
+    if (close_ack.lane != number_ || peer_ack_) return;
+    peer_ack_ = close_ack;
     drop();
 }
 
-bool Lane::wind_up(InflightQueue& main, TxBatch& batch) noexcept {
-    if (ours_ && !batch.post(bytes_of(*ours_), {})) return true;
-    ours_.reset();
+bool Lane::recover(InflightQueue& main, TxBatch& batch) noexcept {
+    if (our_ack_ && !batch.post(bytes_of(*our_ack_), {})) return true;
+    our_ack_.reset();
     for (auto& chunks = inflight().chunks; !chunks.empty(); chunks.pop()) {
-        if (!theirs_) return true;
+        if (!peer_ack_) return true;
         InflightQueue::Chunk chunk = chunks.front();
-        if (theirs_->taken > chunks.pushed()) return false;
+        if (peer_ack_->taken > chunks.pushed()) return false;
         if (chunk.operation == nullptr) continue;
 
-        // A get is simply asked for again, and so is a refusal.
+        // A get is requested again, and so is a refused put, whose status was lost with the lane.
         if (has_first_landed()) {
-            rma_link_->origin.conclude(chunk, FERRY_DONE);
+            rma_link_->origin.complete_chunk(chunk, FERRY_DONE);
             continue;
         }
-        if (chunk.direction == RmaTransport::Direction::out && chunks.popped() == theirs_->taken) {
-            if (theirs_->placed > chunk.size) return false;
-            chunk.at += theirs_->placed;
-            chunk.size -= theirs_->placed;
+        if (chunk.direction == RmaTransport::Direction::out &&
+            chunks.popped() == peer_ack_->taken) {
+            if (peer_ack_->placed > chunk.size) return false;
+            chunk.at += peer_ack_->placed;
+            chunk.size -= peer_ack_->placed;
         }
         chunk.measured = false;
         if (!Origin::issue(chunk, main, batch)) return true;
     }
     rma_link_.reset();
-    state_ = State::spent;
+    state_ = State::recovered;
     host_.poller.heat(*this);
     return true;
 }
 
-// Whether the first chunk on the ledger is of a put, and the peer's tally says that it has it all.
+// Whether the oldest chunk in flight is of a put that the peer's LaneCloseAck reports as written.
 bool Lane::has_first_landed() noexcept {
     auto& chunks = inflight().chunks;
-    if (!theirs_ || chunks.front().direction != RmaTransport::Direction::out) return false;
-    const std::uint64_t later = theirs_->taken - chunks.popped() - 1;
-    return later < most_unanswered && (theirs_->refusals >> later & 1) == 0;
+    if (!peer_ack_ || chunks.front().direction != RmaTransport::Direction::out) return false;
+    const std::uint64_t later = peer_ack_->taken - chunks.popped() - 1;
+    return later < most_in_flight && (peer_ack_->refusals >> later & 1) == 0;
 }
 
 void Lane::fail(Status status) noexcept {
     drop();
     while (rma_link_ && !inflight().chunks.empty()) {
         const Status result = has_first_landed() ? FERRY_DONE : status;
-        rma_link_->origin.conclude(inflight().chunks.pop(), result);
+        rma_link_->origin.complete_chunk(inflight().chunks.pop(), result);
     }
     rma_link_.reset();
-    ours_.reset();
+    our_ack_.reset();
     state_ = State::free;
 }
 
@@ -97,7 +98,7 @@ void Lane::revoke(const Region& region) noexcept {
 }
 
 bool Lane::poll() {
-    if (state_ == State::spent) {
+    if (state_ == State::recovered) {
         host_.observer.on_lane_ended({rail_, number_}, stalled_);
         state_ = State::free;
     }
@@ -113,12 +114,12 @@ bool Lane::poll() {
     return moved;
 }
 
-void Lane::flush(bool /*stranded*/) noexcept {
+void Lane::flush(bool /*by_timer*/) noexcept {
     if (is_up()) session_->flush();
 }
 
 WaitFor Lane::arm() noexcept {
-    if (state_ == State::spent || send_replies()) return WaitFor::nothing;
+    if (state_ == State::recovered || send_replies()) return WaitFor::nothing;
     return is_up() ? session_->arm(*this) : WaitFor::readable;
 }
 
@@ -132,7 +133,7 @@ void Lane::rx_done(Bytes packet, bool intact) noexcept {
 }
 
 bool Lane::send_replies() noexcept {
-    return is_up() && with_batch([this](InflightQueue& /*ledger*/, TxBatch& batch) {
+    return is_up() && with_batch([this](InflightQueue& /*inflight*/, TxBatch& batch) {
                while (rma_link_->target.send_one(batch)) {
                }
                return batch.posted;

@@ -1,9 +1,9 @@
-// An extra link to a peer, on a rail of its own. It carries only chunks of large puts and gets.
-// Runs on the data path.
+// An extra link to a peer on another rail, for chunks of large puts and gets. On the data path.
 //
-// A lane is never resumed, so it cannot hold a peer up or end it. When one end drops it, that end
-// closes it and then sends a Tally over the session, and the other end does likewise. No late byte
-// can land after that, and each end orders over the session whatever its peer has not taken.
+// A lane is never resumed, so its failure cannot stall or end the endpoint. The end that drops it
+// closes the stream and then sends a LaneCloseAck over the session, and the other end does the
+// same. No late byte can land after that, and each end resends over the session what its peer has
+// not received.
 #pragma once
 
 #include "framework/rma/paths/rate_estimator.hpp"
@@ -13,32 +13,32 @@
 
 namespace ferry::rma {
 
-/// By direction.
+/// Indexed by RmaTransport::Direction.
 using RateEstimators = std::array<RateEstimator, 2>;
 
 class Lane final : public poll::Polled, Receiver, Waker {
 public:
     Lane(const RmaHost& host, RailNumber rail);
 
-    /// Lets the link go, if the lane is not free for it.
+    /// Starts to use the stream. It is closed instead if the lane is busy, or the number is stale.
     void adopt(std::unique_ptr<Stream> stream, Generation number, Origin& origin);
     void drop() noexcept;
     void on_close_ack(const LaneCloseAck& close_ack) noexcept;
-    /// After a drop, does as much of the rest as the session has room for. False if the peer's
-    /// tally cannot be true.
-    bool wind_up(InflightQueue& main, TxBatch& batch) noexcept;
+    /// After a drop, sends the LaneCloseAck and resends unfinished chunks, as far as the session
+    /// has room. False if the peer's LaneCloseAck is invalid.
+    bool recover(InflightQueue& main, TxBatch& batch) noexcept;
     void fail(Status status) noexcept;
     void revoke(const Region& region) noexcept;
 
-    /// Both ends hold it, so it can be given chunks.
+    /// Both ends have adopted the stream, so it can be given chunks.
     [[nodiscard]] bool is_usable() const noexcept {
         return state_ == State::up && session_->is_resumed();
     }
     [[nodiscard]] bool is_up() const noexcept { return state_ == State::up; }
-    [[nodiscard]] bool is_winding_up() const noexcept { return state_ == State::dropped; }
-    [[nodiscard]] bool owes_close_ack() const noexcept { return ours_.has_value(); }
+    [[nodiscard]] bool is_recovering() const noexcept { return state_ == State::dropped; }
+    [[nodiscard]] bool owes_close_ack() const noexcept { return our_ack_.has_value(); }
 
-    /// For a lane that is up: returns `use(ledger, outlet)`, and sees to what that has posted.
+    /// For a lane that is up: returns `use(inflight, batch)`, and has what that posts flushed.
     template <typename Use>
     bool with_batch(Use use) noexcept {
         TxBatch batch{*session_->rma_transport()};
@@ -57,8 +57,7 @@ public:
     }
     bool housekeeping() override { return is_up() && session_->housekeeping(); }
     [[nodiscard]] bool has_session() const noexcept override { return true; }
-    [[nodiscard]] bool polls_a_socket() const noexcept override { return true; }
-    [[nodiscard]] bool has_messages() const noexcept override { return false; }
+    [[nodiscard]] bool poll_is_syscall() const noexcept override { return true; }
     [[nodiscard]] int descriptor() const noexcept override {
         return is_up() ? session_->descriptor() : -1;
     }
@@ -69,8 +68,8 @@ private:
     enum class State {
         free,
         up,
-        dropped,  // Tallies are being exchanged, and chunks moved.
-        spent,    // Wire-up has yet to be told.
+        dropped,    // LaneCloseAcks are being exchanged, and chunks resent.
+        recovered,  // The connection manager has yet to be told.
     };
 
     void deliver(Tag /*tag*/, Bytes /*message*/) noexcept override {}
@@ -88,11 +87,11 @@ private:
     RailNumber rail_;
     State state_ = State::free;
     Generation number_ = 0;
-    Generation newest_ = 0;  // That either end has held.
+    Generation newest_ = 0;  // The highest number that either end has used.
     std::unique_ptr<session::Session> session_;
     std::unique_ptr<RmaLink> rma_link_;
-    std::optional<LaneCloseAck> ours_;
-    std::optional<LaneCloseAck> theirs_;
+    std::optional<LaneCloseAck> our_ack_;
+    std::optional<LaneCloseAck> peer_ack_;
     bool faulty_ = false;
     bool stalled_ = false;
 };

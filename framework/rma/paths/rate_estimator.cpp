@@ -11,17 +11,18 @@ using namespace std::chrono_literals;
 
 // Below this, a chunk's own costs outweigh what a second link saves.
 constexpr double least_chunk = 32 * 1024;
-// Work that is promised to a link cannot be taken back, so each holds just enough to stay busy
-// while its ends are away for a scheduler's time slice.
+// A chunk that has been issued cannot move to another link, so each link queues just enough to stay
+// busy while its ends are descheduled for a time slice.
 constexpr Seconds queue_length = 10ms;
 constexpr double least_window = 4 * least_chunk;
-// A rate reflects about this much of the link's busy time. Less would follow every hiccup.
-constexpr Seconds memory = 50ms;
-// A helper's share is small enough that it would be no hindrance at two thirds of its rate.
-constexpr double caution = 1.5;
-// A rate that one answer divides by this much is not believed without a trial.
-constexpr double collapse = 4;
-// A later trial takes about this long, and at most a fiftieth of the time.
+// A rate averages about this much of the link's busy time. Less would follow noise, and more would
+// be slow to follow a real change.
+constexpr Seconds averaging_time = 50ms;
+// A secondary link's share is small enough to delay nothing even at two thirds of its rate.
+constexpr double safety_factor = 1.5;
+// If one reply divides the rate by this much, the link is probed before the rate is believed.
+constexpr double collapse_factor = 4;
+// A repeated probe takes about this long, and probes take at most a fiftieth of the time.
 constexpr Seconds probe_length = 5ms;
 constexpr Seconds between_probes = 1s;
 constexpr double idle_time_per_probe_time = 50;
@@ -62,18 +63,18 @@ void RateEstimator::issued(std::uint64_t size, Time now) noexcept {
     outstanding_ += size;
 }
 
-Seconds RateEstimator::answered(std::uint64_t size, Time now) noexcept {
+Seconds RateEstimator::completed(std::uint64_t size, Time now) noexcept {
     Seconds took = std::max<Seconds>(now - std::exchange(busy_since_, now), 1us);
     if (std::exchange(was_idle_, false)) took = std::max(took - round_trip_, took / 4);
     const double before = is_known() ? rate() : 0;
-    const Seconds horizon = memory + 8 * round_trip_;
+    const Seconds horizon = averaging_time + 8 * round_trip_;
     const double kept = horizon / (horizon + took);
     bytes_ = bytes_ * kept + double(size);
     time_ = time_ * kept + took;
-    has_collapsed_ |= rate() < before / collapse;
+    has_collapsed_ |= rate() < before / collapse_factor;
     outstanding_ -= size;
     probe_left_ = std::min(probe_left_ - std::min(probe_left_, size), outstanding_);
-    passed_over_ = {};
+    unused_time_ = {};
     return took;
 }
 
@@ -83,19 +84,19 @@ std::uint64_t RateEstimator::begin_probe(std::uint64_t most) noexcept {
     if (bytes_ > 0 && !std::exchange(has_collapsed_, false)) {
         size = std::clamp(rate() * probe_length.count(), 2 * least_chunk, size);
         const Seconds rest(idle_time_per_probe_time * size / rate());
-        if (passed_over_ < std::max(between_probes, rest)) return 0;
+        if (unused_time_ < std::max(between_probes, rest)) return 0;
     }
     bytes_ = 0;
     time_ = {};
     return probe_left_ = std::uint64_t(size);
 }
 
-void RateEstimator::pass_over(Seconds time) noexcept {
-    if (outstanding_ == 0) passed_over_ += time;
+void RateEstimator::add_unused_time(Seconds time) noexcept {
+    if (outstanding_ == 0) unused_time_ += time;
 }
 
-// A shaped link lets a first burst through at any speed. So it is never trusted with more than it
-// has lately delivered.
+// A traffic shaper lets a first burst through at any speed, so a link is never given more than it
+// has recently delivered.
 double RateEstimator::window() const noexcept {
     const double wanted = rate() * (queue_length + 2 * round_trip_).count();
     return std::max(std::min(wanted, bytes_ / 2), least_window);
@@ -108,8 +109,8 @@ std::size_t fastest(std::span<const LinkCandidate> candidates) noexcept {
     return std::size_t(std::ranges::max_element(candidates, {}, rate) - candidates.begin());
 }
 
-// The link that would be done soonest on its own takes what is left when the others, its helpers,
-// have taken the shares with which all finish together.
+// The secondary links take the shares with which all links would finish together. The link that
+// would finish soonest on its own takes the rest.
 std::optional<Assignment> assign_chunk(std::span<const LinkCandidate> candidates,
                                        std::uint64_t remaining) noexcept {
     std::optional<std::size_t> best;
@@ -131,7 +132,7 @@ std::optional<Assignment> assign_chunk(std::span<const LinkCandidate> candidates
                                        : std::nullopt;
     }
 
-    const double deadline = std::min(work / rates, alone / caution);
+    const double deadline = std::min(work / rates, alone / safety_factor);
     for (std::size_t i = 0; i < candidates.size(); ++i) {
         const RateEstimator& estimator = *candidates[i].estimator;
         if (i == best || !estimator.is_known() || !can_take(candidates[i])) continue;

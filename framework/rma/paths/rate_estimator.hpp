@@ -1,33 +1,33 @@
-// What each link to a peer delivers, and so which of them should carry the next chunk of a large
-// transfer. It does no I/O and reads no clock.
+// Estimates the bandwidth of each link to a peer, and from that assigns the chunks of a large
+// transfer to links. It does no I/O and reads no clock. On the data path.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 
-#include "framework/base/name.hpp"
+#include "framework/base/clock.hpp"
 
 namespace ferry::rma {
 
 using Seconds = std::chrono::duration<double>;
 
-/// Measures one link in one direction, from when chunks are ordered and when they are answered.
+/// Measures one link in one direction, from the times at which chunks are issued and complete.
 class RateEstimator {
 public:
-    /// The link is another one now. What is outstanding has moved to it.
+    /// The link has moved to another rail, so only the outstanding bytes carry over.
     void reset(Seconds round_trip, Time now) noexcept;
-    /// The link has been made anew, on the same way. The time in between does not count.
+    /// The link has reconnected on the same rail. The time in between does not count.
     void resume(Time now) noexcept { busy_since_ = now; }
     void issued(std::uint64_t size, Time now) noexcept;
-    /// Returns how long the link took over these bytes.
-    Seconds answered(std::uint64_t size, Time now) noexcept;
+    /// These bytes have completed. Returns how long the link was busy with them.
+    Seconds completed(std::uint64_t size, Time now) noexcept;
 
-    /// A link that is new, has long been passed over or has seemed to collapse is measured with
-    /// filler. No transfer waits for that, however slow the link turns out to be. Returns how much
-    /// to order now, if any.
+    /// A link that is new, long unused or suddenly slow is probed with padding, which no transfer
+    /// waits for. Returns how many bytes to issue now, if any.
     std::uint64_t begin_probe(std::uint64_t most) noexcept;
-    /// Another link has been at work for so long.
-    void pass_over(Seconds time) noexcept;
+    /// Another link has been busy for so long, which brings an idle link's next probe nearer.
+    void add_unused_time(Seconds time) noexcept;
 
     [[nodiscard]] bool is_known() const noexcept { return bytes_ > 0 && probe_left_ == 0; }
     [[nodiscard]] std::uint64_t outstanding() const noexcept { return outstanding_; }
@@ -41,12 +41,12 @@ private:
     Seconds round_trip_{};
     std::uint64_t outstanding_ = 0;
     Time busy_since_{};
-    bool was_idle_ = true;  // Until then, so the next answer includes a round trip.
+    bool was_idle_ = true;  // Before `busy_since_`, so the next reply includes a round trip.
     std::uint64_t probe_left_ = 0;
-    double bytes_ = 0;  // These two fade together.
+    double bytes_ = 0;  // This and `time_` decay exponentially together.
     Seconds time_{};
-    Seconds passed_over_{};
-    bool has_collapsed_ = false;  // Or else one of its ends was stopped for a while.
+    Seconds unused_time_{};
+    bool has_collapsed_ = false;  // The rate fell sharply, perhaps because a process was stopped.
 };
 
 struct LinkCandidate {
@@ -58,11 +58,12 @@ struct Assignment {
     std::uint64_t size;
 };
 
-/// Or the first, if none is known. It is measured by the transfers themselves, and needs no trial.
+/// The index of the fastest link, or 0 if none is known. The transfers themselves measure that
+/// link, so it needs no probe.
 std::size_t fastest(std::span<const LinkCandidate> candidates) noexcept;
 
-/// Who takes how much of `remaining` next. Nobody, if it is better to wait. While no link has been
-/// measured, the first one carries everything.
+/// Which link takes how much of `remaining` next, or nothing if it is better to wait. While no link
+/// has been measured, the first carries everything.
 std::optional<Assignment> assign_chunk(std::span<const LinkCandidate> candidates,
                                        std::uint64_t remaining) noexcept;
 

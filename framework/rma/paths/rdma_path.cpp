@@ -7,7 +7,7 @@
 namespace ferry::rma {
 namespace {
 
-// After so many in a row, it may be RDMA that breaks the link, and notes would do better.
+// After so many breaks in a row, RDMA itself may be the cause, so packets are used instead.
 constexpr unsigned interruptions_before_back_off = 5;
 // The pause doubles with each further one, to 64 s. A try that fails stalls the peer's traffic for
 // about a second; a longer pause would leave a link that has recovered slow for longer.
@@ -34,7 +34,7 @@ Rdma::Started RdmaPath::start(const Operation& operation, Rdma& link) noexcept {
                                               {operation.local + at, size},
                                               operation.remote->address + at,
                                               operation.remote->rkey});
-    if (started == Rdma::Started::yes) chunks_.push(origin_.cut(size));
+    if (started == Rdma::Started::yes) chunks_.push(origin_.take_chunk(size));
     return started;
 }
 
@@ -43,7 +43,7 @@ bool RdmaPath::collect(Rdma& link) noexcept {
     while (!is_interrupted_ && !is_idle()) {
         const std::optional<Status> result = link.finished();
         if (!result) break;
-        origin_.conclude(chunks_.pop(), *result);
+        origin_.complete_chunk(chunks_.pop(), *result);
         interruptions_ = 0;
     }
     return chunks_.popped() != before;
@@ -61,7 +61,7 @@ void RdmaPath::resend(InflightQueue& inflight, TxBatch& batch) noexcept {
     for (; !is_idle(); chunks_.pop()) {
         const InflightQueue::Chunk& chunk = chunks_.front();
         if (chunk.operation->status < 0) {  // It has been refused, so no more of it is sent.
-            origin_.conclude(chunk, FERRY_DONE);
+            origin_.complete_chunk(chunk, FERRY_DONE);
         } else if (!Origin::issue(chunk, inflight, batch)) {
             return;
         }
@@ -73,7 +73,7 @@ void RdmaPath::resend(InflightQueue& inflight, TxBatch& batch) noexcept {
 }
 
 void RdmaPath::fail(Status status) noexcept {
-    while (!is_idle()) origin_.conclude(chunks_.pop(), status);
+    while (!is_idle()) origin_.complete_chunk(chunks_.pop(), status);
 }
 
 }  // namespace ferry::rma

@@ -1,9 +1,8 @@
-// Puts and gets that a link does by RDMA, with no part played by the peer's CPU. Runs on the data
-// path.
+// Puts and gets by RDMA write and RDMA read, which do not involve the peer's CPU. On the data path.
 //
-// When the link breaks, nobody knows how much of an unfinished chunk has landed, so it is resent
-// whole, as notes. It stays unfinished until both ends have destroyed that link. So no byte from
-// the old link can land after its operation has completed.
+// When the link breaks, it is unknown how much of an unfinished chunk has landed, so the whole
+// chunk is resent in RMA packets. It stays unfinished until both ends have destroyed the old link,
+// so no byte from that link can land after the operation has completed.
 #pragma once
 
 #include "framework/rma/origin.hpp"
@@ -15,18 +14,18 @@ public:
     explicit RdmaPath(Origin& origin) noexcept : origin_(origin) {}
 
     [[nodiscard]] bool is_idle() const noexcept { return chunks_.empty(); }
-    /// As in ferry_counters.
+    /// The text for ferry_counters::limitation while RDMA is paused, or else null.
     [[nodiscard]] const char* limitation() const noexcept;
 
     /// Starts the next chunk of the origin's next operation.
     Rdma::Started start(const Operation& operation, Rdma& link) noexcept;
-    /// Concludes the chunks that have ended. True if there were any.
+    /// Completes the chunks that the device has finished. True if there were any.
     bool collect(Rdma& link) noexcept;
 
     /// The link is about to be destroyed, with its chunks in any state.
     void interrupt(Rdma& link) noexcept;
-    /// Resends the interrupted chunks. Only once the peer has been heard on a later link, which
-    /// proves that it has destroyed its end of theirs.
+    /// Resends the interrupted chunks. Call it only once the peer has been heard on a newer link,
+    /// which proves that it has destroyed its end of the old one.
     void resend(InflightQueue& inflight, TxBatch& batch) noexcept;
     void fail(Status status) noexcept;
 
@@ -34,10 +33,10 @@ private:
     [[nodiscard]] bool is_backing_off() const noexcept;
 
     Origin& origin_;
-    BoundedQueue<InflightQueue::Chunk, most_unanswered> chunks_;
+    BoundedQueue<InflightQueue::Chunk, most_in_flight> chunks_;
     bool is_interrupted_ = false;
-    unsigned interruptions_ = 0;  // Since a chunk last ended.
-    Time next_try_{};             // While it is backing off.
+    unsigned interruptions_ = 0;  // Since a chunk last completed.
+    Time next_try_{};             // RDMA is paused until then, while backing off.
 };
 
 }  // namespace ferry::rma

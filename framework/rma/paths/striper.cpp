@@ -29,27 +29,27 @@ bool Striper::on_close_ack(const LaneCloseAck& close_ack) noexcept {
     return true;
 }
 
-bool Striper::catch_up(TxBatch& main) noexcept {
-    take_answers(estimators_, main_.inflight);
+bool Striper::update(TxBatch& main) noexcept {
+    record_completed(estimators_, main_.inflight);
     for (Lane& lane : lanes_) {
-        if (lane.is_up()) take_answers(lane.estimators, lane.inflight());
-        if (lane.is_winding_up() && !lane.wind_up(main_.inflight, main)) return false;
+        if (lane.is_up()) record_completed(lane.estimators, lane.inflight());
+        if (lane.is_recovering() && !lane.recover(main_.inflight, main)) return false;
     }
     return true;
 }
 
-bool Striper::is_winding_up() const noexcept {
-    return std::any_of(lanes_.begin(), lanes_.end(), std::mem_fn(&Lane::is_winding_up));
+bool Striper::is_recovering() const noexcept {
+    return std::any_of(lanes_.begin(), lanes_.end(), std::mem_fn(&Lane::is_recovering));
 }
 
-void Striper::take_answers(RateEstimators& estimators, InflightQueue& inflight) noexcept {
-    for (std::size_t way = 0; way < estimators.size(); ++way) {
-        const std::uint64_t size = std::exchange(inflight.answered[way], 0);
+void Striper::record_completed(RateEstimators& estimators, InflightQueue& inflight) noexcept {
+    for (std::size_t direction = 0; direction < estimators.size(); ++direction) {
+        const std::uint64_t size = std::exchange(inflight.completed[direction], 0);
         if (size == 0) continue;
-        const Seconds took = estimators[way].answered(size, Clock::now());
-        if (&estimators != &estimators_) estimators_[way].pass_over(took);
+        const Seconds took = estimators[direction].completed(size, Clock::now());
+        if (&estimators != &estimators_) estimators_[direction].add_unused_time(took);
         for (Lane& lane : lanes_) {
-            if (&estimators != &lane.estimators) lane.estimators[way].pass_over(took);
+            if (&estimators != &lane.estimators) lane.estimators[direction].add_unused_time(took);
         }
     }
 }
@@ -59,18 +59,18 @@ std::optional<std::uint64_t> Striper::issue(const Operation& operation, TxBatch&
     std::array<Lane*, most_rails + 1> links{};
     std::array<LinkCandidate, links.size()> candidates{};
     std::size_t count = 0;
-    const auto enlist = [&](Lane* lane) {
+    const auto add_candidate = [&](Lane* lane) {
         links[count] = lane;
         candidates[count++] = {&estimators_of(lane)[std::size_t(direction)], true};
     };
-    if (session_.is_resumed()) enlist(nullptr);
+    if (session_.is_resumed()) add_candidate(nullptr);
     for (Lane& lane : lanes_) {
-        if (lane.is_usable()) enlist(&lane);
+        if (lane.is_usable()) add_candidate(&lane);
     }
     if (count == 0) return std::nullopt;
-    const std::size_t favourite = fastest({candidates.data(), count});
+    const std::size_t fastest_link = fastest({candidates.data(), count});
     for (std::size_t i = 0; i < count; ++i) {
-        if (i != favourite) try_out(links[i], direction, main);
+        if (i != fastest_link) probe_link(links[i], direction, main);
     }
 
     const std::uint64_t remaining = operation.request.length - operation.issued;
@@ -88,10 +88,10 @@ std::optional<std::uint64_t> Striper::issue(const Operation& operation, TxBatch&
     return std::nullopt;
 }
 
-void Striper::try_out(Lane* lane, RmaTransport::Direction direction, TxBatch& main) noexcept {
+void Striper::probe_link(Lane* lane, RmaTransport::Direction direction, TxBatch& main) noexcept {
     RateEstimator& estimator = estimators_of(lane)[std::size_t(direction)];
     constexpr std::uint64_t piece = padding.size();
-    // On the session, messages would wait behind it.
+    // The session gets a short probe, since messages would wait behind it.
     const std::uint64_t most = lane == nullptr ? piece : session::largest_chunk;
     for (std::uint64_t left = estimator.begin_probe(most); left >= piece; left -= piece) {
         const Time now = Clock::now();
@@ -104,7 +104,7 @@ void Striper::try_out(Lane* lane, RmaTransport::Direction direction, TxBatch& ma
     }
 }
 
-bool Striper::retire() noexcept {
+bool Striper::close_lanes() noexcept {
     for (Lane& lane : lanes_) lane.drop();
     return std::none_of(lanes_.begin(), lanes_.end(), std::mem_fn(&Lane::owes_close_ack));
 }

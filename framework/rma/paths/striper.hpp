@@ -1,4 +1,4 @@
-// Spreads one peer's large puts and gets over its session and its lanes. Runs on the data path.
+// Stripes one peer's large puts and gets over its session and its lanes. On the data path.
 #pragma once
 
 #include <deque>
@@ -9,7 +9,7 @@ namespace ferry::rma {
 
 class Striper {
 public:
-    /// A smaller transfer could not be cut in two chunks that are worth sending.
+    /// A smaller transfer cannot be split into two chunks that are worth sending.
     static bool wants(const RmaRequest& request) noexcept {
         return request.length >= std::size_t{64} * 1024;
     }
@@ -24,18 +24,18 @@ public:
     /// False if there is no such rail.
     bool on_close_ack(const LaneCloseAck& close_ack) noexcept;
 
-    /// Takes in what has been answered, and winds dropped lanes up. False if the peer has broken
-    /// the protocol.
-    bool catch_up(TxBatch& main) noexcept;
-    [[nodiscard]] bool is_winding_up() const noexcept;
-    /// Orders the next chunk of the origin's next operation. Returns its size if a lane took it, 0
+    /// Updates the rate estimates from the replies so far, and continues the recovery of dropped
+    /// lanes. False on a protocol error.
+    bool update(TxBatch& main) noexcept;
+    [[nodiscard]] bool is_recovering() const noexcept;
+    /// Issues the next chunk of the origin's next operation. Returns its size if a lane took it, 0
     /// if the session did, and nothing if it has to wait.
     std::optional<std::uint64_t> issue(const Operation& operation, TxBatch& main) noexcept;
 
-    /// Drops every lane. True once the peer is sure to hear of that.
-    bool retire() noexcept;
+    /// Drops every lane. True once every LaneCloseAck has been posted to the session.
+    bool close_lanes() noexcept;
     void revoke(const Region& region) noexcept;
-    /// The peer has ended. Nothing else may be called afterwards.
+    /// The peer has ended. The session must not be used afterwards, and no lane is up.
     void fail(Status status) noexcept;
 
 private:
@@ -47,8 +47,8 @@ private:
     bool with_batch(Lane* lane, TxBatch& main, Use use) noexcept {
         return lane == nullptr ? use(main_.inflight, main) : lane->with_batch(use);
     }
-    void take_answers(RateEstimators& estimators, InflightQueue& inflight) noexcept;
-    void try_out(Lane* lane, RmaTransport::Direction direction, TxBatch& main) noexcept;
+    void record_completed(RateEstimators& estimators, InflightQueue& inflight) noexcept;
+    void probe_link(Lane* lane, RmaTransport::Direction direction, TxBatch& main) noexcept;
 
     const RmaHost& host_;
     RmaLink& main_;
