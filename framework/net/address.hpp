@@ -1,4 +1,4 @@
-// IP addresses of either family, and subnets.
+// IPv4 and IPv6 addresses, subnets and socket addresses. These are plain values, for any thread.
 #pragma once
 
 #include <sys/socket.h>
@@ -28,7 +28,7 @@ struct SocketAddress {
 
 struct Address {
     static std::optional<Address> parse(const std::string& text);
-    /// Nothing for a family other than IPv4 and IPv6.
+    /// Returns nullopt for a family other than IPv4 and IPv6.
     static std::optional<Address> of(const sockaddr* address);
 
     [[nodiscard]] unsigned bits() const noexcept { return v6 ? 128 : 32; }
@@ -48,7 +48,7 @@ struct Subnet {
     static std::optional<Subnet> parse(const std::string& text);
 
     [[nodiscard]] bool contains(const Address& other) const noexcept;
-    /// Without the host's part of the address.
+    /// The same subnet with the host bits of its address cleared.
     [[nodiscard]] Subnet masked() const noexcept;
     [[nodiscard]] std::string text() const;
 

@@ -119,14 +119,15 @@ void select_nics(std::vector<Nic>& nics, const mca::Parameters& parameters, mca:
         include.report(nics, notices);
     }
     if (!exclude.is_set() || !is_any_selected(nics)) return;
-    // Leaving one interface out must not open those that a weaker source has kept traffic from.
+    // An exclusion must not enable interfaces that an inclusion of lower precedence has left out.
     exclude.drop_matches(nics);
     if (has_both && exclude.setting().source < include.setting().source && !is_any_selected(nics)) {
         notices.warn(about_both("include-replaced"));
         for (Nic& nic : nics) nic.selected = true;
         exclude.drop_matches(nics);
     }
-    // Open MPI's exclusions name whatever some host might have, and its jobs say nothing of that.
+    // Open MPI's exclusions list interfaces that only some hosts have, and its jobs do not warn of
+    // those that match nothing.
     const mca::Audience audience = exclude.setting().audience;
     if (audience == mca::Audience::ferry ||
         (audience == mca::Audience::open_mpi_job && !in_open_mpi))

@@ -14,7 +14,8 @@
 namespace ferry::net {
 namespace {
 
-// By ioctl, since /sys may show another network namespace. What is refused keeps its default.
+// Reads the MTU, driver and speed by ioctl, since /sys may show another network namespace. A field
+// whose ioctl fails keeps its default.
 void ask_driver(const Descriptor& socket, Nic& nic) {
     ifreq request{};
     nic.device().copy(request.ifr_name, IFNAMSIZ - 1);
@@ -53,7 +54,7 @@ void add_nic(std::vector<Nic>& nics, const char* name, unsigned flags, const soc
         nics.push_back({name, 0, Subnet{*own, prefix_of(*mask)}, kind_of(*own)});
 }
 
-// Nothing where netlink sockets are refused, as in some sandboxes.
+// Returns nullopt where netlink sockets are refused, as in some sandboxes.
 std::optional<std::vector<Nic>> list_by_netlink() {
     ifaddrs* first = nullptr;
     if (getifaddrs(&first) != 0) return std::nullopt;

@@ -1,4 +1,5 @@
-// What has been learnt of a host from any of its ranks, for the sake of the others. No I/O.
+// Round trips to a remote host, and the address that last worked there. What is learnt from one of
+// its ranks serves the others. It does no I/O, and runs on the progress thread.
 #pragma once
 
 #include <map>
@@ -9,16 +10,16 @@ namespace ferry::net {
 
 class KnownHost {
 public:
-    /// A handshake has passed between here and this address of the host's.
+    /// Records the round trip of a handshake with this address of the host.
     void measured(const Address& address, Duration round_trip);
     void linked_at(const Address& address) { last_link_ = address; }
     [[nodiscard]] const std::optional<Address>& last_link() const noexcept { return last_link_; }
 
-    /// Whether messages should take `rail` rather than `other`, for their round trips. That decides
-    /// only where the drivers' speeds do not. Nothing if it depends on a rail that is unmeasured.
+    /// Whether `rail` has a clearly shorter round trip than `other`. It is false where the drivers'
+    /// link speeds decide, and nullopt if `rail` must be measured first.
     [[nodiscard]] std::optional<bool> is_nearer(const Rail& rail, const Rail& other) const;
-    /// Among one carrier's routes, puts the rails that are known to be far last, and the address
-    /// that last worked no lower than second.
+    /// Among one transport's routes, puts the rails that are known to have long round trips last,
+    /// and the address that last worked no lower than second.
     void reorder(std::span<Route> routes, const std::vector<Rail>& rails) const;
 
 private:

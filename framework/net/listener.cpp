@@ -18,26 +18,24 @@ constexpr std::int64_t ports_end = 65536;
 // A port that the kernel picks for one address can be taken on another.
 constexpr std::int64_t tries_for_any_port = 64;
 
-struct Place {
-    auto operator<=>(const Place&) const = default;
+struct BindAddress {
+    auto operator<=>(const BindAddress&) const = default;
 
     Address address;
     unsigned scope = 0;
 };
 
-// With no filter, one wildcard a family does, however many addresses there are.
-std::vector<Place> places_to_listen(const std::vector<Nic>& nics) {
-    const bool all =
-        std::all_of(nics.begin(), nics.end(), [](const Nic& nic) { return nic.selected; });
-    std::vector<Place> places;
+// With no interface filter, one wildcard address for each family is enough.
+std::vector<BindAddress> bind_addresses(const std::vector<Nic>& nics) {
+    const bool all = std::ranges::all_of(nics, &Nic::selected);
+    std::vector<BindAddress> places;
     for (const Nic& nic : nics) {
         const Address& address = nic.subnet.address;
-        const Place place =
-            all ? Place{{.v6 = address.v6}}
-                : Place{address, address.v6 && address.is_link_local() ? nic.index : 0};
-        if (nic.selected && std::find(places.begin(), places.end(), place) == places.end()) {
+        const BindAddress place =
+            all ? BindAddress{{.v6 = address.v6}}
+                : BindAddress{address, address.v6 && address.is_link_local() ? nic.index : 0};
+        if (nic.selected && std::ranges::find(places, place) == places.end())
             places.push_back(place);
-        }
     }
     return places;
 }
@@ -49,16 +47,17 @@ bool start_listening(const Descriptor& socket, const SocketAddress& address) {
 }
 
 // Empty if the port is taken at any of the places. Port 0 becomes the one that the kernel chose.
-std::vector<Descriptor> listen_at(const std::vector<Place>& places, std::uint16_t& port) {
+std::vector<Descriptor> listen_at(const std::vector<BindAddress>& places, std::uint16_t& port) {
     std::vector<Descriptor> sockets;
-    for (const Place& place : places) {
+    for (const BindAddress& place : places) {
         SocketAddress address = place.address.with_port(port, place.scope);
         Descriptor socket = open_socket(address.storage.ss_family);
         if (socket) {
-            turn_on(socket, SOL_SOCKET, SO_REUSEADDR);
-            turn_on(socket, IPPROTO_IP, IP_FREEBIND);  // An IPv6 address may still be on probation.
-            turn_on(socket, IPPROTO_TCP, TCP_NODELAY);  // Accepted sockets inherit it.
-            if (place.address.v6) turn_on(socket, IPPROTO_IPV6, IPV6_V6ONLY);
+            enable_option(socket, SOL_SOCKET, SO_REUSEADDR);
+            enable_option(socket, IPPROTO_IP,
+                          IP_FREEBIND);  // An IPv6 address may still be tentative.
+            enable_option(socket, IPPROTO_TCP, TCP_NODELAY);  // Accepted sockets inherit it.
+            if (place.address.v6) enable_option(socket, IPPROTO_IPV6, IPV6_V6ONLY);
         }
         if (!start_listening(socket, address)) {
             if (errno == EADDRINUSE) return {};
@@ -86,7 +85,7 @@ void Listeners::listen_on_host() {
 
 void Listeners::listen_on_network(const std::vector<Nic>& nics, const mca::Parameters& parameters,
                                   std::uint32_t rank, mca::Notices& notices) {
-    const std::vector<Place> places = places_to_listen(nics);
+    const std::vector<BindAddress> places = bind_addresses(nics);
     if (places.empty()) return;
     std::int64_t first = parameters.integer("btl_tcp_port_min_v4");
     std::int64_t count = parameters.integer("btl_tcp_port_range_v4");
@@ -96,7 +95,8 @@ void Listeners::listen_on_network(const std::vector<Nic>& nics, const mca::Param
         any_port ? tries_for_any_port : std::min(count == 0 ? ports_end : count, ports_end - first);
 
     for (std::int64_t i = 0; i < count; ++i) {
-        // Starting from the rank spares most of the ranks on a host a search.
+        // Each rank starts at its own offset, so most ranks on a host get the first port that they
+        // try.
         auto tried = static_cast<std::uint16_t>(any_port ? 0 : first + (rank + i) % count);
         std::vector<Descriptor> opened = listen_at(places, tried);
         if (opened.empty()) continue;

@@ -17,7 +17,7 @@ bool is_routable(const PublishedAddress& entry) {
     return entry.kind == Nic::Kind::network && entry.prefix < entry.address.bits();
 }
 
-// Beyond this, most are the ends of containers' links, whose order says nothing of the wiring.
+// With more interfaces, most are containers' veths, whose order says nothing about the cabling.
 bool has_few_nics(const std::vector<PublishedAddress>& addresses) {
     std::set<std::uint32_t> devices;
     for (const PublishedAddress& entry : addresses) {
@@ -44,7 +44,7 @@ std::vector<Rail> pair_as_leader(const Record& self, const Record& peer) {
             return rail.ours.device == fresh.ours.device ||
                    rail.theirs.device == fresh.theirs.device;
         };
-        if (std::none_of(rails.begin(), rails.end(), clashes)) rails.push_back(fresh);
+        if (std::ranges::none_of(rails, clashes)) rails.push_back(fresh);
     };
     for (const PublishedAddress& ours : own) {
         for (const PublishedAddress& theirs : others) {

@@ -1,5 +1,5 @@
-// The separate ways between two hosts. Both ends work out the same list from the two records, so a
-// number is enough to name one. No I/O.
+// Pairs the NICs of two hosts into rails, which are independent network paths. Both ends compute
+// the same list from the two records, so an index identifies a rail. It does no I/O.
 #pragma once
 
 #include "framework/net/record.hpp"

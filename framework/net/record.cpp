@@ -48,8 +48,8 @@ public:
 
     template <typename T>
     void field(T& value) {
-        sound_ = sound_ && rest_.size() >= sizeof value;
-        if (!sound_) return;
+        valid_ = valid_ && rest_.size() >= sizeof value;
+        if (!valid_) return;
         std::memcpy(&value, rest_.data(), sizeof value);
         rest_ = rest_.subspan(sizeof value);
     }
@@ -59,27 +59,27 @@ public:
         field(v6);
         visit_details(*this, entry);
         entry.address.v6 = v6 != 0;
-        sound_ = sound_ && v6 <= 1 && entry.kind <= Nic::Kind::loopback &&
+        valid_ = valid_ && v6 <= 1 && entry.kind <= Nic::Kind::loopback &&
                  entry.prefix <= entry.address.bits();
     }
     template <typename List>
     void list(List& entries, std::size_t limit) {
         std::uint16_t count = 0;
         field(count);
-        sound_ = sound_ && count <= std::min(limit, rest_.size());
-        if (!sound_) return;
+        valid_ = valid_ && count <= std::min(limit, rest_.size());
+        if (!valid_) return;
         entries.resize(count);
         for (auto& entry : entries) field(entry);
     }
 
-    [[nodiscard]] bool read_exactly() const noexcept { return sound_ && rest_.empty(); }
+    [[nodiscard]] bool read_exactly() const noexcept { return valid_ && rest_.empty(); }
 
 private:
     Bytes rest_;
-    bool sound_ = true;
+    bool valid_ = true;
 };
 
-// The one statement of the layout, for both directions.
+// Defines the wire layout, for both encoding and decoding.
 template <typename Codec, typename SomeRecord>
 void visit(Codec& codec, SomeRecord& record) {
     codec.field(record.name.job);

@@ -1,4 +1,5 @@
-// What a process publishes through the modex, once: who and where it is, and how to reach it.
+// The record that a process publishes once through the modex: its name, its host, its key and its
+// addresses. It is a plain value, for any thread.
 #pragma once
 
 #include <ferry/ferry.hpp>
@@ -47,11 +48,11 @@ inline constexpr std::size_t most_link_local = 16;
 std::vector<PublishedAddress> addresses_to_publish(const std::vector<Nic>& nics);
 
 struct Record {
-    // The limits on the lists below. Encoding keeps the first so many.
+    // Encoding truncates the lists below to these lengths.
     static constexpr std::size_t most_addresses = 1024;
     static constexpr std::size_t most_entries = 64;
 
-    /// Nothing if the bytes are not a whole record of this version of ferry.
+    /// Returns nullopt unless the bytes are a whole record of this version of ferry.
     static std::optional<Record> decode(Bytes bytes);
     [[nodiscard]] std::vector<std::byte> encode() const;
     [[nodiscard]] bool publishes(const Address& address) const noexcept;

@@ -12,8 +12,8 @@ namespace {
 
 // Every address has a route. This bounds the detours, of which there may be several for each.
 constexpr std::size_t most_routes_per_transport = 2 * Record::most_addresses;
-// So many of each tier go before the rest of any, so that hundreds of addresses of one kind do not
-// keep the only working one, of another kind, waiting.
+// This many routes of each tier go before the rest of any tier. Otherwise hundreds of addresses of
+// one kind could delay the only working address, which is of another kind.
 constexpr std::size_t leading_routes_per_tier = 4;
 
 // A detour leaves by another interface than the kernel would pick, in case that one is dead.
@@ -38,20 +38,15 @@ Tier tier_of(Nic::Kind kind, bool shares_subnet) {
     return shares_subnet ? Tier::shared_subnet : Tier::routed;
 }
 
-template <typename Predicate>
-bool any_nic(const std::vector<Nic>& nics, Predicate holds) {
-    return std::any_of(nics.begin(), nics.end(), holds);
-}
-
 // From another host, such an address would lead back here.
 bool leads_here(const Address& address, const std::vector<Nic>& nics) {
     return address.is_loopback() ||
-           any_nic(nics, [&](const Nic& nic) { return nic.subnet.address == address; });
+           std::ranges::any_of(nics, [&](const Nic& nic) { return nic.subnet.address == address; });
 }
 
 // The selected NICs from which to dial `address`, each once. A null entry leaves the choice to the
 // kernel.
-std::vector<const Nic*> departures(const Address& address, const std::vector<Nic>& nics) {
+std::vector<const Nic*> source_nics(const Address& address, const std::vector<Nic>& nics) {
     std::vector<const Nic*> found;
     bool on_link = false;
     for (const Nic& nic : nics) {
@@ -64,7 +59,8 @@ std::vector<const Nic*> departures(const Address& address, const std::vector<Nic
     const auto can_route = [&](const Nic& nic) {
         return nic.selected && nic.kind <= Nic::Kind::bridge && nic.subnet.address.v6 == address.v6;
     };
-    if (!on_link && !address.is_link_local() && any_nic(nics, can_route)) found.push_back(nullptr);
+    if (!on_link && !address.is_link_local() && std::ranges::any_of(nics, can_route))
+        found.push_back(nullptr);
     return found;
 }
 
@@ -72,9 +68,9 @@ using Ranked = std::vector<std::pair<Tier, Route>>;
 
 // Adds the routes to one address of the peer's, which `plain` leads to.
 void add_routes(Ranked& ranked, const Route& plain, Nic::Kind kind, const std::vector<Nic>& nics) {
-    const bool filtered = any_nic(nics, [](const Nic& nic) { return !nic.selected; });
+    const bool filtered = !std::ranges::all_of(nics, &Nic::selected);
     const bool scoped = plain.address.v6 && plain.address.is_link_local();
-    const std::vector<const Nic*> choices = departures(plain.address, nics);
+    const std::vector<const Nic*> choices = source_nics(plain.address, nics);
     for (const Nic* nic : choices) {
         Route route = plain;
         const bool detour = !scoped && nic != choices.front();
@@ -92,9 +88,8 @@ std::vector<Route> network_routes(const Transport& transport, const std::vector<
     Ranked ranked;
     for (const PublishedAddress& theirs : peer.addresses) {
         if (self.host != peer.host && leads_here(theirs.address, nics)) continue;
-        const auto rail = std::find_if(rails.begin(), rails.end(), [&](const Rail& each) {
-            return each.theirs.device == theirs.device;
-        });
+        const auto rail = std::ranges::find_if(
+            rails, [&](const Rail& each) { return each.theirs.device == theirs.device; });
         const auto number = rail == rails.end() ? no_rail : RailNumber(rail - rails.begin());
         const std::size_t first = ranked.size();
         add_routes(
@@ -109,12 +104,12 @@ std::vector<Route> network_routes(const Transport& transport, const std::vector<
             ranked[first] = {rail->is_bridged() ? ranked[first].first : Tier::rail, along};
         }
     }
-    const auto order = [](const auto& entry) {
+    const auto sort_key = [](const auto& entry) {
         return std::tuple(entry.first, entry.second.address.v6 && entry.first != Tier::rail,
                           entry.second.rail);
     };
     std::stable_sort(ranked.begin(), ranked.end(),
-                     [&](const auto& a, const auto& b) { return order(a) < order(b); });
+                     [&](const auto& a, const auto& b) { return sort_key(a) < sort_key(b); });
     std::vector<Route> routes;
     std::vector<Route> trailing;
     std::map<Tier, std::size_t> seen;
@@ -170,9 +165,9 @@ std::vector<Omission> omissions(const std::vector<Route>& ranked, const std::vec
         const Address& address = theirs.address;
         if (address.is_loopback() || std::ranges::count(ranked, address, &Route::address) > 0)
             continue;
-        found.push_back({address, leads_here(address, nics)           ? Reason::own_address
-                                  : departures(address, nics).empty() ? Reason::no_interface
-                                                                      : Reason::too_many});
+        found.push_back({address, leads_here(address, nics)            ? Reason::own_address
+                                  : source_nics(address, nics).empty() ? Reason::no_interface
+                                                                       : Reason::too_many});
     }
     return found;
 }

@@ -1,4 +1,4 @@
-// Ranks the ways of reaching a peer, from its record and this host's addresses. No I/O.
+// Ranks the routes to a peer, from its record and this host's addresses. No I/O; any thread.
 #pragma once
 
 #include "framework/base/strings.hpp"
@@ -21,7 +21,7 @@ struct Transport {
 /// One place to dial, for one component.
 struct Route {
     [[nodiscard]] std::string text() const;
-    [[nodiscard]] bool leads_as(const Route& other) const {
+    [[nodiscard]] bool is_same_as(const Route& other) const {
         return transport.name == other.transport.name && text() == other.text();
     }
 
@@ -33,13 +33,13 @@ struct Route {
     std::optional<Address> source{};  ///< Set where the kernel's choice would not do.
     unsigned device = 0;  ///< The interface to leave by, whatever the routing table says.
     RailNumber rail = no_rail;
-    bool narrow = false;  ///< Keeps to small packets, since large ones have been dropped.
+    bool narrow = false;  ///< Uses a small MSS, since the path has dropped large packets.
 };
 
 Route route_along(const Rail& rail, RailNumber number, const Transport& transport,
                   const Record& peer);
 
-/// Best first: by carrier, in the order given, and then by address.
+/// The routes, best first: by transport, in the order given, and then by address.
 std::vector<Route> rank_routes(const std::vector<Transport>& transports,
                                const std::vector<Nic>& nics, const Record& self,
                                const Record& peer);
@@ -52,7 +52,7 @@ struct Omission {
     Reason reason;
 };
 
-/// For a peer on another host, all but its loopback.
+/// The addresses of a peer on another host that will not be dialed, apart from loopback.
 std::vector<Omission> omissions(const std::vector<Route>& ranked, const std::vector<Nic>& nics,
                                 const Record& peer);
 

@@ -10,7 +10,7 @@ namespace ferry::net {
 namespace {
 
 // Fits the smallest MTU that IPv6 allows, and so any tunnel that is worth using.
-constexpr int narrow_segment = 1200;
+constexpr int small_mss = 1200;
 // An idle link is probed after 5 s and found dead 3 s later. Sooner would mean more packets from
 // every idle pair in the job.
 constexpr int keepalive_idle_s = 5;
@@ -41,13 +41,13 @@ Descriptor open_socket(int family) noexcept {
         [family] { return socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
 }
 
-void turn_on(const Descriptor& socket, int level, int option) noexcept {
+void enable_option(const Descriptor& socket, int level, int option) noexcept {
     const int on = 1;
     setsockopt(socket.get(), level, option, &on, sizeof on);
 }
 
 void keep_alive(const Descriptor& socket) noexcept {
-    turn_on(socket, SOL_SOCKET, SO_KEEPALIVE);
+    enable_option(socket, SOL_SOCKET, SO_KEEPALIVE);
     set_tcp_option(socket, TCP_KEEPIDLE, keepalive_idle_s);
     set_tcp_option(socket, TCP_KEEPINTVL, keepalive_interval_s);
     const auto slowness = 4 * round_trip_of(socket).recent / std::chrono::seconds(1);
@@ -61,11 +61,11 @@ std::error_code start_connect(const Route& route, Descriptor& socket) noexcept {
                                        : route.address.with_port(route.port, route.scope);
     socket = open_socket(target.storage.ss_family);
     if (!socket) return last_error();
-    if (!local) turn_on(socket, IPPROTO_TCP, TCP_NODELAY);
-    if (route.narrow) set_tcp_option(socket, TCP_MAXSEG, narrow_segment);
+    if (!local) enable_option(socket, IPPROTO_TCP, TCP_NODELAY);
+    if (route.narrow) set_tcp_option(socket, TCP_MAXSEG, small_mss);
     if (route.device != 0 && !bind_to_device(socket, route.device)) return last_error();
     if (route.source) {
-        turn_on(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT);
+        enable_option(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT);
         const SocketAddress source = route.source->with_port(0, route.scope);
         if (bind(socket.get(), source.get(), source.size) != 0) return last_error();
     }

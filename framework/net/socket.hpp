@@ -1,4 +1,4 @@
-// The system calls behind wire-up. None of them blocks.
+// The socket calls that wire-up makes. None of them blocks, and any thread may use them.
 #pragma once
 
 #include <ferry/component.hpp>
@@ -7,31 +7,32 @@
 
 namespace ferry::net {
 
-/// Of a connection, as the kernel has measured it. Zero within a host.
+/// A connection's round-trip time from TCP_INFO. It is zero for a Unix socket.
 struct RoundTrip {
     Duration least{};  ///< With nothing queued on the way.
     Duration recent{};
 };
 
 Descriptor open_socket(int family) noexcept;
-void turn_on(const Descriptor& socket, int level, int option) noexcept;
+void enable_option(const Descriptor& socket, int level, int option) noexcept;
 void keep_alive(const Descriptor& socket) noexcept;
 
 /// Begins to connect. When the socket is writable, connect_result() tells how that went.
 std::error_code start_connect(const Route& route, Descriptor& socket) noexcept;
 std::error_code connect_result(const Descriptor& socket) noexcept;
-/// For a dial that is given up before its hello. Should the peer's kernel have accepted it, the
-/// reset tells the peer not to count it as a stranger.
+/// Makes close() send a TCP reset, for a dial that is abandoned before its hello. If the peer's
+/// kernel has accepted the connection, the reset tells the peer not to count it as a stranger.
 void reset_on_close(const Descriptor& socket) noexcept;
 RoundTrip round_trip_of(const Descriptor& socket) noexcept;
-/// Sends a handshake packet, and then so many zeros in a segment of their own.
+/// Sends a handshake packet, and then `padding` zero bytes in a TCP segment of their own.
 std::error_code send_padded(const Descriptor& socket, Bytes packet, std::size_t padding,
                             const Descriptor& passed = {});
-// Nothing for a Unix socket.
+// These return nullopt for a Unix socket.
 std::optional<Address> local_address(const Descriptor& socket) noexcept;
 std::optional<Address> remote_address(const Descriptor& socket) noexcept;
 
-/// A new descriptor has the lowest number that is free, so this tells whether most are left.
+/// Whether more than half of the hard RLIMIT_NOFILE is free. `descriptor` must be new, since a new
+/// one has the lowest free number.
 bool is_far_below_limit(const Descriptor& descriptor) noexcept;
 
 }  // namespace ferry::net

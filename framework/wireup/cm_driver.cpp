@@ -8,10 +8,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Enough to drain a backlog in a few turns, while the tick and other sockets still get theirs.
-constexpr int accepts_per_turn = 64;
-// A listener that cannot accept stays readable. It rests this long, so as not to spin.
-constexpr Duration rest_without_descriptors = 100ms;
+// More would drain a listen backlog sooner, but delay timers and other sockets.
+constexpr int accepts_per_event = 64;
+// A listener that cannot accept stays readable, so it is ignored for this long to avoid spinning.
+constexpr Duration accept_retry_delay = 100ms;
 
 bool is_shortage(int error) {
     return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM;
@@ -41,7 +41,7 @@ CmDriver::CmDriver(Dependencies dependencies, ConnectionManager::Settings settin
 }
 
 void CmDriver::execute(CmCommandQueue& commands) {
-    timer_.after({});  // In case a command throws.
+    timer_.after({});  // If a command throws, the timers still run.
     commands.mailbox.collect(
         [this](const CmCommand& command) { connection_manager_.execute(command, now()); });
     run_timers();
@@ -49,10 +49,10 @@ void CmDriver::execute(CmCommandQueue& commands) {
 
 void CmDriver::watch_events_of(Component& component) {
     if (component.event_descriptor() < 0) return;
-    const auto take = [this, &component, place = std::ptrdiff_t(device_events_.size())] {
+    const auto take = [this, &component, index = std::ptrdiff_t(device_events_.size())] {
         component.take_events();
         if (component.event_descriptor() < 0) return;
-        std::next(device_events_.begin(), place)->when_readable(component.event_descriptor());
+        std::next(device_events_.begin(), index)->when_readable(component.event_descriptor());
     };
     device_events_.emplace_back(deps_.loop, take).when_readable(component.event_descriptor());
 }
@@ -60,7 +60,7 @@ void CmDriver::watch_events_of(Component& component) {
 void CmDriver::accept_from(Socket& listener) {
     listener.ready.when_readable(listener.descriptor.get());
     bool accepted = false;
-    for (int turn = 0; turn < accepts_per_turn; ++turn) {
+    for (int i = 0; i < accepts_per_event; ++i) {
         net::SocketAddress source;
         Descriptor socket = Descriptor::open([&] {
             return accept4(listener.descriptor.get(), source.get(), &source.size,
@@ -74,9 +74,10 @@ void CmDriver::accept_from(Socket& listener) {
             serve(id);
             accepted = true;
         } else if (!is_shortage(error.value()) || accepted) {
-            break;  // A shortage is reported even when nobody is waiting. The next turn will tell.
+            break;  // accept() reports a shortage even when the backlog is empty.
+                    // event.
         } else if (!make_room_to_accept(error)) {
-            listener.ready.after(rest_without_descriptors);
+            listener.ready.after(accept_retry_delay);
             break;
         }
     }
@@ -128,8 +129,8 @@ void CmDriver::serve(ConnectionId id) {
 void CmDriver::run_timers() {
     keep_a_reserve();
     connection_manager_.on_time(now());
-    if (!told_settled_ && connection_manager_.is_settled()) {
-        told_settled_ = true;
+    if (!posted_settled_ && connection_manager_.is_settled()) {
+        posted_settled_ = true;
         deps_.post({{}, CmEvent::Settled{}});
     }
     const Time next = connection_manager_.next_event();
@@ -162,7 +163,7 @@ bool CmDriver::can_spare_descriptor(ConnectionId id) {
     return net::is_far_below_limit(connections_.at(id).descriptor);
 }
 
-// Null if memory has run out.
+// Returns null if memory has run out.
 Joint* CmDriver::joint_of(Connection& connection, const net::Transport& transport, bool leads) {
     for (const mca::Candidate* candidate : deps_.components.in_use()) {
         if (candidate->name() == transport.name) connection.candidate = candidate;

@@ -1,4 +1,5 @@
-// Joins the switchboard to real sockets, timers and components. Runs on the progress thread.
+// Connects the connection manager to real sockets, timers and components. It runs on the progress
+// thread.
 #pragma once
 
 #include <atomic>
@@ -32,7 +33,7 @@ public:
 
     void execute(CmCommandQueue& commands);
 
-    // Any thread.
+    // Any thread may call these two.
     [[nodiscard]] const ConnectionManager::Settings& settings() const noexcept {
         return connection_manager_.settings();
     }
@@ -86,9 +87,8 @@ private:
     void report_overdue(const Peer& peer) override { outages_.report_overdue(peer); }
     void report_foreign_source(const Peer& peer, const net::Address& source) override;
     void report_rail(const Peer& peer, const net::Rail& rail, RailEvent event) override {
-        outages_.note(peer, rail, event);
+        outages_.report_rail(peer, rail, event);
     }
-
     void report_fallback(const Peer& peer, const net::Transport& from,
                          const net::Transport& to) override {
         outages_.report_fallback(peer, from, to);
@@ -110,14 +110,14 @@ private:
     ConnectionManager connection_manager_;
     Outages outages_{settings(), deps_.log};
     PausableClock clock_{settings().timeouts.connect / 30};
-    Descriptor reserve_;  // Given up when no other is left, so that a peer can be told of that.
+    Descriptor reserve_;  // Closed at EMFILE, so that a peer can be accepted and told why.
     std::map<int, Socket> listeners_;
     std::list<progress::Event> device_events_;
     std::map<ConnectionId, Connection> connections_;
     progress::Event timer_;
-    std::atomic<std::uint64_t> strangers_{0};
+    std::atomic<std::uint64_t> strangers_{0};  // A counter that orders nothing, so relaxed.
     bool reported_shortage_ = false;
-    bool told_settled_ = false;
+    bool posted_settled_ = false;
 };
 
 }  // namespace ferry::wireup

@@ -44,8 +44,7 @@ struct CmCommand {
     struct RecordArrived {
         std::vector<std::byte> record;
     };
-    /// Withdraws from all peers that have never been linked, except those `needed`, which are
-    /// sorted.
+    /// Stops connecting to peers that have never been linked, except the sorted list `needed`.
     struct Close {
         std::vector<Name> needed;
     };

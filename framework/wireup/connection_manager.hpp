@@ -1,13 +1,13 @@
-// The link state machine. It decides, for every peer, what to look up and dial, which connections
-// to admit, and which of them becomes the link. Events and the time go in, and actions come out
-// through Wires; it does no I/O and reads no clock. The progress thread runs it.
+// The connection state machine. For every peer it decides what to look up and dial, which
+// connections to admit, and which of them becomes the link. Events and the time go in, and actions
+// come out through CmIo. It does no I/O and reads no clock, and runs on the progress thread.
 //
-// connection_manager_peers.cpp has the life of a peer, and connection_manager_connections.cpp that
-// of a connection.
+// connection_manager_peers.cpp has the life cycle of a peer, including reconnection, and
+// connection_manager_connections.cpp has that of a pending connection.
 #pragma once
 
+#include "framework/wireup/cm_io.hpp"
 #include "framework/wireup/commands.hpp"
-#include "framework/wireup/peer.hpp"
 #include "framework/wireup/timer_queue.hpp"
 
 namespace ferry::wireup {
@@ -23,31 +23,31 @@ public:
         std::uint32_t seed = 1;
     };
 
-    /// Connections that have not yet said hello. Beyond this many, the oldest goes: a real peer
-    /// speaks at once, and would retry anyway.
+    /// A stranger is an accepted connection that has not sent a valid hello. Beyond this many, the
+    /// oldest is closed: a real peer sends its hello at once, and would retry anyway.
     static constexpr std::size_t most_strangers = 256;
 
     ConnectionManager(Settings settings, CmIo& io);
 
-    /// From the host, the data path and the modex.
+    /// Commands come from the host program, the data path and the modex.
     void execute(const CmCommand& command, Time now);
-    /// After a Close: no peer can come to believe in a link that has not been established here.
+    /// True after a Close, once no peer can complete a link that has not been established here.
     [[nodiscard]] bool is_settled() const noexcept;
 
-    // From sockets. A Unix socket has no source address. A connection that has taken the last
-    // descriptor is only told so.
-    ConnectionId on_accepted(const std::optional<net::Address>& source, bool took_the_last,
+    // Socket events. A Unix socket has no source address. A connection that took the last free
+    // descriptor is refused, with that reason.
+    ConnectionId on_accepted(const std::optional<net::Address>& source, bool took_last_descriptor,
                              Time now);
     void on_connected(ConnectionId id, Time now);
-    /// How much to read from the connection at most; 0 if it is no longer the switchboard's.
+    /// The most bytes to read from the connection, or 0 if it is no longer pending.
     [[nodiscard]] std::size_t wanted(ConnectionId id) const;
     void on_bytes(ConnectionId id, Bytes bytes, Time now);
-    /// No error: the other end hung up.
+    /// An empty `error` means that the other end closed the connection.
     void on_closed(ConnectionId id, std::error_code error, Time now);
     /// Frees a descriptor, if a stranger holds one.
     bool evict_stranger(Time now);
 
-    // From the clock.
+    // Timers. Call on_time() no later than next_event().
     [[nodiscard]] Time next_event() const noexcept;
     void on_time(Time now);
 
@@ -60,12 +60,12 @@ private:
         Peer* peer = nullptr;
         const net::Transport* transport = nullptr;
         std::optional<net::Route> route{};       // If this end dialed.
-        std::optional<std::size_t> candidate{};  // If that was in a race.
+        std::optional<std::size_t> candidate{};  // If the peer's Dialer started it.
         std::optional<net::Address> source{};
         Generation lane = 0;  // If it has been granted as one.
-        Time spoke_at{};
+        Time sent_at{};
         bool told_to_wait = false;
-        bool took_the_last = false;
+        bool took_last_descriptor = false;
     };
 
     void on_command(const Name& name, CmCommand::AddJob job, Time now);
@@ -81,7 +81,7 @@ private:
 
     Peer& peer_named(const Name& name);
     [[nodiscard]] bool may_dial_us(const Peer& peer) const;
-    void judge_transport(Peer& peer, bool worked, Time now) const;
+    void update_transport_health(Peer& peer, bool worked, Time now) const;
     void replace_link(Peer& peer, const LinkBreak& broke, Time now);
     void seek_link(Peer& peer, Time now);
     void enter(Peer& peer, Peer::State state, Time now);
@@ -128,8 +128,8 @@ private:
     std::map<ConnectionId, PendingConnection> connections_;
     ConnectionId last_id_ = 0;
     std::set<ConnectionId> strangers_;
-    std::set<ConnectionId> unidentified_;  // Parked under a name that no added job has.
-    Time next_inquiry_ = never;            // About the jobs of those.
+    std::set<ConnectionId> unidentified_;  // Their hellos name a rank that no added job has.
+    Time next_inquiry_ = never;            // When to ask about their jobs.
     TimerQueue<Peer*> peer_timers_;
     TimerQueue<ConnectionId> connection_timers_;
 };

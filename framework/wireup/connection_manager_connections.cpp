@@ -1,4 +1,4 @@
-// The life of a connection, from its dial or accept until it becomes a link or is hung up.
+// A pending connection, from its connect or accept until it becomes a link or is closed.
 #include <algorithm>
 
 #include "framework/wireup/connection_manager.hpp"
@@ -12,13 +12,14 @@ using Event = Handshake::Event;
 // An answer to a grant is late after this long, and four round trips.
 constexpr Duration grant_timeout = std::chrono::seconds(1);
 
-// What an end tells the other, so that the leader knows whether a new link is called for.
+// The newest generation that is known to be dead. Each end sends it, so that the leader knows
+// whether a new link is needed.
 Generation newest_dead(const Peer& peer) {
     const bool alive = peer.state == Peer::State::linked || peer.granting != 0;
     return peer.generation - (alive ? 1 : 0);
 }
 
-Refusal objection(const Peer& peer, const net::Transport& transport) {
+Refusal reason_to_refuse(const Peer& peer, const net::Transport& transport) {
     if (peer.state == Peer::State::ended) {
         return peer.ending == Peer::Ending::closed ? Refusal::closed : Refusal::given_up;
     }
@@ -47,13 +48,13 @@ void ConnectionManager::dial(Peer& peer, const net::Route& route, Purpose purpos
 }
 
 ConnectionId ConnectionManager::on_accepted(const std::optional<net::Address>& source,
-                                            bool took_the_last, Time now) {
+                                            bool took_last_descriptor, Time now) {
     if (strangers_.size() >= most_strangers) evict_stranger(now);
     const ConnectionId id = ++last_id_;
     connections_.emplace(id, PendingConnection{.id = id,
                                                .handshake = Handshake::accepting(settings_.self),
                                                .source = source,
-                                               .took_the_last = took_the_last});
+                                               .took_last_descriptor = took_last_descriptor});
     strangers_.insert(id);
     connection_timers_.set(id, now + settings_.timeouts.attempt());
     return id;
@@ -89,8 +90,8 @@ void ConnectionManager::on_bytes(ConnectionId id, Bytes bytes, Time now) {
             return connection_timers_.set(id, now + padding_timeout(io_.round_trip(id).recent));
         case Event::hello:
             strangers_.erase(id);
-            return conn.took_the_last ? refuse(conn, Refusal::descriptors, now)
-                                      : identify(conn, now);
+            return conn.took_last_descriptor ? refuse(conn, Refusal::descriptors, now)
+                                             : identify(conn, now);
         case Event::wait:
             conn.told_to_wait = true;
             if (conn.candidate) conn.peer->dialer->told_to_wait(*conn.candidate, now);
@@ -107,7 +108,7 @@ void ConnectionManager::on_closed(ConnectionId id, std::error_code error, Time n
     fail(connections_.at(id), error ? Outcome::of(error) : Outcome{Cause::hung_up}, now);
 }
 
-// Finds whom a hello is from. A name that is not known to be the job's is never looked up.
+// Finds the peer that a hello names. A name outside the added jobs is never looked up in the modex.
 void ConnectionManager::identify(PendingConnection& conn, Time now) {
     conn.transport = transport_named(conn.handshake.component());
     if (conn.transport == nullptr ||
@@ -136,14 +137,14 @@ void ConnectionManager::identify(PendingConnection& conn, Time now) {
 // Checks a hello against the record of the peer that it names, and challenges it.
 void ConnectionManager::admit(PendingConnection& conn, Time now) {
     const Peer& peer = *conn.peer;
-    if (const Refusal refusal = objection(peer, *conn.transport); refusal != Refusal::none) {
+    if (const Refusal refusal = reason_to_refuse(peer, *conn.transport); refusal != Refusal::none) {
         return refuse(conn, refusal, now);
     }
     const bool needs_rail =
         conn.handshake.rail() != no_rail || conn.handshake.purpose() != Purpose::link;
     if (needs_rail && conn.handshake.rail() >= peer.rails.size())
         return fail(conn, {Cause::impostor}, now);
-    // Before the challenge, since a leader that has dialed answers that with its grant.
+    // Check before the challenge, since a leader that has dialed answers that with its grant.
     if (conn.handshake.purpose() != Purpose::link && !wants_extra_connection(conn, now))
         return refuse(conn, Refusal::superfluous, now);
     if (conn.source && !peer.record->publishes(*conn.source)) {
@@ -161,7 +162,7 @@ void ConnectionManager::on_proven(PendingConnection& conn, Time now) {
     if (conn.candidate) peer.dialer->answered(*conn.candidate, now);
     learn_of_host(conn);
     peer.rails.mark_up(conn.handshake.rail());
-    if (const Refusal refusal = objection(peer, *conn.transport); refusal != Refusal::none) {
+    if (const Refusal refusal = reason_to_refuse(peer, *conn.transport); refusal != Refusal::none) {
         return refuse(conn, refusal, now);
     }
     if (conn.handshake.purpose() != Purpose::link) return on_extra_proven(conn, now);
@@ -203,17 +204,17 @@ void ConnectionManager::learn_of_host(PendingConnection& conn) {
         peer.host->measured(peer.rails[rail].theirs.address, io_.round_trip(conn.id).least);
 }
 
-// A path can fail between a grant and its answer, and TCP may not resend for long after its return.
-// A connection that has been proven since then is the better bet.
+// A path can fail between a grant and its confirm, and TCP may not retransmit until long after the
+// path returns. A connection that has been authenticated since then is more likely to work.
 bool ConnectionManager::is_grant_stuck(const Peer& peer, Time now) const {
     return peer.granting != 0 && peer.needs_stream &&
-           now - connections_.at(peer.granting).spoke_at >
+           now - connections_.at(peer.granting).sent_at >
                grant_timeout + 4 * io_.round_trip(peer.granting).recent;
 }
 
 void ConnectionManager::on_refused(PendingConnection& conn, Time now) {
     const Refusal refusal = conn.handshake.refusal();
-    // While there is a link, an end is learnt from that, after all that was sent on it.
+    // While there is a link, the session's end is learnt from that link, after all the data on it.
     if (conn.handshake.purpose() != Purpose::link) {
         if (refusal != Refusal::large_packets) conn.peer->rails.mark_up(conn.handshake.rail());
         return fail(conn, Outcome::of(refusal), now);
@@ -252,8 +253,8 @@ void ConnectionManager::confirm(PendingConnection& conn, Time now) {
     if (!error) error = io_.greet(conn.id, *conn.transport, false, greeting);
     if (error) return fail_to_join(conn, error, now);
     if (!send(conn, conn.handshake.make_confirm(greeting), now)) return;
-    // The leader writes into a channel as soon as it has said ready, and a channel has no replay.
-    // So this end does not try another connection now. At the deadline it gives the peer up.
+    // The leader writes into a channel as soon as it has sent ready, and a channel has no replay.
+    // So this end tries no other connection now, and gives the peer up at the deadline.
     if (!conn.peer->needs_stream) connection_timers_.set(conn.id, never);
 }
 
@@ -264,8 +265,8 @@ void ConnectionManager::on_confirmed(PendingConnection& conn, Time now) {
     if (send(conn, conn.handshake.make_ready(), now)) establish(conn, now);
 }
 
-// This connection is to be the next link. So the other end has lost or left any earlier one, though
-// this end may not have noticed; and should this connection fail too, the search goes on.
+// Makes this connection the next link. The other end must have lost or left any earlier link,
+// though this end may not have noticed. If this connection fails too, dialing continues.
 void ConnectionManager::commit_to(PendingConnection& conn, Generation generation, Time now) {
     Peer& peer = *conn.peer;
     if (peer.granting != 0)
@@ -273,8 +274,8 @@ void ConnectionManager::commit_to(PendingConnection& conn, Generation generation
     if (conn.handshake.purpose() != Purpose::link)
         peer.rails.leave_main_rail();  // That one has not failed.
     if (peer.state == Peer::State::linked) {
-        // The data path has yet to say whether the old link worked. This call shows that sockets
-        // do, and any other kind of link is taken to be like the last.
+        // The data path has not yet reported whether the old link worked. This connection shows
+        // that sockets do, and a link over another fabric is assumed to be like the last one.
         const bool worked =
             !peer.transport->capabilities.has_own_fabric || peer.transport_failures == 0;
         replace_link(peer, {make_error_code(std::errc::connection_reset), worked}, now);
@@ -315,13 +316,13 @@ void ConnectionManager::expire(PendingConnection& conn, Time now) {
     fail(conn, {conn.told_to_wait ? Cause::parked : Cause::silent}, now);
 }
 
-// False if the call has failed, and is gone.
+// Returns false if the send failed, in which case `conn` has been destroyed.
 bool ConnectionManager::send(PendingConnection& conn, const Packet& packet, Time now) {
     if (const auto error = io_.send(conn.id, packet)) {
         fail(conn, Outcome::of(error), now);
         return false;
     }
-    conn.spoke_at = now;
+    conn.sent_at = now;
     connection_timers_.set(conn.id, now + settings_.timeouts.step(io_.round_trip(conn.id).recent));
     return true;
 }
@@ -331,8 +332,8 @@ void ConnectionManager::refuse(PendingConnection& conn, Refusal refusal, Time no
     fail(conn, Outcome::of(refusal), now);
 }
 
-// The peer is told of what no other route would mend: a shortage here, or a component that cannot
-// use its fabric.
+// The peer is told of failures that no other route would avoid: a shortage here, or a component
+// that cannot use its fabric.
 void ConnectionManager::fail_to_join(PendingConnection& conn, std::error_code error, Time now) {
     Outcome outcome = Outcome::of(error);
     if (conn.transport->capabilities.has_own_fabric) {
@@ -380,9 +381,7 @@ void ConnectionManager::forget(PendingConnection& conn) {
 }
 
 const net::Transport* ConnectionManager::transport_named(const std::string& name) const {
-    const auto found =
-        std::find_if(settings_.transports.begin(), settings_.transports.end(),
-                     [&](const net::Transport& transport) { return transport.name == name; });
+    const auto found = std::ranges::find(settings_.transports, name, &net::Transport::name);
     return found == settings_.transports.end() ? nullptr : &*found;
 }
 

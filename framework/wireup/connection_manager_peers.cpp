@@ -1,7 +1,6 @@
-// The life of a peer: fetching its record, racing its routes, and giving up.
+// The life cycle of a peer: fetching its record, dialing its routes, reconnecting, and giving up.
 #include <algorithm>
 
-#include "framework/base/strings.hpp"
 #include "framework/wireup/connection_manager.hpp"
 
 namespace ferry::wireup {
@@ -11,15 +10,15 @@ using namespace std::chrono_literals;
 using State = Peer::State;
 using Ending = Peer::Ending;
 
-// "Not there yet" is asked about again soon. A lookup that is not answered at all is repeated
-// rarely, since the modex may be holding every one of them.
+// A lookup that finds no record is repeated soon. One that is not answered at all is repeated
+// rarely, since the modex may be queueing every request.
 constexpr Duration first_lookup_pause = 2ms;
 constexpr Duration longest_lookup_pause = 500ms;
 constexpr Duration unanswered_lookup_pause = 5s;
 // A spawned job dials its parent within moments of the parent's learning of it.
 constexpr Duration inquiry_pause = 20ms;
 
-// Each takes the device about a second to give up on. Fewer would leave RDMA for a passing fault.
+// Each failure takes an RDMA device about a second. Fewer would abandon it for a transient fault.
 constexpr unsigned failures_that_disable_a_transport = 3;
 
 }  // namespace
@@ -53,8 +52,8 @@ void ConnectionManager::on_command(Peer& peer, CmCommand::Connect /*command*/, T
 }
 
 void ConnectionManager::on_command(Peer& peer, const CmCommand::LinkBroke& broke, Time now) {
-    judge_transport(peer, broke.cause.worked,
-                    now);  // Also if the peer's dial has beaten this news here.
+    // This counts even if the peer has already replaced the link.
+    update_transport_health(peer, broke.cause.worked, now);
     if (broke.generation != peer.generation) return;
     if (peer.state == State::linked) {
         replace_link(peer, broke.cause, now);
@@ -91,7 +90,7 @@ void ConnectionManager::on_command(Peer& peer, CmCommand::LaneEnded ended, Time 
     peer_timers_.set(&peer, now);
 }
 
-void ConnectionManager::judge_transport(Peer& peer, bool worked, Time now) const {
+void ConnectionManager::update_transport_health(Peer& peer, bool worked, Time now) const {
     peer.transport_failures = worked ? 0 : peer.transport_failures + 1;
     if (worked) {
         peer.disabled = nullptr;
@@ -101,7 +100,7 @@ void ConnectionManager::judge_transport(Peer& peer, bool worked, Time now) const
     const bool time_is_short =
         peer.transport_failures > 1 && now - peer.history.since > settings_.timeouts.attempt();
     if (peer.transport_failures < failures_that_disable_a_transport && !time_is_short) return;
-    // An earlier carrier has had its turn.
+    // Transports of higher priority have been tried already.
     const auto could_take_over = [&](const net::Transport& each) {
         return &each > peer.transport && each.shares_network_with(*peer.record);
     };
@@ -109,7 +108,7 @@ void ConnectionManager::judge_transport(Peer& peer, bool worked, Time now) const
 }
 
 void ConnectionManager::replace_link(Peer& peer, const LinkBreak& broke, Time now) {
-    // Links that are made and carry nothing do not put the deadline off.
+    // A link that carried nothing does not extend the deadline.
     if (broke.worked || now - peer.linked_at > settings_.timeouts.connect) {
         peer.history.since = now;
         peer.history.failed_links = 0;
@@ -135,7 +134,7 @@ void ConnectionManager::on_command(const Name& /*none*/, const CmCommand::Close&
         if (peer.state == State::linked || peer.state == State::ended || peer.history.was_linked)
             continue;
         peer.withdrawn = !std::ranges::binary_search(close.needed, name);
-        // A link that is all but made is finished, and then closed like any other.
+        // A link that has been granted is completed, and then closed like any other.
         if (peer.withdrawn && peer.granting != 0)
             connection_timers_.set(peer.granting, now + settings_.timeouts.attempt());
         peer_timers_.set(&peer, now);
@@ -193,7 +192,7 @@ Peer& ConnectionManager::peer_named(const Name& name) {
     return peers_.try_emplace(name, Peer{.name = name, .withdrawn = closing_}).first->second;
 }
 
-// If so, it is worth waiting for, though there is no route from here.
+// A peer that could dial this process is worth waiting for, even with no route from here.
 bool ConnectionManager::may_dial_us(const Peer& peer) const {
     const auto is_shared = [&](const net::Transport& transport) {
         return transport.shares_network_with(*peer.record);
@@ -237,8 +236,8 @@ void ConnectionManager::enter(Peer& peer, State state, Time now) {
     if (state == State::linked || state == State::ended) {
         peer.dialer.reset();
         if (std::exchange(peer.is_overdue, false)) io_.report_overdue(peer);
-        // Inbound calls may stay: one could be the peer's answer to a break that is news here. So
-        // may scouts.
+        // Accepted connections stay, since one could be the peer's response to a break that this
+        // end has not seen yet. Rail probes stay too.
         for (const ConnectionId id : std::vector(peer.connections)) {
             PendingConnection& conn = connections_.at(id);
             if (!conn.candidate && state == State::linked) continue;
@@ -255,7 +254,7 @@ void ConnectionManager::end(Peer& peer, Ending ending, Time now) {
     enter(peer, State::ended, now);
 }
 
-// Returns when to come back.
+// Starts the attempts that are due, or gives the peer up. Returns when to call again.
 Time ConnectionManager::service_dialer(Peer& peer, Time now) {
     Dialer& dialer = *peer.dialer;
     const auto host = hosts_.find(peer.record->host);
@@ -264,7 +263,7 @@ Time ConnectionManager::service_dialer(Peer& peer, Time now) {
     if (host != hosts_.end()) peer.history.known_address = host->second.last_link();
     dialer.update(peer.history);
     if (dialer.is_lost(now)) {
-        // A stream that is all but made gets to finish, within the time of its own call.
+        // A stream that has been granted may finish its handshake, within its own timeout.
         if (!peer.needs_stream || peer.granting == 0)
             end(peer, dialer.candidates().empty() ? Ending::no_route : Ending::no_link, now);
         return never;
@@ -275,7 +274,7 @@ Time ConnectionManager::service_dialer(Peer& peer, Time now) {
     }
     const Time overdue = peer.history.since + settings_.timeouts.connect;
     if (now < overdue) return std::min(dialer.next_event(), overdue);
-    // Links that carry nothing end one race after another, within one wait.
+    // Each link that carries nothing starts a new Dialer, but the wait is reported only once.
     if (dialer.will_wait(now) && std::exchange(peer.last_overdue, overdue) != overdue) {
         peer.is_overdue = true;
         io_.report_overdue(peer);
@@ -294,7 +293,7 @@ Time ConnectionManager::service_rails(Peer& peer, Time now) {
     });
 }
 
-// The oldest stays, in case the path or the peer is only slow.
+// The oldest attempt on the route stays, in case the path or the peer is only slow.
 void ConnectionManager::drop_newer_attempts(Peer& peer, std::size_t candidate) {
     bool is_oldest = true;
     for (const ConnectionId id : std::vector(peer.connections)) {

@@ -17,15 +17,14 @@ constexpr std::size_t likely_routes = 8;
 constexpr int unlikely_at_once = 32;
 constexpr Duration first_unlikely_connect = 500ms;
 constexpr Duration unlikely_stagger = first_unlikely_connect / unlikely_at_once;
-// TCP resends ever more rarely, so an attempt that has been quiet for this long is joined by a
-// fresh one. That finds a path soon after its return, and the older attempt still serves a slow
-// one.
+// TCP backs off its retransmissions, so an attempt that is quiet for this long gets a second beside
+// it. The new one finds a path soon after it returns, and the old one still serves a slow path.
 constexpr Duration redial_interval = 3s;
-// A connected socket is given this long to finish before rivals start, since the peer may be busy.
+// A connected socket gets this long before other routes start, since the peer may be busy.
 constexpr Duration head_start = 1s;
 // A route is tried with small packets only after the others have begun.
-constexpr Duration pause_before_narrowing = 3 * stagger;
-// A session that falls back stays there, so a port that is only flapping gets time to come up.
+constexpr Duration pause_before_small_mss = 3 * stagger;
+// A fallback to another transport is permanent, so a port that is flapping gets time to come up.
 constexpr Duration wait_before_fallback = 2s;
 constexpr Duration first_backoff = 10ms;
 constexpr Duration longest_backoff = 1s;
@@ -44,9 +43,9 @@ bool reached_peer(const Outcome& outcome) {
     return outcome.cause == Cause::parked || outcome.refusal == Refusal::superfluous;
 }
 
-// Not worth waiting for, when another component could try.
-bool is_firm(const Outcome& outcome) {
-    return outcome.is_vacant() || is_final(outcome) || outcome.lacked_memory();
+// This failure is not worth waiting out when another component could be tried.
+bool is_definite(const Outcome& outcome) {
+    return outcome.found_no_listener() || is_final(outcome) || outcome.lacked_memory();
 }
 
 bool is_untried(const Candidate& candidate) {
@@ -62,7 +61,7 @@ bool any_outcome(const std::vector<Candidate>& candidates, Predicate holds) {
     return std::ranges::any_of(candidates, holds, &Candidate::outcome);
 }
 
-// `since` stays while the condition holds.
+// Keeps `since` at the time when the condition began to hold, or at `never` while it does not.
 void track(Time& since, bool holds, Time now) {
     since = holds ? std::min(since, now) : never;
 }
@@ -108,7 +107,7 @@ void Dialer::connected(std::size_t candidate, Time now) {
     if (candidates_[candidate].failures > 0) return;
     record(candidates_[candidate], {Cause::silent}, now);
     const auto is_unusable = [](const Outcome& each) { return each.refusal == Refusal::unusable; };
-    if (any_outcome(candidates_, is_unusable)) return;  // The next carrier's turn has been set.
+    if (any_outcome(candidates_, is_unusable)) return;  // The next transport is already scheduled.
     hold_untried(now + std::min(head_start, timeouts_.attempt()));
 }
 
@@ -127,9 +126,9 @@ void Dialer::failed(std::size_t candidate, Outcome outcome, Time now) {
     Candidate& failed = candidates_[candidate];
     // A parked attempt is renewed at once: each answer to it shows that the peer still lives.
     Duration pause = outcome.cause == Cause::parked ? 0s : backoff(failed.failures);
-    if (outcome.calls_for_narrowing_after(failed.outcome)) {
+    if (outcome.needs_small_mss_after(failed.outcome)) {
         failed.route.narrow = true;
-        pause = std::max(pause, pause_before_narrowing);
+        pause = std::max(pause, pause_before_small_mss);
     }
     record(failed, outcome, now);
     failed.stage.reset();
@@ -141,8 +140,8 @@ void Dialer::failed(std::size_t candidate, Outcome outcome, Time now) {
         sweep_ends_ = failed.start + (held_a_socket ? time_to_connect(candidate) / unlikely_at_once
                                                     : unlikely_stagger);
     }
-    if (!reached_peer(outcome)) bring_on_untried(failed, now);
-    judge(outcome, now);
+    if (!reached_peer(outcome)) start_untried_sooner(failed, now);
+    give_up_if_hopeless(outcome, now);
 }
 
 Time Dialer::next_event() const noexcept {
@@ -152,11 +151,11 @@ Time Dialer::next_event() const noexcept {
 }
 
 bool Dialer::will_wait(Time now) const noexcept {
-    return !seems_gone() && starved_since_ == never && deadline() > now + timeouts_.attempt();
+    return !seems_gone() && shortage_since_ == never && deadline() > now + timeouts_.attempt();
 }
 
-// When silence gives way to errors, as it may while a stopped peer catches up, those get the
-// connect timeout anew.
+// When silence turns into errors, as it may while a stopped peer catches up, the connect timeout
+// starts again.
 Time Dialer::deadline() const noexcept {
     Time limit = history_.since + timeouts_.outage;
     if (!history_.has_worked && !is_awaited()) {
@@ -173,9 +172,9 @@ bool Dialer::is_awaited() const noexcept {
     });
 }
 
-// Refusals mean death soon only where no firewall is likely: on this host, or on a path that has
-// worked. A peer that has only ever dialed in gets the time to notice a break for itself. A link
-// that is still open would have been reset by a death.
+// How long refusals must last to mean that the peer has died. It is short only where no firewall is
+// likely: on this host, or on a path that has worked. A peer that has only ever dialed in gets time
+// to notice the break for itself. A link that is still open would have been reset by a death.
 Duration Dialer::refusals_that_mean_death() const noexcept {
     const auto is_local = [](const Candidate& each) {
         return each.route.transport.reach == Reach::host;
@@ -203,16 +202,16 @@ void Dialer::record(Candidate& candidate, const Outcome& outcome, Time now) {
     track(awaited_since_, is_awaited(), now);
 
     // An address may be dialed from several interfaces, of which only one leads there.
-    const auto leads_to_vacancy = [&](const Candidate& one) {
+    const auto has_no_listener = [&](const Candidate& one) {
         return std::ranges::any_of(candidates_, [&](const Candidate& each) {
-            return each.outcome.is_vacant() && each.route.address == one.route.address;
+            return each.outcome.found_no_listener() && each.route.address == one.route.address;
         });
     };
-    track(vacant_since_, std::ranges::all_of(candidates_, leads_to_vacancy), now);
+    track(no_listener_since_, std::ranges::all_of(candidates_, has_no_listener), now);
     // The peer's other networks may always have been silent. A death resets the link, and leaves
-    // the port vacant at an address that is known to lead to the host.
+    // nothing listening at an address that is known to lead to the host.
     const auto tells_of_death = [&](const Candidate& each) {
-        return each.outcome.is_vacant() && !history_.link_is_kept &&
+        return each.outcome.found_no_listener() && !history_.link_is_kept &&
                (history_.was_reset || each.route.address == history_.known_address);
     };
     track(refused_since_,
@@ -222,24 +221,24 @@ void Dialer::record(Candidate& candidate, const Outcome& outcome, Time now) {
 }
 
 // Gives up before the deadline, where there is evidence that waiting will not help.
-void Dialer::judge(const Outcome& outcome, Time now) {
+void Dialer::give_up_if_hopeless(const Outcome& outcome, Time now) {
     const bool hopeless = std::ranges::all_of(candidates_, is_final, &Candidate::outcome);
     const bool dead =
-        outcome.is_vacant() &&
-        (vacant_since_ <= now - std::min(refusals_that_mean_death(), timeouts_.connect) ||
+        outcome.found_no_listener() &&
+        (no_listener_since_ <= now - std::min(refusals_that_mean_death(), timeouts_.connect) ||
          refused_since_ <= now - timeouts_.connect);
-    track(starved_since_,
+    track(shortage_since_,
           any_outcome(candidates_, &Outcome::lacked_descriptors) ||
               any_outcome(candidates_, &Outcome::lacked_memory),
           now);
-    // No network mends a shortage. Descriptors come free as other handshakes end.
-    const bool starves =
-        (outcome.lacked_descriptors() && starved_since_ <= now - timeouts_.attempt()) ||
-        (outcome.lacked_memory() && starved_since_ <= now - memory_shortage_timeout);
-    if (dead || starves || hopeless) given_up_at_ = now;
+    // No other route cures a shortage. Descriptors come free as other handshakes end.
+    const bool is_exhausted =
+        (outcome.lacked_descriptors() && shortage_since_ <= now - timeouts_.attempt()) ||
+        (outcome.lacked_memory() && shortage_since_ <= now - memory_shortage_timeout);
+    if (dead || is_exhausted || hopeless) given_up_at_ = now;
 }
 
-// None at first. Then it doubles, with jitter so that a crowd that failed together spreads out.
+// No delay at first. Then it doubles, with jitter so that ranks that failed together spread out.
 Duration Dialer::backoff(unsigned failures) {
     if (failures == 0) return 0s;
     const Duration ceiling = exponential_backoff(first_backoff, failures - 1,
@@ -248,7 +247,8 @@ Duration Dialer::backoff(unsigned failures) {
     return Duration(spread(jitter_));
 }
 
-// Those of one carrier, from `first` on, start no later than one after another from `start`.
+// Schedules the untried candidates of one transport, from `first` on, at staggered times from
+// `start`. None is made later than it was.
 void Dialer::schedule_untried(Candidates::iterator first, Time start) {
     for (auto each = first; each != candidates_.end() && share_a_transport(*each, *first); ++each) {
         if (!is_untried(*each)) continue;
@@ -258,7 +258,7 @@ void Dialer::schedule_untried(Candidates::iterator first, Time start) {
     }
 }
 
-// Moves the untried runners back together, keeping their stagger.
+// Delays all untried candidates by the same time, which keeps their stagger.
 void Dialer::hold_untried(Time until) {
     std::optional<Duration> delay;
     for (Candidate& candidate : candidates_) {
@@ -268,9 +268,10 @@ void Dialer::hold_untried(Time until) {
     }
 }
 
-// The next address starts at once. The next component gets no turn for mere silence, which it would
-// meet too: it could only win by chance when that ends, and would then keep the peer for good.
-void Dialer::bring_on_untried(const Candidate& failed, Time now) {
+// After a failure, the next address starts at once. The next component is not tried for mere
+// silence, which it would meet too. It could only win by chance when the silence ends, and the peer
+// would then stay on it for good.
+void Dialer::start_untried_sooner(const Candidate& failed, Time now) {
     const Outcome& outcome = failed.outcome;
     if (outcome.refusal == Refusal::unusable) {
         const auto other = std::ranges::find_if(candidates_, [&](const Candidate& each) {
@@ -281,7 +282,7 @@ void Dialer::bring_on_untried(const Candidate& failed, Time now) {
     const auto next = std::ranges::find_if(candidates_, is_untried);
     if (next == candidates_.end()) return;
     if (share_a_transport(*next, failed) ||
-        std::ranges::all_of(candidates_.begin(), next, is_firm, &Candidate::outcome)) {
+        std::ranges::all_of(candidates_.begin(), next, is_definite, &Candidate::outcome)) {
         schedule_untried(next, now);
     } else if (!outcome.process_is_silent() && !outcome.host_is_silent()) {
         schedule_untried(next, now + timeouts_.attempt());

@@ -1,4 +1,6 @@
-// When to dial which route to one peer, and when to give up. It does no I/O and reads no clock.
+// Decides when to dial each route to one peer, with staggered parallel attempts as in Happy
+// Eyeballs, and when to give up. It does no I/O and reads no clock, and runs on the progress
+// thread.
 #pragma once
 
 #include <random>
@@ -25,7 +27,7 @@ struct Timeouts {
 struct Outcome {
     enum class Cause {
         untried,
-        no_answer,  ///< To the connect.
+        no_answer,  ///< The connect was not answered.
         silent,     ///< It connected, and then the handshake stalled.
         hung_up,
         impostor,
@@ -39,7 +41,7 @@ struct Outcome {
     [[nodiscard]] bool lacked_descriptors() const noexcept {
         return refusal == Refusal::descriptors || error == std::errc::too_many_files_open;
     }
-    /// Not for a fabric's own resources, which another component can do without.
+    /// Excludes a fabric's own resources, which another component can do without.
     [[nodiscard]] bool lacked_memory() const noexcept {
         if (refusal != Refusal::none) return refusal == Refusal::memory;
         return error == std::errc::not_enough_memory || error == std::errc::no_buffer_space;
@@ -52,15 +54,19 @@ struct Outcome {
     [[nodiscard]] bool host_is_silent() const noexcept {
         return cause == Cause::no_answer || is_stall(error);
     }
+    [[nodiscard]] bool was_cut() const noexcept {
+        return cause == Cause::hung_up || error == std::errc::connection_reset ||
+               error == std::errc::broken_pipe;
+    }
     /// The host answers, and the peer is not at that port.
-    [[nodiscard]] bool is_vacant() const noexcept {
+    [[nodiscard]] bool found_no_listener() const noexcept {
         return error == std::errc::connection_refused || cause == Cause::impostor;
     }
     [[nodiscard]] bool dropped_large_packets() const noexcept {
         return refusal == Refusal::large_packets;
     }
-    /// One loss of the filler may be chance.
-    [[nodiscard]] bool calls_for_narrowing_after(const Outcome& before) const noexcept {
+    /// One loss of the handshake padding may be chance, so it takes two to reduce the MSS.
+    [[nodiscard]] bool needs_small_mss_after(const Outcome& before) const noexcept {
         return dropped_large_packets() && before.dropped_large_packets();
     }
 
@@ -75,7 +81,7 @@ public:
         net::Route route;
         Outcome outcome{};
         unsigned failures = 0;
-        /// Of the next attempt. One that is under way and makes no progress does not hold it up.
+        /// When the next attempt starts. An earlier attempt that is stuck does not delay it.
         Time start = never;
         /// How far the attempt that is under way has come.
         std::optional<Outcome::Cause> stage{};
@@ -83,7 +89,7 @@ public:
         bool is_unlikely = false;
     };
 
-    /// What is known of the peer before the race.
+    /// What is known about the peer from earlier links and attempts.
     struct History {
         Time since;  ///< The deadline counts from here.
         bool was_linked = false;
@@ -91,7 +97,7 @@ public:
         unsigned failed_links = 0;      ///< Links in a row that were made and then did not work.
         bool host_was_reached = false;  ///< For this peer or any other.
         bool has_worked = false;        ///< Some link to this peer has carried something.
-        bool was_reset = false;         ///< The last link was, and did not just go silent.
+        bool was_reset = false;         ///< The last link was reset, and did not just go silent.
         bool link_is_kept = false;      ///< It has stalled, and may yet recover.
         std::optional<net::Address> known_address{};  ///< At which the host's last link was made.
     };
@@ -99,25 +105,26 @@ public:
     Dialer(const std::vector<net::Route>& routes, Timeouts timeouts, History history, Time now,
            std::uint32_t seed);
 
-    /// Takes in what has been learnt of the peer and its host since the race began.
+    /// Takes what has been learnt about the peer and its host since dialing began.
     void update(const History& history) noexcept { history_ = history; }
-    /// A runner whose attempt is due, which is then under way.
+    /// Returns a candidate whose attempt is due, and marks that attempt as started.
     std::optional<std::size_t> start_next(Time now);
     /// How long that attempt may take to connect.
     [[nodiscard]] Duration time_to_connect(std::size_t candidate) const noexcept;
     void connected(std::size_t candidate, Time now);
     /// The peer itself has asked for time.
     void told_to_wait(std::size_t candidate, Time now);
-    /// The peer has proven itself, or taken another step. Should the deadline come now, it is for
-    /// silence.
+    /// The peer has authenticated itself, or sent another handshake packet. If the deadline comes
+    /// now, the cause is silence.
     void answered(std::size_t candidate, Time now);
     void failed(std::size_t candidate, Outcome outcome, Time now);
 
     /// When start_next() or is_lost() may next change.
     [[nodiscard]] Time next_event() const noexcept;
-    /// Its port is vacant at every address, or at one that tells.
+    /// Nothing listens at the peer's port on any address, or on an address that is known to lead to
+    /// it.
     [[nodiscard]] bool seems_gone() const noexcept {
-        return vacant_since_ != never || refused_since_ != never;
+        return no_listener_since_ != never || refused_since_ != never;
     }
     /// Nothing that has been seen will end the wait within the time of an attempt.
     [[nodiscard]] bool will_wait(Time now) const noexcept;
@@ -133,22 +140,22 @@ private:
     [[nodiscard]] Duration refusals_that_mean_death() const noexcept;
     static void advance(Candidate& candidate, Outcome::Cause stage, Time now);
     void record(Candidate& candidate, const Outcome& outcome, Time now);
-    void judge(const Outcome& outcome, Time now);
+    void give_up_if_hopeless(const Outcome& outcome, Time now);
     Duration backoff(unsigned failures);
     void schedule_untried(Candidates::iterator first, Time start);
     void hold_untried(Time until);
-    void bring_on_untried(const Candidate& failed, Time now);
+    void start_untried_sooner(const Candidate& failed, Time now);
 
     Candidates candidates_;
     Timeouts timeouts_;
     History history_;
     Time given_up_at_ = never;
-    Time awaited_since_ = never;         // Since when its silence has earned the outage timeout,
-    std::optional<Time> awaited_until_;  // and when that last held.
-    Time refused_since_ = never;         // Since when a telling address has refused.
-    Time vacant_since_ = never;          // Since when nobody has been listening on any route.
-    Time starved_since_ = never;  // Since when one end has lacked the resources for the other.
-    Time sweep_ends_{};  // When the unlikely routes that are waiting will all have had their turn.
+    Time awaited_since_ = never;         // Since when the outage timeout has applied.
+    std::optional<Time> awaited_until_;  // When it last applied.
+    Time refused_since_ = never;      // Since when an address that leads to the host has refused.
+    Time no_listener_since_ = never;  // Since when nobody has been listening on any route.
+    Time shortage_since_ = never;     // Since when one end has lacked the resources for the other.
+    Time sweep_ends_{};               // When the last of the waiting unlikely routes may start.
     bool was_accepted_ = false;  // A stopped peer's backlog fills, and its host then seems silent.
     std::minstd_rand jitter_;
 };

@@ -1,4 +1,5 @@
-// What wire-up tells the data path.
+// The events that the connection manager posts from the progress thread to the data path. Commands
+// go the other way, in commands.hpp.
 #pragma once
 
 #include <ferry/component.hpp>
@@ -13,13 +14,13 @@ struct CmEvent {
         Link link;
         Generation generation;
         const char* component;
-        help::Text peer;  ///< How to speak of it.
+        help::Text peer;  ///< The peer as messages name it.
         std::size_t rails = 0;
         RailNumber rail = no_rail;
         Capabilities capabilities{};
-        bool may_move = false;  ///< Another rail may be better, and is worth scouting for.
+        bool may_move = false;  ///< Another rail may be better, and is worth probing.
     };
-    /// The link was to be replaced, and that failed. Closing it has the peer look for one too.
+    /// Replacing the link has failed. Closing the old one makes the peer reconnect too.
     struct Unlinked {};
     struct LaneMade {
         Link link;
@@ -31,7 +32,8 @@ struct CmEvent {
     };
     struct Retried {};
     struct Rejected {};
-    /// About no peer: after a close, all links that will be made unasked have been told of.
+    /// Follows a Close command, and names no peer. Every link that will be made without a Connect
+    /// has now been posted.
     struct Settled {};
 
     Name peer;

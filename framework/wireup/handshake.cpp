@@ -81,7 +81,7 @@ Handshake::Event Handshake::advance() {
         state_ = State::parked;
         return Event::hello;
     }
-    // A parked dialer has nothing to say, and there is no key yet with which to check it.
+    // A dialer that was told to wait sends nothing, and there is no key yet to check it with.
     if (state_ == State::parked || !is_signed_with(peer_key_)) return Event::impostor;
 
     if (step == Step::refuse) return Event::refused;

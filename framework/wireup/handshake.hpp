@@ -11,9 +11,9 @@
 //                             <---   confirm
 //       ready                 --->
 //
-// Between hosts, the hello and the challenge are each followed by filler, enough for one packet of
-// the largest size. So a path has carried those both ways before it is trusted, and one that drops
-// only large packets shows itself: the small one comes, and its filler does not.
+// Between hosts, the hello and the challenge are each followed by padding that fills one MTU. So a
+// path has carried full-size packets both ways before it is trusted, and an MTU black hole shows
+// itself: the handshake packet arrives, and its padding does not.
 //
 // Either end may refuse in place of its next packet. Every packet is signed over the hello, both
 // nonces and its own step. The hello is signed with the acceptor's key, so that a stranger is known
@@ -27,7 +27,8 @@ namespace ferry::wireup {
 using Nonce = std::array<std::uint8_t, 32>;
 using GreetingBytes = decltype(Greeting::bytes);
 
-/// Of a fixed size, like all else here, so that no length is believed before its signature.
+/// Like everything in the handshake it has a fixed size, so that no length is trusted before the
+/// signature has been checked.
 struct WireName {
     bool operator==(const WireName&) const = default;
 
@@ -53,7 +54,7 @@ enum class Refusal : std::uint8_t {
     closed,         ///< The session has ended with a clean close.
     descriptors,    ///< This end has none left.
     unusable,       ///< The component cannot make a link to this peer just now.
-    large_packets,  ///< The filler did not come.
+    large_packets,  ///< The padding did not come.
     memory,         ///< This end has too little left for the link.
 };
 
@@ -65,7 +66,7 @@ enum class Purpose : std::uint8_t {
 
 /// Enough to fill a jumbo frame.
 inline constexpr std::size_t most_padding = 9216;
-/// Filler is sent right behind its packet. This allows for losing it twice, and for the slow start
+/// Padding is sent right behind its packet. This allows for losing it twice, and for the slow start
 /// from one segment that follows a slow connect.
 constexpr Duration padding_timeout(Duration round_trip) noexcept {
     return std::chrono::seconds(1) + 6 * round_trip;
@@ -78,10 +79,9 @@ struct Packet {
     net::Magic magic = net::protocol_magic;
     Step step{};
     Refusal refusal{};
-    /// In a grant, the new link's. In a challenge or proof, the newest that the sender knows is
-    /// dead.
+    /// In a grant, the new link's. In a challenge or proof, the newest that is known to be dead.
     Generation generation = 0;
-    std::uint16_t padding = 0;  ///< So many bytes follow, and mean nothing.
+    std::uint16_t padding = 0;  ///< This many bytes of padding follow the packet.
     RailNumber rail = no_rail;  ///< In a hello.
     Purpose purpose{};  ///< In a hello, what the dialer wants. In a grant, what it is to be.
     std::array<std::byte, sizeof(Hello)> body{};
@@ -137,7 +137,7 @@ public:
     [[nodiscard]] bool has_heard_nothing() const noexcept { return is_anonymous() && filled_ == 0; }
     Event receive(Bytes bytes);
 
-    // What the other end has said.
+    // Fields of the packets that have been received.
     [[nodiscard]] Name dialer() const;
     [[nodiscard]] std::string component() const;
     [[nodiscard]] RailNumber rail() const noexcept { return terms_.rail; }
@@ -147,7 +147,7 @@ public:
     [[nodiscard]] Generation generation() const noexcept { return received_.generation; }
     [[nodiscard]] GreetingBytes greeting() const noexcept;
 
-    // What to say next.
+    // These build the next packet to send, and advance the state.
     Packet make_hello();
     Packet make_wait();
     Packet make_challenge(const net::SigningKey& dialer_key, Generation dead);

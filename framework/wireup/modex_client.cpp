@@ -12,7 +12,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Only a rank with something to say waits, and past this it says it anyway.
+// How long a rank with a notice waits to learn whether another rank has printed it. After this it
+// prints the notice anyway.
 constexpr Duration other_ranks_timeout = 10s;
 
 class HostModex final : public modex::Modex {
@@ -73,19 +74,19 @@ ModexClient::ModexClient(const ferry_options& options, Log& log)
 // neighbour in case the fault is in one part of the job. No rank can exit, and so have the launcher
 // kill the others, before the reason has been printed.
 void ModexClient::publish(net::Record record, const mca::Notices& notices) {
-    std::vector<help::Text> unsaid = notices.texts();
-    for (const help::Text& notice : unsaid) record.notices.push_back(digest_of(notice));
+    std::vector<help::Text> unprinted = notices.texts();
+    for (const help::Text& notice : unprinted) record.notices.push_back(digest_of(notice));
 
     const std::uint32_t rank = membership().rank;
     const Time deadline = Clock::now() + other_ranks_timeout;
     for (const std::uint32_t other : {0U, rank - 1}) {
-        if (rank == 0 || unsaid.empty()) break;
+        if (rank == 0 || unprinted.empty()) break;
         const auto theirs = fetch({{membership().job, other}}, deadline)[0];
-        std::erase_if(unsaid, [&](const help::Text& notice) {
+        std::erase_if(unprinted, [&](const help::Text& notice) {
             return theirs && std::ranges::count(theirs->notices, digest_of(notice)) > 0;
         });
     }
-    for (const help::Text& notice : unsaid) log_.say(notice);
+    for (const help::Text& notice : unprinted) log_.say(notice);
     log_.drain();
     try {
         modex_->publish(record.encode());
@@ -101,7 +102,7 @@ std::vector<ModexClient::Fetched> ModexClient::fetch(const std::vector<Name>& na
     std::vector<Fetched> records(names.size());
     std::vector<std::future<Fetched>> answers(names.size());
     for (;;) {
-        const Time turn_ends = std::min(Clock::now() + 10ms, deadline);
+        const Time round_ends = std::min(Clock::now() + 10ms, deadline);
         for (std::size_t i = 0; i < names.size(); ++i) {
             if (records[i] || answers[i].valid()) continue;
             const auto promise = std::make_shared<std::promise<Fetched>>();
@@ -110,12 +111,12 @@ std::vector<ModexClient::Fetched> ModexClient::fetch(const std::vector<Name>& na
                     [promise](Bytes bytes) { promise->set_value(net::Record::decode(bytes)); });
         }
         for (std::size_t i = 0; i < names.size(); ++i) {
-            if (!records[i] && answers[i].wait_until(turn_ends) == std::future_status::ready)
+            if (!records[i] && answers[i].wait_until(round_ends) == std::future_status::ready)
                 records[i] = answers[i].get();
         }
-        if (std::ranges::all_of(records, &Fetched::has_value) || turn_ends == deadline)
+        if (std::ranges::all_of(records, &Fetched::has_value) || round_ends == deadline)
             return records;
-        std::this_thread::sleep_until(turn_ends);
+        std::this_thread::sleep_until(round_ends);
     }
 }
 
@@ -130,11 +131,11 @@ void ModexClient::inquire_about(const std::string& job, std::function<void(std::
 }
 
 void ModexClient::ask(std::function<void()> question) {
-    asker_.run([question = std::move(question)]() noexcept {
+    lookup_thread_.run([question = std::move(question)]() noexcept {
         try {
             question();
         } catch (const std::bad_alloc&) {
-            // As good as a question that is never answered, and wire-up repeats those.
+            // The connection manager repeats requests that are never answered.
         }
     });
 }

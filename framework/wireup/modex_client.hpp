@@ -1,4 +1,5 @@
-// The context's modex, PMIx's or the host's own, behind a thread that absorbs any blocking in it.
+// Publishes and looks up records through the modex, which is PMIx or the host program's own.
+// Lookups run on a thread of their own, since the modex may block.
 #pragma once
 
 #include "framework/base/log.hpp"
@@ -20,7 +21,7 @@ public:
     /// Prints those of the notices that no other rank is known to have printed, and publishes.
     void publish(net::Record record, const mca::Notices& notices);
     using Fetched = std::optional<net::Record>;
-    /// Waits for the records, so not on the progress thread.
+    /// Blocks until the records arrive or the deadline passes. Not for the progress thread.
     std::vector<Fetched> fetch(const std::vector<Name>& names, Time deadline);
     /// Any thread; never blocks.
     void look_up(const Name& name, modex::Modex::Answer answer);
@@ -33,7 +34,7 @@ private:
     Log& log_;
     bool host_commits_;
     std::unique_ptr<modex::Modex> modex_;
-    progress::TaskThread asker_{"ferry-modex"};
+    progress::TaskThread lookup_thread_{"ferry-modex"};
 };
 
 /// The body of ferry_lookup_answer.

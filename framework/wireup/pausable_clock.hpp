@@ -1,5 +1,5 @@
-// The time for deadlines. It stands still while this process is stopped or starved, since a peer
-// that nobody has been dialing or listening to has not failed.
+// The clock for the connection manager's deadlines, on the progress thread. It pauses while this
+// process is stopped or starved of CPU, so that peers are not blamed for that time.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +10,7 @@ namespace ferry::wireup {
 
 class PausableClock {
 public:
-    /// A stop takes up to two strides from a deadline, and each stride costs a wake-up.
+    /// A stop uses up to two strides of a deadline, and each stride costs a wake-up.
     explicit PausableClock(Duration stride) noexcept : stride_(stride) {}
 
     /// `real` is the system's time.

@@ -53,7 +53,8 @@ bool RailMonitor::should_move_to(RailNumber rail) const {
     return is_free(rail) && is_better(rail);
 }
 
-// The data path asks for probes only after a second, which is many round trips on the wrong rail.
+// A rail that may be far is probed at once. The data path would ask only after a second, which is
+// many round trips on the wrong rail.
 void RailMonitor::on_main_link(RailNumber rail, const net::KnownHost& host, Time now) {
     host_ = &host;
     main_rail_ = rail;
@@ -125,7 +126,7 @@ bool RailMonitor::is_better(RailNumber rail) const {
     const net::Rail& offered = states_[rail].rail;
     if (main_rail_ == no_rail) return !offered.is_bridged();
     if (host_->is_nearer(offered, states_[main_rail_].rail).value_or(true)) return true;
-    // Not to a rail that the session would leave again for a nearer one, or it could go round.
+    // Avoid a rail that the session would leave again for a nearer one, or it could cycle.
     return rail < main_rail_ && std::ranges::none_of(states_, [&](const RailState& each) {
                return host_->is_nearer(each.rail, offered).value_or(false);
            });

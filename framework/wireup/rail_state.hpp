@@ -1,4 +1,5 @@
-// How one rail to one peer has fared, and so when it is worth another dial. It reads no clock.
+// The failure history of one rail to one peer, which decides when to dial it again. It reads no
+// clock, and runs on the progress thread.
 #pragma once
 
 #include "framework/wireup/dialer.hpp"
@@ -25,11 +26,11 @@ public:
     [[nodiscard]] bool can_be_probed() const noexcept { return !rail.routed || was_probed_; }
     [[nodiscard]] bool is_down() const noexcept { return down_since_ != never; }
     [[nodiscard]] Time down_since() const noexcept { return down_since_; }
-    /// Each stall holds traffic up, so a rail that keeps stalling is kept out for ever longer.
+    /// Each stall delays traffic, so a rail that keeps stalling is held down for longer each time.
     [[nodiscard]] bool is_held_down(Time now) const noexcept { return now < held_down_until_; }
-    /// One that is down is dialed even while it is barred, to learn whether it is lost.
+    /// A rail that is down is dialed even while it is held down, to learn whether it is lost.
     [[nodiscard]] Time next_dial() const noexcept {
-        return is_down() ? rests_until_ : std::max(rests_until_, held_down_until_);
+        return is_down() ? redial_at_ : std::max(redial_at_, held_down_until_);
     }
 
     net::Rail rail;
@@ -40,7 +41,7 @@ private:
     Timeouts timeouts_;
     Time served_since_{};
     Time down_since_ = never;
-    Time rests_until_{};
+    Time redial_at_{};
     Time held_down_until_{};
     unsigned failed_dials_ = 0;
     unsigned stalls_ = 0;

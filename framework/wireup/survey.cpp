@@ -10,14 +10,14 @@
 namespace ferry::wireup {
 namespace {
 
-// A peer drops callers that are slow to say hello, when there are too many. So few are dialed
-// between two looks at those that have connected, and one that is dropped calls again.
-constexpr unsigned dials_per_turn = 32;
+// A peer with too many connections drops those that are slow to send a hello. So only a few are
+// dialed between two polls, and one that is dropped is dialed again.
+constexpr unsigned dials_per_poll = 32;
 constexpr unsigned most_hang_ups = 3;
 constexpr std::size_t fewest_connections = 4;
-// A call gets at least this long, so that no address is blamed for the survey's own haste. While
-// others wait for its descriptor, a connect gets no longer.
-constexpr Duration fair_chance = std::chrono::milliseconds(500);
+// A connection gets at least this long, so that no address is blamed for lack of time. While others
+// wait for its descriptor, a connect gets no longer.
+constexpr Duration least_connect_time = std::chrono::milliseconds(500);
 
 class Surveyor {
 public:
@@ -27,7 +27,8 @@ public:
     }
 
     void run(Time deadline) {
-        const Time last_dial = deadline - std::min(fair_chance, (deadline - Clock::now()) / 2);
+        const Time last_dial =
+            deadline - std::min(least_connect_time, (deadline - Clock::now()) / 2);
         while (Clock::now() < deadline) {
             Clock::now() < last_dial ? dial_more() : waiting_.clear();
             if (connections_.empty() && waiting_.empty()) return;
@@ -36,17 +37,17 @@ public:
             for (const PendingConnection& conn : connections_) {
                 sockets.push_back(
                     {conn.socket.get(), short(conn.is_connecting() ? POLLOUT : POLLIN), 0});
-                wake = std::min({wake, conn.padding_due, makes_way_at(conn)});
+                wake = std::min({wake, conn.padding_due, evict_at(conn)});
             }
             const auto left = std::chrono::ceil<std::chrono::milliseconds>(wake - Clock::now());
             ::poll(sockets.data(), sockets.size(), int(std::max<long>(left.count(), 0)));
 
             auto ready = sockets.begin();
             for (auto conn = connections_.begin(); conn != connections_.end(); ++ready)
-                conn = goes_on(*conn, ready->revents != 0) ? std::next(conn)
+                conn = advance(*conn, ready->revents != 0) ? std::next(conn)
                                                            : connections_.erase(conn);
             connections_.remove_if(
-                [this](const PendingConnection& conn) { return is_settled(conn.probe); });
+                [this](const PendingConnection& conn) { return is_reached(conn.probe); });
         }
     }
 
@@ -73,24 +74,24 @@ private:
         Time padding_due = never;
     };
 
-    [[nodiscard]] bool is_settled(const Probe& probe) const {
+    [[nodiscard]] bool is_reached(const Probe& probe) const {
         return reached_.contains({probe.peer, probe.route.address});
     }
 
     [[nodiscard]] bool can_dial() const noexcept {
         return !waiting_.empty() && connections_.size() < most_connections_;
     }
-    [[nodiscard]] Time makes_way_at(const PendingConnection& conn) const noexcept {
+    [[nodiscard]] Time evict_at(const PendingConnection& conn) const noexcept {
         const bool is_in_the_way = conn.is_connecting() && !waiting_.empty() && !can_dial();
-        return is_in_the_way ? conn.dialed + fair_chance : never;
+        return is_in_the_way ? conn.dialed + least_connect_time : never;
     }
 
-    // Half of the descriptors are left for the calls of peers that are doing the same.
+    // Half of the descriptors are left for connections from peers that are surveying too.
     void dial_more() {
-        for (unsigned dials = 0; dials < dials_per_turn && can_dial(); ++dials) {
+        for (unsigned dials = 0; dials < dials_per_poll && can_dial(); ++dials) {
             Probe& probe = *waiting_.front();
             waiting_.pop_front();
-            if (is_settled(probe)) continue;
+            if (is_reached(probe)) continue;
             Descriptor socket;
             if (const auto error = net::start_connect(probe.route, socket)) {
                 fail(probe, Outcome::of(error));
@@ -108,13 +109,13 @@ private:
         }
     }
 
-    bool goes_on(PendingConnection& conn, bool is_ready) {
+    bool advance(PendingConnection& conn, bool is_ready) {
         if (!is_ready) {
-            if (Clock::now() >= makes_way_at(conn)) return false;
+            if (Clock::now() >= evict_at(conn)) return false;
             return Clock::now() < conn.padding_due ||
                    fail(conn.probe, Outcome::of(Refusal::large_packets));
         }
-        if (!conn.is_connecting()) return listen(conn);
+        if (!conn.is_connecting()) return receive(conn);
         std::error_code error = net::connect_result(conn.socket);
         const Packet hello = conn.handshake.make_hello();
         if (!error) error = net::send_padded(conn.socket, bytes_of(hello), hello.padding);
@@ -122,7 +123,7 @@ private:
         return !error || fail(conn.probe, Outcome::of(error));
     }
 
-    bool listen(PendingConnection& conn) {
+    bool receive(PendingConnection& conn) {
         std::vector<std::byte> buffer(conn.handshake.wanted());
         const Received received = receive_some(conn.socket, buffer);
         if (received.error == std::errc::resource_unavailable_try_again) return true;
@@ -145,17 +146,14 @@ private:
         }
     }
 
-    // Returns false, as the call is over.
+    // Always returns false, since the connection is over.
     bool fail(Probe& probe, const Outcome& outcome) {
         const Outcome before = std::exchange(probe.outcome, outcome);
         if (outcome.dropped_large_packets() && !probe.route.narrow) {
-            probe.route.narrow = outcome.calls_for_narrowing_after(before);
+            probe.route.narrow = outcome.needs_small_mss_after(before);
             waiting_.push_front(&probe);
         }
-        const bool was_dropped = outcome.cause == Cause::hung_up ||
-                                 outcome.error == std::errc::connection_reset ||
-                                 outcome.error == std::errc::broken_pipe;
-        if (was_dropped && ++probe.hang_ups < most_hang_ups) waiting_.push_back(&probe);
+        if (outcome.was_cut() && ++probe.hang_ups < most_hang_ups) waiting_.push_back(&probe);
         return false;
     }
 

@@ -1,5 +1,5 @@
-// Tries routes side by side, each as far as the peer's proof, and makes no link of any. It waits,
-// on the caller's thread, and shares nothing with the switchboard.
+// Probes routes in parallel until the peer is authenticated, and makes no link. It blocks the
+// calling thread, and shares no state with the connection manager.
 #pragma once
 
 #include "framework/wireup/connection_manager.hpp"

@@ -1,4 +1,4 @@
-// At most one due time for each key, in order of time.
+// Timers in order of expiry, with at most one for each key. It is for use by one thread.
 #pragma once
 
 #include <map>
@@ -12,7 +12,7 @@ namespace ferry::wireup {
 template <typename Key>
 class TimerQueue {
 public:
-    /// `never` takes the key off.
+    /// Setting `never` cancels the key's timer.
     void set(const Key& key, Time due) {
         if (const auto old = due_.extract(key)) order_.erase({old.mapped(), key});
         if (due == never) return;

@@ -78,8 +78,8 @@ TEST_CASE("a retry gets through a handshake that is closed or silenced at any st
     const Case given;
     // Nothing sits between the ends of a Unix socket, so a ready that was sent does arrive.
     const bool can_be_lost = given.component != "sm" || given.step != Step::ready;
-    const Verdict spoilt = GENERATE(Verdict::close, Verdict::silence);
-    const Verdict verdict = can_be_lost ? spoilt : Verdict::pass;
+    const Verdict fault = GENERATE(Verdict::close, Verdict::silence);
+    const Verdict verdict = can_be_lost ? fault : Verdict::pass;
     CAPTURE(given.component, given.dialer, given.step, verdict);
     Job job(2);
     job.open_all({{"btl", given.component}, {"btl_base_connect_timeout", "1.5"}});

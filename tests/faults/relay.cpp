@@ -30,8 +30,8 @@ Descriptor connect_to(const Route& route) {
     return socket;
 }
 
-Relay::Relay(const RecordBytes& record, Judge judge, const char* source)
-    : judge_(std::move(judge)), target_(route_to(record)) {
+Relay::Relay(const RecordBytes& record, Filter filter, const char* source)
+    : filter_(std::move(filter)), target_(route_to(record)) {
     if (source != nullptr) target_.source = Address::parse(source);
     Record shown = Record::decode(record).value();
     if (target_.transport.reach == Reach::host) {
@@ -42,7 +42,7 @@ Relay::Relay(const RecordBytes& record, Judge judge, const char* source)
     } else {
         SocketAddress address = target_.address.with_port(0);
         listener_ = open_socket(AF_INET);
-        turn_on(listener_, IPPROTO_TCP, TCP_NODELAY);
+        enable_option(listener_, IPPROTO_TCP, TCP_NODELAY);
         if (bind(listener_.get(), address.get(), address.size) != 0 ||
             listen(listener_.get(), 64) != 0 ||
             getsockname(listener_.get(), address.get(), &address.size) != 0) {
@@ -106,7 +106,7 @@ bool Relay::forward(Connection& connection, std::size_t from) {
     if (connection.silenced) return true;
 
     const Bytes bytes(buffer.data(), received.size);
-    const Verdict verdict = judge_({connection.number, connection.carried, from == 0, bytes});
+    const Verdict verdict = filter_({connection.number, connection.carried, from == 0, bytes});
     connection.carried += bytes.size();
     if (verdict == Verdict::pass) {
         const std::error_code error = send_whole(connection.ends[1 - from], bytes, received.passed);

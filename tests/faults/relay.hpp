@@ -1,4 +1,4 @@
-// Sits between a dialer and a real listener, on a thread of its own, and spoils what passes.
+// A proxy between a dialer and a real listener that injects faults. It runs on a thread of its own.
 #pragma once
 
 #include <thread>
@@ -18,10 +18,10 @@ public:
         bool from_dialer;
         Bytes bytes;
     };
-    using Judge = std::function<Verdict(const Piece&)>;
+    using Filter = std::function<Verdict(const Piece&)>;
 
     /// Relays to the process that published `record`: its Unix socket if it has one, or its port.
-    Relay(const RecordBytes& record, Judge judge, const char* source = nullptr);
+    Relay(const RecordBytes& record, Filter filter, const char* source = nullptr);
     Relay(const Relay&) = delete;
     Relay& operator=(const Relay&) = delete;
     ~Relay();
@@ -45,7 +45,7 @@ private:
     bool forward(Connection& connection, std::size_t from);
     bool end(const Connection& connection, const char* doing, std::error_code error);
 
-    Judge judge_;
+    Filter filter_;
     net::Route target_;
     RecordBytes record_;
     Descriptor listener_;

@@ -11,7 +11,7 @@ namespace ferry::test {
 namespace {
 
 // Resets each connection after a seeded number of bytes, and with it loses what it was holding.
-Relay::Judge reset_now_and_then(std::uint32_t seed, const std::atomic<bool>& enough) {
+Relay::Filter reset_now_and_then(std::uint32_t seed, const std::atomic<bool>& enough) {
     return [seed, &enough](const Relay::Piece& piece) {
         std::mt19937 random(seed + std::uint32_t(piece.connection));
         const std::size_t limit = random() % (random() % 4 == 0 ? 200'000 : 4'000);
@@ -113,7 +113,7 @@ TEST_CASE("ranks on self and sm and tcp add to one counter exactly while connect
 }
 
 TEST_CASE("a close that is reset at its first or second piece is still clean") {
-    const int spoilt = GENERATE(0, 1);
+    const int pieces_before_reset = GENERATE(0, 1);
     Job job(2);
     job.open_all({{"btl", "tcp"}});
     std::atomic<int> countdown = -1;
@@ -123,7 +123,7 @@ TEST_CASE("a close that is reset at its first or second piece is still clean") {
     job.show(0, 1, relay.record());
     REQUIRE(deliver(job, 0, 1) == FERRY_DONE);
     Series series(job[1]);
-    countdown = spoilt;
+    countdown = pieces_before_reset;
     REQUIRE(series.send(job[0].endpoint(1), 5) == FERRY_DONE);
     CHECK(job.close(0) == FERRY_DONE);
     CHECK(relay.faults() == 1);
@@ -135,13 +135,13 @@ TEST_CASE("a close that is reset at its first or second piece is still clean") {
 
 TEST_CASE("links that connect and carry nothing do not put the deadline off") {
     const bool has_worked = GENERATE(false, true);
-    Job job(2, "futile" + std::to_string(getpid()));  // A host has one line for each job.
+    Job job(2, "empty" + std::to_string(getpid()));  // A host has one line for each job.
     job.open_all({{"btl", "tcp"},
                   {"btl_base_connect_timeout", "1"},
                   {"btl_base_outage_timeout", has_worked ? "4" : "1000"}});
-    std::atomic<bool> spoils = !has_worked;
+    std::atomic<bool> resets = !has_worked;
     const auto after_handshake = [&](const Relay::Piece& piece) {
-        return piece.bytes.size() == sizeof(wireup::Packet) || !spoils ? Relay::Verdict::pass
+        return piece.bytes.size() == sizeof(wireup::Packet) || !resets ? Relay::Verdict::pass
                                                                        : Relay::Verdict::reset;
     };
     const Relay to_first(job.record(0), after_handshake);
@@ -150,7 +150,7 @@ TEST_CASE("links that connect and carry nothing do not put the deadline off") {
     job.show(0, 1, to_second.record());
     if (has_worked) REQUIRE(deliver(job, 0, 1) == FERRY_DONE);
     if (has_worked) REQUIRE(deliver(job, 1, 0) == FERRY_DONE);
-    spoils = true;
+    resets = true;
     CHECK(deliver(job, 0, 1) < 0);
     CHECK(to_first.faults() + to_second.faults() > 1);
     CHECK(says(job.log(0) + job.log(1), "awaited-traffic") == has_worked);
@@ -158,7 +158,7 @@ TEST_CASE("links that connect and carry nothing do not put the deadline off") {
         CHECK(job.log(rank).find("Still waiting") == job.log(rank).rfind("Still waiting"));
 }
 
-TEST_CASE("a verbose rank tells of a break and of the link that mends it") {
+TEST_CASE("a verbose rank logs a break and the link that replaces it") {
     Job job(2);
     job.open_all({{"btl", "tcp"}, {"btl_base_verbose", "1"}});
     std::atomic<bool> resets = false;

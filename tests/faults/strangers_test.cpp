@@ -32,7 +32,7 @@ std::vector<Step> steps_until_hang_up(const Descriptor& socket) {
     return steps;
 }
 
-void say(const Descriptor& socket, Bytes bytes) {
+void send_bytes(const Descriptor& socket, Bytes bytes) {
     REQUIRE_FALSE(send_whole(socket, bytes, {}));
 }
 
@@ -48,7 +48,7 @@ TEST_CASE("a client with the right names and the wrong key is refused") {
 
     SECTION("for the acceptor") {
         acceptor.key[0] ^= 1;
-        say(socket, bytes_of(Handshake::dialing(dialer, acceptor, component).make_hello()));
+        send_bytes(socket, bytes_of(Handshake::dialing(dialer, acceptor, component).make_hello()));
         CHECK(steps_until_hang_up(socket) == std::vector{Step{}});
         CHECK(ferry_strangers(job[0].handle()) == 1);
         CHECK(job.lookups(0, 1) == 0);
@@ -56,12 +56,12 @@ TEST_CASE("a client with the right names and the wrong key is refused") {
     SECTION("for itself") {
         dialer.key[0] ^= 1;
         Handshake handshake = Handshake::dialing(dialer, acceptor, component);
-        say(socket, bytes_of(handshake.make_hello()));
+        send_bytes(socket, bytes_of(handshake.make_hello()));
         Packet packet;
         do {
             REQUIRE(recv(socket.get(), &packet, sizeof packet, MSG_WAITALL) == sizeof packet);
         } while (handshake.receive(bytes_of(packet)) != Handshake::Event::proven);
-        say(socket, bytes_of(handshake.make_proof(0)));
+        send_bytes(socket, bytes_of(handshake.make_proof(0)));
         CHECK(steps_until_hang_up(socket) == std::vector{Step{}});
         CHECK(job.run_until([&] { return job[0].endpoint(1).counters().refused == 1; }));
     }
@@ -94,7 +94,7 @@ TEST_CASE("a recorded handshake cannot be played again") {
             CHECK(std::search(recording.begin(), recording.end(), secret.begin(), secret.end()) ==
                   recording.end());
         }
-        say(socket, recording);
+        send_bytes(socket, recording);
     }
     const std::vector<Step> steps = steps_until_hang_up(socket);
     CHECK(steps.at(0) == Step::challenge);
@@ -126,7 +126,7 @@ TEST_CASE("junk and silence are counted and dropped") {
     std::vector<Descriptor> clients;
     for (const std::string_view text : {"", "f", "ferry", "GET / HTTP/1.1\r\n"}) {
         clients.push_back(connect_to(route_to(job.record(0))));
-        if (!text.empty()) say(clients.back(), std::as_bytes(std::span(text)));
+        if (!text.empty()) send_bytes(clients.back(), std::as_bytes(std::span(text)));
     }
     connect_to(route_to(job.record(0)));
     CHECK(deliver(job, 1, 0) == FERRY_DONE);
@@ -161,9 +161,9 @@ TEST_CASE("a dial that a peer withdraws before or after its hello is no stranger
     reset_on_close(connect_to(route));
     const Record acceptor = Record::decode(job.record(0)).value();
     const Record dialer = Record::decode(job.record(1)).value();
-    say(connect_to(route),
-        bytes_of(Handshake::dialing(dialer, acceptor, "tcp", {100, no_rail, Purpose::link})
-                     .make_hello()));
+    send_bytes(connect_to(route),
+               bytes_of(Handshake::dialing(dialer, acceptor, "tcp", {100, no_rail, Purpose::link})
+                            .make_hello()));
     CHECK(deliver(job, 1, 0) == FERRY_DONE);
     CHECK(ferry_strangers(job[0].handle()) == 0);
 }
@@ -198,14 +198,14 @@ TEST_CASE("a rewritten source address is refused only when checking is strict") 
     CHECK(says(job.log(0), "foreign-source") == (rewritten && !refused));
 }
 
-TEST_CASE("a rank with no descriptor left for a caller says so once") {
+TEST_CASE("a rank with no descriptor left to accept with says so once") {
     Job job(2);
     job.open_all({{"btl", "tcp"}});
     const Route route = route_to(job.record(0));
     const SocketAddress listener = route.address.with_port(route.port);
-    const Descriptor caller = open_socket(AF_INET);
+    const Descriptor client = open_socket(AF_INET);
     refuses_to_accept = true;
-    CHECK(connect(caller.get(), listener.get(), listener.size) != 0);
+    CHECK(connect(client.get(), listener.get(), listener.size) != 0);
     CHECK(eventually([&] { return says(job.log(0), "cannot-accept"); }));
     refuses_to_accept = false;
     CHECK(deliver(job, 1, 0) == FERRY_DONE);

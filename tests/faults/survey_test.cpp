@@ -1,4 +1,4 @@
-// Surveys of real peers, through a relay that spoils them.
+// Surveys of real peers, through a relay that injects faults.
 #include "framework/wireup/survey.hpp"
 #include "tests/faults/relay.hpp"
 #include "tests/support/catch.hpp"

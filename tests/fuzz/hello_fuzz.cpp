@@ -1,5 +1,6 @@
-// Connections say anything to a real switchboard. Some packets are signed with the right keys, so
-// that what lies behind the signature is reached too. Without those, nothing may be admitted.
+// Feeds arbitrary bytes to a real connection manager. Some packets are signed with the right keys,
+// so that the code behind the signature check is reached too. Without those, nothing may be
+// admitted.
 #include <sodium.h>
 
 #include "framework/wireup/connection_manager.hpp"
@@ -26,20 +27,21 @@ ConnectionManager::Settings settings_of(std::uint8_t rank) {
             {std::chrono::seconds(30)}};
 }
 
-class Caller final : QuietCmIo {
+class Fuzzer final : QuietCmIo {
 public:
-    Caller() { manager_.execute({{"job"}, CmCommand::AddJob{3}}, now_); }
+    Fuzzer() { manager_.execute({{"job"}, CmCommand::AddJob{3}}, now_); }
 
     void act(Input& input) {
         const auto choice = input.take<std::uint8_t>();
         const auto detail = input.take<std::uint8_t>();
         const Record& peer = peers_[detail % 2];
-        const auto line =
-            lines_.empty() ? lines_.end() : std::next(lines_.begin(), long(detail % lines_.size()));
+        const auto conn = connections_.empty()
+                              ? connections_.end()
+                              : std::next(connections_.begin(), long(detail % connections_.size()));
         switch (choice % 8) {
             case 0:
-                lines_[manager_.on_accepted(peer.addresses[0].address, detail == 2, now_)].peer =
-                    &peer;
+                connections_[manager_.on_accepted(peer.addresses[0].address, detail == 2, now_)]
+                    .peer = &peer;
                 break;
             case 1: now_ += std::chrono::milliseconds(detail * detail); break;
             case 2:
@@ -54,20 +56,20 @@ public:
                                  now_);
                 break;
             case 5:
-                if (line != lines_.end())
-                    say(line->first, input.take(input.take<std::uint16_t>() % 2000));
+                if (conn != connections_.end())
+                    feed(conn->first, input.take(input.take<std::uint16_t>() % 2000));
                 break;
             case 6:
-                if (line != lines_.end()) say_signed(line->first, line->second, input);
+                if (conn != connections_.end()) feed_signed(conn->first, conn->second, input);
                 break;
             default:
-                if (line != lines_.end()) manager_.on_closed(line->first, {}, now_);
+                if (conn != connections_.end()) manager_.on_closed(conn->first, {}, now_);
         }
         manager_.on_time(now_);
     }
 
 private:
-    struct Line {
+    struct Connection {
         const Record* peer = nullptr;
         bool connecting = false;
         Hello hello{};
@@ -75,13 +77,14 @@ private:
         Step last{};  // From either end.
     };
 
-    static Step next_step(const Line& line) {
-        if (line.last == Step::hello || line.last == Step::wait) return Step::challenge;
-        return Step(std::uint8_t(line.last) + 1);
+    static Step next_step(const Connection& conn) {
+        if (conn.last == Step::hello || conn.last == Step::wait) return Step::challenge;
+        return Step(std::uint8_t(conn.last) + 1);
     }
 
-    void say(ConnectionId id, Bytes bytes) {
-        if (std::exchange(lines_.at(id).connecting, false)) return manager_.on_connected(id, now_);
+    void feed(ConnectionId id, Bytes bytes) {
+        if (std::exchange(connections_.at(id).connecting, false))
+            return manager_.on_connected(id, now_);
         while (const std::size_t size = std::min(manager_.wanted(id), bytes.size())) {
             require(manager_.wanted(id) <= most_padding);
             manager_.on_bytes(id, bytes.first(size), now_);
@@ -89,54 +92,54 @@ private:
         }
     }
 
-    void say_signed(ConnectionId id, Line& line, Input& input) {
+    void feed_signed(ConnectionId id, Connection& conn, Input& input) {
         // Most values mean what an honest peer would say, or no handshake would ever get far.
         const auto fields = input.take<std::array<std::uint8_t, 7>>();
-        Packet packet{.step = fields[0] < 240 ? next_step(line) : Step(fields[0] - 240),
+        Packet packet{.step = fields[0] < 240 ? next_step(conn) : Step(fields[0] - 240),
                       .refusal = Refusal(fields[1]),
                       .generation = fields[2],
                       .padding = std::uint16_t(fields[3] < 240 ? 0 : (fields[3] - 240) * 700),
                       .rail = RailNumber(fields[4] % 4 - 1),
                       .purpose = Purpose(fields[5] % 4)};
-        line.last = packet.step;
+        conn.last = packet.step;
         const bool is_hello = packet.step == Step::hello;
         if (is_hello) {
-            line.hello = {
-                {{"job"}, line.peer->name.rank + (fields[6] >> 6U)}, {{"job"}, 1}, {"tcp"}, {}};
+            conn.hello = {
+                {{"job"}, conn.peer->name.rank + (fields[6] >> 6U)}, {{"job"}, 1}, {"tcp"}, {}};
             if ((fields[6] & 1U) != 0)
                 std::ranges::copy(input.take(offsetof(Hello, to)),
-                                  reinterpret_cast<std::byte*>(&line.hello));
-            std::ranges::copy(bytes_of(line.hello), packet.body.begin());
+                                  reinterpret_cast<std::byte*>(&conn.hello));
+            std::ranges::copy(bytes_of(conn.hello), packet.body.begin());
         }
         const struct {
             Hello hello;
             Nonce challenge;
             Packet packet;
-        } transcript{line.hello, line.challenge, packet};
+        } transcript{conn.hello, conn.challenge, packet};
         crypto_auth(packet.signature.data(), reinterpret_cast<const unsigned char*>(&transcript),
                     sizeof transcript,
-                    (is_hello ? manager_.settings().self : *line.peer).key.data());
+                    (is_hello ? manager_.settings().self : *conn.peer).key.data());
         has_signed_ |= !is_hello;
-        say(id, bytes_of(packet));
+        feed(id, bytes_of(packet));
     }
 
     std::error_code dial(ConnectionId id, const Route& route) override {
-        lines_[id] = {&peers_[route.address.bytes[3] / 2], true};
+        connections_[id] = {&peers_[route.address.bytes[3] / 2], true};
         return {};
     }
     std::error_code send(ConnectionId id, const Packet& packet) override {
-        Line& line = lines_.at(id);
-        line.last = packet.step;
+        Connection& conn = connections_.at(id);
+        conn.last = packet.step;
         if (packet.step == Step::hello)
-            std::memcpy(&line.hello, packet.body.data(), sizeof line.hello);
+            std::memcpy(&conn.hello, packet.body.data(), sizeof conn.hello);
         if (packet.step == Step::challenge)
-            std::memcpy(&line.challenge, packet.body.data(), sizeof line.challenge);
+            std::memcpy(&conn.challenge, packet.body.data(), sizeof conn.challenge);
         return {};
     }
-    void hang_up(ConnectionId id) override { lines_.erase(id); }
+    void hang_up(ConnectionId id) override { connections_.erase(id); }
     void establish(ConnectionId id, const Peer& peer) override {
         has_linked_[peer.name.rank / 2] = true;
-        require(has_signed_ && lines_.erase(id) == 1);
+        require(has_signed_ && connections_.erase(id) == 1);
     }
     void establish_lane(ConnectionId id, const Peer& peer, LaneName lane) override {
         require(lane.rail < peer.rails.size());
@@ -152,7 +155,7 @@ private:
     Time now_{};
     // One leads, one follows.
     std::array<Record, 2> peers_{settings_of(0).self, settings_of(2).self};
-    std::map<ConnectionId, Line> lines_;
+    std::map<ConnectionId, Connection> connections_;
     std::array<bool, 2> has_linked_{};
     bool has_signed_ = false;
     int rails_down_ = 0;
@@ -163,7 +166,7 @@ private:
 }  // namespace ferry::test
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-    ferry::test::Caller caller;
-    for (ferry::test::Input input(data, size); !input.rest.empty();) caller.act(input);
+    ferry::test::Fuzzer fuzzer;
+    for (ferry::test::Input input(data, size); !input.rest.empty();) fuzzer.act(input);
     return 0;
 }

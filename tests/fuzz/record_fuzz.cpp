@@ -1,4 +1,4 @@
-// A modex record is refused, or else is read exactly, and can be dialed and spoken of.
+// A modex record is either refused, or decoded exactly and safe to rank routes for and to print.
 #include "framework/wireup/explain/diagnosis.hpp"
 #include "tests/fuzz/fuzz.hpp"
 

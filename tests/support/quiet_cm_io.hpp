@@ -1,7 +1,7 @@
-// Wires whose components always join, and that take no notes.
+// A partial CmIo for tests. Its components always connect, and it ignores all reports.
 #pragma once
 
-#include "framework/wireup/peer.hpp"
+#include "framework/wireup/cm_io.hpp"
 
 namespace ferry::wireup {
 

@@ -1,4 +1,4 @@
-// The words for endings that a real network gives only rarely, or only by chance.
+// The messages for failures that a real network produces only rarely, or only by chance.
 #include "framework/wireup/explain/diagnosis.hpp"
 
 #include "framework/api/configuration.hpp"
@@ -34,7 +34,7 @@ struct Dialed {
 
 }  // namespace
 
-TEST_CASE("each way of failing to reach a peer has its words and its advice") {
+TEST_CASE("each way of failing to reach a peer has its message and its advice") {
     using wireup::Refusal;
     using Why = wireup::Outcome::Cause;
     Dialed dialed;
@@ -79,7 +79,7 @@ TEST_CASE("a component that has kept failing is said to have been passed over fo
     dialed.peer.transport = dialed.peer.disabled = dialed.settings.transports.data();
     const help::Text choice =
         explain_choice(dialed.peer, {}, {}, dialed.settings, configuration.components);
-    CHECK(says(choice.str(), "passed-shunned", "passed-unshared", "this-host"));
+    CHECK(says(choice.str(), "passed-disabled", "passed-unshared", "this-host"));
 }
 
 TEST_CASE("a peer is ended with the reason when its link cannot be made or talks nonsense") {
@@ -96,7 +96,7 @@ TEST_CASE("a peer is ended with the reason when its link cannot be made or talks
         Pipe in{std::vector(64, std::byte{0xff})};
         Pipe out;
         bare.link(in, out);
-        for (int turn = 0; turn < 10 && why.empty(); ++turn) bare.turn();
+        for (int pass = 0; pass < 10 && why.empty(); ++pass) bare.turn();
         CHECK(says(why, "channel-failed"));
     }
 }

@@ -16,7 +16,7 @@ const Time start{};
 const Dialer::History after_traffic{.since = start, .was_linked = true, .has_worked = true};
 const auto refused = Outcome::of(make_error_code(std::errc::connection_refused));
 
-// Fails every attempt at once, and returns when the race is lost.
+// Fails every attempt at once, and returns when the dialer gives up.
 Duration lose(Dialer& dialer, const Outcome& outcome) {
     Time now = start;
     for (; !dialer.is_lost(now); now = std::max(now, dialer.next_event())) {
@@ -98,7 +98,7 @@ TEST_CASE("a fabric's lack of memory does not end the search for another compone
                         Refusal::unusable}) == 900s);
 }
 
-TEST_CASE("a peer that answers and then fails each time has no claim to the outage timeout") {
+TEST_CASE("a peer that answers and then fails each time does not get the outage timeout") {
     Dialer dialer(routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24")}), {30s}, {start}, start, 1);
     Time now = start;
     for (; !dialer.is_lost(now); now += 1s) {
@@ -184,7 +184,7 @@ TEST_CASE("a route keeps to small packets only once it has dropped large ones tw
     }
 }
 
-TEST_CASE("a carrier with no working port gives way in two seconds however many routes it has") {
+TEST_CASE("a transport with no working port gives way in two seconds however many routes it has") {
     Record peer = record_of(
         {nic("10.1.0.2/24"), nic("10.1.0.3/24"), nic("10.1.0.4/24"), nic("10.1.0.5/24")}, 2);
     peer.components.emplace_back("openib");

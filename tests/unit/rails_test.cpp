@@ -1,6 +1,6 @@
 #include "framework/net/known_host.hpp"
 #include "framework/wireup/pausable_clock.hpp"
-#include "framework/wireup/rail_state.hpp"
+#include "framework/wireup/rail_monitor.hpp"
 #include "tests/support/catch.hpp"
 
 namespace ferry::test {
@@ -66,12 +66,12 @@ TEST_CASE("round trips pick the rail only where they differ clearly and the driv
     const auto is_second_nearer = [](std::uint32_t first_speed, Duration first,
                                      std::optional<Duration> second, std::uint32_t second_speed) {
         const Rail listed{on(1, "10.1.0.1/24", first_speed), on(1, "10.1.0.2/24", first_speed)};
-        const Rail rival{on(2, "10.2.0.1/24", second_speed), on(2, "10.2.0.2/24", second_speed)};
+        const Rail other{on(2, "10.2.0.1/24", second_speed), on(2, "10.2.0.2/24", second_speed)};
         KnownHost host;
         host.measured(listed.theirs.address, first);
-        if (second) host.measured(rival.theirs.address, *second);
-        if (second) host.measured(rival.theirs.address, 1s);  // A queue does not count.
-        return host.is_nearer(rival, listed);
+        if (second) host.measured(other.theirs.address, *second);
+        if (second) host.measured(other.theirs.address, 1s);  // A queue does not count.
+        return host.is_nearer(other, listed);
     };
     CHECK(is_second_nearer(0, 10ms, 50us, 0) == true);
     CHECK(is_second_nearer(10'000, 10ms, 50us, 0) == true);
@@ -81,21 +81,50 @@ TEST_CASE("round trips pick the rail only where they differ clearly and the driv
     CHECK(is_second_nearer(0, 100us, {}, 0) == false);
 }
 
-TEST_CASE("a rail that keeps stalling is kept out for ever longer and is forgiven in time") {
-    RailState track({}, {30s});
-    Time now{};
-    for (const auto bar : {1s, 2s, 4s, 8s, 16s, 32s, 60s, 60s}) {
-        track.entered_service(Purpose::lane, now);
-        track.left_service(true, now += 5s);
-        CHECK(track.next_dial() < now + 1s);
-        track.end_outage();
-        CHECK(track.next_dial() == now + bar);
-        now += bar;
-        CHECK_FALSE(track.is_held_down(now));
+// 100 us is clearly nearer than 500 us, but 300 us is too close to either to differ from it, and
+// between such rails the first is preferred. Those rules alone would lead from 0 to 2, 1 and 0.
+TEST_CASE("a session among three rails comes to rest where none is clearly nearer") {
+    std::vector<Rail> rails;
+    KnownHost host;
+    for (const Duration round_trip : {500us, 300us, 100us}) {
+        const auto device = std::uint32_t(rails.size() + 1);
+        const std::string network = "10." + std::to_string(device) + ".0.";
+        rails.push_back(
+            {on(device, (network + "1/24").c_str(), 0), on(device, (network + "2/24").c_str(), 0)});
+        host.measured(rails.back().theirs.address, round_trip);
     }
-    track.entered_service(Purpose::lane, now);
-    track.left_service(true, now += 100s);
-    CHECK_FALSE(track.is_held_down(now + 1s));
+    RailMonitor monitor;
+    monitor.start(rails, {30s}, [](const Rail&, RailEvent) {});
+
+    const std::array<RailNumber, 3> numbers{0, 1, 2};
+    const auto is_better = [&](RailNumber rail) { return monitor.should_move_to(rail); };
+    std::array<bool, 3> visited{};
+    for (auto next = numbers.begin() + GENERATE(0, 1, 2); next != numbers.end();
+         next = std::ranges::find_if(numbers, is_better)) {
+        REQUIRE_FALSE(std::exchange(visited[*next], true));
+        monitor.on_main_link(*next, host, {});
+    }
+    CHECK(monitor.main_rail() == 1);
+    for (const Rail& rail : rails) CHECK(host.is_nearer(rail, rails[monitor.main_rail()]) == false);
+}
+
+TEST_CASE(
+    "a rail that keeps stalling is held down for longer each time until it has worked for a "
+    "while") {
+    RailState state({}, {30s});
+    Time now{};
+    for (const auto hold_down : {1s, 2s, 4s, 8s, 16s, 32s, 60s, 60s}) {
+        state.entered_service(Purpose::lane, now);
+        state.left_service(true, now += 5s);
+        CHECK(state.next_dial() < now + 1s);
+        state.end_outage();
+        CHECK(state.next_dial() == now + hold_down);
+        now += hold_down;
+        CHECK_FALSE(state.is_held_down(now));
+    }
+    state.entered_service(Purpose::lane, now);
+    state.left_service(true, now += 100s);
+    CHECK_FALSE(state.is_held_down(now + 1s));
 }
 
 TEST_CASE("the clock for deadlines skips a stop and nothing else") {

@@ -211,7 +211,7 @@ private:
             std::copy(message.begin(), message.end(), room);
             session_.commit(Tag(sent_), message.size());
         }
-        if (lent_.size() < network_.scenario.packets) post_packet();
+        if (posted_.size() < network_.scenario.packets) post_packet();
         if (session_.poll(*this)) ++network_.activity;
         if (network_.random() % 8 == 0) session_.housekeeping();
         if (const auto broke = session_.broken()) {
@@ -225,15 +225,15 @@ private:
         return number % 2 == 0 ? number + 3 : network_.scenario.largest + number;
     }
 
-    // Some payloads are recalled and overwritten at once, as when their region is released.
+    // Some payloads are revoked and overwritten at once, as when their region is released.
     void post_packet() {
-        const std::uint64_t number = lent_.size();
-        auto& payload = lent_.emplace_back(pattern(payload_size(number), number));
-        RmaTransport& lane = *session_.rma_transport();
-        if (lane.post(pattern(16, number), payload, &payload) == Sent::no_room)
-            return lent_.pop_back();
+        const std::uint64_t number = posted_.size();
+        auto& payload = posted_.emplace_back(pattern(payload_size(number), number));
+        RmaTransport& rma = *session_.rma_transport();
+        if (rma.post(pattern(16, number), payload, &payload) == Sent::no_room)
+            return posted_.pop_back();
         ++network_.activity;
-        if (network_.random() % 2 == 0 && lane.revoke(&payload, payload))
+        if (network_.random() % 2 == 0 && rma.revoke(&payload, payload))
             std::fill(payload.begin(), payload.end(), std::byte{});
     }
 
@@ -244,7 +244,7 @@ private:
                            matches(message, mixed_size(number, network_.scenario.largest), number);
         if (!right) ++network_.outcome.wrong;
     }
-    std::byte* rx_buffer_for(Bytes /*note*/, std::size_t size,
+    std::byte* rx_buffer_for(Bytes /*packet*/, std::size_t size,
                              std::size_t /*ahead*/) noexcept override {
         payload_.resize(size);
         return payload_.data();
@@ -298,7 +298,7 @@ private:
     Generation generation_ = 0;
     session::Session session_;
     std::uint64_t sent_ = 0;
-    std::deque<std::vector<std::byte>> lent_;
+    std::deque<std::vector<std::byte>> posted_;
     std::vector<std::byte> payload_;
     std::uint64_t packets_received_ = 0;
 };

@@ -1,5 +1,5 @@
-// Two ranks' real switchboards and sessions, joined by a network in memory. A seeded scheduler
-// picks what happens next, moves bytes in pieces of any size, and jumps through time.
+// Two ranks' real connection managers and sessions, joined by a network in memory. A seeded
+// scheduler picks what happens next, moves bytes in pieces of any size, and jumps through time.
 #pragma once
 
 #include <deque>

@@ -13,7 +13,7 @@ help::Text passed_over(std::string_view what, const help::Text& reason) {
     return help::render("passed-over", {{"what", what}, {"reason", reason}});
 }
 
-// Empty if the component's routes tell why.
+// Returns empty text if the component is eligible, so that the reason lies with its routes.
 help::Text why_not(const mca::Candidate& candidate, const Peer& peer, const net::Record& self) {
     if (!candidate.component) return candidate.unused_because;
     if (!contains(peer.record->components, candidate.name()))
@@ -21,16 +21,16 @@ help::Text why_not(const mca::Candidate& candidate, const Peer& peer, const net:
     if (candidate.reach() == Reach::host && peer.record->host != self.host)
         return help::render("passed-other-host");
     if (peer.disabled != nullptr && peer.disabled->name == candidate.name())
-        return help::render("passed-shunned");
+        return help::render("passed-disabled");
     return {};
 }
 
-// Each route has been raced if this end was dialing, and otherwise the peer has done the choosing.
+// If this end was dialing, its dialer has each route's outcome. Otherwise the peer chose.
 help::Text why_not(const net::Route& route, const Peer& peer, bool has_dialed) {
     const std::span candidates =
         peer.dialer ? peer.dialer->candidates() : std::span<const Dialer::Candidate>();
     const auto candidate = std::ranges::find_if(
-        candidates, [&](const Dialer::Candidate& each) { return each.route.leads_as(route); });
+        candidates, [&](const Dialer::Candidate& each) { return each.route.is_same_as(route); });
     if (candidate == candidates.end() || candidate->outcome.cause == Outcome::Cause::untried)
         return help::render(has_dialed ? "passed-ranked-lower" : "passed-peer-chose");
     return candidate->failures > 0 ? describe(candidate->outcome) : help::render("passed-slower");
@@ -57,7 +57,7 @@ help::Text explain_choice(const Peer& peer, const std::optional<net::Route>& dia
     const std::optional<net::Address> ours = net::local_address(socket);
     const std::optional<net::Address> theirs = net::remote_address(socket);
     const auto is_in_use = [&](const net::Route& route) {
-        if (dialed) return dialed->leads_as(route);
+        if (dialed) return dialed->is_same_as(route);
         return route.transport.name == peer.transport->name &&
                (route.transport.reach == Reach::host || route.address == theirs);
     };

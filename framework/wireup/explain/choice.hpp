@@ -1,4 +1,5 @@
-// Puts into words how a link to a peer was made, and why not in any other way.
+// The verbose message that says which route a link uses, and why each of the others was passed
+// over. It is built on the progress thread.
 #pragma once
 
 #include "framework/mca/components.hpp"
@@ -6,8 +7,7 @@
 
 namespace ferry::wireup {
 
-/// For a peer whose link is about to be established on this socket. If this end has not `dialed`
-/// it, the peer has.
+/// Call this just before the link is established on `socket`. `dialed` is empty if the peer dialed.
 help::Text explain_choice(const Peer& peer, const std::optional<net::Route>& dialed,
                           const Descriptor& socket, const ConnectionManager::Settings& settings,
                           const mca::Components& components);

@@ -34,7 +34,7 @@ const char* topic_of(Refusal refusal) {
     }
 }
 
-// The best-ranked runner of which that holds, or null.
+// The best-ranked candidate whose outcome satisfies `holds`, or null.
 template <typename Predicate>
 const Dialer::Candidate* candidate_with(const Peer& peer, Predicate holds) {
     const auto found =
@@ -48,10 +48,6 @@ const char* advice_for(const Peer& peer) {
     const auto refused_for = [&](Refusal refusal) {
         return any([&](const Outcome& outcome) { return outcome.refusal == refusal; });
     };
-    const auto was_reset = [](const Outcome& outcome) {
-        return outcome.cause == Cause::hung_up || outcome.error == std::errc::connection_reset ||
-               outcome.error == std::errc::broken_pipe;
-    };
     if (peer.transport_failures > 1 && peer.transport->capabilities.has_own_fabric)
         return "advice-unusable";
     if (any(&Outcome::lacked_descriptors)) return "advice-descriptors";
@@ -62,10 +58,10 @@ const char* advice_for(const Peer& peer) {
     if (any([](const Outcome& each) { return each.cause == Cause::parked; }))
         return "advice-parked";
     if (any(&Outcome::process_is_silent)) return "advice-silent";
-    if (any(was_reset)) return "advice-reset";
-    // An address that refuses may always have, if the one that had worked has gone silent.
+    if (any(&Outcome::was_cut)) return "advice-reset";
+    // If the address that had worked has gone silent, one that refuses may always have refused.
     const bool is_outage = peer.history.host_was_reached && !peer.dialer->seems_gone();
-    if (any(&Outcome::is_vacant) && !is_outage) return "advice-gone";
+    if (any(&Outcome::found_no_listener) && !is_outage) return "advice-gone";
     return peer.history.host_was_reached ? "advice-outage" : "advice-network";
 }
 
@@ -112,9 +108,9 @@ Text reason_to_wait(const Peer& peer) {
 Text no_route(const net::Record& peer, const Text& who, const ConnectionManager::Settings& settings,
               const Text& selection) {
     if (peer.components.empty()) return render("peer-failed-to-open", {{"peer", who}});
-    const bool share_network =
-        std::any_of(settings.transports.begin(), settings.transports.end(),
-                    [&](const net::Transport& each) { return each.shares_network_with(peer); });
+    const bool share_network = std::ranges::any_of(
+        settings.transports,
+        [&](const net::Transport& each) { return each.shares_network_with(peer); });
     if (!share_network) {
         return render("no-shared-component", {{"peer", who},
                                               {"ours", listing(settings.self.components)},

@@ -1,4 +1,4 @@
-// Puts into words why a peer could not be reached.
+// Builds the messages that say why a peer could not be reached. Any thread may use it.
 #pragma once
 
 #include "framework/wireup/connection_manager.hpp"

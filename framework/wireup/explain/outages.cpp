@@ -10,11 +10,11 @@
 namespace ferry::wireup {
 namespace {
 
-// In place of an interface's index.
+// A rail's lock is named by its interface's index. The other locks use these in its place.
 constexpr std::uint32_t fallback_topic = 0;
 constexpr std::uint32_t overdue_topic = UINT32_MAX;
 
-// Empty if another rank has it.
+// Returns an empty descriptor if another rank holds the lock.
 Descriptor try_lock_for_host(const std::string& job, std::uint32_t device) {
     const net::SocketAddress name = net::SocketAddress::unix_abstract(
         fmt::format("ferry-outage-{:x}-{}", std::hash<std::string>()(job), device));
@@ -25,17 +25,16 @@ Descriptor try_lock_for_host(const std::string& job, std::uint32_t device) {
 
 }  // namespace
 
-void Outages::note(const Peer& peer, const net::Rail& rail, RailEvent event) {
+void Outages::report_rail(const Peer& peer, const net::Rail& rail, RailEvent event) {
     const std::uint32_t device = rail.ours.device;
-    const auto nic = std::find_if(settings_.nics.begin(), settings_.nics.end(),
-                                  [&](const net::Nic& each) { return each.index == device; });
+    const auto nic = std::ranges::find(settings_.nics, device, &net::Nic::index);
     const auto text = [&] {
         return help::render("rail-lost", {{"peer", describe(peer, settings_.self.name)},
                                           {"nic", nic->name},
                                           {"ours", rail.ours.address.text()},
                                           {"theirs", rail.theirs.address.text()}});
     };
-    if (peer.record->host < settings_.self.host) {  // The other host speaks for both.
+    if (peer.record->host < settings_.self.host) {  // The other host reports for both.
         if (event != RailEvent::down && event != RailEvent::fine) log_.detail(text());
         return;
     }
@@ -49,12 +48,13 @@ void Outages::note(const Peer& peer, const net::Rail& rail, RailEvent event) {
             if (--outage.peers == 0) by_interface_.erase(device);
             return;
         case RailEvent::lost:
-            // Its holder may have let go. At a close, that may be because it has spoken.
+            // The lock's holder may have released it. At a close there is no retry, since the
+            // holder may have reported already.
             if (!outage.lock) outage.lock = try_lock_for_host(settings_.self.name.job, device);
             [[fallthrough]];
         case RailEvent::down_at_close:
-            const bool speaks = outage.lock && !std::exchange(outage.said, true);
-            return speaks ? log_.say(text()) : log_.detail(text());
+            const bool reports = outage.lock && !std::exchange(outage.said, true);
+            return reports ? log_.say(text()) : log_.detail(text());
     }
 }
 

@@ -1,5 +1,5 @@
-// Says that a rail is lost, or a component, or that peers are overdue: once for each on a host,
-// however many ranks and peers it concerns. Runs on the progress thread.
+// Logs lost rails, fallbacks to another component, and overdue peers. Each is logged once for a
+// host, however many ranks and peers it affects. It runs on the progress thread.
 #pragma once
 
 #include <map>
@@ -14,13 +14,13 @@ public:
     Outages(const ConnectionManager::Settings& settings, Log& log)
         : settings_(settings), log_(log) {}
 
-    void note(const Peer& peer, const net::Rail& rail, RailEvent event);
+    void report_rail(const Peer& peer, const net::Rail& rail, RailEvent event);
     void report_fallback(const Peer& peer, const net::Transport& from, const net::Transport& to);
     void report_overdue(const Peer& peer);
 
 private:
-    /// The ranks of a host that see an outage each try to bind one abstract socket name, and the
-    /// one that gets it speaks for them all.
+    /// The ranks of a host that see an outage each try to bind one abstract socket name, as a lock.
+    /// Only the rank that gets it logs the outage.
     struct Outage {
         unsigned peers = 0;
         Descriptor lock;

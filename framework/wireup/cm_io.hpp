@@ -1,0 +1,53 @@
+// The actions that the connection manager takes on sockets, components and the data path. CmDriver
+// implements them on the progress thread, and tests implement them in memory.
+#pragma once
+
+#include "framework/net/socket.hpp"
+#include "framework/wireup/peer.hpp"
+
+namespace ferry::wireup {
+
+/// None of these may call back into the connection manager before it returns.
+class CmIo : public Interface {
+public:
+    virtual void look_up(const Name& name) = 0;
+    /// Asks whether the host program has joined with this job, without leaving the process. If it
+    /// has, an AddJob command follows.
+    virtual void inquire_about(const std::string& job) = 0;
+    /// Within a host, the connection is made when this returns.
+    virtual std::error_code dial(ConnectionId id, const net::Route& route) = 0;
+    /// Sends the packet and its padding.
+    virtual std::error_code send(ConnectionId id, const Packet& packet) = 0;
+    virtual void hang_up(ConnectionId id) = 0;
+    virtual net::RoundTrip round_trip(ConnectionId id) = 0;
+    /// Whether the connection could stay without crowding out some peer's only link.
+    virtual bool can_spare_descriptor(ConnectionId id) = 0;
+
+    // The component's part. A descriptor in the greeting goes with the next packet.
+    virtual std::error_code greet(ConnectionId id, const net::Transport& transport, bool leads,
+                                  GreetingBytes& mine) = 0;
+    virtual std::error_code meet(ConnectionId id, const net::Transport& transport, bool leads,
+                                 const GreetingBytes& theirs) = 0;
+    /// Hands the connection to the data path as the peer's link.
+    virtual void establish(ConnectionId id, const Peer& peer) = 0;
+    virtual void establish_lane(ConnectionId id, const Peer& peer, LaneName lane) = 0;
+    /// Has the data path close any link that it still holds.
+    virtual void unlink(const Peer& peer) = 0;
+    virtual void give_up(const Peer& peer) = 0;
+
+    // For counters and verbose output.
+    virtual void report_retry(const Peer& peer, const net::Route& route,
+                              const Outcome& outcome) = 0;
+    /// `peer` is null until the hello is identified. A stranger has not proven to be from the job.
+    virtual void report_rejected(const Peer* peer, bool is_stranger,
+                                 const std::optional<net::Address>& source,
+                                 const Outcome& outcome) = 0;
+    /// The peer has become overdue, or has ceased to be.
+    virtual void report_overdue(const Peer& peer) = 0;
+    virtual void report_foreign_source(const Peer& peer, const net::Address& source) = 0;
+    virtual void report_rail(const Peer& peer, const net::Rail& rail, RailEvent event) = 0;
+    virtual void report_fallback(const Peer& peer, const net::Transport& from,
+                                 const net::Transport& to) = 0;
+};
+
+}  // namespace ferry::wireup
