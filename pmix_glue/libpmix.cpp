@@ -9,7 +9,7 @@ namespace {
 
 constexpr const char* pmix_soname = "libpmix.so.2";
 
-// In the global scope, as the linker would, so that a preloaded library can stand in.
+// Searches the global scope, as the linker would, so that a preloaded library can interpose.
 template <typename Function>
 void resolve(Function& function, const char* name) {
     function = reinterpret_cast<Function>(dlsym(RTLD_DEFAULT, name));

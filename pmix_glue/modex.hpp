@@ -41,12 +41,12 @@ public:
     [[nodiscard]] virtual const Membership& membership() const noexcept = 0;
     /// Once, on the opening thread. Throws Failure.
     virtual void publish(Record record) = 0;
-    /// Lets out what has been published, where that is a step of its own. Throws Failure.
+    /// Commits what has been published, where that is a separate step. Throws Failure.
     virtual void commit() {}
     /// Does not wait for the record, but may wait for a lock that the launcher holds.
     virtual void look_up(const std::string& job, std::uint32_t rank, Answer answer) = 0;
-    /// The size of another job that this process has been connected with, or else 0. It asks
-    /// nobody.
+    /// The size of another job that this process has been connected with, or else 0. It uses only
+    /// local data.
     virtual std::uint32_t size_if_joined(const std::string& /*job*/) { return 0; }
 };
 
@@ -67,8 +67,8 @@ std::unique_ptr<Modex> join_launcher(bool in_runtime = false);
 /// For a host that has its own modex: `Membership::topology`, if the host's PMIx can be asked.
 std::string topology_from_runtime();
 
-/// Every rank's bytes, carried by the launcher that has been joined. All ranks must call, and it
-/// waits for them without end. Throws Failure.
+/// An allgather through the launcher that has been joined. All ranks must call it, and it has no
+/// timeout. Throws Failure.
 std::vector<std::string> gather_all(const Membership& membership, std::string mine);
 
 }  // namespace ferry::modex

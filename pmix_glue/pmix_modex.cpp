@@ -87,7 +87,7 @@ public:
 struct Lookup {
     pmix_proc_t peer;
     std::string key;
-    pmix_info_t patience;
+    pmix_info_t timeout;
     Modex::Answer answer;
 };
 
@@ -101,12 +101,12 @@ void answer_lookup(pmix_status_t status, pmix_value_t* value, void* data) noexce
 }
 
 void start_lookup(const pmix_proc_t& peer, std::string key, Modex::Answer answer) {
-    // Left to itself, the server gives up on a rank that has not committed within 2 s.
+    // Without this timeout, the server gives up on a rank that has not committed within 2 s.
     const int seconds = 60;
     auto* lookup = new Lookup{peer, std::move(key), {}, std::move(answer)};
-    libpmix().info_load(&lookup->patience, PMIX_TIMEOUT, &seconds, PMIX_INT);
+    libpmix().info_load(&lookup->timeout, PMIX_TIMEOUT, &seconds, PMIX_INT);
     const pmix_status_t status = libpmix().get_nb(&lookup->peer, lookup->key.c_str(),
-                                                  &lookup->patience, 1, answer_lookup, lookup);
+                                                  &lookup->timeout, 1, answer_lookup, lookup);
     if (status != PMIX_SUCCESS) answer_lookup(status, nullptr, lookup);
 }
 

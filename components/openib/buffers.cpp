@@ -8,7 +8,7 @@
 namespace ferry::openib {
 namespace {
 
-// One doorbell serves this many buffers, and meanwhile they cannot be filled.
+// One ibv_post_srq_recv posts this many buffers. More would keep too many out of the queue.
 constexpr std::size_t repost_batch = 16;
 
 // Each send costs the receiver an acknowledgement, which larger buffers spare.
@@ -21,8 +21,8 @@ rlim_t lockable_kib() noexcept {
     return limit.rlim_cur / 1024;
 }
 
-// The device may be writing it.
-std::atomic_ref<std::uint32_t> padding_of(std::byte* buffer) noexcept {
+// Atomic, because the device may be writing the header.
+std::atomic_ref<std::uint32_t> qp_number_in(std::byte* buffer) noexcept {
     return std::atomic_ref(reinterpret_cast<Header*>(buffer)->queue_pair);
 }
 
@@ -43,12 +43,13 @@ Buffers::Buffers(ibv_pd* domain, const Machine& machine)
                                  ? fmt::format("{} KiB cannot be locked, with ulimit -l at {}",
                                                total_size / 1024, lockable_kib())
                                  : "ibv_reg_mr";
-    region_.reset(made(call.c_str(), [&] {
+    region_.reset(create_or_throw(call.c_str(), [&] {
         return ibv_reg_mr(domain, at(0), total_size, unsigned{IBV_ACCESS_LOCAL_WRITE});
     }));
-    // With places to spare, since a device may lose one with a half-filled buffer.
+    // The queue has spare entries, since a device may lose one with a half-filled buffer.
     ibv_srq_init_attr wanted{.attr = {.max_wr = 2 * for_receiving, .max_sge = 1}};
-    queue_.reset(made("ibv_create_srq", [&] { return ibv_create_srq(domain, &wanted); }));
+    queue_.reset(
+        create_or_throw("ibv_create_srq", [&] { return ibv_create_srq(domain, &wanted); }));
     for (std::size_t i = 0; i < for_sending; ++i) free_.push_back(Index(for_receiving + i));
     waiting_.reserve(for_receiving);
     for (std::size_t i = 0; i < for_receiving; ++i) repost(Index(i));
@@ -62,27 +63,26 @@ std::optional<Buffers::Index> Buffers::take_for_sending() noexcept {
 }
 
 void Buffers::repost(Index index) noexcept {
-    padding_of(at(index)).store(0, std::memory_order_relaxed);
+    qp_number_in(at(index)).store(0, std::memory_order_relaxed);
     waiting_.push_back(index);
     if (waiting_.size() >= repost_batch) post_waiting();
 }
 
 void Buffers::reclaim_from(std::uint32_t queue_pair) noexcept {
     for (std::size_t i = 0; i < for_receiving; ++i) {
-        if (!posted_[i] || padding_of(at(Index(i))).load(std::memory_order_relaxed) != queue_pair)
+        if (!posted_[i] || qp_number_in(at(Index(i))).load(std::memory_order_relaxed) != queue_pair)
             continue;
-        count_filled(Index(i));
+        mark_filled(Index(i));
         repost(Index(i));
     }
 }
 
 void Buffers::post_waiting() noexcept {
-    std::array<ibv_sge, repost_batch> pieces{};
+    std::array<ibv_sge, repost_batch> sges{};
     std::array<ibv_recv_wr, repost_batch> requests{};
     for (std::size_t i = 0; i < repost_batch; ++i) {
-        pieces[i] = piece(waiting_[i], size_);
-        requests[i] = {waiting_[i], i + 1 < repost_batch ? &requests[i + 1] : nullptr, &pieces[i],
-                       1};
+        sges[i] = sge(waiting_[i], size_);
+        requests[i] = {waiting_[i], i + 1 < repost_batch ? &requests[i + 1] : nullptr, &sges[i], 1};
     }
     ibv_recv_wr* refused = requests.data();  // In case the provider fails without setting it.
     const bool took_all = ibv_post_srq_recv(queue_.get(), requests.data(), &refused) == 0;

@@ -1,5 +1,5 @@
-// The registered memory through which all peers' messages pass. Its size is fixed, however many
-// peers there are. Runs on the data path.
+// The registered send buffers and the shared receive queue (SRQ) that carry all peers' messages.
+// Their size is fixed, however many peers there are. Runs on the data path.
 #pragma once
 
 #include <bitset>
@@ -8,10 +8,10 @@
 
 namespace ferry::openib {
 
-/// Opens every send.
+/// The start of every send.
 struct Header {
-    std::uint32_t queue_pair;  ///< The receiver's. It shows whose a half-filled buffer is.
-    std::uint32_t is_proof;    ///< What follows only fills a packet.
+    std::uint32_t queue_pair;  ///< The receiver's QP number, to tell whose a half-filled buffer is.
+    std::uint32_t is_mtu_probe;  ///< The rest is padding, to fill one packet.
 };
 
 /// Whether ulimit -l is so low that the buffers and queues must leave room for peers and regions.
@@ -32,25 +32,25 @@ public:
     [[nodiscard]] std::byte* at(Index index) const noexcept {
         return &memory_.bytes()[index * size_];
     }
-    [[nodiscard]] ibv_sge piece(Index index, std::size_t length) const noexcept {
+    [[nodiscard]] ibv_sge sge(Index index, std::size_t length) const noexcept {
         return {reinterpret_cast<std::uintptr_t>(at(index)), std::uint32_t(length), region_->lkey};
     }
 
     std::optional<Index> take_for_sending() noexcept;
     void give_back(Index index) noexcept { free_.push_back(index); }
 
-    /// The device has handed the buffer back.
-    void count_filled(Index index) noexcept { posted_.reset(index); }
-    /// They are posted in batches.
+    /// Records that a receive completion has returned the buffer.
+    void mark_filled(Index index) noexcept { posted_.reset(index); }
+    /// Returns a buffer to the SRQ, once there is a batch of them.
     void repost(Index index) noexcept;
-    /// A destroyed queue pair reports nothing of a buffer that it had begun to fill.
+    /// Reposts any buffer that a destroyed queue pair had begun to fill, which gets no completion.
     void reclaim_from(std::uint32_t queue_pair) noexcept;
 
 private:
     void post_waiting() noexcept;
 
     std::size_t size_;
-    SharedMemory memory_;  // Which the child of a fork does not inherit.
+    SharedMemory memory_;  // Used because the child of a fork does not inherit it.
     MemoryRegion region_;
     Owner<ibv_srq, ibv_destroy_srq> queue_;
     std::vector<Index> free_;

@@ -9,14 +9,14 @@
 namespace ferry::openib {
 namespace {
 
-// A packet is resent after 4.096 us times two to this power, which is 134 ms, and so many times.
-// So a dead path is noticed in about a second. Seven retries would be for ever on soft-RoCE.
+// The local ACK timeout is 4.096 us times two to this power, which is 134 ms. With these retries, a
+// dead path is noticed in about a second. On soft-RoCE, seven would mean retrying for ever.
 constexpr std::uint8_t ack_timeout = 15;
 constexpr std::uint8_t retries = 6;
-// The session's credit bounds what a peer is sent, but all peers share its buffers, and it may be
-// stopped. So a receiver that has none free is asked again every 0.64 ms, for ever.
-constexpr std::uint8_t not_ready_pause = 12;
-constexpr std::uint8_t not_ready_retries = 7;
+// Credit bounds what one peer is sent, but all peers share a receiver's buffers, and it may be
+// stopped. So after a receiver-not-ready (RNR) NAK, the sender retries every 0.64 ms, for ever.
+constexpr std::uint8_t rnr_timer = 12;
+constexpr std::uint8_t rnr_retries = 7;
 
 ibv_ah_attr address_of(const Path& path) {
     ibv_ah_attr address{
@@ -29,27 +29,28 @@ ibv_ah_attr address_of(const Path& path) {
 
 }  // namespace
 
-// Keepalives pause while a word is unacknowledged. Even a stopped peer's kernel takes two bytes.
-void Connection::keep(Descriptor socket) noexcept {
-    constexpr unsigned patience_ms = 8000;
+// TCP sends no keepalives while data is unacknowledged, so this timeout covers that case. It cannot
+// fire for a live peer, since even a stopped peer's kernel acknowledges two bytes.
+void Connection::set_socket(Descriptor socket) noexcept {
+    constexpr unsigned timeout_ms = 8000;
     socket_ = std::move(socket);
-    setsockopt(socket_.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &patience_ms, sizeof patience_ms);
+    setsockopt(socket_.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof timeout_ms);
 }
 
 bool Connection::connect(const Path& path) noexcept {
     ibv_qp_attr attributes{.path_mtu = path.mtu,
-                           .rq_psn = path.their_sequence,
-                           .sq_psn = path.our_sequence,
+                           .rq_psn = path.their_psn,
+                           .sq_psn = path.our_psn,
                            .dest_qp_num = path.queue_pair,
                            .qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
                            .ah_attr = address_of(path),
                            .max_rd_atomic = path.reads,
                            .max_dest_rd_atomic = path.reads,
-                           .min_rnr_timer = not_ready_pause,
+                           .min_rnr_timer = rnr_timer,
                            .port_num = path.port,
                            .timeout = ack_timeout,
                            .retry_cnt = retries,
-                           .rnr_retry = not_ready_retries};
+                           .rnr_retry = rnr_retries};
     const auto enter = [&](ibv_qp_state state, int fields) {
         attributes.qp_state = state;
         return ibv_modify_qp(pair.get(), &attributes, IBV_QP_STATE | fields) == 0;
@@ -70,14 +71,14 @@ void Connection::attach() noexcept {
 
 void Connection::finish(Step step) noexcept {
     const bool is_last = steps_.fetch_or(step, std::memory_order_acq_rel) != 0;
-    if (is_last && send_whole(socket_, bytes_of(Word::ready), {})) hang_up();
+    if (is_last && send_whole(socket_, bytes_of(ReadySignal::ready), {})) hang_up();
 }
 
 void Connection::hang_up() noexcept {
     shutdown(socket_.get(), SHUT_RDWR);
 }
 
-// If it is still connecting, the peer can no longer hear that it is ready, and so sends nothing.
+// If it is still connecting, the peer can no longer learn that it is ready, and so sends nothing.
 bool Connection::stop() noexcept {
     hang_up();
     if ((steps_.load(std::memory_order_acquire) & connected) == 0) return false;
@@ -86,7 +87,7 @@ bool Connection::stop() noexcept {
     return true;
 }
 
-// Soft-RoCE may still be writing one packet when the stop returns, and a reset waits for that.
+// Soft-RoCE may still be writing a packet when stop() returns. The move to RESET waits for that.
 void Connection::destroy() noexcept {
     ibv_qp_attr attributes{.qp_state = IBV_QPS_RESET};
     ibv_modify_qp(pair.get(), &attributes, IBV_QP_STATE);

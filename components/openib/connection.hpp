@@ -1,5 +1,5 @@
-// A queue pair and the socket beside it, as far as making them ready goes. The Connector
-// shares this object while it connects it.
+// The set-up and teardown of a queue pair and of the socket beside it. The data path shares this
+// object with a Connector thread while that connects it.
 #pragma once
 
 #include "gids.hpp"
@@ -7,7 +7,7 @@
 
 namespace ferry::openib {
 
-/// What connects a queue pair to the peer's.
+/// The attributes that connect a queue pair to the peer's.
 struct Path {
     std::uint8_t port;
     bool needs_routing_header;
@@ -18,30 +18,30 @@ struct Path {
     std::uint8_t reads;  ///< How many RDMA reads may be under way.
     std::uint32_t queue_pair;
     std::size_t buffer_size;  ///< The smaller of the two ends'.
-    std::uint32_t our_sequence;
-    std::uint32_t their_sequence;
+    std::uint32_t our_psn;
+    std::uint32_t their_psn;
 };
 
-/// All that the socket carries. An end that has had both knows that both ends are ready.
-enum class Word : char { ready = 'r', heard = 'h' };
+/// The only bytes that the socket carries. An end that has received both knows that both are ready.
+enum class ReadySignal : char { ready = 'r', acknowledged = 'h' };
 
 class Connection {
 public:
-    /// May block. False on failure, which both ends learn of from the socket.
+    /// Takes the queue pair to RTS, and may block. On failure, both ends see the socket close.
     bool connect(const Path& path) noexcept;
     /// The data path can take the queue pair's completions from now on.
     void attach() noexcept;
-    /// Has both ends see the socket end. Any thread.
+    /// Shuts the socket down, which both ends see. Any thread may call it.
     void hang_up() noexcept;
-    /// Hangs up, and has the queue pair take no more packets. True if it may now be destroyed;
-    /// otherwise it has never taken any.
+    /// Hangs up, and moves the queue pair to the error state. True if it may now be destroyed;
+    /// otherwise it has never received a packet.
     bool stop() noexcept;
-    /// After stop(). From then on the queue pair touches no memory. Some drivers remove its
+    /// Call after stop(). From then on the queue pair touches no memory. Some drivers remove its
     /// completions at this point.
     void destroy() noexcept;
 
-    /// Before connect().
-    void keep(Descriptor socket) noexcept;
+    /// Call before connect().
+    void set_socket(Descriptor socket) noexcept;
     [[nodiscard]] const Descriptor& socket() const noexcept { return socket_; }
 
 private:
@@ -53,7 +53,8 @@ private:
     std::atomic<unsigned> steps_{0};  // Each release pairs with the acquire of whoever comes next.
 
 public:
-    Owner<ibv_qp, ibv_destroy_qp> pair;  ///< Goes first, since its events use the socket.
+    /// Declared last and so destroyed first, since its asynchronous events use the socket.
+    Owner<ibv_qp, ibv_destroy_qp> pair;
 };
 
 }  // namespace ferry::openib

@@ -54,7 +54,7 @@ void Connector::serve() noexcept {
     }
 }
 
-// Nothing once it is stopping.
+// Waits for a request. Returns nothing once the connector is stopping.
 std::optional<Connector::Request> Connector::next() noexcept {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [this] { return is_stopping_ || !requests_.empty(); });

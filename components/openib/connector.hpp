@@ -1,5 +1,5 @@
-// The threads that connect queue pairs. On RoCE that has the kernel resolve the peer's link-layer
-// address, which blocks for a second if nothing answers, so the progress thread must not do it.
+// The threads that connect queue pairs. On RoCE, ibv_modify_qp resolves the peer's MAC address,
+// which blocks for a second if nothing answers, so the progress thread must not call it.
 #pragma once
 
 #include <condition_variable>
@@ -19,14 +19,14 @@ public:
     /// Waits for the connections that have begun.
     ~Connector() { stop(); }
 
-    /// Only queues it. A failure shows as a hang-up. Any thread.
+    /// Queues the work and returns. A failure shows as a hang-up. Any thread may call it.
     void connect(const std::shared_ptr<Connection>& connection, const Path& path) noexcept;
 
 private:
     using Clock = std::chrono::steady_clock;
 
     struct Request {
-        std::weak_ptr<Connection> connection;  // One that is given up meanwhile costs no wait.
+        std::weak_ptr<Connection> connection;  // Weak, so that an abandoned one is skipped.
         Path path;
         Clock::time_point queued;
     };

@@ -1,4 +1,4 @@
-// A queue pair's traffic: the stream as sends, and moves as RDMA writes and reads.
+// A queue pair's data path: the byte stream as sends, and puts and gets as RDMA writes and reads.
 #include <algorithm>
 #include <cstring>
 
@@ -7,20 +7,19 @@
 namespace ferry::openib {
 namespace {
 
-// So that a few stopped peers cannot hold all the buffers.
+// A limit for each peer, so that a few stopped peers cannot hold all the send buffers.
 constexpr std::size_t most_buffers_held = Buffers::for_sending / 4;
-// A completion costs about as much as an inline send. One in so many frees the queue in good time.
+// A completion costs about as much as an inline send. Signalling less often would fill the queue.
 constexpr std::size_t signal_interval = 16;
 
-// Walks through a list of pieces.
+// A position in a list of iovecs.
 class Cursor {
 public:
     explicit Cursor(std::span<const iovec> pieces) noexcept : pieces_(pieces) {
         for (const iovec& piece : pieces) left += piece.iov_len;
     }
 
-    /// Calls `use(bytes, done)` for each part of the next `most` bytes. Returns how many there
-    /// were.
+    /// Calls `use(bytes, done)` for each part of up to `most` bytes, and returns their total.
     template <typename Use>
     std::size_t advance(std::size_t most, Use use) noexcept {
         const std::size_t size = std::min(most, left);
@@ -70,7 +69,7 @@ Stream::Moved QueuePair::write(std::span<const iovec> pieces) noexcept {
                                                             bytes.data(), bytes.size());
                                             });
         parts[count] =
-            buffer ? device_.buffers().piece(*buffer, size)
+            buffer ? device_.buffers().sge(*buffer, size)
                    : ibv_sge{reinterpret_cast<std::uintptr_t>(room), std::uint32_t(size), 0};
         requests[count] = describe({buffer}, parts[count], IBV_WR_SEND);
         if (!buffer) requests[count].send_flags |= IBV_SEND_INLINE;
@@ -81,25 +80,24 @@ Stream::Moved QueuePair::write(std::span<const iovec> pieces) noexcept {
 
 Stream::Moved QueuePair::read(std::span<const iovec> pieces) noexcept {
     if (phase_ == Phase::awaiting_peer && !error_) on_readable();
-    if (taken_ == arrived_) error_ ? device_.drain() : void(device_.poll());
+    if (arrivals_.empty()) error_ ? device_.drain() : void(device_.poll());
     Cursor target(pieces);
     const std::size_t room = target.left;
-    while (taken_ < arrived_ && target.left > 0) {
-        Arrival& arrival = arrivals_[taken_ % arrivals_.size()];
+    while (!arrivals_.empty() && target.left > 0) {
+        Arrival& arrival = arrivals_.front();
         const std::byte* from = device_.buffers().at(arrival.buffer) + arrival.at;
         arrival.at += std::uint32_t(target.advance(
             arrival.end - arrival.at, [&](std::span<std::byte> bytes, std::size_t done) {
                 std::memcpy(bytes.data(), from + done, bytes.size());
             }));
         if (arrival.at < arrival.end) break;
-        device_.buffers().repost(arrival.buffer);
-        ++taken_;
+        device_.buffers().repost(arrivals_.pop().buffer);
     }
     return {room - target.left, room == target.left ? error_ : std::error_code()};
 }
 
-// A whole packet, so that a path that drops large ones fails now, and not under data.
-void QueuePair::send_proof() noexcept {
+// Sends a packet of the full MTU, so that a path that drops large ones fails before it has data.
+void QueuePair::send_mtu_probe() noexcept {
     const auto buffer = device_.pending < device_.most_pending() ? take_buffer() : std::nullopt;
     if (!buffer) {  // Other peers hold them all. The session's first exchange will have to do.
         phase_ = Phase::open;
@@ -108,38 +106,38 @@ void QueuePair::send_proof() noexcept {
     std::byte* room = device_.buffers().at(*buffer);
     std::memset(room, 0, packet_size_);
     new (room) Header{peer_number_, 1};
-    ibv_sge piece = device_.buffers().piece(*buffer, packet_size_);
-    ibv_send_wr request = describe({buffer}, piece, IBV_WR_SEND);
+    ibv_sge sge = device_.buffers().sge(*buffer, packet_size_);
+    ibv_send_wr request = describe({buffer}, sge, IBV_WR_SEND);
     post({&request, 1});
 }
 
 // Memory outside any region is copied through a buffer if it fits, which is cheaper than pinning.
 Rdma::Started QueuePair::start(const Op& op) noexcept {
-    // What other queue pairs hold brings no wake-up when it is freed.
+    // Resources that other queue pairs hold bring no wake-up when they are freed.
     const auto lack_of_room = [this] {
         return phase_ != Phase::open || error_ || awaits_completion() ? Started::no_room
                                                                       : Started::cannot;
     };
-    // The other half of the queue is the stream's.
-    if (!has_room() || posted_ - ended_ >= depth / 2) return lack_of_room();
+    // Half of the send queue is kept for the byte stream.
+    if (!has_room() || posted_ - completed_ >= depth / 2) return lack_of_room();
     const bool inward = op.direction == RmaTransport::Direction::in;
     const bool goes_inline = !inward && op.local.size() <= inline_size_;
     const bool is_small = op.local.size() <= device_.buffers().size();
     Work work{.is_rdma = true};
-    std::optional<ibv_sge> piece =
+    std::optional<ibv_sge> sge =
         goes_inline ? ibv_sge{reinterpret_cast<std::uintptr_t>(op.local.data()),
                               std::uint32_t(op.local.size()), 0}
                     : device_.pin(op.local, inward, is_small ? nullptr : &work.temporary);
-    if (!piece && is_small && (work.buffer = take_buffer())) {
-        piece = device_.buffers().piece(*work.buffer, op.local.size());
+    if (!sge && is_small && (work.buffer = take_buffer())) {
+        sge = device_.buffers().sge(*work.buffer, op.local.size());
         if (inward) work.copy_out = op.local;
         if (!inward)
             std::copy(op.local.begin(), op.local.end(), device_.buffers().at(*work.buffer));
     }
-    if (!piece) return lack_of_room();
+    if (!sge) return lack_of_room();
 
     ibv_send_wr request =
-        describe(std::move(work), *piece, inward ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE);
+        describe(std::move(work), *sge, inward ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE);
     request.wr.rdma = {op.address, op.rkey};
     if (goes_inline) request.send_flags |= IBV_SEND_INLINE;
     post({&request, 1});
@@ -155,7 +153,7 @@ std::optional<Status> QueuePair::finished() noexcept {
 }
 
 bool QueuePair::has_room() const noexcept {
-    return phase_ == Phase::open && !error_ && posted_ - ended_ < depth &&
+    return phase_ == Phase::open && !error_ && posted_ - completed_ < depth &&
            device_.pending < device_.most_pending();
 }
 
@@ -166,17 +164,17 @@ std::optional<Buffers::Index> QueuePair::take_buffer() noexcept {
     return buffer;
 }
 
-ibv_send_wr QueuePair::describe(Work work, ibv_sge& piece, ibv_wr_opcode opcode) noexcept {
+ibv_send_wr QueuePair::describe(Work work, ibv_sge& sge, ibv_wr_opcode opcode) noexcept {
     work_[posted_ % depth] = std::move(work);
     ++device_.pending;
     ++unsignalled_;
     return {.wr_id = Buffers::for_receiving + posted_++,
-            .sg_list = &piece,
+            .sg_list = &sge,
             .num_sge = 1,
             .opcode = opcode};
 }
 
-// One doorbell, and at most one completion: only if something waits for it, or room is running out.
+// Rings the doorbell once. The last request is signalled if one is awaited or room is running out.
 void QueuePair::post(std::span<ibv_send_wr> requests) noexcept {
     if (requests.empty()) return;
     bool signals = unsignalled_ >= signal_interval || device_.pending > device_.most_pending() / 2;

@@ -20,7 +20,7 @@ bool prepare_for_fork() noexcept {
 
 }  // namespace
 
-// It lasts exactly as long as the user's region, so it can never be stale.
+// A registration lasts exactly as long as the user's region, so it can never be stale.
 class Device::Region final : public MemoryRegistration {
 public:
     Region(Device& device, MemoryRegion region, std::span<std::byte> memory, unsigned rights,
@@ -53,17 +53,18 @@ private:
 
 Device::Device(Port& port, const Machine& machine)
     : pins_safely_(prepare_for_fork()),
-      domain_(made("ibv_alloc_pd", [&] { return ibv_alloc_pd(port.context.get()); })),
-      channel_(made("ibv_create_comp_channel",
-                    [&] { return ibv_create_comp_channel(port.context.get()); })),
-      queue_(made("ibv_create_cq",
-                  [&] {
-                      const int entries = std::min(completion_entries(), port.limits.max_cqe);
-                      return ibv_create_cq(port.context.get(), entries, nullptr, channel_.get(), 0);
-                  })),
+      domain_(create_or_throw("ibv_alloc_pd", [&] { return ibv_alloc_pd(port.context.get()); })),
+      channel_(create_or_throw("ibv_create_comp_channel",
+                               [&] { return ibv_create_comp_channel(port.context.get()); })),
+      queue_(create_or_throw(
+          "ibv_create_cq",
+          [&] {
+              const int entries = std::min(completion_entries(), port.limits.max_cqe);
+              return ibv_create_cq(port.context.get(), entries, nullptr, channel_.get(), 0);
+          })),
       buffers_(domain_.get(), machine),
-      descriptors_{Borrowed(port.context->cmd_fd), Borrowed(port.context->async_fd),
-                   Borrowed(channel_->fd)} {
+      descriptors_{VerbsDescriptor(port.context->cmd_fd), VerbsDescriptor(port.context->async_fd),
+                   VerbsDescriptor(channel_->fd)} {
     port_ = std::move(port);
 }
 
@@ -101,14 +102,14 @@ std::uint32_t Device::make_queue_pair(Connection& connection, std::uint32_t dept
             .cap = {.max_send_wr = depth, .max_send_sge = 1, .max_inline_data = wanted},
             .qp_type = IBV_QPT_RC};
         const auto create = [&] { return ibv_create_qp(domain_.get(), &attributes); };
-        connection.pair.reset(wanted > 0 ? create() : made("ibv_create_qp", create));
+        connection.pair.reset(wanted > 0 ? create() : create_or_throw("ibv_create_qp", create));
         if (!connection.pair) continue;
         inline_size = std::min(inline_size, attributes.cap.max_inline_data);
         return connection.pair->qp_num;
     }
 }
 
-bool Device::enlist(std::uint32_t number, QueuePair& queue_pair) noexcept try {
+bool Device::add_queue_pair(std::uint32_t number, QueuePair& queue_pair) noexcept try {
     queue_pairs_[number] = &queue_pair;
     return true;
 } catch (const std::bad_alloc&) {
@@ -133,7 +134,7 @@ std::unique_ptr<MemoryRegistration> Device::register_memory(std::span<std::byte>
 std::optional<ibv_sge> Device::pin(std::span<std::byte> memory, bool writable,
                                    MemoryRegion* temporary) noexcept {
     if (const auto after = regions_.upper_bound(memory.data()); after != regions_.begin()) {
-        if (const auto piece = std::prev(after)->second->describe(memory, writable)) return piece;
+        if (const auto sge = std::prev(after)->second->describe(memory, writable)) return sge;
     }
     if (temporary == nullptr || !pins_safely_) return std::nullopt;
     const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
@@ -147,10 +148,10 @@ bool Device::poll() noexcept {
     std::array<ibv_wc, 32> room;  // Not zeroed: only what is filled in is used.
     const int count = ibv_poll_cq(queue_.get(), int(room.size()), room.data());
     for (const ibv_wc& completion : std::span(room).first(std::size_t(std::max(count, 0)))) {
-        // The opcode of a failed completion is undefined, so the number tells which kind it is.
+        // The opcode of a failed completion is undefined, so wr_id tells which kind it is.
         const bool is_receive = completion.wr_id < Buffers::for_receiving;
         const auto index = Buffers::Index(completion.wr_id);
-        if (is_receive) buffers_.count_filled(index);
+        if (is_receive) buffers_.mark_filled(index);
         const auto found = queue_pairs_.find(completion.qp_num);
         if (found != queue_pairs_.end()) {
             is_receive ? found->second->received(completion) : found->second->sent(completion);

@@ -19,12 +19,12 @@ public:
     /// port's, and std::runtime_error for one that is not.
     Device(Port& port, const Machine& machine);
 
-    /// Any thread. Nothing more comes of a device that has, and its descriptors may never be quiet.
+    /// Any thread may ask. A failed device does no more, and its descriptors may stay readable.
     [[nodiscard]] bool has_failed() const noexcept {
         return has_failed_.load(std::memory_order_relaxed);
     }
 
-    // On the progress thread.
+    // The next five methods run on the progress thread.
     [[nodiscard]] const Port& port() const noexcept { return port_; }
     [[nodiscard]] int event_descriptor() const noexcept {
         return has_failed() ? -1 : port_.context->async_fd;
@@ -37,12 +37,12 @@ public:
         connector_.connect(connection, path);
     }
 
-    /// False if memory has run out.
-    bool enlist(std::uint32_t number, QueuePair& queue_pair) noexcept;
-    void forget(std::uint32_t number) noexcept { queue_pairs_.erase(number); }
+    /// Routes that QP number's completions to `queue_pair`. False if memory has run out.
+    bool add_queue_pair(std::uint32_t number, QueuePair& queue_pair) noexcept;
+    void remove_queue_pair(std::uint32_t number) noexcept { queue_pairs_.erase(number); }
     [[nodiscard]] Buffers& buffers() noexcept { return buffers_; }
 
-    /// Work requests whose end has not been seen. Any of them may be flushed into the completion
+    /// How many work requests are outstanding. All of them may be flushed into the completion
     /// queue, which must never overflow.
     std::size_t pending = 0;
     [[nodiscard]] std::size_t most_pending() const noexcept {
@@ -52,7 +52,8 @@ public:
     std::unique_ptr<MemoryRegistration> register_memory(std::span<std::byte> memory,
                                                         unsigned rights,
                                                         std::uint64_t address) noexcept;
-    /// Describes local memory to the device: by a region that holds it, or else by `temporary`.
+    /// Finds an lkey for local memory: that of a region that holds it, or else that of a new
+    /// registration in `temporary`, unless that is null.
     std::optional<ibv_sge> pin(std::span<std::byte> memory, bool writable,
                                MemoryRegion* temporary) noexcept;
 
@@ -70,17 +71,17 @@ public:
 private:
     class Region;
 
-    Port port_;  // First, so that it goes last.
+    Port port_;  // First, so that it is destroyed last.
     bool pins_safely_;
     Owner<ibv_pd, ibv_dealloc_pd> domain_;
     Owner<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
     Owner<ibv_cq, ibv_destroy_cq> queue_;
     Buffers buffers_;
-    std::array<Borrowed, 3> descriptors_;
+    std::array<VerbsDescriptor, 3> descriptors_;
     std::atomic<bool> has_failed_{false};  // Orders nothing.
     std::unordered_map<std::uint32_t, QueuePair*> queue_pairs_;
     std::multimap<const std::byte*, const Region*> regions_;
-    Connector connector_;  // Last, so that it is waited for first.
+    Connector connector_;  // Last, so that its threads are joined first.
 };
 
 }  // namespace ferry::openib

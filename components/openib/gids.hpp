@@ -1,4 +1,4 @@
-// Which of their addresses two ports should use with each other. No I/O.
+// Chooses the GIDs that two ports use with each other. It does no I/O.
 #pragma once
 
 #include <infiniband/verbs.h>

@@ -1,5 +1,5 @@
-// The openib component: InfiniBand and RoCE through libibverbs. The ends of a checked socket trade
-// the numbers of a pair of reliable queue pairs.
+// The openib component: InfiniBand and RoCE through libibverbs. The two ends exchange the addresses
+// of their reliable connected (RC) queue pairs over the socket that wire-up has authenticated.
 #include <algorithm>
 #include <bit>
 #include <random>
@@ -18,13 +18,12 @@ constexpr std::array parameters{
               "Use this entry of the port's GID table. -1 chooses by type and subnet.", -1, 255},
 };
 
-/// The leader offers its best GIDs. The follower answers with one of its own, and picks one of
-/// those.
+/// The greeting. The leader offers its best GIDs, and the follower picks one and sends its own.
 struct Offer {
     static constexpr std::size_t most_gids = 3;
 
     std::uint32_t queue_pair;
-    std::uint32_t first_sequence : 24;
+    std::uint32_t first_psn : 24;
     std::uint32_t mtu : 4;
     std::uint32_t gid_count : 2;
     std::uint32_t picked : 2;
@@ -37,10 +36,10 @@ struct Offer {
 
 class OpenibJoint final : public Joint {
 public:
-    OpenibJoint(Device& device, bool leads, std::uint32_t first_sequence) noexcept
+    OpenibJoint(Device& device, bool leads, std::uint32_t first_psn) noexcept
         : device_(device), leads_(leads) {
         const Port& port = device.port();
-        mine_.first_sequence = first_sequence & 0xffffffU;
+        mine_.first_psn = first_psn & 0xffffffU;
         mine_.mtu = port.state.active_mtu & 0xfU;
         mine_.lid = port.state.lid;
         mine_.buffer_size = std::uint16_t(device.buffers().size());
@@ -87,8 +86,8 @@ public:
                  .reads = std::min(mine_.reads, theirs.reads),
                  .queue_pair = theirs.queue_pair,
                  .buffer_size = std::min(mine_.buffer_size, theirs.buffer_size),
-                 .our_sequence = mine_.first_sequence,
-                 .their_sequence = theirs.first_sequence};
+                 .our_psn = mine_.first_psn,
+                 .their_psn = theirs.first_psn};
         return {};
     }
 
@@ -148,9 +147,9 @@ public:
         return "memory has run out";
     }
 
-    // A fresh sequence number keeps a packet for an earlier queue pair of the same number out.
+    // A random first PSN keeps out stray packets for an earlier queue pair of the same number.
     std::unique_ptr<Joint> join(bool leads) noexcept override {
-        return try_make<OpenibJoint>(*device_, leads, std::uint32_t(sequences_()));
+        return try_make<OpenibJoint>(*device_, leads, std::uint32_t(psn_generator_()));
     }
     CompletionQueue* completion_queue() noexcept override { return &*device_; }
     [[nodiscard]] int event_descriptor() const noexcept override {
@@ -167,7 +166,7 @@ private:
     std::string faults_;
     std::runtime_error failure_{""};
     std::optional<Device> device_;
-    std::minstd_rand sequences_{
+    std::minstd_rand psn_generator_{
         std::uint32_t(std::chrono::steady_clock::now().time_since_epoch().count())};
 };
 

@@ -27,15 +27,15 @@ bool is_listed(const Port& port, std::string_view list) {
     return false;
 }
 
-// Only for comparing. The speeds are flags in rising order, and the widths are flags in none.
-std::pair<int, int> merit_of(const ibv_port_attr& state) {
+// A key for sorting ports by speed. The speed flags rise with the speed; the width flags do not.
+std::pair<int, int> speed_of(const ibv_port_attr& state) {
     const int lanes = state.active_width == 16  ? 2
                       : state.active_width == 1 ? 1
                                                 : std::countr_zero(state.active_width) * 4;
     return {lanes * state.active_speed, state.link_layer == IBV_LINK_LAYER_INFINIBAND};
 }
 
-const char* objection(Port& port, const Values& values) {
+const char* why_unusable(Port& port, const Values& values) {
     const std::string_view included = values.text("btl_openib_if_include");
     if (!included.empty() && !is_listed(port, included)) return "not in btl_openib_if_include";
     if (is_listed(port, values.text("btl_openib_if_exclude"))) return "in btl_openib_if_exclude";
@@ -99,7 +99,7 @@ std::vector<Port> find_ports(const Values& values, const Machine& machine, std::
                 break;
             }
             last = port.limits.phys_port_cnt;
-            if (const char* fault = objection(port, values)) {
+            if (const char* fault = why_unusable(port, values)) {
                 add_fault(faults, port, fault);
             } else {
                 ports.push_back(std::move(port));
@@ -107,7 +107,7 @@ std::vector<Port> find_ports(const Values& values, const Machine& machine, std::
         }
     }
     const auto rank = [&](const Port& port) {
-        return std::pair(machine.is_near(port.context->device->ibdev_path), merit_of(port.state));
+        return std::pair(machine.is_near(port.context->device->ibdev_path), speed_of(port.state));
     };
     std::stable_sort(ports.begin(), ports.end(),
                      [&](const Port& a, const Port& b) { return rank(a) > rank(b); });

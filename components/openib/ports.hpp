@@ -1,4 +1,5 @@
-// Finds the port that this rank should use. It starts from the devices, never from a host name.
+// Finds the port that this rank should use, from the devices and never from a host name. Runs on
+// the thread that opens the context.
 #pragma once
 
 #include "gids.hpp"

@@ -1,4 +1,4 @@
-// A queue pair's life: connecting, ending, and what its work requests come to.
+// A queue pair's life cycle: connecting, handling completions, and teardown.
 #include "queue_pair.hpp"
 
 #include <sys/socket.h>
@@ -18,18 +18,17 @@ std::error_code error_of(ibv_wc_status status) {
 QueuePair::QueuePair(Device& device)
     : device_(device), number_(device.make_queue_pair(*connection_, depth, inline_size_)) {}
 
-// Once the queue pair is destroyed no late byte can land, and the device holds none of its memory.
-// Some drivers then remove its completions, and with them word of the buffers that it has filled.
+// Once the queue pair is destroyed, no late byte can land and the device holds none of its memory.
+// Some drivers then remove its completions, which would leak buffers, so they are drained first.
 QueuePair::~QueuePair() {
     const bool was_connected = connection_->stop();
     if (waker_ == nullptr) return;  // It has carried nothing, and this may be the progress thread.
-    device_.forget(number_);
+    device_.remove_queue_pair(number_);
     device_.drain();
     if (was_connected) connection_->destroy();
     device_.drain();
-    while (ended_ < posted_) retire(work_[ended_++ % depth]);
-    while (taken_ < arrived_)
-        device_.buffers().repost(arrivals_[taken_++ % arrivals_.size()].buffer);
+    while (completed_ < posted_) retire(work_[completed_++ % depth]);
+    while (!arrivals_.empty()) device_.buffers().repost(arrivals_.pop().buffer);
     device_.buffers().reclaim_from(number_);
 }
 
@@ -37,37 +36,39 @@ void QueuePair::connect(const Path& path, Descriptor socket) noexcept {
     peer_number_ = path.queue_pair;
     send_size_ = path.buffer_size;
     packet_size_ = std::size_t{128} << path.mtu;
-    connection_->keep(std::move(socket));
+    connection_->set_socket(std::move(socket));
     device_.connect(connection_, path);
 }
 
 void QueuePair::attach(Waker& waker) noexcept {
     waker_ = &waker;
-    if (!device_.enlist(number_, *this)) return fail(make_error_code(std::errc::not_enough_memory));
+    if (!device_.add_queue_pair(number_, *this))
+        return fail(make_error_code(std::errc::not_enough_memory));
     connection_->attach();
 }
 
 void QueuePair::on_readable() noexcept {
-    Word word{};
-    const ssize_t size = recv(descriptor(), &word, 1, 0);
+    ReadySignal signal{};
+    const ssize_t size = recv(descriptor(), &signal, 1, 0);
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
     if (size <= 0 || phase_ != Phase::awaiting_peer)
         return fail(size < 0 ? last_error() : make_error_code(std::errc::connection_reset));
-    if (word == Word::ready) {
-        if (const auto error = send_whole(connection_->socket(), bytes_of(Word::heard), {}))
+    if (signal == ReadySignal::ready) {
+        if (const auto error =
+                send_whole(connection_->socket(), bytes_of(ReadySignal::acknowledged), {}))
             return fail(error);
     }
-    if (++words_heard_ < 2) return;
-    phase_ = Phase::proving;
-    send_proof();
+    if (++signals_received_ < 2) return;
+    phase_ = Phase::probing;
+    send_mtu_probe();
 }
 
 WaitFor QueuePair::arm(bool has_output) noexcept {
-    // Room that other queue pairs hold brings no wake-up when it is freed.
-    const bool is_crowded_out = has_output && phase_ == Phase::open && !awaits_completion();
-    const bool has_news =
-        error_ || taken_ < arrived_ || rdma_ops_done_ > 0 || std::exchange(gained_room_, false);
-    return has_news || is_crowded_out ? WaitFor::nothing : WaitFor::readable;
+    // Resources that other queue pairs hold bring no wake-up when they are freed.
+    const bool is_starved = has_output && phase_ == Phase::open && !awaits_completion();
+    const bool has_work =
+        error_ || !arrivals_.empty() || rdma_ops_done_ > 0 || std::exchange(gained_room_, false);
+    return has_work || is_starved ? WaitFor::nothing : WaitFor::readable;
 }
 
 // The device retries, and fails the queue pair when that does not help. So it never merely stalls.
@@ -85,12 +86,12 @@ void QueuePair::received(const ibv_wc& completion) noexcept {
         return device_.buffers().repost(buffer);
     }
     const Header& header = *reinterpret_cast<const Header*>(device_.buffers().at(buffer));
-    if (header.is_proof != 0) return device_.buffers().repost(buffer);
-    arrivals_[arrived_++ % arrivals_.size()] = {buffer, sizeof(Header), completion.byte_len};
+    if (header.is_mtu_probe != 0) return device_.buffers().repost(buffer);
+    arrivals_.push({buffer, sizeof(Header), completion.byte_len});
     waker_->wake();
 }
 
-// A completion stands for all the requests before it too.
+// A completion also covers all the unsignalled requests before it.
 void QueuePair::sent(const ibv_wc& completion) noexcept {
     const std::uint64_t last = completion.wr_id - Buffers::for_receiving;
     if (error_) return;
@@ -99,8 +100,8 @@ void QueuePair::sent(const ibv_wc& completion) noexcept {
             completion.status == IBV_WC_REM_ACCESS_ERR && work_[last % depth].is_rdma;
         return fail(error_of(completion.status));
     }
-    while (ended_ <= last) {
-        Work& work = work_[ended_++ % depth];
+    while (completed_ <= last) {
+        Work& work = work_[completed_++ % depth];
         if (!work.copy_out.empty())
             std::copy_n(device_.buffers().at(*work.buffer), work.copy_out.size(),
                         work.copy_out.begin());

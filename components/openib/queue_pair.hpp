@@ -1,8 +1,10 @@
-// A reliable connection as a stream of bytes, and as a way into the peer's regions. The socket that
-// wire-up has checked stays open beside it, and tells either end that the other has gone.
+// An RC queue pair as a byte stream with RDMA. The socket from wire-up stays open beside it, and
+// tells either end when the other has gone.
 //
 // It is made on the progress thread, and from attach() on runs on the data path.
 #pragma once
+
+#include <ferry/bounded_queue.hpp>
 
 #include "device.hpp"
 
@@ -15,10 +17,10 @@ public:
     ~QueuePair() override;
 
     [[nodiscard]] std::uint32_t number() const noexcept { return number_; }
-    /// Only begins to. A failure shows as a break.
+    /// Starts connecting in the background. A failure shows as a broken stream.
     void connect(const Path& path, Descriptor socket) noexcept;
 
-    // From the device.
+    // The device calls these with this queue pair's completions.
     void received(const ibv_wc& completion) noexcept;
     void sent(const ibv_wc& completion) noexcept;
 
@@ -36,7 +38,7 @@ private:
     static constexpr std::size_t depth = 64;
     static constexpr std::size_t most_inline = 256;
 
-    /// A posted work request, and what it holds until it has ended.
+    /// A posted work request, and the resources that it holds until it completes.
     struct Work {
         std::optional<Buffers::Index> buffer{};
         MemoryRegion temporary{};
@@ -53,13 +55,13 @@ private:
     std::optional<Status> finished() noexcept override;
 
     [[nodiscard]] bool awaits_completion() const noexcept {
-        return posted_ - ended_ > unsignalled_;
+        return posted_ - completed_ > unsignalled_;
     }
     [[nodiscard]] bool has_room() const noexcept;
     std::optional<Buffers::Index> take_buffer() noexcept;
-    ibv_send_wr describe(Work work, ibv_sge& piece, ibv_wr_opcode opcode) noexcept;
+    ibv_send_wr describe(Work work, ibv_sge& sge, ibv_wr_opcode opcode) noexcept;
     void post(std::span<ibv_send_wr> requests) noexcept;
-    void send_proof() noexcept;
+    void send_mtu_probe() noexcept;
     void retire(Work& work) noexcept;
     void fail(std::error_code error) noexcept;
 
@@ -71,23 +73,21 @@ private:
     std::size_t packet_size_ = 0;
     std::size_t send_size_ = 0;
     Waker* waker_ = nullptr;
-    // Nothing is sent before both ends are ready, and no data before the proof.
-    enum class Phase { awaiting_peer, proving, open } phase_ = Phase::awaiting_peer;
-    unsigned words_heard_ = 0;
+    // Nothing is sent before both ends are ready, and no data before the MTU probe has completed.
+    enum class Phase { awaiting_peer, probing, open } phase_ = Phase::awaiting_peer;
+    unsigned signals_received_ = 0;
     std::error_code error_;
 
     std::array<Work, depth> work_{};
     std::uint64_t posted_ = 0;
-    std::uint64_t ended_ = 0;
+    std::uint64_t completed_ = 0;
     std::size_t unsignalled_ = 0;
     std::size_t buffers_held_ = 0;
     std::size_t rdma_ops_done_ = 0;
-    bool rdma_op_refused_ = false;  // The one after those.
+    bool rdma_op_refused_ = false;  // The operation after those had a remote access error.
     bool gained_room_ = false;
 
-    std::array<Arrival, Buffers::for_receiving> arrivals_{};
-    std::uint64_t arrived_ = 0;
-    std::uint64_t taken_ = 0;
+    BoundedQueue<Arrival, Buffers::for_receiving> arrivals_;
 };
 
 }  // namespace ferry::openib

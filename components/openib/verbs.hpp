@@ -1,4 +1,4 @@
-// Owners of libibverbs' objects, and its errors.
+// RAII owners of libibverbs' objects, and helpers for its errors.
 #pragma once
 
 #include <fcntl.h>
@@ -32,9 +32,9 @@ inline std::error_code verb_error(int result) noexcept {
     return {result == -1 ? EIO : std::abs(result), std::generic_category()};
 }
 
-/// Returns what `verb()` makes. Throws, naming the call, if that is nothing.
+/// Returns the object that `verb()` creates. If that is null, throws an error that names the call.
 template <typename Verb>
-auto* made(const char* call, Verb verb) {
+auto* create_or_throw(const char* call, Verb verb) {
     errno = 0;
     auto* object = verb();
     if (object != nullptr) return object;
@@ -42,16 +42,16 @@ auto* made(const char* call, Verb verb) {
     throw std::system_error(error, call);
 }
 
-/// One of libibverbs' descriptors. While this lives, it does not block, and a fork closes it.
-class Borrowed {
+/// A descriptor that libibverbs owns. This makes it non-blocking, and closes it in a fork's child.
+class VerbsDescriptor {
 public:
-    explicit Borrowed(int number) noexcept
+    explicit VerbsDescriptor(int number) noexcept
         : descriptor_(Descriptor::open([number] { return number; })) {
         fcntl(number, F_SETFL, O_NONBLOCK);
     }
-    Borrowed(const Borrowed&) = delete;
-    Borrowed& operator=(const Borrowed&) = delete;
-    ~Borrowed() { descriptor_.disown(); }
+    VerbsDescriptor(const VerbsDescriptor&) = delete;
+    VerbsDescriptor& operator=(const VerbsDescriptor&) = delete;
+    ~VerbsDescriptor() { descriptor_.disown(); }
 
 private:
     Descriptor descriptor_;

@@ -1,4 +1,4 @@
-// The self component: a rank's messages to itself, through two buffers that take turns.
+// The self component, which carries a rank's messages to itself through a double buffer.
 #include <ferry/component.hpp>
 
 #include <cstring>
@@ -6,7 +6,7 @@
 namespace ferry::self {
 namespace {
 
-// What may wait for its handler before sends are told to try again.
+// How many bytes may wait for their handlers before sends return FERRY_AGAIN.
 constexpr std::size_t capacity = std::size_t{256} * 1024;
 
 class SelfChannel final : public Channel {
@@ -48,7 +48,7 @@ public:
     [[nodiscard]] int descriptor() const noexcept override { return -1; }
     void close() noexcept override { closed_ = true; }
 
-    // Spelt out, so that the buffers are not zeroed and cost no memory until they are used.
+    // User-provided, so that the buffers are not zeroed and cost no memory until they are used.
     SelfChannel() noexcept {}  // NOLINT(modernize-use-equals-default)
 
 private:

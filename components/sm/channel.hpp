@@ -1,4 +1,4 @@
-// The link between two ranks of one host, and the messages on it. On the data path.
+// The shared-memory link between two ranks of one host, and its messages. Runs on the data path.
 #pragma once
 
 #include "reply_spin.hpp"
@@ -28,10 +28,10 @@ public:
 private:
     using Clock = std::chrono::steady_clock;
 
-    [[gnu::noinline]] Sent send_slowly(Tag tag, Bytes header, Bytes payload) noexcept;
-    void await_answer(const Receiver& receiver) noexcept;
-    bool is_looking_away() noexcept;
-    void give_head_start(bool in_payload_ring) noexcept;
+    [[gnu::noinline]] Sent send_general(Tag tag, Bytes header, Bytes payload) noexcept;
+    void spin_for_reply(const Receiver& receiver) noexcept;
+    bool is_paused() noexcept;
+    void pause_reading(bool in_payload_ring) noexcept;
     void deliver_batch(Receiver& receiver) noexcept;
     [[gnu::noinline]] void report_end(Receiver& receiver) noexcept;
 
@@ -44,8 +44,8 @@ private:
     RingReader reader_{ours_.messages};
     bool has_sent_ = false;  // Since the last poll.
     ReplySpin reply_spin_;
-    Clock::time_point look_away_until_{};
-    Clock::time_point first_caught_up_{};  // With the burst that is coming in.
+    Clock::time_point paused_until_{};
+    Clock::time_point first_caught_up_{};  // When this reader first drained the current burst.
     bool closing_ = false;
     unsigned idle_polls_ = 0;
     RmaRing rma_;

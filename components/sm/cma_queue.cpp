@@ -5,13 +5,13 @@
 namespace ferry::sm {
 namespace {
 
-// A call costs about half a microsecond besides its bytes. Shorter ones even out the ranks' shares.
+// A system call costs about 0.5 us besides its bytes. Shorter ones balance the two ranks better.
 constexpr std::size_t longest_call = std::size_t{512} * 1024;
 constexpr std::size_t page = 4096;
 
 enum class Share { own_half, any };
 
-// Returns the piece's place in the payload.
+// Returns the piece's offset in the payload.
 std::optional<std::size_t> take_piece(CmaTransfer& transfer, CmaQueue::Role role,
                                       Share share) noexcept {
     const bool from_front = role == CmaQueue::Role::receiver;
@@ -38,7 +38,7 @@ void CmaQueue::Open::fail() const noexcept {
     while (take_piece(*transfer, Role::sender, Share::any)) finish_piece(*transfer, false);
 }
 
-// An even number of pieces, so that the halves are alike.
+// Aims for an even number of pieces, so that the two ranks' halves are alike.
 void CmaQueue::offer(CmaTransfer& transfer, Bytes payload,
                      RmaTransport::RegionId region_id) noexcept {
     const auto divide = [](std::size_t whole, std::size_t by) { return (whole + by - 1) / by; };
@@ -52,25 +52,25 @@ void CmaQueue::offer(CmaTransfer& transfer, Bytes payload,
     transfer.untaken.store({0, pieces}, std::memory_order_relaxed);
     transfer.unfinished.store(pieces, std::memory_order_relaxed);
     transfer.failed.store(false, std::memory_order_relaxed);
-    open_[end_++ % open_.size()] = {&transfer, payload, region_id};
+    open_.push({&transfer, payload, region_id});
 }
 
-void CmaQueue::accept(CmaTransfer& transfer, std::byte* place, std::size_t size) noexcept {
-    const Open& open =
-        open_[end_++ % open_.size()] = {&transfer, {place, place == nullptr ? 0 : size}, nullptr};
-    if (place == nullptr) open.fail();
-    transfer.destination.store(reinterpret_cast<std::uintptr_t>(place), std::memory_order_release);
+void CmaQueue::accept(CmaTransfer& transfer, std::byte* buffer, std::size_t size) noexcept {
+    const Open open{&transfer, {buffer, buffer == nullptr ? 0 : size}, nullptr};
+    open_.push(open);
+    if (buffer == nullptr) open.fail();
+    transfer.destination.store(reinterpret_cast<std::uintptr_t>(buffer), std::memory_order_release);
 }
 
 bool CmaQueue::copy() noexcept {
     // Not zeroed: only what is filled in is used.
-    std::array<iovec, most_placed> ours;
-    std::array<iovec, most_placed> theirs;
-    std::array<CmaTransfer*, most_placed> owners;
+    std::array<iovec, most_accepted> ours;
+    std::array<iovec, most_accepted> theirs;
+    std::array<CmaTransfer*, most_accepted> owners;
     std::size_t count = 0;
     std::size_t bytes = 0;
     const auto gather = [&](Share share, std::size_t most) {
-        for (std::size_t i = 0; i < std::min(size(), most_placed); ++i) {
+        for (std::size_t i = 0; i < std::min(size(), most_accepted); ++i) {
             if (count == most || bytes >= longest_call / 2) return;
             const auto& [transfer, local, region_id] = (*this)[i];
             const std::uint64_t remote =
@@ -78,7 +78,7 @@ bool CmaQueue::copy() noexcept {
                                         : transfer->destination.load(std::memory_order_acquire);
             const auto at = remote == 0 ? std::nullopt : take_piece(*transfer, role_, share);
             if (!at) continue;
-            // Cut to the payload, since the loan is in memory that the peer can write.
+            // Clamped to the payload, since the peer can write to the CmaTransfer.
             const Bytes rest = local.subspan(std::min(*at, local.size()));
             const std::size_t length = std::min<std::size_t>(transfer->piece, rest.size());
             ours[count] = {const_cast<std::byte*>(rest.data()), length};
@@ -87,8 +87,8 @@ bool CmaQueue::copy() noexcept {
             bytes += length;
         }
     };
-    gather(Share::own_half, most_placed);
-    if (count == 0) gather(Share::any, most_placed / 4);
+    gather(Share::own_half, most_accepted);
+    if (count == 0) gather(Share::any, most_accepted / 4);
     if (count == 0) return false;
 
     const PeerMemory::Pieces pieces{ours.data(), theirs.data(), count, bytes};

@@ -1,8 +1,11 @@
-// One rank's side of the loans that are open in one direction, oldest first. On the data path.
+// One rank's side of the cross-memory attach (CMA) transfers that are open in one direction, oldest
+// first. Runs on the data path.
 //
-// Each rank copies its own half of every loan before it helps with the other's, so that the halves
-// of a buffer that is used again stay in the same two caches. Small loans share a system call.
+// Each rank copies its own half of every transfer before it helps with the other's, so that the
+// halves of a reused buffer stay in the same two caches. Small transfers share a system call.
 #pragma once
+
+#include <ferry/bounded_queue.hpp>
 
 #include "peer_memory.hpp"
 
@@ -12,9 +15,9 @@ class CmaQueue {
 public:
     enum class Role { sender, receiver };
 
-    /// How many loans the borrower finds places for at once. With fewer, each rank would wait more
-    /// often for the other to finish its share.
-    static constexpr std::size_t most_placed = 16;
+    /// How many transfers the receiver accepts at once. With fewer, each rank would wait more often
+    /// for the other to finish its share.
+    static constexpr std::size_t most_accepted = 16;
 
     struct Open {
         [[nodiscard]] bool is_finished() const noexcept {
@@ -24,7 +27,7 @@ public:
             const CmaTransfer::Untaken untaken = transfer->untaken.load(std::memory_order_relaxed);
             return untaken.front < untaken.back;
         }
-        /// A piece that has been claimed is left to be finished.
+        /// Fails the pieces that nobody has taken. One that is being copied is left to finish.
         void fail() const noexcept;
 
         CmaTransfer* transfer;
@@ -34,26 +37,22 @@ public:
 
     CmaQueue(Role role, PeerMemory& peer) noexcept : role_(role), peer_(peer) {}
 
-    [[nodiscard]] bool empty() const noexcept { return end_ == first_; }
-    [[nodiscard]] std::size_t size() const noexcept { return end_ - first_; }
-    [[nodiscard]] const Open& operator[](std::size_t index) const noexcept {
-        return open_[(first_ + index) % open_.size()];
-    }
+    [[nodiscard]] bool empty() const noexcept { return open_.empty(); }
+    [[nodiscard]] std::size_t size() const noexcept { return open_.size(); }
+    [[nodiscard]] const Open& operator[](std::size_t index) const noexcept { return open_[index]; }
 
     void offer(CmaTransfer& transfer, Bytes payload, RmaTransport::RegionId region_id) noexcept;
-    /// With a null place, the payload is dropped.
-    void accept(CmaTransfer& transfer, std::byte* place, std::size_t size) noexcept;
-    void pop() noexcept { ++first_; }
+    /// With a null buffer, the payload is dropped.
+    void accept(CmaTransfer& transfer, std::byte* buffer, std::size_t size) noexcept;
+    void pop() noexcept { open_.pop(); }
 
-    /// Claims some pieces and copies them. False if there were none.
+    /// Takes some pieces and copies them in one system call. False if there were none.
     bool copy() noexcept;
 
 private:
     Role role_;
     PeerMemory& peer_;
-    std::size_t first_ = 0;
-    std::size_t end_ = 0;
-    std::array<Open, Ring::line_count> open_{};
+    BoundedQueue<Open, Ring::line_count> open_;
 };
 
 }  // namespace ferry::sm

@@ -7,22 +7,23 @@
 namespace ferry::sm {
 namespace {
 
-constexpr char bell = 'b';
-// Counted even when the descriptor beside it is lost, so that the next is not taken for it.
+constexpr char wake_up = 'b';
+// Counted even when its descriptor is lost, so that later descriptors still match their packets.
 constexpr char descriptor_follows = 'p';
 
 }  // namespace
 
 void Doorbell::ring() noexcept {
     if (theirs_.exchange(0, std::memory_order_relaxed) == 0) return;
-    // Without the bell the peer would sleep on. A full socket has one, and listen() finds an end.
-    if (send(socket_.get(), &bell, 1, MSG_NOSIGNAL) < 0 && (errno == ENOMEM || errno == ENOBUFS))
+    // A lost wake-up would leave the peer asleep, so it is an error. Other failures are harmless: a
+    // full socket already holds a wake-up, and listen() detects a closed one.
+    if (send(socket_.get(), &wake_up, 1, MSG_NOSIGNAL) < 0 && (errno == ENOMEM || errno == ENOBUFS))
         error_ = errno;
 }
 
 void Doorbell::ring_if_missed() noexcept {
     if (unfenced_ == 0) return;
-    // Pairs with the one in the peer's sleep().
+    // Pairs with the fence in the peer's sleep().
     std::atomic_thread_fence(std::memory_order_seq_cst);
     ring_if_asleep(unfenced_);
     unfenced_ = 0;
@@ -36,13 +37,13 @@ void Doorbell::sleep(std::uint32_t reasons) noexcept {
 }
 
 void Doorbell::listen() noexcept {
-    std::array<char, 64> heard{};
-    Received received = receive_some(socket_, std::as_writable_bytes(std::span(heard)));
+    std::array<char, 64> bytes{};
+    Received received = receive_some(socket_, std::as_writable_bytes(std::span(bytes)));
     if (received.error == std::errc::resource_unavailable_try_again) return;
     if (received.error == std::errc::too_many_files_open) {
         // A plain read drops the descriptor for which there is no room.
         received.error = {};
-        recv(socket_.get(), heard.data(), received.size, 0);
+        recv(socket_.get(), bytes.data(), received.size, 0);
     }
     if (received.error) {
         error_ = received.error.value();
@@ -50,7 +51,7 @@ void Doorbell::listen() noexcept {
         error_ = ECONNRESET;
     }
     // A read ends at the byte that carries a descriptor.
-    if (std::count(heard.begin(), heard.end(), descriptor_follows) == 0) return;
+    if (std::count(bytes.begin(), bytes.end(), descriptor_follows) == 0) return;
     try {
         passed_.push_back(std::move(received.passed));
     } catch (const std::bad_alloc&) {
@@ -62,7 +63,7 @@ bool Doorbell::pass(const Descriptor& descriptor) noexcept {
     return !send_whole(socket_, bytes_of(descriptor_follows), descriptor);
 }
 
-// It was sent before the note that tells of it, so it is in the socket by now.
+// The descriptor was sent before the RMA packet that announces it, so it is in the socket by now.
 Descriptor Doorbell::take_passed() noexcept {
     for (char waiting = 0;
          passed_.empty() && !has_hung_up() && recv(socket_.get(), &waiting, 1, MSG_PEEK) > 0;)

@@ -1,5 +1,5 @@
 // The Unix socket from wire-up, which stays open. A byte on it wakes a rank that has stopped
-// polling, a descriptor can come with the byte, and its end is the peer's. On the data path.
+// polling, and may carry a descriptor. End of file means the peer has gone. Runs on the data path.
 #pragma once
 
 #include "layout.hpp"
@@ -11,9 +11,9 @@ public:
     Doorbell(Descriptor socket, Segment& ours, Segment& theirs) noexcept
         : socket_(std::move(socket)), ours_(ours.asleep), theirs_(theirs.asleep) {}
 
-    /// After a store that the peer may be waiting for. A fence here would stall every send until
-    /// its store had reached the other core. Without one, a peer that falls asleep at this very
-    /// moment can be missed...
+    /// Call after a store that the peer may be waiting for. It has no fence, which would stall
+    /// every send until its store reached the other core. So it can miss a peer that is just
+    /// falling asleep.
     void ring_if_asleep(std::uint32_t reason) noexcept {
         if ((theirs_.load(std::memory_order_relaxed) & reason) == 0) [[likely]] {
             if ((unfenced_ & reason) == 0) unfenced_ |= reason;
@@ -21,10 +21,10 @@ public:
             ring();
         }
     }
-    /// ...so the check is repeated, behind a fence, once this side is idle or stops polling.
+    /// Repeats that check behind a fence. Call it once this side is idle or stops polling.
     void ring_if_missed() noexcept;
 
-    /// Asks to be rung. The caller must then look for work once more.
+    /// Asks to be woken for these reasons. The caller must then check for work once more.
     void sleep(std::uint32_t reasons) noexcept;
     void wake() noexcept {
         if (!sleeping_) [[likely]]
@@ -37,7 +37,7 @@ public:
     void listen() noexcept;
     /// The socket has ended or failed.
     [[nodiscard]] bool has_hung_up() const noexcept { return error_ != 0; }
-    /// ECONNRESET for its end, and otherwise what failed here.
+    /// ECONNRESET for end of file, and otherwise the local error.
     [[nodiscard]] std::error_code error() const noexcept {
         return {error_, std::generic_category()};
     }

@@ -1,9 +1,10 @@
-// What two ranks share. Each owns an Inbox, in a memfd that both map, and the other writes to it.
+// The layout of the memory that two ranks share. Each owns a Segment, in a memfd that both map, and
+// receives through it.
 //
-// Latency is the number of cache lines that change cores. So a message's mark and its bytes share a
-// line, positions are private, and what has been taken is published once a batch, on a line that
-// the sender reads only when it seems to have run out of room. The writer clears lines before
-// the reader can get to them, so no old payload can imitate a mark.
+// Latency is set by how many cache lines move between cores. So a slot header and its bytes share a
+// line, and positions are private. The reader publishes its position once a batch, on a line that
+// the writer reads only when it seems to be out of room. The writer zeroes lines before the reader
+// can reach them, so that no old payload can be mistaken for a slot header.
 #pragma once
 
 #include <ferry/component.hpp>
@@ -15,19 +16,18 @@ namespace ferry::sm {
 
 inline constexpr std::size_t line = 64;
 /// Lines are prefetched in pairs, so what different cores write is kept two lines apart.
-inline constexpr std::size_t apart = 2 * line;
+inline constexpr std::size_t line_pair = 2 * line;
 
-/// Announces a message. Storing it (release) publishes the bytes to the load that sees it
-/// (acquire). Until then its place holds zero.
+/// Precedes each message in a ring, and is zero until the message is written. Its release store
+/// pairs with the reader's acquire load, and so publishes the bytes.
 struct SlotHeader {
-    static constexpr std::uint8_t in_payload_ring =
-        1;                                       ///< The bytes are there, and not behind the mark.
-    static constexpr std::uint8_t in_burst = 2;  ///< The sender has not polled since its last one.
-    static constexpr std::uint8_t offered = 4;   ///< A note's payload is in a Loan.
+    static constexpr std::uint8_t in_payload_ring = 1;  ///< The bytes are not inline.
+    static constexpr std::uint8_t in_burst = 2;  ///< The sender has not polled since its last send.
+    static constexpr std::uint8_t offered = 4;   ///< The RMA packet's payload is in a CmaTransfer.
 
-    /// The most bytes that can follow a mark.
+    /// The most bytes that can follow a header inline.
     static constexpr std::size_t capacity = line - 8;
-    /// The words that a mark and so many bytes take up.
+    /// How many words a header and `size` inline bytes take up.
     static constexpr std::uint32_t span(std::size_t size) noexcept {
         return std::uint32_t((size + 15) / 8);
     }
@@ -37,10 +37,10 @@ struct SlotHeader {
     std::uint32_t size;
     Tag tag;
     std::uint8_t flags;
-    std::uint16_t stride;  ///< In words, to the next mark.
+    std::uint16_t stride;  ///< In words, to the next header.
 };
 
-/// How far a reader or writer has come. Both counts wrap. Aligned, so that its atomic is no call.
+/// A reader's or writer's position. Both counts wrap. It is aligned so that its atomic is inlined.
 struct alignas(8) Position {
     bool operator==(const Position&) const = default;
 
@@ -48,7 +48,8 @@ struct alignas(8) Position {
     std::uint32_t payload_ring = 0;
 };
 
-/// In both arrays, a message that starts near the end runs on past it, and is never split.
+/// A single-producer, single-consumer ring of slots, with a payload ring for messages that do not
+/// fit inline. Both arrays have spare room at the end, so that a message never wraps.
 struct Ring {
     static constexpr std::uint32_t line_words = line / sizeof(SlotHeader);
     /// More lines let a sender run further ahead, and take more of both cores' caches.
@@ -71,14 +72,14 @@ struct Ring {
     }
 
     /// Release by the reader pairs with acquire by the writer, who may then reuse the room.
-    alignas(apart) std::atomic<Position> taken;
-    alignas(apart) std::array<std::uint64_t, word_count + line_words> words;
-    alignas(apart) std::array<std::byte, payload_ring_size + max_message> payload_ring;
+    alignas(line_pair) std::atomic<Position> taken;
+    alignas(line_pair) std::array<std::uint64_t, word_count + line_words> words;
+    alignas(line_pair) std::array<std::byte, payload_ring_size + max_message> payload_ring;
 };
 
 /// A payload that is copied straight from the sender's memory to the receiver's, in pieces. The
-/// receiver claims them from the front and the sender, if it is polling, from the back.
-struct alignas(apart) CmaTransfer {
+/// receiver takes pieces from the front and the sender, if it is polling, from the back.
+struct alignas(line_pair) CmaTransfer {
     struct alignas(4) Untaken {
         std::uint16_t front;
         std::uint16_t back;
@@ -87,45 +88,48 @@ struct alignas(apart) CmaTransfer {
     std::uint64_t source;
     std::uint32_t size;
     std::uint32_t piece;
-    /// Zero until the receiver has a place. Release pairs with the sender's acquire.
+    /// Zero until the receiver has a buffer. Its release pairs with the sender's acquire.
     std::atomic<std::uint64_t> destination;
+    /// Only shares out the pieces, so it orders nothing.
     std::atomic<Untaken> untaken;
     /// Counts down to zero. Release pairs with the acquire of whoever waits for that.
     std::atomic<std::uint32_t> unfinished;
     std::atomic<bool> failed;  ///< Ordered by `unfinished`.
 };
 
-/// How a process left a link. One that dies says nothing.
-enum class Departure : std::uint8_t { unsaid, closed, abandoned };
+/// How a process left a link. One that dies leaves `unknown`.
+enum class Departure : std::uint8_t { unknown, closed, abandoned };
 
 struct Segment {
-    /// What the owner wants its bell rung for, while it does not poll.
+    /// Bits of `asleep`: the events for which the owner wants a wake-up while it does not poll.
     static constexpr std::uint32_t for_message = 1;
     static constexpr std::uint32_t for_room = 2;
     static constexpr std::uint32_t for_packet = 4;
 
-    alignas(apart) std::atomic<std::uint32_t> asleep;
+    /// Ordered by the fences in Doorbell.
+    alignas(line_pair) std::atomic<std::uint32_t> asleep;
     /// Set by the owner before it hangs up. Release pairs with the peer's acquire.
     std::atomic<Departure> departure;
-    /// The owner can read the peer's memory, and so takes large payloads as loans. Whatever is sent
-    /// on a stale value is spoilt and repeated, so it orders nothing.
+    /// The owner can read the peer's memory, and so accepts CMA transfers. A transfer that is
+    /// offered on a stale value fails and is resent, so this orders nothing.
     std::atomic<bool> accepts_cma;
-    /// A random number, by which the peer proves a pid to be the owner's.
+    /// A random number, which the peer reads by CMA to verify the owner's pid.
     std::uint64_t token;
     Ring messages;
     Ring rma_packets;
-    std::array<CmaTransfer, Ring::line_count> cma_transfers;  ///< One for each line of `notes`.
+    /// One for each cache line of `rma_packets`.
+    std::array<CmaTransfer, Ring::line_count> cma_transfers;
 };
 
 inline Segment& segment_in(const SharedMemory& memory) noexcept {
     return *reinterpret_cast<Segment*>(memory.bytes().data());
 }
 
-/// Before the socket of a link that has not been closed goes, so that is not taken for a death.
+/// Call before dropping the socket of an unclosed link, so that the peer does not report a death.
 inline void mark_abandoned(const SharedMemory& ours) noexcept {
     if (ours.bytes().data() == nullptr) return;
-    Departure unsaid = Departure::unsaid;
-    segment_in(ours).departure.compare_exchange_strong(unsaid, Departure::abandoned,
+    Departure expected = Departure::unknown;
+    segment_in(ours).departure.compare_exchange_strong(expected, Departure::abandoned,
                                                        std::memory_order_release);
 }
 

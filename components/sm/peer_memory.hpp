@@ -1,4 +1,4 @@
-// Cross-memory attach to one peer, once its pid is proven.
+// Cross-memory attach (CMA) to one peer, once its pid is verified. Runs on the data path.
 #pragma once
 
 #include <sys/types.h>
@@ -17,12 +17,12 @@ public:
     };
 
     PeerMemory() = default;
-    /// Takes the pid from the socket, and believes it only if that process holds `token` at
-    /// `address`. In another pid namespace, or where attaching is refused, it never does.
+    /// Takes the pid from the socket, and trusts it only if that process holds `token` at
+    /// `address`. That fails in another pid namespace, and where CMA is not permitted.
     PeerMemory(const Descriptor& socket, std::uint64_t address, std::uint64_t token) noexcept;
 
     [[nodiscard]] bool is_usable() const noexcept { return pid_ != 0; }
-    /// Why it is not usable, unless it was never wanted or the peer has hung up. As in Channel.
+    /// Why CMA is not usable. Null if it is, if it was switched off, or if the peer has hung up.
     [[nodiscard]] const char* limitation() const noexcept { return limitation_; }
     // False if any byte was not copied. It stays usable unless the next call would fail too.
     bool read(const Pieces& pieces) noexcept { return copy(process_vm_readv, pieces); }

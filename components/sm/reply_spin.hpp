@@ -1,7 +1,7 @@
-// Waiting on the spot for the answer to a send. On the data path.
+// Spins briefly for the reply to a send. Runs on the data path.
 //
-// A poll sees an answer late, by part of the host's own loop. A vigil sees it at once, but holds
-// the caller up if none comes. So each vigil in vain doubles the number that are left out.
+// A poll sees a reply late, by part of the caller's progress loop. A spin sees it at once, but
+// delays the caller if none comes. So each spin that fails doubles the number that are skipped.
 #pragma once
 
 #include <algorithm>
@@ -10,34 +10,34 @@ namespace ferry::sm {
 
 class ReplySpin {
 public:
-    /// True if `has_come()` was false at first, and has become true.
-    template <typename Look>
-    bool spin(Look has_come) noexcept {
-        if (has_come()) return false;
-        if (left_out_ < rest_) {
-            ++left_out_;
+    /// True if `has_arrived()` was false at first, and has become true.
+    template <typename Condition>
+    bool spin(Condition has_arrived) noexcept {
+        if (has_arrived()) return false;
+        if (skipped_ < backoff_) {
+            ++skipped_;
             return false;
         }
-        for (unsigned looks = 0; looks < most_looks; ++looks) {
-            keep_pace();
-            if (!has_come()) [[likely]]
+        for (unsigned polls = 0; polls < most_polls; ++polls) {
+            cpu_relax();
+            if (!has_arrived()) [[likely]]
                 continue;
-            left_out_ = rest_ /= 2;
+            skipped_ = backoff_ /= 2;
             return true;
         }
-        rest_ = std::min(2 * rest_ + 1, longest_rest);
-        left_out_ = 0;
+        backoff_ = std::min(2 * backoff_ + 1, longest_backoff);
+        skipped_ = 0;
         return false;
     }
 
 private:
-    // About a microsecond. Fewer would miss the answers of a peer on a distant core.
-    static constexpr unsigned most_looks = 64;
-    // Longer would waste less on a peer that never answers, and notice later when it begins to.
-    static constexpr unsigned longest_rest = 255;
+    // About a microsecond. Fewer would miss the replies of a peer on a distant core.
+    static constexpr unsigned most_polls = 64;
+    // More would waste less on a peer that never replies, and notice later when it begins to.
+    static constexpr unsigned longest_backoff = 255;
 
-    // Some 20 ns, in which no load is started. Quicker looks would fight the sender for its line.
-    static void keep_pace() noexcept {
+    // Waits about 20 ns with no speculative load. Faster polls would steal the sender's cache line.
+    static void cpu_relax() noexcept {
 #if defined(__x86_64__)
         asm volatile("rdtsc; lfence" ::: "rax", "rdx");
 #elif defined(__aarch64__)
@@ -45,8 +45,8 @@ private:
 #endif
     }
 
-    unsigned rest_ = 0;
-    unsigned left_out_ = 0;
+    unsigned backoff_ = 0;
+    unsigned skipped_ = 0;
 };
 
 }  // namespace ferry::sm

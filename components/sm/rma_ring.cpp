@@ -6,7 +6,7 @@
 namespace ferry::sm {
 namespace {
 
-// One poll copies all the loans that have places, at most. So this bounds how long it takes.
+// One poll copies at most the transfers that have been accepted, so this bounds its duration.
 constexpr std::size_t largest_transfer = std::size_t{4} << 20;
 constexpr unsigned most_packets_per_poll = 32;
 
@@ -14,7 +14,7 @@ bool is_offered(SlotHeader slot) noexcept {
     return (slot.flags & SlotHeader::offered) != 0;
 }
 
-// A note's tag is its length.
+// In this ring, the slot's tag holds the length of the RMA packet.
 Bytes packet_in(Bytes bytes, SlotHeader slot) noexcept {
     return bytes.first(std::min<std::size_t>(slot.tag, bytes.size()));
 }
@@ -30,21 +30,21 @@ RmaRing::RmaRing(Segment& ours, Segment& theirs, Doorbell& doorbell, PeerMemory 
       peer_(peer) {}
 
 std::size_t RmaRing::chunk(Direction direction, std::size_t remaining) const noexcept {
-    if (remaining <= copied_chunk) return remaining;
+    if (remaining <= copy_in_out_chunk) return remaining;
     const Segment& receiver = direction == Direction::out ? theirs_ : ours_;
     return receiver.accepts_cma.load(std::memory_order_relaxed)
                ? std::min(remaining, largest_transfer)
-               : copied_chunk;
+               : copy_in_out_chunk;
 }
 
 Sent RmaRing::post(Bytes packet, Bytes payload, RegionId region_id) noexcept {
-    const bool offers = payload.size() > copied_chunk;
+    const bool offers = payload.size() > copy_in_out_chunk;
     const std::size_t size = packet.size() + (offers ? 0 : payload.size());
     std::byte* room = writer_.reserve(size);
     if (room == nullptr) return Sent::no_room;
     std::memcpy(room, packet.data(), packet.size());
     if (offers) {
-        forget_finished();  // The line's earlier loan among them, since the reader has left it.
+        forget_finished();  // Includes this line's earlier transfer, which the reader has passed.
         offered_.offer(theirs_.cma_transfers[writer_.line_number()], payload, region_id);
     } else {
         copy_bytes(payload, room + packet.size());
@@ -56,34 +56,34 @@ Sent RmaRing::post(Bytes packet, Bytes payload, RegionId region_id) noexcept {
 }
 
 bool RmaRing::revoke(RegionId region_id, Bytes memory) noexcept {
-    return take_back([&](const CmaQueue::Open& open) { return open.region_id == region_id; },
+    return revoke_if([&](const CmaQueue::Open& open) { return open.region_id == region_id; },
                      [&](const CmaQueue::Open& open) { return overlap(open.local, memory); });
 }
 
 bool RmaRing::revoke_all() noexcept {
     const auto all = [](const CmaQueue::Open& /*open*/) { return true; };
-    return take_back(all, all);
+    return revoke_if(all, all);
 }
 
-// What has a place is copied, not spoilt: it may belong to another region over the same memory.
+// An accepted transfer is completed, not failed: it may be for another region of the same memory.
 template <typename Offered, typename Accepted>
-bool RmaRing::take_back(Offered is_offered, Accepted is_accepted) noexcept {
-    bool settled = true;
+bool RmaRing::revoke_if(Offered is_offered, Accepted is_accepted) noexcept {
+    bool is_revoked = true;
     forget_finished();
     for (std::size_t i = 0; i < offered_.size(); ++i) {
         if (!is_offered(offered_[i])) continue;
         offered_[i].fail();
         doorbell_.ring_if_asleep(Segment::for_packet);
-        settled &= offered_[i].is_finished();
+        is_revoked &= offered_[i].is_finished();
     }
     for (std::size_t i = 0; i < accepted_.size(); ++i) {
         if (!is_accepted(accepted_[i])) continue;
         while (accepted_[i].has_untaken() && accepted_.copy()) {
         }
-        settled &= accepted_[i].is_finished();
+        is_revoked &= accepted_[i].is_finished();
     }
-    if (!settled) doorbell_.listen();
-    return settled || doorbell_.has_hung_up();
+    if (!is_revoked) doorbell_.listen();
+    return is_revoked || doorbell_.has_hung_up();
 }
 
 bool RmaRing::has_work() const noexcept {
@@ -95,7 +95,7 @@ bool RmaRing::has_work() const noexcept {
 bool RmaRing::work(Receiver& receiver, bool was_quiet) noexcept {
     bool moved = writer_.regained_room();
     bool has_copied = false;
-    // As with messages, the first after a wait is likely to be alone.
+    // As with messages, the first packet after a wait is likely to be alone.
     for (unsigned left = was_quiet ? 1 : most_packets_per_poll; left > 0; --left) {
         const SlotHeader slot = reader_.peek();
         if (!slot) break;
@@ -112,8 +112,8 @@ bool RmaRing::work(Receiver& receiver, bool was_quiet) noexcept {
         doorbell_.ring_if_asleep(Segment::for_room);
         moved = true;
     }
-    // While the application is away, the core is its own, and the peer finishes alone.
-    if (!offered_.empty() && receiver.takes_messages()) moved |= help();
+    // While the application computes, leave it the core, and let the peer copy alone.
+    if (!offered_.empty() && receiver.takes_messages()) moved |= copy_offered();
     return moved;
 }
 
@@ -125,18 +125,18 @@ void RmaRing::receive(SlotHeader slot, Receiver& receiver) noexcept {
     if (is_offered(slot)) {
         intact = !accepted_[0].transfer->failed.load(std::memory_order_relaxed);
         accepted_.pop();
-    } else if (std::byte* place =
+    } else if (std::byte* buffer =
                    payload.empty() ? nullptr : receiver.rx_buffer_for(packet, payload.size(), 0)) {
-        copy_bytes(payload, place);
+        copy_bytes(payload, buffer);
     }
     receiver.rx_done(packet, intact);
 }
 
-// Finds places for the loans of the next notes, as far as those are alike.
+// Accepts the CMA transfers of the next packets, for as long as those have the same size.
 void RmaRing::accept_transfers(std::uint8_t packet_size, Receiver& receiver) noexcept {
     RingReader lookahead = reader_;
     for (std::size_t ahead = 0, bytes = 0;
-         ahead < CmaQueue::most_placed && bytes < largest_transfer; ++ahead) {
+         ahead < CmaQueue::most_accepted && bytes < largest_transfer; ++ahead) {
         const SlotHeader slot = lookahead.peek();
         if (!is_offered(slot) || slot.tag != packet_size) return;
         if (ahead == accepted_.size()) {
@@ -158,7 +158,7 @@ bool RmaRing::copy_first_transfer() noexcept {
     return copied;
 }
 
-bool RmaRing::help() noexcept {
+bool RmaRing::copy_offered() noexcept {
     const bool copied = peer_.is_usable() && offered_.copy();
     copied ? doorbell_.ring_if_asleep(Segment::for_packet) : forget_finished();
     return copied;

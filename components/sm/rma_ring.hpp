@@ -1,6 +1,6 @@
-// The ring for one-sided operations. A small payload is copied in and out again, in chunks that the
-// two ranks work on at once. A large one may be lent instead, and then both copy their share of it
-// just once. On the data path.
+// The ring for RMA packets. A small payload goes by copy-in/copy-out, in chunks that the two ranks
+// pipeline. A large one may go by a single copy with CMA, of which each rank does a share. Runs on
+// the data path.
 #pragma once
 
 #include "cma_queue.hpp"
@@ -11,15 +11,15 @@ namespace ferry::sm {
 
 class RmaRing final : public RmaTransport {
 public:
-    /// The most that is copied through the ring at a time. Up to here two copies are quicker than
-    /// a loan's system calls, and much quicker if the bytes have just been written.
-    static constexpr std::size_t copied_chunk = std::size_t{32} * 1024;
+    /// The chunk size of copy-in/copy-out. Up to this size two copies are quicker than CMA's system
+    /// calls, and much quicker if the bytes have just been written.
+    static constexpr std::size_t copy_in_out_chunk = std::size_t{32} * 1024;
 
     RmaRing(Segment& ours, Segment& theirs, Doorbell& doorbell, PeerMemory peer) noexcept;
 
     [[nodiscard]] std::size_t chunk(Direction direction,
                                     std::size_t remaining) const noexcept override;
-    [[nodiscard]] std::size_t pipeline_chunk() const noexcept override { return copied_chunk; }
+    [[nodiscard]] std::size_t pipeline_chunk() const noexcept override { return copy_in_out_chunk; }
     void expect() noexcept override { writer_.prefetch_line(); }
     Sent post(Bytes packet, Bytes payload, RegionId region_id) noexcept override;
     bool revoke(RegionId region_id, Bytes memory) noexcept override;
@@ -29,9 +29,9 @@ public:
     bool revoke_all() noexcept override;
     [[nodiscard]] const char* limitation() const noexcept { return peer_.limitation(); }
 
-    /// Whether a note has been posted since the last call.
+    /// Whether a packet has been posted since the last call.
     bool take_has_posted() noexcept { return std::exchange(has_posted_, false); }
-    /// The next note has been waited for, outside poll().
+    /// Records that the caller has spun for the next packet, outside poll().
     void mark_waited() noexcept { was_quiet_ = true; }
     /// True if anything moved.
     bool poll(Receiver& receiver) noexcept {
@@ -48,12 +48,12 @@ public:
 
 private:
     template <typename Offered, typename Accepted>
-    bool take_back(Offered is_offered, Accepted is_accepted) noexcept;
+    bool revoke_if(Offered is_offered, Accepted is_accepted) noexcept;
     [[gnu::noinline]] bool work(Receiver& receiver, bool was_quiet) noexcept;
     void receive(SlotHeader slot, Receiver& receiver) noexcept;
     void accept_transfers(std::uint8_t packet_size, Receiver& receiver) noexcept;
     bool copy_first_transfer() noexcept;
-    bool help() noexcept;
+    bool copy_offered() noexcept;
     void forget_finished() noexcept;
 
     RingReader reader_;
@@ -65,7 +65,7 @@ private:
     bool was_quiet_ = false;
     PeerMemory peer_;
     CmaQueue offered_{CmaQueue::Role::sender, peer_};
-    CmaQueue accepted_{CmaQueue::Role::receiver, peer_};  // Those of the reader's next notes.
+    CmaQueue accepted_{CmaQueue::Role::receiver, peer_};  // For the reader's next packets.
 };
 
 }  // namespace ferry::sm

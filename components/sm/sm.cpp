@@ -1,5 +1,5 @@
-// The sm component: each end makes an inbox, and passes it over the socket that wire-up has
-// checked.
+// The sm (shared memory) component. Each end of a link creates a segment, and passes its memfd over
+// the Unix socket that wire-up has authenticated.
 #include <sys/random.h>
 
 #include <cstring>
@@ -19,8 +19,8 @@ constexpr std::array parameters{
 
 class SmJoint final : public Joint {
 public:
-    SmJoint(const Machine& machine, bool may_attach) noexcept
-        : machine_(machine), may_attach_(may_attach) {}
+    SmJoint(const Machine& machine, bool may_use_cma) noexcept
+        : machine_(machine), may_use_cma_(may_use_cma) {}
     // The leader may have finished its end of the link already.
     ~SmJoint() override { mark_abandoned(ours_); }
 
@@ -43,7 +43,7 @@ public:
     }
 
     Link finish(Descriptor socket) noexcept override {
-        const PeerMemory peer = may_attach_
+        const PeerMemory peer = may_use_cma_
                                     ? PeerMemory(socket, token_address_, segment_in(theirs_).token)
                                     : PeerMemory();
         segment_in(ours_).accepts_cma.store(peer.is_usable(), std::memory_order_relaxed);
@@ -52,7 +52,7 @@ public:
 
 private:
     const Machine& machine_;
-    bool may_attach_;
+    bool may_use_cma_;
     SharedMemory ours_;
     SharedMemory theirs_;
     std::uint64_t token_address_ = 0;
@@ -62,19 +62,19 @@ class SmComponent final : public Component {
 public:
     const char* open(const Values& values, const Machine& machine) noexcept override {
         machine_ = &machine;
-        may_attach_ = values.text("btl_sm_single_copy_mechanism") == "cma";
-        Descriptor trial;
-        const int error = SharedMemory().create(1, trial).value();
+        may_use_cma_ = values.text("btl_sm_single_copy_mechanism") == "cma";
+        Descriptor probe;
+        const int error = SharedMemory().create(1, probe).value();
         const bool forbidden = error == ENOSYS || error == EPERM || error == EACCES;
         return forbidden ? "this system does not allow memfd_create" : nullptr;
     }
     std::unique_ptr<Joint> join(bool /*leads*/) noexcept override {
-        return try_make<SmJoint>(*machine_, may_attach_);
+        return try_make<SmJoint>(*machine_, may_use_cma_);
     }
 
 private:
     const Machine* machine_ = nullptr;
-    bool may_attach_ = false;
+    bool may_use_cma_ = false;
 };
 
 }  // namespace
@@ -85,5 +85,5 @@ const ferry::Plugin ferry_plugin{
     .priority = 60,
     .parameters = ferry::sm::parameters,
     .make = ferry::make_component<ferry::sm::SmComponent>,
-    .eager_limit = ferry::sm::RmaRing::copied_chunk,
+    .eager_limit = ferry::sm::RmaRing::copy_in_out_chunk,
 };

@@ -1,4 +1,4 @@
-// The tcp component: the socket that wire-up has checked, used for data as it is.
+// The tcp component, which sends data on the socket that wire-up has authenticated.
 #include <ferry/component.hpp>
 
 #include <linux/sockios.h>
@@ -15,11 +15,11 @@ constexpr std::array parameters{
     Parameter{"btl_tcp_keep_bbr", Parameter::Type::boolean, "0",
               "Where the host's congestion control is BBR, keep it even on a local network."}};
 
-// A longer round trip has left the building.
+// A path with a longer round trip is taken not to be a local network.
 constexpr std::chrono::milliseconds longest_local_trip{1};
 
 // Retransmissions back off from 200 ms, so this many in a row have gone unanswered for 1.4 s or
-// more. The link is then kept while another is looked for, so a false alarm costs only a dial.
+// more. The link is kept while another is sought, so a false alarm costs only a connection attempt.
 constexpr unsigned timeouts_that_mean_stall = 3;
 
 // Linux 6.15 and later can cap the backoff, which otherwise lets the probes of a closed window
@@ -36,7 +36,7 @@ public:
         set(IPPROTO_TCP, longest_backoff_option, int(std::max(least_backoff_cap, slow).count()));
         if (!keep_bbr && round_trip() < longest_local_trip) replace_bbr();
     }
-    // The kernel would go on resending what a stalled link holds, and the peer would not be told.
+    // Resets a stalled link. Otherwise the kernel would go on resending, and the peer not be told.
     ~TcpStream() override {
         if (stalled_) set(SOL_SOCKET, SO_LINGER, linger{1, 0});
     }
@@ -64,7 +64,7 @@ public:
 
     [[nodiscard]] int descriptor() const noexcept override { return socket_.get(); }
 
-    // Not TCP_USER_TIMEOUT, which also fires for a live peer that keeps its window closed. Such a
+    // TCP_USER_TIMEOUT would also fire for a live peer that is not reading (a zero window). Such a
     // peer answers the window probes, and each answer resets their count.
     Health health() noexcept override {
         int unacknowledged = 0;

@@ -11,7 +11,7 @@ constexpr Parameter selection_parameter{
     "btl", Parameter::Type::text, "",
     "The components to use, such as tcp,self, or to leave out, such as ^sm. Empty for all."};
 
-/// The meaning of `btl`.
+/// The parsed value of `btl`: a list of components to include or, after ^, to exclude.
 struct Selection {
     explicit Selection(std::string_view value) : excludes(value.starts_with('^')) {
         for (std::string& name : split_list(lower_case(value))) {
@@ -52,7 +52,7 @@ void open(Candidate& candidate, const Parameters& parameters, const Machine& mac
     }
 }
 
-// For a component that has declined.
+// Warns of the settings that have no effect because their component has declined to open.
 void report_idle_settings(const Candidate& candidate, const Parameters& parameters,
                           Notices& notices) {
     for (const Parameter& parameter : candidate.file.plugin->parameters) {
@@ -69,7 +69,7 @@ void report_idle_settings(const Candidate& candidate, const Parameters& paramete
 
 void check_names(const Selection& selection, const std::vector<Candidate>& candidates,
                  const help::Text& setting, Notices& notices) {
-    // Launch scripts exclude these to steer Open MPI. They get what they ask for.
+    // Launch scripts exclude these BTLs of Open MPI's, so excluding one is no mistake.
     const std::vector<std::string> foreign{"openib", "uct",      "ofi",  "usnic",
                                            "smcuda", "portals4", "ugni", "ferry"};
     std::vector<std::string> found;

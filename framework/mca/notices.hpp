@@ -1,4 +1,4 @@
-// What start-up has to say. It is gathered, not printed, so that a job can say each thing once.
+// The warnings and errors of start-up. They are collected, so that a job can print each only once.
 #pragma once
 
 #include <ferry/ferry.h>
@@ -11,9 +11,9 @@ namespace ferry::mca {
 
 class Notices {
 public:
-    /// Something to know; the context still opens.
+    /// Adds a warning. The context still opens.
     void warn(help::Text text) { texts_.push_back(std::move(text)); }
-    /// A reason why the context cannot open.
+    /// Adds an error that keeps the context from opening.
     void refuse(help::Text text, ferry_status status = FERRY_BAD_SETTING) {
         warn(std::move(text));
         if (status_ == FERRY_DONE) status_ = status;

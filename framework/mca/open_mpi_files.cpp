@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "framework/config.hpp"
+#include "framework/mca/parameter_file.hpp"
 
 namespace ferry::mca {
 namespace {
@@ -22,16 +23,6 @@ bool is_there(const Path& path) {
     return std::filesystem::exists(path, unreachable);
 }
 
-std::vector<Path> split_paths(std::string_view list, char separator) {
-    std::vector<Path> paths;
-    while (!list.empty()) {
-        const std::size_t end = std::min(list.find(separator), list.size());
-        if (end > 0) paths.emplace_back(list.substr(0, end));
-        list.remove_prefix(std::min(end + 1, list.size()));
-    }
-    return paths;
-}
-
 // These variables are how an Open MPI that has been moved finds its own folders.
 Path open_mpi_folder(const char* variable, const char* within_prefix, const char* as_built) {
     if (const std::string named = variable_or_empty(variable); !named.empty()) return named;
@@ -40,7 +31,7 @@ Path open_mpi_folder(const char* variable, const char* within_prefix, const char
     return has_moved ? prefix / within_prefix : as_built;
 }
 
-// A bare name is looked for along a search path. Any other starts from where mpirun was started.
+// A bare name is looked for along a search path. Other names are relative to where mpirun started.
 void add_named_files(std::vector<Path>& files, const char* variable, char separator) {
     const std::string forced = variable_or_empty("OMPI_MCA_mca_base_param_file_path_force");
     std::string search = variable_or_empty("OMPI_MCA_mca_base_param_file_path");

@@ -19,7 +19,7 @@ struct OpenMpiFiles {
 
 OpenMpiFiles find_open_mpi_files();
 
-/// As Open MPI reads any text: ~/ is the home folder, at the start and after each colon.
+/// Expands ~/ to the home folder at the start and after each colon, as Open MPI does.
 std::string expand_home(std::string_view value);
 
 }  // namespace ferry::mca

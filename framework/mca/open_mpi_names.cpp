@@ -51,7 +51,7 @@ struct SharedParameter {
     std::string (*read)(const std::string& value);
 };
 
-// A lowest port is not cut down to the limit, since that would name a port that nobody asked for.
+// A lowest port is not clamped to the limit, since that would name a port that nobody asked for.
 constexpr std::array<SharedParameter, 12> shared_parameters{{
     {"btl_base_verbose", read_verbosity},
     {"btl_openib_gid_index", read_number<-1, 256>},

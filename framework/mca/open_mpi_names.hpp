@@ -1,4 +1,4 @@
-// What Open MPI's names and values mean to ferry.
+// Translates Open MPI's parameter names and values into ferry's.
 #pragma once
 
 #include <vector>
@@ -10,7 +10,7 @@ namespace ferry::mca {
 /// Ferry's name for any spelling of it: in either case, as btl_ferry_X, or with vader for sm.
 std::string canonical_name(std::string_view typed);
 
-/// What one of Open MPI's sources says about BTLs. The rest is dropped.
+/// The BTL settings in one of Open MPI's sources. Its other settings are dropped.
 struct OpenMpiSettings {
     OpenMpiSettings(std::vector<Setting> source, Audience audience);
 

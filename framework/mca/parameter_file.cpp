@@ -57,7 +57,7 @@ std::string_view take_word(std::string_view& line) {
     return word;
 }
 
-// Takes the comments and mpirun options that may start a line of Open MPI's, and returns the rest.
+// Consumes the comments and mpirun options that may start a line of Open MPI's. Returns the rest.
 std::string_view take_open_mpi_forms(std::string_view line, bool& in_comment,
                                      const help::Text& origin, std::vector<Setting>& settings) {
     for (;;) {
@@ -104,6 +104,16 @@ std::optional<std::string_view> parse_value(std::string_view text) {
     return trim(text.substr(0, text.find('#')));
 }
 
+std::vector<std::filesystem::path> split_paths(std::string_view list, char separator) {
+    std::vector<std::filesystem::path> paths;
+    while (!list.empty()) {
+        const std::size_t end = std::min(list.find(separator), list.size());
+        if (end > 0) paths.emplace_back(list.substr(0, end));
+        list.remove_prefix(std::min(end + 1, list.size()));
+    }
+    return paths;
+}
+
 std::vector<Setting> parse_parameter_file(std::string_view text, std::string_view path,
                                           Syntax syntax, Notices& notices) {
     const auto report = [&](help::Text fault) { report_fault(std::move(fault), syntax, notices); };
@@ -119,7 +129,7 @@ std::vector<Setting> parse_parameter_file(std::string_view text, std::string_vie
     bool in_comment = false;
     for (int number = 1; !text.empty(); ++number) {
         std::string_view line = take_line(text);
-        // Not only the first line has one, in a file made by joining two.
+        // In a file made by joining two, a later line may have a byte order mark too.
         while (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
         if (!in_comment && is_blank_or_comment(line)) continue;
         const help::Text origin = help::render("origin-file", {{"path", path}, {"line", number}});
@@ -130,7 +140,7 @@ std::vector<Setting> parse_parameter_file(std::string_view text, std::string_vie
             settings.push_back(std::move(*setting));
         } else if (syntax == Syntax::ferry || line.find("btl_") != std::string_view::npos) {
             report(help::render("unreadable-line", {{"origin", origin}, {"line", line}}));
-            // The file may be something else altogether, and every line as bad.
+            // Stop at the first bad line, since this may not be a parameter file at all.
             if (syntax == Syntax::ferry) break;
         }
     }

@@ -9,12 +9,14 @@ namespace ferry::mca {
 
 inline constexpr std::size_t largest_parameter_file = std::size_t{64} * 1024;
 
-/// Open MPI's has C's comments and `--mca name value` too. It runs a job whatever its files hold,
-/// so a fault in one of those is only a warning.
+/// Open MPI's syntax also has C comments and `--mca name value`. Open MPI runs a job whatever its
+/// files hold, so an error in one of those is only a warning.
 enum class Syntax : std::uint8_t { ferry, open_mpi };
 
 /// What follows the `=`, without its quotes and its comment. Nothing if a quote is left open.
 std::optional<std::string_view> parse_value(std::string_view text);
+/// Splits a value that lists paths, and drops the empty ones. A path may contain blanks.
+std::vector<std::filesystem::path> split_paths(std::string_view list, char separator);
 
 std::vector<Setting> parse_parameter_file(std::string_view text, std::string_view path,
                                           Syntax syntax, Notices& notices);

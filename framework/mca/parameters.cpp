@@ -58,7 +58,7 @@ help::Text allowed_values(const Parameter& parameter) {
     return help::render("allowed-text");
 }
 
-// tcp, for btl_tcp_links.
+// Returns "tcp" for btl_tcp_links.
 std::string_view component_of(std::string_view name) {
     if (!name.starts_with("btl_")) return {};
     return name.substr(4, name.find('_', 4) - 4);
@@ -128,8 +128,8 @@ void Parameters::report_unsupported(const std::vector<std::string>& components,
     }
 }
 
-// The slip may be that the component is left out, as in btl_if_include. Of two that are then as
-// near, the later is taken, which is tcp's.
+// The mistake may be a missing component, as in btl_if_include. Of two names that are equally near,
+// the later is taken, which is tcp's.
 const std::string* Parameters::meant_by(std::string_view name) const {
     const std::string* meant = nullptr;
     std::size_t least = most_slips(name);

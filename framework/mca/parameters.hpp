@@ -28,9 +28,10 @@ public:
     explicit Parameters(std::vector<Setting> settings) : undeclared_(std::move(settings)) {}
 
     void declare(const Parameter& parameter, Notices& notices);
-    /// Once all are declared: reports each setting that named none of them, but for Open MPI's own.
+    /// Call once all are declared. Reports settings of unknown parameters, except Open MPI's own.
     void report_undeclared(Notices& notices) const;
-    /// Reports those. One in a site's file matters only if its component is in use.
+    /// Reports Open MPI's settings that ferry lacks. One in a site's file matters only if its
+    /// component is in use.
     void report_unsupported(const std::vector<std::string>& components, Notices& notices) const;
 
     [[nodiscard]] bool boolean(std::string_view name) const override;
@@ -44,7 +45,7 @@ public:
     [[nodiscard]] const Entry& entry(std::string_view name) const;
 
 private:
-    /// The parameter that `name` is probably a slip for, or null.
+    /// The parameter of which `name` is probably a misspelling, or null.
     [[nodiscard]] const std::string* meant_by(std::string_view name) const;
 
     std::vector<Setting> undeclared_;

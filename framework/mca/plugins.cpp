@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "framework/base/strings.hpp"
+#include "framework/mca/parameter_file.hpp"
 
 namespace ferry::mca {
 namespace {
@@ -70,10 +71,8 @@ fs::path installed_plugin_folder() {
 std::vector<PluginFile> load_plugins(std::string_view search_path) {
     std::vector<PluginFile> files;
     std::vector<std::string> loaded;
-    while (!search_path.empty()) {
-        const std::string_view folder = search_path.substr(0, search_path.find(':'));
-        search_path.remove_prefix(std::min(folder.size() + 1, search_path.size()));
-        for (const fs::path& path : plugin_paths(trim(folder))) {
+    for (const fs::path& folder : split_paths(search_path, ':')) {
+        for (const fs::path& path : plugin_paths(trim(folder.native()))) {
             PluginFile file{path.stem().native().substr(file_prefix.size()), path};
             if (contains(loaded, file.name)) continue;
             file.fault = load(file);

@@ -1,4 +1,4 @@
-// One thing that has been set: what it means to ferry, and how and where it was typed.
+// One setting of a parameter: what it means to ferry, and how and where it was typed.
 #pragma once
 
 #include <cstdint>

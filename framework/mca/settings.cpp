@@ -77,7 +77,7 @@ struct OpenMpiSources {
     std::vector<OpenMpiSettings> below_ferrys_files;
 };
 
-// Within one source the last setting of a name wins, and an earlier, different one is a slip.
+// Within one source the last setting of a name wins, and an earlier, different one gets a warning.
 void add_source(Settings& gathered, Settings source, Notices& notices) {
     const auto stronger = std::ssize(gathered);
     std::reverse(source.begin(), source.end());
@@ -107,8 +107,8 @@ Settings::const_iterator strongest(const Settings& settings, std::string_view na
     return std::ranges::find(settings, name, &Setting::name);
 }
 
-// A filter gives way to the other kind from a stronger source. If both were written for ferry, they
-// stay, and are reported as a conflict.
+// An include list replaces an exclude list from a weaker source, or the reverse. If both were
+// written for ferry, both stay, and are reported as a conflict.
 void let_filter_replace(Settings& settings, std::string_view stronger, std::string_view weaker) {
     const auto winner = strongest(settings, stronger);
     if (winner == settings.end() || winner->value.empty()) return;

@@ -1,4 +1,4 @@
-// Gathers what has been set, and where, from every source. Runs on the opening thread.
+// Gathers the settings from every source, with their origins. Runs on the opening thread.
 #pragma once
 
 #include <ferry/ferry.h>

@@ -95,7 +95,7 @@ TEST_CASE("a backlog is cleared in few polls by a receiver that answers and work
         REQUIRE(pair.to_receiver.send(1, {}) == FERRY_DONE);
         pair.sender.progress();
     }
-    const auto work = GENERATE(0ms, 5ms);  // The longer is enough for ferry's thread to stand in.
+    const auto work = GENERATE(0ms, 5ms);  // 5 ms is enough to start asynchronous progress.
     int fruitful_polls = 0;
     REQUIRE(eventually([&] {
         std::this_thread::sleep_for(work);

@@ -7,16 +7,16 @@
 namespace ferry::test {
 namespace {
 
-bool becomes_readable(Context& context, std::chrono::milliseconds patience) {
+bool becomes_readable(Context& context, std::chrono::milliseconds timeout) {
     pollfd readable{ferry_wait_descriptor(context.handle()), POLLIN, 0};
-    return poll(&readable, 1, int(patience.count())) == 1;
+    return poll(&readable, 1, int(timeout.count())) == 1;
 }
 
 void arm(Context& context) {
     while (ferry_arm(context.handle()) == FERRY_AGAIN) context.progress();
 }
 
-// Around the spin before a sleep, and around the tick after which the progress thread stands in.
+// Delays near the spin before a sleep, and near the tick that starts asynchronous progress.
 void dawdle(std::minstd_rand& random) {
     const std::chrono::microseconds pause(random() % 8 == 0 ? random() % 2500 : random() % 400);
     const auto until = std::chrono::steady_clock::now() + pause;
@@ -56,7 +56,7 @@ TEST_CASE("a first send connects and arrives though its sender never calls again
     CHECK(request.status() == FERRY_DONE);
 }
 
-TEST_CASE("messages and operations get through after a lull of any length") {
+TEST_CASE("messages and operations get through after any number of idle polls") {
     Pair pair(EACH_COMPONENT());
     pair.connect();
     Series series(pair.receiver);
@@ -64,28 +64,28 @@ TEST_CASE("messages and operations get through after a lull of any length") {
     const Region region = pair.receiver.expose(memory);
     const auto poll = GENERATE(&Context::progress, &Context::poll);
     const auto poll_both = [&] { (pair.sender.*poll)(), (pair.receiver.*poll)(); };
-    for (std::uint64_t lull = 0; lull < 300; lull += 7) {
+    for (std::uint64_t idle_polls = 0; idle_polls < 300; idle_polls += 7) {
         Request request;
         std::uint64_t before = 0;
-        for (std::uint64_t i = 0; i < lull; ++i) poll_both();
+        for (std::uint64_t i = 0; i < idle_polls; ++i) poll_both();
         REQUIRE(series.send(pair.to_receiver, series.sent() + 1) == FERRY_DONE);
         REQUIRE(eventually([&] { return poll_both(), series.received() == series.sent(); }));
-        for (std::uint64_t i = 0; i < lull; ++i) poll_both();
+        for (std::uint64_t i = 0; i < idle_polls; ++i) poll_both();
         pair.to_receiver.atomic({FERRY_ADD, 8, 1, 0}, &before, region.key(), 0, request);
         REQUIRE(eventually([&] { return poll_both(), request.finished(); }));
-        REQUIRE(before == lull / 7);
+        REQUIRE(before == idle_polls / 7);
     }
     CHECK(series.wrong() == 0);
 }
 
-TEST_CASE("a message to oneself is delivered by the next poll however long the lull") {
+TEST_CASE("a message to oneself is delivered by the next poll after any number of idle polls") {
     Pair pair("self");
     Series series(pair.receiver);
-    for (std::uint64_t lull = 0; lull < 300; ++lull) {
-        for (std::uint64_t i = 0; i < lull; ++i) pair.sender.progress();
-        REQUIRE(series.send(pair.to_receiver, lull + 1) == FERRY_DONE);
+    for (std::uint64_t idle_polls = 0; idle_polls < 300; ++idle_polls) {
+        for (std::uint64_t i = 0; i < idle_polls; ++i) pair.sender.progress();
+        REQUIRE(series.send(pair.to_receiver, idle_polls + 1) == FERRY_DONE);
         pair.sender.progress();
-        REQUIRE(series.received() == lull + 1);
+        REQUIRE(series.received() == idle_polls + 1);
     }
 }
 

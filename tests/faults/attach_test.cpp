@@ -1,5 +1,5 @@
-// Cross-memory attach that works, is refused, or stops working. This program's own definitions of
-// the two calls stand between the plugin and the kernel, to count them and to refuse on demand.
+// Cross-memory attach (CMA) that works, is refused, or stops working. This program interposes on
+// process_vm_readv and process_vm_writev, to count the calls and to fail them on demand.
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -92,7 +92,7 @@ struct Copier {
         REQUIRE(matches(sink, size, number));
     }
 
-    // Runs `meanwhile` in a handler of that rank, which so takes no note until it is over.
+    // Runs `meanwhile` in a handler of that rank, which keeps it from receiving RMA packets.
     void hold_up(std::uint32_t rank, const std::function<void()>& meanwhile) {
         bool has_run = false;
         job[rank].on_message(1, [&](Endpoint, Bytes) { meanwhile(), has_run = true; });
@@ -114,7 +114,7 @@ TEST_CASE("both ranks copy a large transfer and no byte is copied twice") {
     CHECK(reads.bytes + writes.bytes == size);
 }
 
-TEST_CASE("large transfers go through the ring where attaching is the slower") {
+TEST_CASE("large transfers go through the ring where CMA is slower") {
     const bool puts = GENERATE(true, false);
     Copier copier;
     reads.delay = writes.delay = 20ms;
@@ -140,7 +140,7 @@ TEST_CASE("the receiver copies alone while the sender is away") {
     CHECK(copier.job[0].finish(request) == FERRY_DONE);
 }
 
-TEST_CASE("a run of loans shares system calls and each payload goes to its own place") {
+TEST_CASE("consecutive CMA transfers share system calls and each reaches its own buffer") {
     constexpr std::size_t count = 40;
     constexpr std::size_t each = 33'001;
     const bool puts = GENERATE(true, false);
@@ -167,7 +167,7 @@ TEST_CASE("a run of loans shares system calls and each payload goes to its own p
     CHECK(reads.calls + writes.calls < long{count});
 }
 
-TEST_CASE("transfers go on quietly when attaching stops working") {
+TEST_CASE("transfers go on quietly when CMA stops working") {
     const bool puts = GENERATE(true, false);
     Call& failing = GENERATE(true, false) ? reads : writes;
     const long allowance = GENERATE(0, 3);
@@ -184,7 +184,7 @@ TEST_CASE("transfers go on quietly when attaching stops working") {
     CHECK_THAT(limitation, Contains("attach has stopped working"));
 }
 
-TEST_CASE("a buffer that the kernel cannot copy goes through the ring and attaching stays in use") {
+TEST_CASE("a buffer that the kernel cannot copy goes through the ring and CMA stays in use") {
     const bool puts = GENERATE(true, false);
     const int error = GENERATE(EFAULT, ENOMEM);
     Copier copier;
@@ -215,14 +215,14 @@ TEST_CASE("a put or get that runs past its buffer ends in a segmentation fault")
     CHECK(signal_from_bad_buffer(size, transfer) == SIGSEGV);
 }
 
-TEST_CASE("attaching is not tried where it is switched off") {
+TEST_CASE("CMA is not tried where it is switched off") {
     Copier copier(Settings{{"btl_sm_single_copy_mechanism", "none"}});
     copier.copy(GENERATE(true, false), 1);
     CHECK_FALSE((reads.entered || writes.entered));
     CHECK(copier.job[0].endpoint(1).counters().limitation == nullptr);
 }
 
-TEST_CASE("a link that cannot attach says so to those who ask") {
+TEST_CASE("a link that cannot use CMA reports that as its limitation") {
     reads.reset();
     reads.allowance = 0;
     Job job(2);
@@ -250,7 +250,7 @@ TEST_CASE("a release leaves alone the transfers of another region over the same 
     CHECK(reads.bytes + writes.bytes == 2 * size);
 }
 
-TEST_CASE("loans that already have their places write nothing after a release") {
+TEST_CASE("CMA transfers that are already accepted write nothing after a release") {
     constexpr std::size_t count = 40;
     constexpr std::size_t each = size / count;
     Copier copier;
@@ -282,10 +282,10 @@ TEST_CASE("only ranks that have talked share memory") {
     for (std::uint32_t pair = 0; pair < 36; ++pair) job[pair / 6].endpoint(pair % 6);
     CHECK(mappings() == 0);
     REQUIRE(deliver(job, 0, 1) == FERRY_DONE);
-    CHECK(eventually([&] { return mappings() == 4; }));  // Each maps its own inbox and the other's.
+    CHECK(eventually([&] { return mappings() == 4; }));  // Each rank maps both segments.
 }
 
-TEST_CASE("a release waits for a piece that the peer has claimed") {
+TEST_CASE("a release waits for a piece that the peer is copying") {
     Copier copier;
     auto target = pattern(size, 1);
     std::vector<std::byte> sink(size);

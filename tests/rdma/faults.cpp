@@ -1,4 +1,4 @@
-// Two ranks on the two ends of the guest's wire, whose queue pairs and wire are then spoilt.
+// Two ranks on the two ends of the guest's wire, with queue pair errors and packet loss.
 #include <sys/mman.h>
 
 #include <filesystem>
@@ -21,15 +21,15 @@ std::uint64_t counter(const char* name) {
     return total;
 }
 
-// It is whole again when this goes.
-struct SpoiltWire {
-    explicit SpoiltWire(const std::string& loss, const std::string& senders = "wire1 wire2")
+// Drops packets on the wire for as long as it exists.
+struct LossyWire {
+    explicit LossyWire(const std::string& loss, const std::string& senders = "wire1 wire2")
         : each("for wire in " + senders + "; do tc qdisc ") {
         shell(each + "add dev $wire root netem loss " + loss + "; done");
     }
-    SpoiltWire(const SpoiltWire&) = delete;
-    SpoiltWire& operator=(const SpoiltWire&) = delete;
-    ~SpoiltWire() { CHECK(std::system((each + "del dev $wire root; done").c_str()) == 0); }
+    LossyWire(const LossyWire&) = delete;
+    LossyWire& operator=(const LossyWire&) = delete;
+    ~LossyWire() { CHECK(std::system((each + "del dev $wire root; done").c_str()) == 0); }
 
     std::string each;
 };
@@ -79,7 +79,7 @@ TEST_CASE("a put that has landed in part when its queue pair fails is resent") {
 
     Request request;
     {
-        const SpoiltWire acknowledgements("100%", "wire2");
+        const LossyWire acknowledgements("100%", "wire2");
         work.peer().put(out, region.key(), 0, request);
         REQUIRE(work.job.run_until([&] { return work.peer().counters().resumes > 0; }));
         REQUIRE(work.job.run_until([&] { return work.job[1].endpoint(0).counters().resumes > 0; }));
@@ -98,7 +98,7 @@ TEST_CASE("a device whose sequence number runs ahead of what has landed loses no
     Workload work("openib");
     work.round();
     shim.overstated_packets = 5;  // Of the 10 in the next round's put.
-    std::optional<SpoiltWire> wire(std::in_place, "100%");
+    std::optional<LossyWire> wire(std::in_place, "100%");
     work.round([&] {
         REQUIRE(work.job.run_until([&] { return work.peer().counters().resumes > 0; }));
         wire.reset();
@@ -120,7 +120,7 @@ TEST_CASE("an interrupted put or get completes only once both ends have destroye
 
     Request request;
     {
-        std::optional<SpoiltWire> wire;
+        std::optional<LossyWire> wire;
         kind == Kind::refused_put ? region.release() : void(wire.emplace("100%"));
         const Shim::Hold destruction(shim, "ibv_destroy_qp", "rxe2");
         kind == Kind::get ? work.peer().get(local, key, 0, request)
@@ -161,7 +161,7 @@ TEST_CASE("RDMA that keeps breaking the link gives way to sends and is later tri
 TEST_CASE("a wire that loses one packet in twenty loses nothing") {
     Workload work("openib");
     const std::uint64_t gaps = counter("out_of_seq_request");
-    const SpoiltWire wire("5%");
+    const LossyWire wire("5%");
     for (int turn = 0; turn < 6; ++turn) work.round();
     CHECK(counter("out_of_seq_request") > gaps);
     CHECK(work.end().empty());
@@ -171,7 +171,7 @@ TEST_CASE("when the wire drops everything for good the session and its keys go o
     Workload work("openib,tcp");
     work.round();
     REQUIRE(work.peer().counters().component == std::string("openib"));
-    std::optional<SpoiltWire> wire;
+    std::optional<LossyWire> wire;
     work.round([&] { wire.emplace("100%"); });
     expect_one_line_about_tcp(work);
 }
@@ -203,7 +203,7 @@ TEST_CASE("when a device fails the session and its keys go on over tcp") {
 }
 
 TEST_CASE("a path that never works carries no data and is named when there is no other") {
-    const SpoiltWire wire("100%");
+    const LossyWire wire("100%");
     Workload work("openib", "5");
     CHECK(deliver(work.job, 0, 1) < 0);
     CHECK(work.job[1].endpoint(0).counters().messages_received == 0);

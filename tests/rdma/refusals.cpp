@@ -10,7 +10,7 @@
 namespace ferry::test {
 namespace {
 
-// The guest's pids cgroup, which binds root too. The limit goes with this.
+// Limits the guest's pids cgroup, which binds root too, for as long as it exists.
 class ThreadLimit {
 public:
     ThreadLimit() {

@@ -1,5 +1,5 @@
-// The plugin's verbs pass through this program on their way to libibverbs. While a Shim lives, they
-// are counted, and misbehave as it says. It must outlive the contexts that it affects.
+// This program interposes on the plugin's calls to libibverbs. While a Shim lives, they are
+// counted, and fail as it specifies. It must outlive the contexts that it affects.
 #pragma once
 
 #include <atomic>
@@ -33,7 +33,7 @@ struct Shim {
     Shim& operator=(const Shim&) = delete;
     ~Shim();
 
-    /// Moves it to the error state. False if none was working.
+    /// Moves a queue pair to the error state. False if none was working.
     bool fail_a_queue_pair(std::size_t which);
 
     // These fail and leave errno alone, as Broadcom's provider does.
@@ -44,8 +44,7 @@ struct Shim {
     std::atomic<int> send_error = 0;  ///< What posting any request returns.
     std::atomic<int> rdma_error = 0;  ///< What posting an RDMA write or read returns.
     std::atomic<std::uint32_t> overstated_packets = 0;  ///< In rq_psn, after a failure.
-    std::atomic<bool> fatal_events =
-        false;  ///< A change of GID is reported as the device's failure.
+    std::atomic<bool> fatal_events = false;  ///< Reports a GID change as a device failure.
     std::atomic<const char*> held_verb = "";
     std::atomic<const char*> held_device = "";
 

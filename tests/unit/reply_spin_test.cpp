@@ -5,29 +5,29 @@
 namespace ferry::test {
 namespace {
 
-// How many of so many sends are followed by a vigil, if the answer comes at that look.
-unsigned vigils_kept(sm::ReplySpin& reply_spin, unsigned sends, unsigned answer_at) {
-    unsigned kept = 0;
+// Counts the sends that are followed by a spin, if the reply comes at poll number `answer_at`.
+unsigned count_spins(sm::ReplySpin& reply_spin, unsigned sends, unsigned answer_at) {
+    unsigned spins = 0;
     for (unsigned send = 0; send < sends; ++send) {
-        unsigned looks = 0;
-        const bool has_come = reply_spin.spin([&] { return ++looks >= answer_at; });
-        CHECK(has_come == (looks == answer_at && looks > 1));
-        kept += looks > 1 ? 1 : 0;
+        unsigned polls = 0;
+        const bool has_arrived = reply_spin.spin([&] { return ++polls >= answer_at; });
+        CHECK(has_arrived == (polls == answer_at && polls > 1));
+        spins += polls > 1 ? 1 : 0;
     }
-    return kept;
+    return spins;
 }
 
 }  // namespace
 
-TEST_CASE("a peer that does not answer is hardly waited for until it begins to") {
+TEST_CASE("the reply spin backs off while a peer does not reply and resumes when it does") {
     constexpr unsigned never = 1'000'000;
     sm::ReplySpin reply_spin;
-    CHECK(vigils_kept(reply_spin, 100, 1) == 0);
-    CHECK(vigils_kept(reply_spin, 100, 10) == 100);
-    CHECK(vigils_kept(reply_spin, 1000, never) < 15);
-    CHECK(vigils_kept(reply_spin, 1000, never) < 5);
-    vigils_kept(reply_spin, 600, 10);
-    CHECK(vigils_kept(reply_spin, 100, 10) == 100);
+    CHECK(count_spins(reply_spin, 100, 1) == 0);
+    CHECK(count_spins(reply_spin, 100, 10) == 100);
+    CHECK(count_spins(reply_spin, 1000, never) < 15);
+    CHECK(count_spins(reply_spin, 1000, never) < 5);
+    count_spins(reply_spin, 600, 10);
+    CHECK(count_spins(reply_spin, 100, 10) == 100);
 }
 
 }  // namespace ferry::test

@@ -3,7 +3,7 @@
 
 namespace ferry::openmpi {
 
-/// If not, the job's first rank says why.
+/// If the versions do not match, the job's first rank prints why.
 bool is_for_this_open_mpi() noexcept;
 
 }  // namespace ferry::openmpi

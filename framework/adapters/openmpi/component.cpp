@@ -1,5 +1,5 @@
-// The entry point of mca_btl_ferry.so. Open MPI's hooks take no argument of ours, so the variables
-// and the module are this file's.
+// The entry point of mca_btl_ferry.so. Open MPI's component functions take no user pointer, so the
+// variables and the module are static to this file.
 #include <cstdio>
 #include <cstdlib>
 #include <optional>
@@ -100,7 +100,7 @@ mca_btl_base_module_t** initialize(int* count, bool /*progress_threads*/, bool m
     list[(*count)++] = module = made.release();
     return list;
 } catch (const std::exception&) {
-    return nullptr;  // Ferry has said why.
+    return nullptr;  // Ferry has logged the reason.
 }
 
 // Where Open MPI yields, it does so whenever this returns 0. A yield costs as much as a hundred

@@ -40,7 +40,7 @@ void let_launcher_read_stderr() noexcept {
 
 // ob1 ends the job, unless ULFM is on and it is told which process has failed.
 void report(Module& module, ferry_endpoint* peer, Status status, opal_proc_t* failed) noexcept {
-    ferry_connect(peer);  // Has ferry explain a loss that it has kept quiet about.
+    ferry_connect(peer);  // Makes ferry log a loss that it has not yet reported.
     std::array<char, 100> text{};
     std::snprintf(text.data(), text.size(), "ferry: rank %u: %s", ferry_endpoint_rank(peer),
                   ferry_status_text(status));

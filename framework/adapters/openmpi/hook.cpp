@@ -113,7 +113,7 @@ void report_messages() {
         "setting names both. Leave btl unset.");
 }
 
-// These do not send through the PML. Each stands aside if it is switched off or has no priority.
+// These bypass the PML. Each is unused if it is switched off or has no priority.
 void report_collectives() {
     if (opal_proc_local_get()->proc_name.vpid != 0) return;
     for (const std::string name : {"fca", "hcoll", "portals4", "sm", "ucc"}) {
@@ -165,7 +165,7 @@ private:
     static inline std::atomic<bool> is_said = false;  // Orders nothing.
 };
 
-// The BTL asks more of Open MPI than this, and so declines wherever this fails.
+// The BTL's version check is stricter than this one, so it declines wherever this fails.
 bool can_read_open_mpis_lists() noexcept {
     const long running = std::strtol(opal_version_string, nullptr, 10);
     return (running == OPAL_MAJOR_VERSION || running == 0) &&

@@ -49,7 +49,8 @@ int release(mca_btl_base_module_t* base, mca_btl_base_descriptor_t* descriptor) 
     return OPAL_SUCCESS;
 }
 
-// Moves the convertor on by up to `size` bytes. With nowhere to pack them, it says where they are.
+// Advances the convertor by up to `size` bytes. With no buffer to pack into, it gives their
+// address.
 iovec pack(opal_convertor_t* convertor, void* into, std::size_t size) noexcept {
     iovec piece{into, size};
     std::uint32_t pieces = 1;

@@ -17,7 +17,7 @@ ferry_endpoint* endpoint_for(Module& module, const opal_process_name_t& name) {
     return module.context.endpoint(name.vpid, job.c_str()).handle();
 }
 
-// Every peer is claimed at once. Whether it can be reached is found out by the first send.
+// Every peer is reported as reachable. The first send finds out whether it is.
 int add_procs(mca_btl_base_module_t* base, std::size_t count, opal_proc_t** procs,
               mca_btl_base_endpoint_t** endpoints, opal_bitmap_t* reachable) noexcept try {
     Module& module = Module::of(base);
@@ -34,7 +34,7 @@ int add_procs(mca_btl_base_module_t* base, std::size_t count, opal_proc_t** proc
     return OPAL_ERROR;
 }
 
-// The link stays: what was sent on it may still be on its way.
+// The link stays open, since what was sent on it may still be in flight.
 int del_procs(mca_btl_base_module_t* base, std::size_t count, opal_proc_t** /*procs*/,
               mca_btl_base_endpoint_t** endpoints) noexcept {
     Module& module = Module::of(base);

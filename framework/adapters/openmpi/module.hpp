@@ -16,7 +16,7 @@ namespace ferry::openmpi {
 struct Module;
 struct Registration;
 
-/// A send: bytes of its own, and perhaps a payload that stays in the user's buffer.
+/// A send descriptor: bytes of its own, and perhaps a payload that stays in the user's buffer.
 struct Fragment : mca_btl_base_descriptor_t {
     Module* module;
     mca_btl_base_endpoint_t* endpoint;
@@ -33,11 +33,11 @@ struct SizedFragment : Fragment {
     SizedFragment* next_free;
     alignas(8) std::array<std::byte, Size> bytes;
 };
-/// Every header fits a small one, and so does what Open MPI would have sent inline.
+/// Every header fits a small fragment, and so does what Open MPI would have sent inline.
 using SmallFragment = SizedFragment<512>;
 using LargeFragment = SizedFragment<max_message>;
 
-/// A put, get or atomic, and whom to tell of its end.
+/// A put, get or atomic in flight, with its completion callback.
 struct Transfer {
     /// Whether Open MPI still has the local buffer, and the state that the callback uses.
     [[nodiscard]] bool is_awaited() const noexcept;
@@ -78,7 +78,7 @@ struct Module : mca_btl_base_module_t {
         return reinterpret_cast<ferry_endpoint*>(endpoint);
     }
 
-    /// Reports a failed operation, once ferry has had its say. That ends the job, unless ULFM
+    /// Reports a failed operation, after ferry has logged the cause. That ends the job, unless ULFM
     /// recovers from it.
     void fail(ferry_endpoint* peer, Status status) noexcept;
     /// For a window's get or fetching atomic. osc/rdma would hand out the result that never came,
@@ -97,7 +97,7 @@ struct Module : mca_btl_base_module_t {
         return has_background_handlers ? std::unique_lock(upcall_mutex)
                                        : std::unique_lock<std::recursive_mutex>();
     }
-    /// The layers above are about to go. Once this has returned, nothing calls them.
+    /// Call before the layers above are destroyed. Once it has returned, nothing calls them.
     void stop_upcalls() noexcept {
         const auto upcall = enter_upcall();
         finalizing.store(true, std::memory_order_relaxed);
@@ -124,7 +124,7 @@ struct Module : mca_btl_base_module_t {
     Context context;  ///< Last, since closing it runs completions that use the rest.
 };
 
-// Each fills in its part of the module.
+// Each of these fills in its part of the module's function table.
 void offer_messages(Module& module);
 void offer_one_sided(Module& module);
 

@@ -10,7 +10,8 @@
 #include "regions_lock.hpp"
 #include "staging.hpp"
 
-/// What Open MPI sends to peers. It addresses memory by the owner's pointers.
+/// The registration handle that Open MPI sends to peers. Memory is addressed by the owner's
+/// pointers.
 struct mca_btl_base_registration_handle_t {
     ferry_key key;
     std::uint64_t base;
@@ -309,7 +310,7 @@ void offer_one_sided(Module& module) {
     module.btl_get_limit = module.btl_put_limit = SIZE_MAX;
     module.btl_get_local_registration_threshold = module.btl_put_local_registration_threshold =
         SIZE_MAX;
-    // Registering pins nothing, so a message of any length is fetched by one get.
+    // No pipelining, so that ob1 fetches a message of any length by one get.
     module.btl_min_rdma_pipeline_size = SIZE_MAX;
     module.btl_rdma_pipeline_send_length = module.btl_eager_limit;
     module.btl_rdma_pipeline_frag_size = INT_MAX;

@@ -51,7 +51,7 @@ inline opal_jobid_t job_named(std::string_view name) noexcept {
     return job;
 }
 
-/// By ULFM, which also takes a process that has missed its heartbeats for dead.
+/// Whether ULFM has declared it failed, which it also does after missed heartbeats.
 inline bool is_declared_failed(const opal_proc_t* proc) noexcept {
     return !reinterpret_cast<const ompi_proc_t*>(proc)->proc_active;
 }

@@ -56,7 +56,7 @@ void pass_record_on(int status, opal_value_t* value, void* lookup) noexcept {
 }
 
 void start_get(const opal_process_name_t& name, ferry_lookup* lookup) noexcept {
-    // Left to itself, the server gives up on a rank that has not committed within 2 s.
+    // Without this timeout, the server gives up on a rank that has not committed within 2 s.
     const OwnedValue patience(OBJ_NEW(opal_value_t));
     const Owned<opal_list_t> directives(OBJ_NEW(opal_list_t));
     patience->key = strdup(OPAL_PMIX_TIMEOUT);

@@ -1,4 +1,4 @@
-// Objects that are used again and again, so that a steady load allocates nothing.
+// A free list of reusable objects, so that a steady load allocates nothing.
 #pragma once
 
 #include <mutex>

@@ -1,5 +1,5 @@
-// Puts from device memory and gets into it, a chunk at a time through a buffer on the host. Later
-// chunks start from completions.
+// Puts from GPU memory and gets into it, a chunk at a time through a bounce buffer on the host.
+// Each later chunk is started by the completion of the one before.
 #pragma once
 
 #include "module.hpp"

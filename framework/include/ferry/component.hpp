@@ -1,8 +1,8 @@
-// What a component implements. The framework finds peers, makes and checks connections, retries
-// and replays; a component turns a checked socket into a way of moving bytes.
+// The interface that a transport component implements. The framework finds peers, connects and
+// authenticates sockets, retries and replays. A component turns such a socket into a link.
 //
-// A Joint runs on the progress thread. A Channel or Stream runs on whichever thread holds the data
-// path, one at a time. None of them may block or throw.
+// A Joint runs on the progress thread. A Channel or Stream runs on the data path, which means on
+// whichever thread holds the data path's lock, one at a time. None of them may block or throw.
 #pragma once
 
 #include <ferry/ferry.hpp>
@@ -40,7 +40,7 @@ public:
 
     [[nodiscard]] int get() const noexcept { return number_; }
     explicit operator bool() const noexcept { return number_ >= 0; }
-    /// Leaves it open, for a library that closes its own.
+    /// Gives up ownership without closing, for a descriptor that a library closes itself.
     void disown() noexcept;
 
 private:
@@ -57,7 +57,7 @@ inline bool overlap(Bytes a, Bytes b) noexcept {
 
 inline constexpr std::size_t few_bytes = 32;
 
-/// Up to `few_bytes`, with no call: two moves overlap as much as they need to.
+/// Copies up to `few_bytes` without calling memcpy, as two fixed-size copies that may overlap.
 [[gnu::always_inline]] inline void copy_few_bytes(Bytes from, std::byte* to) noexcept {
     const std::size_t size = from.size();
     const auto copy_ends = [&](std::size_t width) {
@@ -75,7 +75,7 @@ inline void copy_bytes(Bytes from, std::byte* to) noexcept {
                              : void(std::memcpy(to, from.data(), from.size()));
 }
 
-/// Sends a few bytes, and with them a descriptor unless `passed` is empty. All or an error.
+/// Sends a few bytes, with `passed` as SCM_RIGHTS unless it is empty. A short send is an error.
 FERRY_API std::error_code send_whole(const Descriptor& socket, Bytes bytes,
                                      const Descriptor& passed) noexcept;
 
@@ -86,8 +86,8 @@ struct Received {
 };
 FERRY_API Received receive_some(const Descriptor& socket, std::span<std::byte> buffer) noexcept;
 
-/// Memory that other processes of this host can map. It has no name in the file system, so it
-/// cannot outgrow one or be left behind. The child of a fork does not inherit it.
+/// A mapped memfd, which other processes of this host can map too. It has no name in the file
+/// system, so it cannot fill /dev/shm or be left behind. The child of a fork does not inherit it.
 class FERRY_API SharedMemory {
 public:
     /// Makes zeroed memory, and the descriptor by which others map it.
@@ -108,7 +108,7 @@ private:
 };
 
 /// Starts a thread with every signal blocked, so that the application's handlers never run on it.
-/// Call it from Component::open, since none may be left later. Throws std::system_error.
+/// Call it from Component::open, since the thread limit may be hit later. Throws std::system_error.
 FERRY_API std::thread start_component_thread(const char* name, std::function<void()> body);
 
 /// std::make_unique that gives null when memory runs out.
@@ -131,7 +131,7 @@ public:
 /// What is `batched` is held back until the next flush.
 enum class Sent { no_room, yes, batched };
 
-/// Where a channel hands what has arrived.
+/// The framework's callbacks, through which a channel delivers what has arrived.
 class Receiver : public Interface {
 public:
     explicit Receiver(const bool& takes_messages) noexcept : takes_messages_(takes_messages) {}
@@ -140,58 +140,59 @@ public:
     [[nodiscard]] bool takes_messages() const noexcept { return takes_messages_; }
     /// `message` is 8-byte aligned. The receiver may reserve and commit before it returns.
     virtual void deliver(Tag tag, Bytes message) noexcept = 0;
-    /// Where the payload of a note goes, or null to drop it. The answer holds only for this poll,
-    /// unless the channel honours Transfers::recall for it. The note may be `ahead` of so many that
-    /// have not been placed(), if they are all of its length.
+    /// Returns the buffer for an RMA packet's payload, or null to drop the payload. The buffer is
+    /// valid only during this poll, unless the channel honours RmaTransport::revoke for it. `ahead`
+    /// counts the earlier packets that still await rx_done(), which must all be of this one's size.
     virtual std::byte* rx_buffer_for(Bytes packet, std::size_t size,
                                      std::size_t ahead) noexcept = 0;
-    /// A note has come, and its payload is in place. If that is not `intact`, it will be asked for
-    /// again. The receiver may post before it returns.
+    /// An RMA packet has arrived, and its payload is in its buffer. A payload that is not `intact`
+    /// will be requested again. The receiver may post before it returns.
     virtual void rx_done(Bytes packet, bool intact) noexcept = 0;
-    /// Nothing more will arrive. No error means that one side closed and the other has it all.
-    /// ECONNRESET means that the peer has died, and ECONNABORTED that it has given this rank up.
+    /// Nothing more will arrive. No error means a clean close, with all data delivered. ECONNRESET
+    /// means that the peer has died, and ECONNABORTED that it has abandoned this rank.
     virtual void ended(std::error_code error) noexcept = 0;
 
 private:
     const bool& takes_messages_;
 };
 
-/// A channel's part in one-sided operations, which the framework turns into ordered notes. Notes
-/// are received even while messages cannot be.
+/// Carries a channel's one-sided operations, which the framework turns into RMA packets. Packets
+/// arrive in order, and must be received even while messages cannot be.
 class RmaTransport : public Interface {
 public:
     static constexpr std::size_t longest_packet = 56;
 
-    /// Stands for the region that a payload is from. Regions may overlap, so an address cannot.
+    /// Identifies the region that a payload is from. An address cannot, since regions may overlap.
     using RegionId = const void*;
 
     enum class Direction { out, in };
 
-    /// How much of `remaining` one note should carry.
+    /// How many of the `remaining` bytes of a transfer the next packet should carry.
     [[nodiscard]] virtual std::size_t chunk(Direction direction,
                                             std::size_t remaining) const noexcept = 0;
-    /// A smaller chunk, by which a whole transfer may be quicker. The framework times both. It
-    /// also repeats in these a transfer whose payload was not intact, so they must always be.
+    /// The smaller chunk of a pipelined copy-in/copy-out protocol, which the framework times
+    /// against chunk(). Failed payloads are resent in these chunks, so they must always be intact.
     [[nodiscard]] virtual std::size_t pipeline_chunk() const noexcept { return SIZE_MAX; }
-    /// A hint that a note is about to be posted.
+    /// A hint that a packet is about to be posted, so that the transport can prefetch.
     virtual void expect() noexcept {}
-    /// The note's size is a multiple of 8. The payload may be borrowed until the peer has it.
+    /// The packet's size is a multiple of 8. The payload may be read in place until the peer has
+    /// it.
     virtual Sent post(Bytes packet, Bytes payload, RegionId region_id) noexcept = 0;
-    /// Stops using the lender's payloads, and its memory as a place. False until a copy that is
-    /// under way has ended.
+    /// Stops reading that region's payloads and writing into `memory`. Returns false, and must be
+    /// called again, while a copy is still under way.
     virtual bool revoke(RegionId region_id, Bytes memory) noexcept = 0;
-    /// The same for all memory, where the peer copies by itself and may outlive the link.
+    /// Revokes all memory, for a transport whose peer copies by itself and may outlive the link.
     virtual bool revoke_all() noexcept { return true; }
 
-    /// Within a host: passes a descriptor, which the peer can take once it has the next note.
+    /// Passes a descriptor within a host. The peer can take it once it has the next packet.
     virtual bool pass(const Descriptor& /*descriptor*/) noexcept { return false; }
     virtual Descriptor take_passed() noexcept { return {}; }
 };
 
-/// What a channel needs before it is worth polling again.
+/// The state of its descriptor that a link waits for. With `nothing`, it must be polled again.
 enum class WaitFor { nothing, readable, readable_or_writable };
 
-/// Carries whole messages in order, and cannot break while the peer lives.
+/// A link that carries whole messages in order, and cannot break while the peer lives.
 class Channel : public Interface {
 public:
     /// Room for a message of up to max_message bytes, 8-byte aligned, or null if there is none now.
@@ -199,28 +200,28 @@ public:
     /// Sends the first `size` reserved bytes. True if they are held back until the next flush.
     virtual bool commit(Tag tag, std::size_t size) noexcept = 0;
     virtual void flush() noexcept {}
-    /// An override only saves calls.
+    /// Reserves, copies and commits. An override can only save the virtual calls.
     [[gnu::noinline]] virtual Sent send(Tag tag, Bytes header, Bytes payload) noexcept {
         return send_by(*this, tag, header, payload);
     }
 
-    /// As in ferry_counters. It may change as notes pass. The text must outlast the channel.
+    /// ferry_counters' `limitation`. It may change over time. The text must outlast the channel.
     [[nodiscard]] virtual const char* limitation() const noexcept { return nullptr; }
-    /// Null for Reach::process, where operations are done on the spot.
+    /// Null for Reach::process, where the framework does one-sided operations directly.
     virtual RmaTransport* rma_transport() noexcept { return nullptr; }
 
-    /// Delivers a bounded batch. True if anything arrived, or room appeared after a refusal.
+    /// Delivers a bounded batch. True if anything arrived, or room appeared after a failed reserve.
     virtual bool poll(Receiver& receiver) noexcept = 0;
     [[nodiscard]] virtual bool has_messages() const noexcept = 0;
 
-    /// After a poll that found nothing. Until this process acts or the descriptor is ready, no poll
-    /// will find more while these words are zero. Either may be null.
+    /// Enables the fast poll, after a poll that found nothing. While these words are zero, no poll
+    /// finds more unless this process acts or the descriptor is ready. Either may be null.
     using PollWords = std::array<std::uint64_t*, 2>;
     [[nodiscard]] virtual std::optional<PollWords> poll_words() const noexcept {
         return std::nullopt;
     }
 
-    /// Polling is about to stop until the descriptor is ready: see to it that it will be.
+    /// Polling is about to stop. The channel must make its descriptor ready when there is work.
     virtual WaitFor arm(const Receiver& receiver) noexcept = 0;
     /// The descriptor was ready. A poll follows.
     virtual void on_readable() noexcept {}
@@ -241,36 +242,39 @@ protected:
     }
 };
 
-/// A stream's way of moving bytes to and from the peer's regions without the peer's help. Once the
-/// stream is destroyed, no move that either end has started on it may touch this end's memory.
+/// A stream's RDMA writes and reads on the peer's regions. Once the stream is destroyed, no
+/// operation that either end has started on it may touch this end's memory.
 class Rdma : public Interface {
 public:
     struct Op {
         RmaTransport::Direction direction;
         std::span<std::byte> local;
-        std::uint64_t address;  ///< As the peer gave Component::expose, plus an offset.
+        /// The address that the peer gave Component::register_memory, plus an offset.
+        std::uint64_t address;
         std::uint32_t rkey;
     };
-    /// After `no_room`, the stream wakes its owner when there may be some.
+    /// After `no_room`, the stream calls its Waker when there may be room. After `cannot`, the
+    /// framework sends the bytes as RMA packets.
     enum class Started { yes, no_room, cannot };
 
     virtual Started start(const Op& op) noexcept = 0;
-    /// The result of the oldest move, once it has one. Those under way at a break get none, and
-    /// the framework resends them whole.
+    /// The result of the oldest operation, once it has completed. Those in flight when the stream
+    /// breaks get no result, and the framework resends them whole.
     virtual std::optional<Status> finished() noexcept = 0;
 };
 
-/// Has a stream polled, though its descriptor is quiet. On the data path.
+/// Asks for a stream to be polled, though its descriptor is not ready. Call it on the data path.
 class Waker : public Interface {
 public:
     virtual void wake() noexcept = 0;
 };
 
-/// Carries bytes in order, and may break at any byte. The framework adds frames, credit and replay.
+/// A link that carries bytes in order, and may break at any byte. The framework adds framing, flow
+/// control and replay.
 class Stream : public Interface {
 public:
     struct Moved {
-        std::size_t bytes = 0;    ///< Zero with no error: not now.
+        std::size_t bytes = 0;    ///< Zero with no error means "would block".
         std::error_code error{};  ///< The stream is broken. Its end counts as an error.
     };
 
@@ -280,7 +284,7 @@ public:
 
     /// The first call on the data path.
     virtual void attach(Waker& /*waker*/) noexcept {}
-    // As in Channel.
+    // These two have the same contracts as in Channel.
     virtual WaitFor arm(bool has_output) noexcept {
         return has_output ? WaitFor::readable_or_writable : WaitFor::readable;
     }
@@ -288,23 +292,24 @@ public:
     virtual Rdma* rdma() noexcept { return nullptr; }
 
     enum class Health { idle, delivering, stalled };
-    /// Asked about once a second after a write, until the answer is `idle`.
+    /// Called about once a second after a write, until the answer is `idle`.
     virtual Health health() noexcept = 0;
-    /// With nothing queued on the way.
+    /// The round-trip time without queueing delay.
     [[nodiscard]] virtual std::chrono::microseconds round_trip() const noexcept = 0;
 };
 
-/// A component of Reach::network makes streams; the others make channels. Null: out of memory.
+/// Reach::network components make streams, and the others channels. Null means out of memory.
 using Link = std::variant<std::unique_ptr<Channel>, std::unique_ptr<Stream>>;
 
-/// What one end tells the other while a link is made. A descriptor travels only within a host.
+/// What one end sends the other to set up a link. A descriptor can be sent only within a host.
 struct Greeting {
     std::array<std::byte, 64> bytes{};
     Descriptor descriptor{};
 };
 
-/// One end of a link in the making. The peer's identity is proven before any of these is called.
-/// The leader greets and then meets; the follower meets and then greets.
+/// One end's set-up of a link, after the peer has been authenticated. greet() fills in this end's
+/// greeting, meet() takes the peer's, and finish() makes the link. The leader greets and then
+/// meets; the follower meets and then greets.
 class Joint : public Interface {
 public:
     virtual std::error_code greet(Greeting& /*mine*/) noexcept { return {}; }
@@ -342,27 +347,27 @@ public:
     [[nodiscard]] virtual std::string_view text(std::string_view name) const = 0;
 };
 
-/// Where this rank runs. It outlives the component.
+/// The NUMA placement of this rank. It outlives the component.
 class Machine : public Interface {
 public:
-    /// Has untouched pages come from this rank's NUMA nodes, whoever touches them first.
+    /// Binds untouched pages to this rank's NUMA nodes, whichever process touches them first.
     virtual void keep_near(std::span<std::byte> memory) const noexcept = 0;
-    /// Whether the device with this folder in /sys is attached beside this rank's cores.
+    /// Whether the device with this sysfs directory is local to this rank's cores.
     [[nodiscard]] virtual bool is_near(const char* device) const noexcept = 0;
 };
 
-/// A queue that all of a component's streams share. Polling it wakes those that have news.
+/// The completion queue that a component's streams share. A poll wakes those with completions.
 class CompletionQueue : public Interface {
 public:
-    /// True if anything came.
+    /// True if there were any completions.
     virtual bool poll() noexcept = 0;
-    /// True if nothing more will come without the descriptor becoming readable.
+    /// Requests notification. True if the next completion will make the descriptor readable.
     virtual bool arm() noexcept = 0;
     virtual void on_readable() noexcept = 0;
     [[nodiscard]] virtual int descriptor() const noexcept = 0;
 };
 
-/// Keeps a region open to peers' RDMA. Once it is destroyed, none touches the memory.
+/// Keeps a region registered for peers' RDMA. Once it is destroyed, no RDMA touches the memory.
 class MemoryRegistration : public Interface {
 public:
     explicit MemoryRegistration(std::uint32_t given) noexcept : rkey(given) {}
@@ -370,7 +375,7 @@ public:
     const std::uint32_t rkey;
 };
 
-/// One per context.
+/// A transport's state. Each context has one instance.
 class Component : public Interface {
 public:
     /// Null if the component can work here, and otherwise why it cannot.
@@ -384,9 +389,9 @@ public:
     [[nodiscard]] virtual int event_descriptor() const noexcept { return -1; }
     virtual void take_events() noexcept {}
 
-    // On the data path.
+    // The remaining methods run on the data path.
     virtual CompletionQueue* completion_queue() noexcept { return nullptr; }
-    /// Peers know the memory by `address`. With a null result, they reach it by notes.
+    /// Peers' RDMA addresses the memory at `address`. With a null result, they use RMA packets.
     virtual std::unique_ptr<MemoryRegistration> register_memory(
         std::span<std::byte> /*memory*/, unsigned /*rights*/, std::uint64_t /*address*/) noexcept {
         return nullptr;
@@ -416,7 +421,7 @@ struct Plugin {
     std::unique_ptr<Component> (*make)() noexcept;
     /// False if the bytes go through a fabric of its own. It only sets the default capabilities.
     bool uses_socket = true;
-    /// As ferry_eager_limit() gives it.
+    /// What ferry_eager_limit() returns for this component.
     std::size_t eager_limit = std::size_t{64} * 1024;
     Capabilities capabilities = uses_socket ? Capabilities() : Capabilities::over_own_fabric();
 };

@@ -132,7 +132,8 @@ FERRY_API ferry_status ferry_add_job(ferry_context* context, const char* job, ui
 /* The value in force, with a boolean as "0" or "1". Null if there is no such parameter. */
 FERRY_API const char* ferry_parameter(const ferry_context* context, const char* name);
 
-/* How many inbound connections were dropped because they did not come from the job. */
+/* Counts rejected connections: inbound ones that were dropped because they did not come from the
+ * job, such as those of a port scanner. */
 FERRY_API uint64_t ferry_strangers(const ferry_context* context);
 
 /* ---- Endpoints ------------------------------------------------------------------------------- */
@@ -165,7 +166,7 @@ typedef struct ferry_counters {
     uint64_t operation_bytes; /* and their lengths. */
     uint64_t retries;         /* Connection attempts that failed. */
     uint64_t resumes;         /* Times the session moved to a new link. */
-    uint64_t refused;         /* Inbound connections in this peer's name that were turned away. */
+    uint64_t refused;         /* Rejected inbound connections in this peer's name. */
     uint64_t extra_links;     /* Links that were made for striping, beside the session's own, */
     uint64_t striped_bytes;   /* and how many of `operation_bytes` were given to them. */
 } ferry_counters;
@@ -232,7 +233,7 @@ typedef struct ferry_key {
     uint64_t opaque[8];
 } ferry_key;
 
-/* Opens the caller's memory to peers. It must stay valid until it is released. */
+/* Registers the caller's memory for peers' access. It must stay valid until it is released. */
 FERRY_API ferry_status ferry_register(ferry_context* context, void* base, size_t size,
                                       unsigned access, ferry_region** region);
 
@@ -272,6 +273,7 @@ typedef enum ferry_atomic_op {
     FERRY_COMPARE_SWAP /* Stores `operand` if the value equals `compare`. */
 } ferry_atomic_op;
 
+/* Describes one atomic operation, such as a fetch-and-add or a compare-and-swap. */
 typedef struct ferry_update {
     ferry_atomic_op op;
     uint32_t size; /* 4 or 8. With 4, the upper halves below are ignored. */
@@ -295,8 +297,9 @@ FERRY_API ferry_status ferry_flush(ferry_endpoint* endpoint, ferry_request* requ
  * callbacks, and endpoints that have connected, ended or gained room. */
 FERRY_API unsigned ferry_progress(ferry_context* context);
 
-/* The same, for a host that yields the core itself. ferry_progress does so when there is nothing
- * to do and others are waiting for it, and this does not. Under a CPU quota, both nap. */
+/* Like ferry_progress, for a host that yields the core itself. ferry_progress yields when it is
+ * idle and other processes wait for the core, and this does not. Under a CPU quota, both sleep
+ * briefly. */
 FERRY_API unsigned ferry_poll(ferry_context* context);
 
 /* Makes progress until `ready` returns non-zero or, if it is null, until there has been an event.
@@ -367,9 +370,9 @@ FERRY_API ferry_status ferry_inspect_sized(const ferry_options* options,
 
 typedef enum ferry_path_state {
     FERRY_PATH_WORKS,
-    FERRY_PATH_NARROW,         /* It works, but only with packets of 1,280 bytes or less. */
-    FERRY_PATH_DROPS_LARGE,    /* It drops even those. */
-    FERRY_PATH_NO_ANSWER,      /* To the connect. */
+    FERRY_PATH_NARROW,         /* A small MTU: only packets of up to 1,280 bytes get through. */
+    FERRY_PATH_DROPS_LARGE,    /* It drops even packets of that size. */
+    FERRY_PATH_NO_ANSWER,      /* The TCP connect gets no answer. */
     FERRY_PATH_REJECTED,       /* The connection is refused, reset or hung up. */
     FERRY_PATH_NO_ROUTE,       /* The host or its network is said to be unreachable. */
     FERRY_PATH_STALLED,        /* It connects, and then the handshake does not end. */
@@ -392,12 +395,11 @@ typedef struct ferry_path {
     const char* detail; /* What happened, in words. */
 } ferry_path;
 
-/* Dials every address of these peers at once, and takes each handshake far enough to prove the
- * peer and a full-size packet each way. It makes no link, and disturbs none. After at most
- * `timeout_ms`, it calls `found` for each address but another host's loopback. A peer with which no
- * network component is shared has none. FERRY_UNREACHABLE means that some peer's record could not
- * be had.
- */
+/* Probes the network paths to these peers. It dials all their addresses at once, and takes each
+ * handshake far enough to authenticate the peer and pass a full-size packet each way. It makes no
+ * link, and disturbs none. After at most `timeout_ms`, it calls `found` for each address but
+ * another host's loopback. A peer with which no network component is shared has no paths.
+ * FERRY_UNREACHABLE means that some peer's record could not be fetched. */
 typedef void ferry_path_handler(void* user, const ferry_path* path);
 FERRY_API ferry_status ferry_survey(ferry_context* context, ferry_endpoint* const* peers,
                                     size_t count, int timeout_ms, ferry_path_handler* found,
