@@ -13,6 +13,7 @@ endforeach
 configure_file(input: 'config.hpp.in', output: 'config.hpp', configuration: config)
 
 install_headers(
+  'include/ferry/bounded_queue.hpp',
   'include/ferry/component.hpp',
   'include/ferry/ferry.h',
   'include/ferry/ferry.hpp',

@@ -38,7 +38,7 @@ Buffers::Buffers(ibv_pd* domain, const Machine& machine)
     Descriptor unshared;
     if (const auto error = memory_.create(total_size, unshared))
         throw std::system_error(error, "mmap");
-    machine.keep_near(memory_.bytes());
+    machine.bind_to_local_numa(memory_.bytes());
     const std::string call = is_locked_memory_scarce()
                                  ? fmt::format("{} KiB cannot be locked, with ulimit -l at {}",
                                                total_size / 1024, lockable_kib())

@@ -59,12 +59,12 @@ void Doorbell::listen() noexcept {
     }
 }
 
-bool Doorbell::pass(const Descriptor& descriptor) noexcept {
+bool Doorbell::send_descriptor(const Descriptor& descriptor) noexcept {
     return !send_whole(socket_, bytes_of(descriptor_follows), descriptor);
 }
 
 // The descriptor was sent before the RMA packet that announces it, so it is in the socket by now.
-Descriptor Doorbell::take_passed() noexcept {
+Descriptor Doorbell::receive_descriptor() noexcept {
     for (char waiting = 0;
          passed_.empty() && !has_hung_up() && recv(socket_.get(), &waiting, 1, MSG_PEEK) > 0;)
         listen();

@@ -43,8 +43,8 @@ public:
     }
     [[nodiscard]] const Descriptor& socket() const noexcept { return socket_; }
 
-    bool pass(const Descriptor& descriptor) noexcept;
-    Descriptor take_passed() noexcept;
+    bool send_descriptor(const Descriptor& descriptor) noexcept;
+    Descriptor receive_descriptor() noexcept;
 
 private:
     [[gnu::cold, gnu::noinline]] void ring() noexcept;

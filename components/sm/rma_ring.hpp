@@ -20,11 +20,13 @@ public:
     [[nodiscard]] std::size_t chunk(Direction direction,
                                     std::size_t remaining) const noexcept override;
     [[nodiscard]] std::size_t pipeline_chunk() const noexcept override { return copy_in_out_chunk; }
-    void expect() noexcept override { writer_.prefetch_line(); }
+    void prefetch_for_post() noexcept override { writer_.prefetch_line(); }
     Sent post(Bytes packet, Bytes payload, RegionId region_id) noexcept override;
     bool revoke(RegionId region_id, Bytes memory) noexcept override;
-    bool pass(const Descriptor& descriptor) noexcept override { return doorbell_.pass(descriptor); }
-    Descriptor take_passed() noexcept override { return doorbell_.take_passed(); }
+    bool send_descriptor(const Descriptor& descriptor) noexcept override {
+        return doorbell_.send_descriptor(descriptor);
+    }
+    Descriptor receive_descriptor() noexcept override { return doorbell_.receive_descriptor(); }
 
     bool revoke_all() noexcept override;
     [[nodiscard]] const char* limitation() const noexcept { return peer_.limitation(); }

@@ -27,7 +27,7 @@ public:
     // The greeting says where the token is in this process.
     std::error_code greet(Greeting& mine) noexcept override {
         if (const auto error = ours_.create(sizeof(Segment), mine.descriptor)) return error;
-        machine_.keep_near(ours_.bytes());
+        machine_.bind_to_local_numa(ours_.bytes());
         std::uint64_t* token = &segment_in(ours_).token;
         if (getentropy(token, sizeof *token) != 0) return last_error();
         std::memcpy(mine.bytes.data(), &token, sizeof token);

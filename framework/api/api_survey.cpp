@@ -9,10 +9,10 @@
 namespace ferry::api {
 namespace {
 
-ferry_path_state state_of(const wireup::Probe& probe) {
+ferry_path_state state_of(const wireup::PathProbe& probe) {
     using Cause = wireup::Outcome::Cause;
     const wireup::Outcome& outcome = probe.outcome;
-    if (probe.works()) return probe.route.narrow ? FERRY_PATH_NARROW : FERRY_PATH_WORKS;
+    if (probe.works()) return probe.route.small_mss ? FERRY_PATH_NARROW : FERRY_PATH_WORKS;
     if (outcome.lacked_descriptors()) return FERRY_PATH_NO_DESCRIPTORS;
     if (outcome.dropped_large_packets()) return FERRY_PATH_DROPS_LARGE;
     if (outcome.refusal == wireup::Refusal::source) return FERRY_PATH_REWRITTEN;
@@ -29,10 +29,10 @@ ferry_path_state state_of(const wireup::Probe& probe) {
 }
 
 // The outcome of a probe that works is only the last stage that it went through.
-help::Text detail_of(const wireup::Probe& probe) {
+help::Text detail_of(const wireup::PathProbe& probe) {
     if (!probe.works()) return describe(probe.outcome);
-    return probe.route.narrow ? describe(wireup::Outcome::of(wireup::Refusal::large_packets))
-                              : help::render("outcome-works");
+    return probe.route.small_mss ? describe(wireup::Outcome::of(wireup::Refusal::large_packets))
+                                 : help::render("outcome-works");
 }
 
 ferry_path_state state_of(net::Omission::Reason reason) {
@@ -65,7 +65,7 @@ public:
                        shared_subnet(address).c_str(), source.c_str(), state,
                        detail.str().c_str()});
             };
-            for (const wireup::Probe* probe : best_probes(peer)) {
+            for (const wireup::PathProbe* probe : best_probes(peer)) {
                 report(probe->route.address, probe->works() ? probe->source->text() : "",
                        state_of(*probe), detail_of(*probe));
             }
@@ -83,10 +83,10 @@ private:
     };
 
     // For each address, the route that worked, or else the best ranked.
-    [[nodiscard]] std::vector<const wireup::Probe*> best_probes(const Target& peer) const {
-        std::vector<const wireup::Probe*> chosen;
+    [[nodiscard]] std::vector<const wireup::PathProbe*> best_probes(const Target& peer) const {
+        std::vector<const wireup::PathProbe*> chosen;
         for (const auto& probe : std::span(probes_).subspan(peer.first_probe, peer.routes.size())) {
-            const auto earlier = std::ranges::find_if(chosen, [&](const wireup::Probe* each) {
+            const auto earlier = std::ranges::find_if(chosen, [&](const wireup::PathProbe* each) {
                 return each->route.address == probe.route.address;
             });
             if (earlier == chosen.end()) {
@@ -107,7 +107,7 @@ private:
 
     const wireup::ConnectionManager::Settings& settings_;
     std::deque<Target> targets_;
-    std::vector<wireup::Probe> probes_;
+    std::vector<wireup::PathProbe> probes_;
 };
 
 }  // namespace

@@ -20,7 +20,7 @@ struct Configuration {
 /// For a configuration that will make no links, so that it need not load the host's topology.
 class AnyMachine final : public Machine {
 public:
-    void keep_near(std::span<std::byte> /*memory*/) const noexcept override {}
+    void bind_to_local_numa(std::span<std::byte> /*memory*/) const noexcept override {}
     [[nodiscard]] bool is_near(const char* /*device*/) const noexcept override { return true; }
 };
 

@@ -57,7 +57,7 @@ Placement::Placement(hwloc_topology* topology, const hwloc_bitmap_s* processors)
 }
 
 // Not strict: when the nodes are full, other memory is better than none.
-void Placement::keep_near(std::span<std::byte> memory) const noexcept {
+void Placement::bind_to_local_numa(std::span<std::byte> memory) const noexcept {
     if (hwloc_bitmap_isincluded(hwloc_topology_get_topology_nodeset(topology_), nodes_.get()))
         return;
     hwloc_set_area_membind(topology_, memory.data(), memory.size(), nodes_.get(),

@@ -18,7 +18,7 @@ public:
     /// For the calling thread's binding or, if they are given, for those processors.
     explicit Placement(hwloc_topology* topology, const hwloc_bitmap_s* processors = nullptr);
 
-    void keep_near(std::span<std::byte> memory) const noexcept override;
+    void bind_to_local_numa(std::span<std::byte> memory) const noexcept override;
     [[nodiscard]] bool is_near(const char* device) const noexcept override;
 
     /// The rank's cores with all their hardware threads. There the progress thread shares the

@@ -20,7 +20,7 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 }
 
 // More than two edits make a different word, and so do two in a short one.
-std::size_t most_slips(std::string_view word) {
+std::size_t max_typo_distance(std::string_view word) {
     return std::min<std::size_t>(word.size() / 2, 2);
 }
 
@@ -65,7 +65,7 @@ help::Text listing(const std::vector<std::string>& words) {
 
 help::Text suggestion(std::string_view word, const std::vector<std::string>& known) {
     const std::string* nearest = nullptr;
-    std::size_t least = most_slips(word) + 1;
+    std::size_t least = max_typo_distance(word) + 1;
     for (const std::string& candidate : known) {
         if (const std::size_t distance = edit_distance(word, candidate); distance < least) {
             least = distance;

@@ -19,7 +19,7 @@ bool contains(const std::vector<std::string>& words, std::string_view word);
 help::Text listing(const std::vector<std::string>& words);
 std::size_t edit_distance(std::string_view from, std::string_view to);
 /// The greatest edit distance at which the word may still be a misspelling.
-std::size_t most_slips(std::string_view word);
+std::size_t max_typo_distance(std::string_view word);
 /// "Did you mean ...?" with the nearest known word, or nothing if none is near.
 help::Text suggestion(std::string_view word, const std::vector<std::string>& known);
 

@@ -132,7 +132,7 @@ void Parameters::report_unsupported(const std::vector<std::string>& components,
 // the later is taken, which is tcp's.
 const std::string* Parameters::meant_by(std::string_view name) const {
     const std::string* meant = nullptr;
-    std::size_t least = most_slips(name);
+    std::size_t least = max_typo_distance(name);
     for (const auto& [known, entry] : entries_) {
         std::string shortened = known;
         if (const std::size_t size = component_of(known).size()) shortened.erase(4, size + 1);

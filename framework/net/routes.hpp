@@ -33,7 +33,7 @@ struct Route {
     std::optional<Address> source{};  ///< Set where the kernel's choice would not do.
     unsigned device = 0;  ///< The interface to leave by, whatever the routing table says.
     RailNumber rail = no_rail;
-    bool narrow = false;  ///< Uses a small MSS, since the path has dropped large packets.
+    bool small_mss = false;  ///< Uses a small MSS, since the path has dropped large packets.
 };
 
 Route route_along(const Rail& rail, RailNumber number, const Transport& transport,

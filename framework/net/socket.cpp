@@ -10,7 +10,7 @@ namespace ferry::net {
 namespace {
 
 // Fits the smallest MTU that IPv6 allows, and so any tunnel that is worth using.
-constexpr int small_mss = 1200;
+constexpr int small_mss_bytes = 1200;
 // An idle link is probed after 5 s and found dead 3 s later. Sooner would mean more packets from
 // every idle pair in the job.
 constexpr int keepalive_idle_s = 5;
@@ -62,7 +62,7 @@ std::error_code start_connect(const Route& route, Descriptor& socket) noexcept {
     socket = open_socket(target.storage.ss_family);
     if (!socket) return last_error();
     if (!local) enable_option(socket, IPPROTO_TCP, TCP_NODELAY);
-    if (route.narrow) set_tcp_option(socket, TCP_MAXSEG, small_mss);
+    if (route.small_mss) set_tcp_option(socket, TCP_MAXSEG, small_mss_bytes);
     if (route.device != 0 && !bind_to_device(socket, route.device)) return last_error();
     if (route.source) {
         enable_option(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT);

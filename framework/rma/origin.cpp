@@ -90,7 +90,8 @@ bool Origin::take(InflightQueue& inflight, const RmaReply& reply, bool intact,
     if (Operation* operation = inflight.chunks.front().operation) {
         const bool is_atomic = operation->request.kind == Kind::atomic;
         if (is_atomic && failed) return false;  // An atomic must never be repeated.
-        if (reply.passed_mapping != 0) mappings_.add(operation->request.region, link.take_passed());
+        if (reply.passed_mapping != 0)
+            mappings_.add(operation->request.region, link.receive_descriptor());
         if (is_atomic && reply.status >= 0 && operation->local != nullptr)
             std::memcpy(operation->local, &reply.before, operation->request.length);
     }

@@ -2,7 +2,8 @@
 // for each, and completes the operations from the replies. On the data path.
 #pragma once
 
-#include "framework/base/bounded_queue.hpp"
+#include <ferry/bounded_queue.hpp>
+
 #include "framework/poll/dispatcher.hpp"
 #include "framework/rma/mappings.hpp"
 #include "framework/rma/operation.hpp"

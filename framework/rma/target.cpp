@@ -55,7 +55,7 @@ bool Target::send_one(TxBatch& batch) noexcept {
     const Region* region =
         reply.status == FERRY_DONE && needs_region ? regions_.find(request.region) : nullptr;
     if (region != nullptr && std::exchange(request.wants_mapping, 0) != 0 && region->descriptor()) {
-        reply.passed_mapping = batch.link.pass(region->descriptor()) ? 1 : 0;
+        reply.passed_mapping = batch.link.send_descriptor(region->descriptor()) ? 1 : 0;
     }
     if (request.kind == Kind::get && reply.status == FERRY_DONE) {
         if (region == nullptr) {

@@ -2,7 +2,8 @@
 // checked against the region as it is at that moment. On the data path.
 #pragma once
 
-#include "framework/base/bounded_queue.hpp"
+#include <ferry/bounded_queue.hpp>
+
 #include "framework/rma/regions.hpp"
 #include "framework/rma/tx_batch.hpp"
 

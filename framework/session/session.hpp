@@ -36,7 +36,7 @@ public:
         if (!fault_) fault_ = error;
     }
     /// Why the stream is being closed: as broken(), but also for one that is being replaced.
-    [[nodiscard]] std::optional<LinkBreak> last_word() const noexcept {
+    [[nodiscard]] std::optional<LinkBreak> close_cause() const noexcept {
         if (!stream_ || broken_) return broken_;
         if (stall_) return stall_;
         return LinkBreak{make_error_code(std::errc::connection_reset), is_resumed()};

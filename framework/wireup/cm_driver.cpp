@@ -131,7 +131,7 @@ void CmDriver::run_timers() {
     connection_manager_.on_time(now());
     if (!posted_settled_ && connection_manager_.is_settled()) {
         posted_settled_ = true;
-        deps_.post({{}, CmEvent::Settled{}});
+        deps_.post({{}, CmEvent::CloseDone{}});
     }
     const Time next = connection_manager_.next_event();
     const Duration sleep = clock_.sleep_until(next, now());
@@ -208,7 +208,7 @@ void CmDriver::establish_lane(ConnectionId id, const Peer& peer, LaneName lane) 
     deps_.log.detail(help::render(
         "lane-made",
         {{"peer", who(peer)}, {"address", peer.rails[lane.rail].theirs.address.text()}}));
-    deps_.post({peer.name, CmEvent::LaneMade{finish(id), lane}});
+    deps_.post({peer.name, CmEvent::LaneEstablished{finish(id), lane}});
 }
 
 Link CmDriver::finish(ConnectionId id) {

@@ -127,7 +127,7 @@ void Dialer::failed(std::size_t candidate, Outcome outcome, Time now) {
     // A parked attempt is renewed at once: each answer to it shows that the peer still lives.
     Duration pause = outcome.cause == Cause::parked ? 0s : backoff(failed.failures);
     if (outcome.needs_small_mss_after(failed.outcome)) {
-        failed.route.narrow = true;
+        failed.route.small_mss = true;
         pause = std::max(pause, pause_before_small_mss);
     }
     record(failed, outcome, now);

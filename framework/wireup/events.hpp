@@ -22,7 +22,7 @@ struct CmEvent {
     };
     /// Replacing the link has failed. Closing the old one makes the peer reconnect too.
     struct Unlinked {};
-    struct LaneMade {
+    struct LaneEstablished {
         Link link;
         LaneName lane;
     };
@@ -34,10 +34,10 @@ struct CmEvent {
     struct Rejected {};
     /// Follows a Close command, and names no peer. Every link that will be made without a Connect
     /// has now been posted.
-    struct Settled {};
+    struct CloseDone {};
 
     Name peer;
-    std::variant<Linked, Unlinked, LaneMade, Ended, Retried, Rejected, Settled> what;
+    std::variant<Linked, Unlinked, LaneEstablished, Ended, Retried, Rejected, CloseDone> what;
 };
 
 }  // namespace ferry::wireup

@@ -21,9 +21,9 @@ constexpr Duration least_connect_time = std::chrono::milliseconds(500);
 
 class Surveyor {
 public:
-    Surveyor(std::span<Probe> probes, const ConnectionManager::Settings& settings)
+    Surveyor(std::span<PathProbe> probes, const ConnectionManager::Settings& settings)
         : settings_(settings) {
-        for (Probe& probe : probes) waiting_.push_back(&probe);
+        for (PathProbe& probe : probes) waiting_.push_back(&probe);
     }
 
     void run(Time deadline) {
@@ -59,7 +59,7 @@ private:
             return handshake.state() == Handshake::State::connecting;
         }
 
-        PendingConnection(Probe& dialed_for, Descriptor opened, const Handshake& begun)
+        PendingConnection(PathProbe& dialed_for, Descriptor opened, const Handshake& begun)
             : probe(dialed_for), socket(std::move(opened)), handshake(begun) {}
         PendingConnection(const PendingConnection&) = delete;
         PendingConnection& operator=(const PendingConnection&) = delete;
@@ -67,14 +67,14 @@ private:
             if (is_connecting()) net::reset_on_close(socket);
         }
 
-        Probe& probe;
+        PathProbe& probe;
         Descriptor socket;
         Handshake handshake;
         Time dialed = Clock::now();
         Time padding_due = never;
     };
 
-    [[nodiscard]] bool is_reached(const Probe& probe) const {
+    [[nodiscard]] bool is_reached(const PathProbe& probe) const {
         return reached_.contains({probe.peer, probe.route.address});
     }
 
@@ -89,7 +89,7 @@ private:
     // Half of the descriptors are left for connections from peers that are surveying too.
     void dial_more() {
         for (unsigned dials = 0; dials < dials_per_poll && can_dial(); ++dials) {
-            Probe& probe = *waiting_.front();
+            PathProbe& probe = *waiting_.front();
             waiting_.pop_front();
             if (is_reached(probe)) continue;
             Descriptor socket;
@@ -147,10 +147,10 @@ private:
     }
 
     // Always returns false, since the connection is over.
-    bool fail(Probe& probe, const Outcome& outcome) {
+    bool fail(PathProbe& probe, const Outcome& outcome) {
         const Outcome before = std::exchange(probe.outcome, outcome);
-        if (outcome.dropped_large_packets() && !probe.route.narrow) {
-            probe.route.narrow = outcome.needs_small_mss_after(before);
+        if (outcome.dropped_large_packets() && !probe.route.small_mss) {
+            probe.route.small_mss = outcome.needs_small_mss_after(before);
             waiting_.push_front(&probe);
         }
         if (outcome.was_cut() && ++probe.hang_ups < most_hang_ups) waiting_.push_back(&probe);
@@ -158,7 +158,7 @@ private:
     }
 
     const ConnectionManager::Settings& settings_;
-    std::deque<Probe*> waiting_;
+    std::deque<PathProbe*> waiting_;
     std::list<PendingConnection> connections_;
     std::size_t most_connections_ = SIZE_MAX;
     std::set<std::pair<const net::Record*, net::Address>> reached_;
@@ -166,7 +166,8 @@ private:
 
 }  // namespace
 
-void survey(std::span<Probe> probes, const ConnectionManager::Settings& settings, Time deadline) {
+void survey(std::span<PathProbe> probes, const ConnectionManager::Settings& settings,
+            Time deadline) {
     Surveyor(probes, settings).run(deadline);
 }
 

@@ -6,7 +6,7 @@
 
 namespace ferry::wireup {
 
-struct Probe {
+struct PathProbe {
     [[nodiscard]] bool works() const noexcept { return source.has_value(); }
 
     const net::Record* peer;
@@ -17,6 +17,7 @@ struct Probe {
 };
 
 /// Once one route to an address has worked, the others to it are left as they are.
-void survey(std::span<Probe> probes, const ConnectionManager::Settings& settings, Time deadline);
+void survey(std::span<PathProbe> probes, const ConnectionManager::Settings& settings,
+            Time deadline);
 
 }  // namespace ferry::wireup

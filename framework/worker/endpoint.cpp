@@ -126,7 +126,7 @@ void Endpoint::on_event(wireup::CmEvent::Linked linked) {
     shared_.dispatcher.count_event();
 }
 
-void Endpoint::on_event(wireup::CmEvent::LaneMade made) {
+void Endpoint::on_event(wireup::CmEvent::LaneEstablished made) {
     if (state_ == State::open && rma_peer() != nullptr)
         rma_->adopt_lane(std::move(std::get<std::unique_ptr<Stream>>(made.link)), made.lane);
 }

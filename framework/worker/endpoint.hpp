@@ -61,7 +61,7 @@ public:
 
     // Events from the connection manager.
     void on_event(wireup::CmEvent::Linked linked);
-    void on_event(wireup::CmEvent::LaneMade made);
+    void on_event(wireup::CmEvent::LaneEstablished made);
     void on_event(wireup::CmEvent::Unlinked /*event*/);
     void on_event(wireup::CmEvent::Ended ended) { end(ended.status, std::move(ended.why)); }
     void on_event(wireup::CmEvent::Retried /*event*/) noexcept { ++counters_.retries; }

@@ -16,7 +16,7 @@ bool StreamLink::attach(wireup::CmEvent::Linked& linked, Waker& waker) noexcept 
 }
 
 void StreamLink::report_break() {
-    const std::optional<LinkBreak> cause = session_.last_word();
+    const std::optional<LinkBreak> cause = session_.close_cause();
     if (!cause) return;
     shared_.commands.post({peer_, CmCommand::LinkBroke{generation_, *cause}});
     if (!session_.broken()) return;  // It is only being replaced.

@@ -118,7 +118,7 @@ void Worker::read_events() {
     events_.collect([this](wireup::CmEvent& event) {
         std::visit(
             [&]<typename What>(What& what) {
-                if constexpr (std::is_same_v<What, wireup::CmEvent::Settled>) {
+                if constexpr (std::is_same_v<What, wireup::CmEvent::CloseDone>) {
                     wireup_settled_ = true;
                     dispatcher_.count_event();
                 } else {

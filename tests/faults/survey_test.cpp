@@ -59,7 +59,7 @@ TEST_CASE("a survey blames no address that it had no time to try") {
     Job job(2);
     job.open_all({{"btl", "tcp"}});
     const auto peer = net::Record::decode(job.record(1)).value();
-    wireup::Probe probe{&peer, route_to(job.record(1))};
+    wireup::PathProbe probe{&peer, route_to(job.record(1))};
     wireup::survey({&probe, 1}, {.self = net::Record::decode(job.record(0)).value()}, Clock::now());
     CHECK(probe.outcome.cause == wireup::Outcome::Cause::untried);
 }

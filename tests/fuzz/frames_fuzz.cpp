@@ -75,7 +75,7 @@ void receive(Input input) {
     }
     worker.link(in[0], out[0]);
     worker.add_lane(in[1], out[1], 1);
-    worker.turn();
+    worker.run_pass();
     for (std::size_t i = 0; i < requests.size(); ++i) {
         const auto kind =
             std::array{Kind::put, Kind::get, Kind::atomic, Kind::flush}[plan[3 + i] % 4];
@@ -87,11 +87,11 @@ void receive(Input input) {
         const auto choice = input.take<std::uint8_t>();
         append_next(input, choice / 2, in[choice % 2], worker.region);
         in[1].broken |= choice == 255;
-        while (worker.turn()) {
+        while (worker.run_pass()) {
         }
     }
     worker.worker().post({{"job", 1}, wireup::CmEvent::Ended{FERRY_PEER_LOST, {}}});
-    worker.turn();
+    worker.run_pass();
     require(std::ranges::count(results, FERRY_POSTED) == 0);
 }
 

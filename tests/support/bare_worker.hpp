@@ -64,10 +64,10 @@ public:
                                  std::make_unique<PipeStream>(in, out), 1, "tcp", {}, rails, 0}});
     }
     void add_lane(Pipe& in, Pipe& out, Generation number) {
-        worker_.post(
-            {name_, wireup::CmEvent::LaneMade{std::make_unique<PipeStream>(in, out), {1, number}}});
+        worker_.post({name_, wireup::CmEvent::LaneEstablished{std::make_unique<PipeStream>(in, out),
+                                                              {1, number}}});
     }
-    bool turn() {
+    bool run_pass() {
         worker_.signal(worker::Worker::readable);
         return worker_.progress().moved;
     }

@@ -90,13 +90,13 @@ TEST_CASE("a peer is ended with the reason when its link cannot be made or talks
                                   &why);
     if (GENERATE(false, true)) {
         bare.worker().post({bare.peer().name(), wireup::CmEvent::Linked{Link(), 1, "tcp", {}}});
-        bare.turn();
+        bare.run_pass();
         CHECK(says(why, "out-of-memory"));
     } else {
         Pipe in{std::vector(64, std::byte{0xff})};
         Pipe out;
         bare.link(in, out);
-        for (int pass = 0; pass < 10 && why.empty(); ++pass) bare.turn();
+        for (int pass = 0; pass < 10 && why.empty(); ++pass) bare.run_pass();
         CHECK(says(why, "channel-failed"));
     }
 }

@@ -178,9 +178,9 @@ TEST_CASE("an old refusal or lack of descriptors does not cut the deadline short
 
 TEST_CASE("a route keeps to small packets only once it has dropped large ones twice") {
     Dialer dialer(routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24")}), {30s}, {start}, start, 1);
-    for (const bool narrow : {false, true}) {
+    for (const bool small_mss : {false, true}) {
         dialer.failed(0, Outcome::of(Refusal::large_packets), start);
-        CHECK(dialer.candidates()[0].route.narrow == narrow);
+        CHECK(dialer.candidates()[0].route.small_mss == small_mss);
     }
 }
 

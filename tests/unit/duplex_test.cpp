@@ -29,7 +29,7 @@ TEST_CASE("two ends that both send in bulk leave little unread between them") {
     std::size_t most_unread = 0;
     for (unsigned round = 0; round < 1000; ++round) {
         End& end = ends[round % 2];
-        end.worker.turn();
+        end.worker.run_pass();
         most_unread = std::max(most_unread, end.out.bytes.size() - end.out.read);
     }
     CHECK(most_unread <= 3 * session::largest_chunk);

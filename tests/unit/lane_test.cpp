@@ -24,8 +24,8 @@ struct Joined {
     template <typename Condition>
     bool run_until(Condition holds) {
         for (int quiet = 0; !holds() && quiet < 10;) {
-            const bool moved = origin.turn();
-            quiet = target.turn() || moved ? 0 : quiet + 1;
+            const bool moved = origin.run_pass();
+            quiet = target.run_pass() || moved ? 0 : quiet + 1;
         }
         return holds();
     }
@@ -82,24 +82,25 @@ TEST_CASE("the stream of a lane can wake it and is told when its descriptor is r
     bare.link(main[0], main[1]);
     auto owned = std::make_unique<RecordingStream>();
     RecordingStream& stream = *owned;
-    bare.worker().post({bare.peer().name(), wireup::CmEvent::LaneMade{std::move(owned), {1, 1}}});
+    bare.worker().post(
+        {bare.peer().name(), wireup::CmEvent::LaneEstablished{std::move(owned), {1, 1}}});
     const auto go_cold = [&] {
-        bare.turn();
+        bare.run_pass();
         bare.worker().arm(poll::Wakeup::Sleeper::waiter);
         stream.reads = 0;
-        bare.turn();
+        bare.run_pass();
         REQUIRE(stream.reads == 0);
     };
 
     go_cold();
     eventfd_write(stream.event.get(), 1);
-    bare.turn();
+    bare.run_pass();
     CHECK(stream.noticed == 1);
 
     REQUIRE(stream.waker != nullptr);
     go_cold();
     stream.waker->wake();
-    bare.turn();
+    bare.run_pass();
     CHECK(stream.reads > 0);
 }
 
@@ -171,7 +172,7 @@ TEST_CASE("a close goes on when its last transfer ends on a lane just before all
     pair.origin.worker().begin_close();
     REQUIRE_FALSE(pair.run_until([&] { return pair.result != FERRY_POSTED; }));
     pair.lane[1].cut_at = SIZE_MAX;
-    while (pair.result == FERRY_POSTED) pair.origin.turn();
+    while (pair.result == FERRY_POSTED) pair.origin.run_pass();
     const std::size_t before = pair.main[0].bytes.size();
     const auto arming = pair.origin.worker().arm(poll::Wakeup::Sleeper::waiter);
     CHECK((arming == worker::Worker::Arming::work_to_do || pair.main[0].bytes.size() > before));

@@ -189,7 +189,7 @@ private:
 
     void adopt_link() {
         ++network_.activity;
-        if (const auto last = session_.last_word())
+        if (const auto last = session_.close_cause())
             manager_.execute({peer_, CmCommand::LinkBroke{generation_, *last}}, network_.now);
         if (links_.front().second == nullptr) {
             session_.detach();

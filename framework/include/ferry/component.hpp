@@ -174,7 +174,7 @@ public:
     /// against chunk(). Failed payloads are resent in these chunks, so they must always be intact.
     [[nodiscard]] virtual std::size_t pipeline_chunk() const noexcept { return SIZE_MAX; }
     /// A hint that a packet is about to be posted, so that the transport can prefetch.
-    virtual void expect() noexcept {}
+    virtual void prefetch_for_post() noexcept {}
     /// The packet's size is a multiple of 8. The payload may be read in place until the peer has
     /// it.
     virtual Sent post(Bytes packet, Bytes payload, RegionId region_id) noexcept = 0;
@@ -185,8 +185,8 @@ public:
     virtual bool revoke_all() noexcept { return true; }
 
     /// Passes a descriptor within a host. The peer can take it once it has the next packet.
-    virtual bool pass(const Descriptor& /*descriptor*/) noexcept { return false; }
-    virtual Descriptor take_passed() noexcept { return {}; }
+    virtual bool send_descriptor(const Descriptor& /*descriptor*/) noexcept { return false; }
+    virtual Descriptor receive_descriptor() noexcept { return {}; }
 };
 
 /// The state of its descriptor that a link waits for. With `nothing`, it must be polled again.
@@ -351,7 +351,7 @@ public:
 class Machine : public Interface {
 public:
     /// Binds untouched pages to this rank's NUMA nodes, whichever process touches them first.
-    virtual void keep_near(std::span<std::byte> memory) const noexcept = 0;
+    virtual void bind_to_local_numa(std::span<std::byte> memory) const noexcept = 0;
     /// Whether the device with this sysfs directory is local to this rank's cores.
     [[nodiscard]] virtual bool is_near(const char* device) const noexcept = 0;
 };
