@@ -17,7 +17,7 @@ constexpr std::array framework_parameters{
               "How long to wait for a silent peer that has been reached before."},
     Parameter{"btl_base_report", Type::boolean, "0", "Print each peer's counters at the close."},
     Parameter{"btl_base_thread_safe", Type::boolean, "0",
-              "Let any number of threads call at once, though the host has not asked for that."},
+              "Let any number of threads call at once, even if the program did not ask."},
     Parameter{"btl_base_verbose", Type::integer, "0",
               "Above 0, log how each peer is reached and why, and each retry and refusal.", 0, 100},
     Parameter{"btl_base_warn_unsupported", Type::boolean, "1",

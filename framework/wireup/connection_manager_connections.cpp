@@ -9,7 +9,7 @@ namespace {
 using Cause = Outcome::Cause;
 using Event = Handshake::Event;
 
-// An answer to a grant is late after this long, and four round trips.
+// A grant counts as stuck after this time plus four round trips.
 constexpr Duration grant_timeout = std::chrono::seconds(1);
 
 // The newest generation that is known to be dead. Each end sends it, so that the leader knows
@@ -82,7 +82,7 @@ void ConnectionManager::on_bytes(ConnectionId id, Bytes bytes, Time now) {
     switch (conn.handshake.receive(bytes)) {
         case Event::incomplete: return;
         case Event::impostor:
-            // A blank packet tells a ferry that has dialed the wrong process so, and nothing more.
+            // From a blank packet, the dialer learns only that it has reached the wrong process.
             if (!conn.route && conn.handshake.wanted() == sizeof(Packet)) io_.send(id, {});
             return fail(conn, {Cause::impostor}, now);
         case Event::padding_follows:

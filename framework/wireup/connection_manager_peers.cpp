@@ -18,7 +18,8 @@ constexpr Duration unanswered_lookup_pause = 5s;
 // A spawned job dials its parent within moments of the parent's learning of it.
 constexpr Duration inquiry_pause = 20ms;
 
-// Each failure takes an RDMA device about a second. Fewer would abandon it for a transient fault.
+// An RDMA link takes about a second to fail. With a lower limit, a transient fault would disable
+// the transport.
 constexpr unsigned failures_that_disable_a_transport = 3;
 
 }  // namespace

@@ -66,12 +66,12 @@ TEST_CASE("round trips pick the rail only where they differ clearly and the driv
     const auto is_second_nearer = [](std::uint32_t first_speed, Duration first,
                                      std::optional<Duration> second, std::uint32_t second_speed) {
         const Rail listed{on(1, "10.1.0.1/24", first_speed), on(1, "10.1.0.2/24", first_speed)};
-        const Rail other{on(2, "10.2.0.1/24", second_speed), on(2, "10.2.0.2/24", second_speed)};
+        const Rail rival{on(2, "10.2.0.1/24", second_speed), on(2, "10.2.0.2/24", second_speed)};
         KnownHost host;
         host.measured(listed.theirs.address, first);
-        if (second) host.measured(other.theirs.address, *second);
-        if (second) host.measured(other.theirs.address, 1s);  // A queue does not count.
-        return host.is_nearer(other, listed);
+        if (second) host.measured(rival.theirs.address, *second);
+        if (second) host.measured(rival.theirs.address, 1s);  // A queue does not count.
+        return host.is_nearer(rival, listed);
     };
     CHECK(is_second_nearer(0, 10ms, 50us, 0) == true);
     CHECK(is_second_nearer(10'000, 10ms, 50us, 0) == true);
@@ -99,7 +99,7 @@ TEST_CASE("a session among three rails comes to rest where none is clearly neare
     const std::array<RailNumber, 3> numbers{0, 1, 2};
     const auto is_better = [&](RailNumber rail) { return monitor.should_move_to(rail); };
     std::array<bool, 3> visited{};
-    for (auto next = numbers.begin() + GENERATE(0, 1, 2); next != numbers.end();
+    for (const auto* next = numbers.begin() + GENERATE(0, 1, 2); next != numbers.end();
          next = std::ranges::find_if(numbers, is_better)) {
         REQUIRE_FALSE(std::exchange(visited[*next], true));
         monitor.on_main_link(*next, host, {});

@@ -1,8 +1,9 @@
 // The interface that a transport component implements. The framework finds peers, connects and
 // authenticates sockets, retries and replays. A component turns such a socket into a link.
 //
-// A Joint runs on the progress thread. A Channel or Stream runs on the data path, which means on
-// whichever thread holds the data path's lock, one at a time. None of them may block or throw.
+// A Channel or Stream runs on the data path, which means on whichever thread holds the data path's
+// lock, one at a time. A Joint runs on the progress thread, except with Reach::process, where only
+// finish() is called, on the data path. None of them may block or throw.
 #pragma once
 
 #include <ferry/ferry.hpp>
