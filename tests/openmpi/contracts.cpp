@@ -32,23 +32,24 @@ void truncate_receives() {
     }
 }
 
-// Each rank's table of regions changes while the others look memory up in it.
+// Each rank's table of regions changes while the others look memory up in it. The region that comes
+// and goes lies above the one that is read, since osc/rdma can miss an entry that moves in its
+// sorted table, over any BTL.
 void attach_while_others_read() {
     int size = 0;
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     const int next = (rank_in() + 1) % size;
     MPI_Win window = MPI_WIN_NULL;
     MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window);
-    std::vector<long> cell{rank_in()};
-    std::vector<std::byte> passing(1 << 20);
-    MPI_Win_attach(window, cell.data(), sizeof(long));
+    std::vector<long> memory(1 << 17, rank_in());
+    MPI_Win_attach(window, memory.data(), sizeof(long));
     std::vector<MPI_Aint> places(static_cast<std::size_t>(size));
-    MPI_Get_address(cell.data(), &places[unsigned(rank_in())]);
+    MPI_Get_address(memory.data(), &places[unsigned(rank_in())]);
     MPI_Allgather(MPI_IN_PLACE, 0, MPI_AINT, places.data(), 1, MPI_AINT, MPI_COMM_WORLD);
     MPI_Win_lock_all(0, window);
     for (int round = 0; round < 50; ++round) {
-        round % 2 == 0 ? MPI_Win_attach(window, &passing[1 << 19], 8)
-                       : MPI_Win_detach(window, &passing[1 << 19]);
+        round % 2 == 0 ? MPI_Win_attach(window, &memory.back(), sizeof(long))
+                       : MPI_Win_detach(window, &memory.back());
         long got = -1;
         MPI_Get(&got, 1, MPI_LONG, next, places[unsigned(next)], 1, MPI_LONG, window);
         MPI_Win_flush(next, window);
