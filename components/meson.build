@@ -20,7 +20,6 @@ if verbs_dep.found()
     'openib': gid_sources + files(
       'openib/buffers.cpp',
       'openib/connection.cpp',
-      'openib/connector.cpp',
       'openib/device.cpp',
       'openib/openib.cpp',
       'openib/ports.cpp',

@@ -17,20 +17,20 @@ install_headers(
   'include/ferry/component.hpp',
   'include/ferry/ferry.h',
   'include/ferry/ferry.hpp',
+  'include/ferry/thread_pool.hpp',
   subdir: 'ferry',
 )
 
-entry_points = files('api/api.cpp', 'api/api_one_sided.cpp', 'api/api_survey.cpp')
+entry_points = files('api/api.cpp', 'api/api_one_sided.cpp')
 framework_sources = files(
   'api/caller_structs.cpp',
   'api/configuration.cpp',
   'api/context.cpp',
-  'base/component_thread.cpp',
   'base/cpu_quota.cpp',
   'base/descriptor.cpp',
   'base/event_fds.cpp',
   'base/fd_passing.cpp',
-  'base/limits.cpp',
+  'base/standard_descriptors.cpp',
   'base/log.cpp',
   'base/placement.cpp',
   'base/shared_memory.cpp',
@@ -70,7 +70,7 @@ framework_sources = files(
   'session/session_receive.cpp',
   'session/session_send.cpp',
   'wireup/cm_driver.cpp',
-  'wireup/connection_manager_connections.cpp',
+  'wireup/connection_manager_handshake.cpp',
   'wireup/connection_manager_peers.cpp',
   'wireup/dialer.cpp',
   'wireup/explain/choice.cpp',

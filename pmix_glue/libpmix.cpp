@@ -50,4 +50,23 @@ bool is_pmix_initialized() noexcept {
     return initialized != nullptr && initialized() != 0;
 }
 
+pmix_proc_t process(const std::string& job, pmix_rank_t rank) {
+    pmix_proc_t named{};
+    job.copy(named.nspace, PMIX_MAX_NSLEN);
+    named.rank = rank;
+    return named;
+}
+
+void require(pmix_status_t status, const char* call) {
+    if (status != PMIX_SUCCESS)
+        throw Failure(std::string(call) + ": " + libpmix().error_string(status));
+}
+
+void put(const std::string& key, std::string bytes) {
+    pmix_value_t value{};
+    value.type = PMIX_BYTE_OBJECT;
+    value.data.bo = {bytes.data(), bytes.size()};
+    require(libpmix().put(PMIX_GLOBAL, key.c_str(), &value), "PMIx_Put");
+}
+
 }  // namespace ferry::modex

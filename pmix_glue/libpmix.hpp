@@ -4,6 +4,9 @@
 
 #include <pmix.h>
 
+#include <memory>
+#include <string>
+
 namespace ferry::modex {
 
 struct LibPmix {
@@ -24,5 +27,18 @@ const LibPmix& libpmix();
 
 /// Whether something in this process is a client of libpmix already. It loads nothing.
 bool is_pmix_initialized() noexcept;
+
+struct FreeValue {
+    void operator()(pmix_value_t* value) const noexcept {
+        libpmix().value_destruct(value);
+        std::free(value);
+    }
+};
+using OwnedValue = std::unique_ptr<pmix_value_t, FreeValue>;
+
+pmix_proc_t process(const std::string& job, pmix_rank_t rank);
+// These two throw Failure.
+void require(pmix_status_t status, const char* call);
+void put(const std::string& key, std::string bytes);
 
 }  // namespace ferry::modex

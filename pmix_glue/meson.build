@@ -1,1 +1,1 @@
-pmix_glue_sources = files('launcher.cpp', 'libpmix.cpp', 'pmix_modex.cpp')
+pmix_glue_sources = files('libpmix.cpp', 'pmix_modex.cpp')

@@ -9,7 +9,6 @@
 #include <span>
 #include <stdexcept>
 #include <string>
-#include <vector>
 
 namespace ferry::modex {
 
@@ -66,9 +65,5 @@ std::unique_ptr<Modex> join_launcher(bool in_runtime = false);
 
 /// For a host that has its own modex: `Membership::topology`, if the host's PMIx can be asked.
 std::string topology_from_runtime();
-
-/// An allgather through the launcher that has been joined. All ranks must call it, and it has no
-/// timeout. Throws Failure.
-std::vector<std::string> gather_all(const Membership& membership, std::string mine);
 
 }  // namespace ferry::modex

@@ -1,31 +1,20 @@
-#include "pmix_glue/pmix_modex.hpp"
-
+// The modex over PMIx, whose answers arrive on its own thread, and the job of one that has none.
 #include <atomic>
 #include <cstdlib>
 
 #include "pmix_glue/libpmix.hpp"
+#include "pmix_glue/modex.hpp"
 
 namespace ferry::modex {
 namespace {
 
-void require(pmix_status_t status, const char* call) {
-    if (status != PMIX_SUCCESS)
-        throw Failure(std::string(call) + ": " + libpmix().error_string(status));
+bool launched_with_pmix() noexcept {
+    return std::getenv("PMIX_NAMESPACE") != nullptr;
 }
 
-struct FreeValue {
-    void operator()(pmix_value_t* value) const noexcept {
-        libpmix().value_destruct(value);
-        std::free(value);
-    }
-};
-using OwnedValue = std::unique_ptr<pmix_value_t, FreeValue>;
-
-pmix_proc_t process(const std::string& job, pmix_rank_t rank) {
-    pmix_proc_t named{};
-    job.copy(named.nspace, PMIX_MAX_NSLEN);
-    named.rank = rank;
-    return named;
+std::uint32_t number_in(const char* variable) {
+    const char* text = std::getenv(variable);
+    return text == nullptr ? 0 : static_cast<std::uint32_t>(std::strtoul(text, nullptr, 10));
 }
 
 // Null if it is not known. A server that is asked about a job that it does not know never answers.
@@ -46,13 +35,6 @@ std::uint32_t own_job_number(const std::string& job, const char* key) {
     const OwnedValue value = job_fact(job, key, PMIX_UINT32, true);
     if (!value) require(PMIX_ERR_NOT_FOUND, key);
     return value->data.uint32;
-}
-
-void put(const std::string& key, std::string bytes) {
-    pmix_value_t value{};
-    value.type = PMIX_BYTE_OBJECT;
-    value.data.bo = {bytes.data(), bytes.size()};
-    require(libpmix().put(PMIX_GLOBAL, key.c_str(), &value), "PMIx_Put");
 }
 
 // A key is written once, since readers cache it. So the n-th context that a process opens has a
@@ -115,6 +97,18 @@ std::string offered_topology(const std::string& job) {
     return xml && xml->data.string != nullptr ? xml->data.string : "";
 }
 
+class Alone final : public Modex {
+public:
+    [[nodiscard]] const Membership& membership() const noexcept override { return membership_; }
+    void publish(Record /*record*/) override {}
+    void look_up(const std::string& /*job*/, std::uint32_t /*rank*/, Answer answer) override {
+        answer({});
+    }
+
+private:
+    Membership membership_{.job = "alone"};
+};
+
 class PmixModex final : public Modex {
 public:
     explicit PmixModex(bool in_runtime) : in_runtime_(in_runtime) {
@@ -159,12 +153,24 @@ private:
 
 }  // namespace
 
-bool launched_with_pmix() noexcept {
-    return std::getenv("PMIX_NAMESPACE") != nullptr;
+// PMIx cannot tell: to it, a launcher that does not speak PMIx looks the same as none.
+std::optional<ForeignLaunch> foreign_launch() {
+    if (launched_with_pmix()) return std::nullopt;
+    // Not SLURM_NTASKS: a batch script has that too, and may well run one process by itself.
+    if (const std::uint32_t size = number_in("SLURM_STEP_NUM_TASKS");
+        size > 1 && std::getenv("MPI_LOCALNRANKS") == nullptr) {
+        return ForeignLaunch{ForeignLaunch::Launcher::slurm, size, number_in("SLURM_PROCID") == 0};
+    }
+    if (const std::uint32_t size = number_in("PMI_SIZE"); size > 1) {
+        return ForeignLaunch{ForeignLaunch::Launcher::other, size, number_in("PMI_RANK") == 0};
+    }
+    return std::nullopt;
 }
 
-std::unique_ptr<Modex> join_pmix(bool in_runtime) {
-    return std::make_unique<PmixModex>(in_runtime);
+// A runtime that has started alone can start a server later, in order to spawn.
+std::unique_ptr<Modex> join_launcher(bool in_runtime) {
+    if (launched_with_pmix() || (in_runtime && is_pmix_initialized())) return std::make_unique<PmixModex>(in_runtime);
+    return std::make_unique<Alone>();
 }
 
 std::string topology_from_runtime() try {
@@ -173,30 +179,6 @@ std::string topology_from_runtime() try {
     return offered_topology(client.self.nspace);
 } catch (const Failure&) {
     return {};  // The runtime's PMIx is older than ferry's.
-}
-
-std::vector<std::string> gather_all(const Membership& membership, std::string mine) {
-    if (membership.size == 1) return {mine};
-    static unsigned gatherings = 0;
-    const std::string key = "ferry.gathered." + std::to_string(gatherings++);
-    put(key, std::move(mine));
-    require(libpmix().commit(), "PMIx_Commit");
-    const pmix_proc_t everyone = process(membership.job, PMIX_RANK_WILDCARD);
-    const bool yes = true;
-    pmix_info_t collect{};
-    libpmix().info_load(&collect, PMIX_COLLECT_DATA, &yes, PMIX_BOOL);
-    require(libpmix().fence(&everyone, 1, &collect, 1), "PMIx_Fence");
-
-    std::vector<std::string> all;
-    for (pmix_rank_t rank = 0; rank < membership.size; ++rank) {
-        const pmix_proc_t peer = process(membership.job, rank);
-        pmix_value_t* value = nullptr;
-        require(libpmix().get(&peer, key.c_str(), nullptr, 0, &value), "PMIx_Get");
-        const OwnedValue owner(value);
-        if (!owner || owner->type != PMIX_BYTE_OBJECT) require(PMIX_ERR_NOT_FOUND, "PMIx_Get");
-        all.emplace_back(owner->data.bo.bytes, owner->data.bo.size);
-    }
-    return all;
 }
 
 }  // namespace ferry::modex

@@ -32,8 +32,6 @@ event_base* make_base() {
 Loop::Loop(std::function<void(const char*)> on_failure)
     : on_failure_(std::move(on_failure)), base_(make_base(), event_base_free) {}
 
-Loop::~Loop() = default;
-
 void Loop::start(std::function<void()> prepare) {
     thread_ = start_thread("ferry-progress", [this, prepare = std::move(prepare)] {
         running_here = true;
@@ -61,8 +59,6 @@ Event::Event(Loop& loop, std::function<void()> callback)
       event_(event_new(loop.base_.get(), -1, 0, fire, this), event_free) {
     if (!event_) throw std::bad_alloc();
 }
-
-Event::~Event() = default;
 
 void Event::when_readable(int descriptor) noexcept {
     watch(descriptor, EV_READ);

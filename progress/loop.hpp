@@ -19,7 +19,6 @@ public:
     explicit Loop(std::function<void(const char* what)> on_failure);
     Loop(const Loop&) = delete;
     Loop& operator=(const Loop&) = delete;
-    ~Loop();
 
     /// `prepare` runs first on the new thread.
     void start(std::function<void()> prepare);
@@ -44,7 +43,6 @@ public:
     Event(Loop& loop, std::function<void()> callback);
     Event(const Event&) = delete;
     Event& operator=(const Event&) = delete;
-    ~Event();
 
     // Each of these replaces whatever was scheduled before.
     void when_readable(int descriptor) noexcept;

@@ -11,9 +11,6 @@ namespace ferry::progress {
 template <typename Message>
 class Mailbox {
 public:
-    Mailbox() = default;
-    Mailbox(const Mailbox&) = delete;
-    Mailbox& operator=(const Mailbox&) = delete;
     ~Mailbox() {
         for (Node* node = newest_.load(std::memory_order_acquire); node != nullptr;)
             delete std::exchange(node, node->next);

@@ -1,1 +1,1 @@
-progress_sources = files('loop.cpp', 'thread.cpp', 'task_thread.cpp')
+progress_sources = files('loop.cpp', 'thread.cpp', 'thread_pool.cpp')

@@ -1,7 +1,9 @@
 #include "progress/thread.hpp"
 
+#include <fmt/format.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -26,6 +28,13 @@ private:
     sigset_t before_{};
 };
 
+// The soft limit as ulimit shows it.
+std::string describe_limit(decltype(RLIMIT_AS) resource, rlim_t unit) {
+    rlimit limit{};
+    getrlimit(resource, &limit);
+    return limit.rlim_cur == RLIM_INFINITY ? "unlimited" : std::to_string(limit.rlim_cur / unit);
+}
+
 // The kernel's struct sched_attr, which glibc does not declare.
 struct Scheduling {
     std::uint32_t size;
@@ -47,7 +56,11 @@ std::thread start_thread(const char* name, std::function<void()> body) try {
         body();
     });
 } catch (const std::system_error& error) {
-    throw ThreadRefused(error.code(), name);
+    throw ThreadRefused(fmt::format(
+        "the thread {} cannot be started ({}) with ulimit -u at {} and ulimit -v at {}; a pids "
+        "cgroup may set another limit",
+        name, error.code().message(), describe_limit(RLIMIT_NPROC, 1),
+        describe_limit(RLIMIT_AS, 1024)));
 }
 
 // Since Linux 6.12 a waking thread preempts one that has a longer slice; 100 us is the shortest.

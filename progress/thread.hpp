@@ -2,18 +2,15 @@
 #pragma once
 
 #include <functional>
-#include <system_error>
+#include <stdexcept>
 #include <thread>
 
 namespace ferry::progress {
 
-class ThreadRefused : public std::system_error {
+/// Its text names the thread, the error and the limits that may be the cause.
+class ThreadRefused : public std::runtime_error {
 public:
-    ThreadRefused(std::error_code error, const char* name) : system_error(error), name_(name) {}
-    [[nodiscard]] const char* name() const noexcept { return name_; }
-
-private:
-    const char* name_;
+    using runtime_error::runtime_error;
 };
 
 /// Starts a thread with every signal blocked, so that the application's handlers never run on it.

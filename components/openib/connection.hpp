@@ -1,5 +1,5 @@
 // The set-up and teardown of a queue pair and of the socket beside it. The data path shares this
-// object with a Connector thread while that connects it.
+// object with the thread that connects it.
 #pragma once
 
 #include "gids.hpp"

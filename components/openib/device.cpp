@@ -7,6 +7,11 @@
 namespace ferry::openib {
 namespace {
 
+// After a failure, connects that have waited this long fail untried. Otherwise a fabric on which
+// nothing resolves would cost a second for each peer in turn, before any could move to tcp. A
+// shorter time would let a few bad peers cost the good ones a reconnect.
+constexpr std::chrono::seconds longest_wait_behind_failures{2};
+
 // At 64 bytes each. With fewer, a rank with thousands of busy peers would have to wait for room.
 int completion_entries() noexcept {
     return is_locked_memory_scarce() ? 4095 : 16'383;
@@ -107,6 +112,21 @@ std::uint32_t Device::make_queue_pair(Connection& connection, std::uint32_t dept
         inline_size = std::min(inline_size, attributes.cap.max_inline_data);
         return connection.pair->qp_num;
     }
+}
+
+void Device::connect(const std::shared_ptr<Connection>& connection, const Path& path) noexcept try {
+    connect_threads_.run([this, weak = std::weak_ptr(connection), path, queued = Clock::now()] {
+        const std::shared_ptr<Connection> wanted = weak.lock();
+        if (!wanted) return;
+        if (queued + longest_wait_behind_failures <
+            last_failed_connect_.load(std::memory_order_relaxed)) {
+            wanted->hang_up();
+        } else if (!wanted->connect(path)) {
+            last_failed_connect_.store(Clock::now(), std::memory_order_relaxed);
+        }
+    });
+} catch (const std::bad_alloc&) {
+    connection->hang_up();
 }
 
 bool Device::add_queue_pair(std::uint32_t number, QueuePair& queue_pair) noexcept try {

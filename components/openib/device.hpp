@@ -2,11 +2,13 @@
 // registered regions. Runs on the data path, except where a method says otherwise.
 #pragma once
 
+#include <ferry/thread_pool.hpp>
+
 #include <map>
 #include <unordered_map>
 
 #include "buffers.hpp"
-#include "connector.hpp"
+#include "connection.hpp"
 #include "ports.hpp"
 
 namespace ferry::openib {
@@ -33,9 +35,8 @@ public:
     /// Gives the connection a queue pair, and returns its number. Throws std::system_error.
     std::uint32_t make_queue_pair(Connection& connection, std::uint32_t depth,
                                   std::uint32_t& inline_size);
-    void connect(const std::shared_ptr<Connection>& connection, const Path& path) noexcept {
-        connector_.connect(connection, path);
-    }
+    /// Queues the work and returns. A failure shows as a hang-up.
+    void connect(const std::shared_ptr<Connection>& connection, const Path& path) noexcept;
 
     /// Routes that QP number's completions to `queue_pair`. False if memory has run out.
     bool add_queue_pair(std::uint32_t number, QueuePair& queue_pair) noexcept;
@@ -69,6 +70,7 @@ public:
     }
 
 private:
+    using Clock = std::chrono::steady_clock;
     class Region;
 
     Port port_;  // First, so that it is destroyed last.
@@ -81,7 +83,10 @@ private:
     std::atomic<bool> has_failed_{false};  // Orders nothing.
     std::unordered_map<std::uint32_t, QueuePair*> queue_pairs_;
     std::multimap<const std::byte*, const Region*> regions_;
-    Connector connector_;  // Last, so that its threads are joined first.
+    std::atomic<Clock::time_point> last_failed_connect_{Clock::time_point::min()};  // Orders nothing.
+    // On RoCE, ibv_modify_qp resolves the peer's MAC address, which blocks for a second if nothing
+    // answers. With two threads, one such peer holds up no other. Last, so they are joined first.
+    ThreadPool connect_threads_{"ferry-openib", 2};
 };
 
 }  // namespace ferry::openib

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <sstream>
 
 namespace ferry::openib {
 namespace {
@@ -17,14 +16,10 @@ void add_fault_of(std::string& faults, std::string_view name, std::string_view w
 }
 
 // The list has devices, or ports such as mlx5_0:1.
-bool is_listed(const Port& port, std::string_view list) {
-    std::string words(list);
-    std::replace(words.begin(), words.end(), ',', ' ');
-    std::istringstream stream(words);
-    for (std::string word; stream >> word;) {
-        if (word == port.context->device->name || word == name_of(port)) return true;
-    }
-    return false;
+bool is_listed(const Port& port, const std::vector<std::string>& list) {
+    return std::ranges::any_of(list, [&](const std::string& word) {
+        return word == port.context->device->name || word == name_of(port);
+    });
 }
 
 // A key for sorting ports by speed. The speed flags rise with the speed; the width flags do not.
@@ -36,9 +31,9 @@ std::pair<int, int> speed_of(const ibv_port_attr& state) {
 }
 
 const char* why_unusable(Port& port, const Values& values) {
-    const std::string_view included = values.text("btl_openib_if_include");
+    const std::vector<std::string> included = values.list("btl_openib_if_include");
     if (!included.empty() && !is_listed(port, included)) return "not in btl_openib_if_include";
-    if (is_listed(port, values.text("btl_openib_if_exclude"))) return "in btl_openib_if_exclude";
+    if (is_listed(port, values.list("btl_openib_if_exclude"))) return "in btl_openib_if_exclude";
     if (port.context->device->transport_type != IBV_TRANSPORT_IB || port.limits.max_srq == 0)
         return "not InfiniBand or RoCE with shared receive queues";
     return port.refresh();

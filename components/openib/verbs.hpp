@@ -49,8 +49,6 @@ public:
         : descriptor_(Descriptor::open([number] { return number; })) {
         fcntl(number, F_SETFL, O_NONBLOCK);
     }
-    VerbsDescriptor(const VerbsDescriptor&) = delete;
-    VerbsDescriptor& operator=(const VerbsDescriptor&) = delete;
     ~VerbsDescriptor() { descriptor_.disown(); }
 
 private:

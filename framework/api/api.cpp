@@ -2,7 +2,7 @@
 #include "framework/api/api.hpp"
 
 #include "framework/api/caller_structs.hpp"
-#include "framework/base/limits.hpp"
+#include "framework/base/standard_descriptors.hpp"
 #include "framework/config.hpp"
 #include "progress/thread.hpp"
 
@@ -22,10 +22,7 @@ Status with_log(const ferry_options& options, SetUp set_up) {
     } catch (const Error& error) {
         return error.status();
     } catch (const progress::ThreadRefused& error) {
-        log->say(help::render("no-thread", {{"name", error.name()},
-                                            {"error", error.code().message()},
-                                            {"processes", describe_limit(RLIMIT_NPROC)},
-                                            {"memory", describe_limit(RLIMIT_AS, 1024)}}));
+        log->say(help::render("no-thread", {{"error", error.what()}}));
     } catch (const std::exception& error) {
         log->say(help::render("system-error", {{"error", error.what()}}));
     }
@@ -261,4 +258,13 @@ ferry_status ferry_inspect_sized(const ferry_options* options, const ferry_inspe
 ferry_status(ferry_inspect)(const ferry_options* options, const ferry_inspector* inspector) {
     return ferry_inspect_sized(options, inspector, minimum_size<ferry_setting>,
                                minimum_size<ferry_modex>, minimum_size<ferry_inspector>);
+}
+
+ferry_status ferry_survey(ferry_context* context, ferry_endpoint* const* peers, size_t count,
+                          int timeout_ms, ferry_path_handler* found, void* user) {
+    api::Context& self = inner(context);
+    if (found == nullptr || timeout_ms <= 0 || self.worker().is_in_callback()) return FERRY_INVALID;
+    return guarded([&] {
+        return self.survey({peers, count}, std::chrono::milliseconds(timeout_ms), found, user);
+    });
 }

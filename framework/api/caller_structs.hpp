@@ -48,7 +48,6 @@ public:
     CallerOptions(const ferry_options* given, std::size_t setting_size, std::size_t modex_size);
     CallerOptions(const CallerOptions&) = delete;
     CallerOptions& operator=(const CallerOptions&) = delete;
-    ~CallerOptions() = default;
 
     [[nodiscard]] const ferry_options& get() const noexcept { return options_; }
 

@@ -51,6 +51,25 @@ Status Context::close() {
     return status;
 }
 
+Status Context::survey(std::span<ferry_endpoint* const> peers, Duration timeout,
+                       ferry_path_handler* found, void* user) {
+    const Time deadline = Clock::now() + timeout;
+    std::vector<Name> names;
+    for (ferry_endpoint* peer : peers)
+        names.push_back(static_cast<worker::Endpoint*>(peer)->name());
+    // A record that never arrives must leave time to dial the other peers.
+    const auto records = modex_client_.fetch(names, deadline - timeout / 2);
+    const auto survey = std::make_shared<wireup::Survey>(wireup_.settings());
+    for (std::size_t i = 0; i < peers.size(); ++i) {
+        if (records[i]) survey->add(peers[i], *records[i]);
+    }
+    const std::future<void> finished = survey->finished.get_future();
+    commands_->post({{}, wireup::CmCommand::StartSurvey{survey, deadline - Clock::now()}});
+    finished.wait();
+    survey->report(found, user);
+    return std::ranges::all_of(records, &std::optional<net::Record>::has_value) ? FERRY_DONE : FERRY_UNREACHABLE;
+}
+
 std::size_t Context::eager_limit() const noexcept {
     const mca::Candidate* best =
         configuration_.components.best(may_need_the_network() ? Reach::network : Reach::host);
@@ -110,7 +129,7 @@ net::Record Context::listen_and_publish() {
     return record;
 }
 
-wireup::ConnectionManager::Settings Context::connection_manager_settings() const {
+wireup::CmSettings Context::connection_manager_settings() const {
     const mca::Parameters& parameters = configuration_.parameters;
     std::vector<net::Transport> transports;
     for (const mca::Candidate* each : configuration_.components.in_use()) {

@@ -18,12 +18,12 @@ class Context : public ferry_context {
 public:
     /// Throws ferry::Error, having logged why, or what the system threw.
     Context(const ferry_options& options, std::shared_ptr<Log> log);
-    Context(const Context&) = delete;
-    Context& operator=(const Context&) = delete;
     ~Context();
 
     /// Waits until every endpoint has ended.
     Status close();
+    Status survey(std::span<ferry_endpoint* const> peers, Duration timeout,
+                  ferry_path_handler* found, void* user);
 
     [[nodiscard]] const modex::Membership& membership() const noexcept {
         return modex_client_.membership();
@@ -36,16 +36,12 @@ public:
         return configuration_.parameters;
     }
     [[nodiscard]] std::size_t eager_limit() const noexcept;
-    [[nodiscard]] const wireup::ConnectionManager::Settings& wireup_settings() const noexcept {
-        return wireup_.settings();
-    }
-    wireup::ModexClient& modex_client() noexcept { return modex_client_; }
     worker::Worker& worker() noexcept { return worker_; }
     worker::Waiter& waiter() noexcept { return waiter_; }
 
 private:
     net::Record listen_and_publish();
-    [[nodiscard]] wireup::ConnectionManager::Settings connection_manager_settings() const;
+    [[nodiscard]] wireup::CmSettings connection_manager_settings() const;
     [[nodiscard]] bool may_need_the_network() const noexcept;
     void look_up(const Name& name);
     void inquire_about(const std::string& job);

@@ -1,13 +1,12 @@
 // A context's log. Any thread may write to it, and none of them blocks on stderr.
 #pragma once
 
-#include <ferry/ferry.h>
+#include <ferry/thread_pool.hpp>
 
 #include <atomic>
 #include <optional>
 
 #include "help_text/help.hpp"
-#include "progress/task_thread.hpp"
 
 namespace ferry {
 
@@ -18,13 +17,11 @@ public:
           sink_user_(options.log_user),
           spelling_((options.flags & FERRY_IN_OPEN_MPI) != 0 ? help::Spelling::open_mpi
                                                              : help::Spelling::plain) {}
-    Log(const Log&) = delete;
-    Log& operator=(const Log&) = delete;
     ~Log();
 
     // Before any other thread uses the log.
     /// Starts the writer thread. Until then the caller writes, so a failed start can be logged.
-    void start() { writer_.emplace("ferry-log"); }
+    void start() { writer_.emplace("ferry-log", 1); }
     void set_prefix(help::Text prefix, bool verbose);
 
     [[nodiscard]] bool is_verbose() const noexcept { return verbose_; }
@@ -42,7 +39,7 @@ private:
     help::Text prefix_;
     bool verbose_ = false;
     std::atomic<bool> stuck_{false};  // The last drain timed out. It orders nothing.
-    std::optional<progress::TaskThread> writer_;
+    std::optional<ThreadPool> writer_;
 };
 
 }  // namespace ferry

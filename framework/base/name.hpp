@@ -3,6 +3,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <system_error>
 
@@ -18,6 +19,21 @@ struct Name {
     std::uint32_t rank = 0;
 
     auto operator<=>(const Name&) const = default;
+};
+
+/// The jobs whose ranks may be peers.
+class JobTable {
+public:
+    void add(const std::string& job, std::uint32_t size) {
+        sizes_[job] = std::max(sizes_[job], size);
+    }
+    [[nodiscard]] bool contains(const Name& name) const {
+        const auto job = sizes_.find(name.job);
+        return job != sizes_.end() && name.rank < job->second;
+    }
+
+private:
+    std::map<std::string, std::uint32_t> sizes_;
 };
 
 /// Counts the links between two peers, from 1. Both ends know a link by the same number.

@@ -43,10 +43,10 @@ std::string lower_case(std::string_view text) {
     return lowered;
 }
 
-std::vector<std::string> split_list(std::string_view list) {
+std::vector<std::string> split_list(std::string_view list, std::string_view separators) {
     std::vector<std::string> words;
     while (!list.empty()) {
-        const std::size_t end = std::min(list.find_first_of(", \t"), list.size());
+        const std::size_t end = std::min(list.find_first_of(separators), list.size());
         if (const auto word = trim(list.substr(0, end)); !word.empty()) words.emplace_back(word);
         list.remove_prefix(std::min(end + 1, list.size()));
     }

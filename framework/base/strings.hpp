@@ -12,8 +12,8 @@ namespace ferry {
 /// Without surrounding blanks, no-break spaces included.
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
-/// The words of a list, between commas or blanks.
-std::vector<std::string> split_list(std::string_view list);
+/// The entries of a list, trimmed, and without the empty ones.
+std::vector<std::string> split_list(std::string_view list, std::string_view separators = ", \t");
 bool contains(const std::vector<std::string>& words, std::string_view word);
 /// The words separated by commas, or "none".
 help::Text listing(const std::vector<std::string>& words);

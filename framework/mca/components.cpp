@@ -78,14 +78,14 @@ void check_names(const Selection& selection, const std::vector<Candidate>& candi
 
     for (const std::string& name : selection.names) {
         if (name.starts_with('^')) {
-            notices.refuse(help::render("mixed-selection", {{"setting", setting}}));
+            notices.error(help::render("mixed-selection", {{"setting", setting}}));
         } else if (!contains(found, name) && !(selection.excludes && contains(foreign, name))) {
             help::Text text =
                 help::render("unknown-component", {{"name", name},
                                                    {"setting", setting},
                                                    {"found", listing(found)},
                                                    {"suggestion", suggestion(name, found)}});
-            selection.excludes ? notices.warn(std::move(text)) : notices.refuse(std::move(text));
+            selection.excludes ? notices.warn(std::move(text)) : notices.error(std::move(text));
         }
     }
 }
@@ -125,7 +125,7 @@ Components::Components(Parameters& parameters, const Machine& machine, Notices& 
     for (const Candidate& candidate : candidates_) {
         if (candidate.component || !selection.allows(candidate.name())) continue;
         if (selection.demands(candidate.name()) && !contains(used, candidate.name())) {
-            notices.refuse(help::render("demanded-component-unusable",
+            notices.error(help::render("demanded-component-unusable",
                                         {{"name", candidate.name()},
                                          {"setting", setting},
                                          {"path", candidate.file.path.native()},
@@ -139,7 +139,7 @@ Components::Components(Parameters& parameters, const Machine& machine, Notices& 
     }
     if (!candidates_.empty()) check_names(selection, candidates_, setting, notices);
     if (used.empty() && notices.status() == FERRY_DONE) {
-        notices.refuse(help::render(
+        notices.error(help::render(
             "no-components",
             {{"selection", setting}, {"path", parameters.describe("mca_base_component_path")}}));
     }

@@ -14,7 +14,7 @@ public:
     /// Adds a warning. The context still opens.
     void warn(help::Text text) { texts_.push_back(std::move(text)); }
     /// Adds an error that keeps the context from opening.
-    void refuse(help::Text text, ferry_status status = FERRY_BAD_SETTING) {
+    void error(help::Text text, ferry_status status = FERRY_BAD_SETTING) {
         warn(std::move(text));
         if (status_ == FERRY_DONE) status_ = status;
     }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "framework/base/strings.hpp"
 #include "framework/config.hpp"
-#include "framework/mca/parameter_file.hpp"
 
 namespace ferry::mca {
 namespace {
@@ -32,7 +32,7 @@ Path open_mpi_folder(const char* variable, const char* within_prefix, const char
 }
 
 // A bare name is looked for along a search path. Other names are relative to where mpirun started.
-void add_named_files(std::vector<Path>& files, const char* variable, char separator) {
+void add_named_files(std::vector<Path>& files, const char* variable, const char* separator) {
     const std::string forced = variable_or_empty("OMPI_MCA_mca_base_param_file_path_force");
     std::string search = variable_or_empty("OMPI_MCA_mca_base_param_file_path");
     if (search.empty()) {
@@ -40,12 +40,12 @@ void add_named_files(std::vector<Path>& files, const char* variable, char separa
             open_mpi_folder("OPAL_PKGDATADIR", "share/openmpi", config::open_mpi_pkgdatadir);
         search = (data / "amca-param-sets").native() + ":.";
     }
-    const std::vector<Path> folders = split_paths(forced + ":" + search, ':');
-    for (const Path& name : split_paths(variable_or_empty(variable), separator)) {
+    const std::vector<std::string> folders = split_list(forced + ":" + search, ":");
+    for (const Path name : split_list(variable_or_empty(variable), separator)) {
         const auto folder =
             std::ranges::find_if(folders, [&](const Path& each) { return is_there(each / name); });
         const bool searched = !name.has_parent_path() && folder != folders.end();
-        files.push_back((searched ? *folder : Path(forced)) / name);
+        files.push_back(Path(searched ? *folder : forced) / name);
     }
 }
 
@@ -58,11 +58,11 @@ OpenMpiFiles find_open_mpi_files() {
 
     const Path system = open_mpi_folder("OPAL_SYSCONFDIR", "etc", config::open_mpi_sysconfdir);
     OpenMpiFiles files{.overriding = {system / "openmpi-mca-params-override.conf"},
-                       .of_site = split_paths(listed, ','),
                        .are_in_environment = std::getenv("OPAL_USER_PARAMS_GIVEN") != nullptr ||
                                              std::getenv("OPAL_SYS_PARAMS_GIVEN") != nullptr};
-    add_named_files(files.of_job, "OMPI_MCA_mca_base_envar_file_prefix", ',');
-    add_named_files(files.of_job, "OMPI_MCA_mca_base_param_file_prefix", ':');
+    add_named_files(files.of_job, "OMPI_MCA_mca_base_envar_file_prefix", ",");
+    add_named_files(files.of_job, "OMPI_MCA_mca_base_param_file_prefix", ":");
+    for (const std::string& file : split_list(listed, ",")) files.of_site.emplace_back(file);
     if (listed.empty()) {
         const Path home = variable_or_empty("HOME");
         if (!home.empty()) files.of_site.push_back(home / ".openmpi/mca-params.conf");

@@ -17,7 +17,7 @@ std::size_t size_limit(Syntax syntax) {
 }
 
 void report_fault(help::Text text, Syntax syntax, Notices& notices) {
-    syntax == Syntax::ferry ? notices.refuse(std::move(text)) : notices.warn(std::move(text));
+    syntax == Syntax::ferry ? notices.error(std::move(text)) : notices.warn(std::move(text));
 }
 
 // Ends at LF, CRLF or CR.
@@ -102,16 +102,6 @@ std::optional<std::string_view> parse_value(std::string_view text) {
         return text.substr(open.size(), end - open.size());
     }
     return trim(text.substr(0, text.find('#')));
-}
-
-std::vector<std::filesystem::path> split_paths(std::string_view list, char separator) {
-    std::vector<std::filesystem::path> paths;
-    while (!list.empty()) {
-        const std::size_t end = std::min(list.find(separator), list.size());
-        if (end > 0) paths.emplace_back(list.substr(0, end));
-        list.remove_prefix(std::min(end + 1, list.size()));
-    }
-    return paths;
 }
 
 std::vector<Setting> parse_parameter_file(std::string_view text, std::string_view path,

@@ -15,8 +15,6 @@ enum class Syntax : std::uint8_t { ferry, open_mpi };
 
 /// What follows the `=`, without its quotes and its comment. Nothing if a quote is left open.
 std::optional<std::string_view> parse_value(std::string_view text);
-/// Splits a value that lists paths, and drops the empty ones. A path may contain blanks.
-std::vector<std::filesystem::path> split_paths(std::string_view list, char separator);
 
 std::vector<Setting> parse_parameter_file(std::string_view text, std::string_view path,
                                           Syntax syntax, Notices& notices);

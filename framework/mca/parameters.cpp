@@ -2,8 +2,6 @@
 
 #include <charconv>
 
-#include "framework/base/strings.hpp"
-
 namespace ferry::mca {
 namespace {
 
@@ -93,7 +91,7 @@ void Parameters::declare(const Parameter& parameter, Notices& notices) {
             help::render(setting.is_optional ? "value-skipped" : "bad-value",
                          {{"setting", setting.describe()}, {"allowed", entry.allowed}});
         if (!setting.is_optional) {
-            notices.refuse(text);
+            notices.error(text);
             break;
         }
         notices.warn(text);
@@ -143,22 +141,6 @@ const std::string* Parameters::meant_by(std::string_view name) const {
         meant = &known;
     }
     return meant;
-}
-
-bool Parameters::boolean(std::string_view name) const {
-    return entry(name).number != 0;
-}
-
-std::int64_t Parameters::integer(std::string_view name) const {
-    return static_cast<std::int64_t>(entry(name).number);
-}
-
-std::chrono::duration<double> Parameters::seconds(std::string_view name) const {
-    return std::chrono::duration<double>(entry(name).number);
-}
-
-std::string_view Parameters::text(std::string_view name) const {
-    return entry(name).value;
 }
 
 help::Text Parameters::describe(std::string_view name) const {

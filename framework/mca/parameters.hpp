@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 
+#include "framework/base/strings.hpp"
 #include "framework/mca/settings.hpp"
 
 namespace ferry::mca {
@@ -34,10 +35,21 @@ public:
     /// component is in use.
     void report_unsupported(const std::vector<std::string>& components, Notices& notices) const;
 
-    [[nodiscard]] bool boolean(std::string_view name) const override;
-    [[nodiscard]] std::int64_t integer(std::string_view name) const override;
-    [[nodiscard]] std::chrono::duration<double> seconds(std::string_view name) const override;
-    [[nodiscard]] std::string_view text(std::string_view name) const override;
+    [[nodiscard]] bool boolean(std::string_view name) const override {
+        return entry(name).number != 0;
+    }
+    [[nodiscard]] std::int64_t integer(std::string_view name) const override {
+        return static_cast<std::int64_t>(entry(name).number);
+    }
+    [[nodiscard]] std::chrono::duration<double> seconds(std::string_view name) const override {
+        return std::chrono::duration<double>(entry(name).number);
+    }
+    [[nodiscard]] std::string_view text(std::string_view name) const override {
+        return entry(name).value;
+    }
+    [[nodiscard]] std::vector<std::string> list(std::string_view name) const override {
+        return split_list(text(name));
+    }
     /// "name = value (where it was set)", for messages.
     [[nodiscard]] help::Text describe(std::string_view name) const;
 

@@ -7,7 +7,6 @@
 #include <fstream>
 
 #include "framework/base/strings.hpp"
-#include "framework/mca/parameter_file.hpp"
 
 namespace ferry::mca {
 namespace {
@@ -71,8 +70,8 @@ fs::path installed_plugin_folder() {
 std::vector<PluginFile> load_plugins(std::string_view search_path) {
     std::vector<PluginFile> files;
     std::vector<std::string> loaded;
-    for (const fs::path& folder : split_paths(search_path, ':')) {
-        for (const fs::path& path : plugin_paths(trim(folder.native()))) {
+    for (const std::string& folder : split_list(search_path, ":")) {
+        for (const fs::path& path : plugin_paths(folder)) {
             PluginFile file{path.stem().native().substr(file_prefix.size()), path};
             if (contains(loaded, file.name)) continue;
             file.fault = load(file);

@@ -38,7 +38,7 @@ struct Setting {
     Audience audience = Audience::ferry;
     /// Open MPI would run the job whatever the value, so one that ferry does not allow is skipped.
     bool is_optional = false;
-    unsigned source = 0;  ///< The same for all settings of one source, and lower for a stronger.
+    unsigned precedence = 0;  ///< That of its source. The lower number wins.
 };
 
 }  // namespace ferry::mca

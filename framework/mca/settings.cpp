@@ -85,12 +85,12 @@ void add_source(Settings& gathered, Settings source, Notices& notices) {
         if (setting.name.size() + setting.value.size() > longest_setting) {
             help::Text text = help::render(
                 "setting-too-long", {{"origin", setting.origin}, {"limit", longest_setting}});
-            setting.is_optional ? notices.warn(std::move(text)) : notices.refuse(std::move(text));
+            setting.is_optional ? notices.warn(std::move(text)) : notices.error(std::move(text));
             continue;
         }
         setting.name = canonical_name(setting.name);
         setting.value = std::string(trim(setting.value));
-        setting.source = unsigned(stronger);
+        setting.precedence = unsigned(stronger);
         const auto later = std::ranges::find(gathered.begin() + stronger, gathered.end(),
                                              setting.name, &Setting::name);
         if (later == gathered.end()) {
@@ -113,7 +113,7 @@ void let_filter_replace(Settings& settings, std::string_view stronger, std::stri
     const auto winner = strongest(settings, stronger);
     if (winner == settings.end() || winner->value.empty()) return;
     std::erase_if(settings, [&, stronger_one = *winner](const Setting& each) {
-        return each.name == weaker && each.source > stronger_one.source &&
+        return each.name == weaker && each.precedence > stronger_one.precedence &&
                (each.audience != Audience::ferry || stronger_one.audience != Audience::ferry);
     });
 }

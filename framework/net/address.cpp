@@ -89,11 +89,7 @@ std::optional<Subnet> Subnet::parse(const std::string& text) {
 }
 
 bool Subnet::contains(const Address& other) const noexcept {
-    const unsigned whole = prefix / 8;
-    return other.v6 == address.v6 &&
-           std::equal(other.bytes.begin(), other.bytes.begin() + whole, address.bytes.begin()) &&
-           (prefix % 8 == 0 ||
-            (other.bytes[whole] ^ address.bytes[whole]) >> (8 - prefix % 8) == 0);
+    return Subnet{other, prefix}.masked().address == masked().address;
 }
 
 Subnet Subnet::masked() const noexcept {

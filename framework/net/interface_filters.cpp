@@ -59,7 +59,7 @@ public:
             // Open MPI still runs a job that needs no network, such as on a login node.
             help::Text text = help::render(
                 "no-nic-selected", {{"setting", setting_.describe()}, {"nics", list_nics(nics)}});
-            is_open_mpis() ? notices.warn(std::move(text)) : notices.refuse(std::move(text));
+            is_open_mpis() ? notices.warn(std::move(text)) : notices.error(std::move(text));
             return;
         }
         std::vector<std::string> unmatched = patterns_;
@@ -112,7 +112,7 @@ void select_nics(std::vector<Nic>& nics, const mca::Parameters& parameters, mca:
                                     {"exclude", exclude.setting().describe()}});
     };
     if (has_both && !include.is_open_mpis() && !exclude.is_open_mpis())
-        return notices.refuse(about_both("include-and-exclude"));
+        return notices.error(about_both("include-and-exclude"));
 
     if (include.is_set()) {
         include.keep_matches(nics);
@@ -121,7 +121,7 @@ void select_nics(std::vector<Nic>& nics, const mca::Parameters& parameters, mca:
     if (!exclude.is_set() || !is_any_selected(nics)) return;
     // An exclusion must not enable interfaces that an inclusion of lower precedence has left out.
     exclude.drop_matches(nics);
-    if (has_both && exclude.setting().source < include.setting().source && !is_any_selected(nics)) {
+    if (has_both && exclude.setting().precedence < include.setting().precedence && !is_any_selected(nics)) {
         notices.warn(about_both("include-replaced"));
         for (Nic& nic : nics) nic.selected = true;
         exclude.drop_matches(nics);

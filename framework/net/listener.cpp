@@ -105,7 +105,7 @@ void Listeners::listen_on_network(const std::vector<Nic>& nics, const mca::Param
         return;
     }
     if (any_port) throw std::system_error(make_error_code(std::errc::address_in_use), "listen");
-    notices.refuse(
+    notices.error(
         help::render("no-free-port", {{"first", first},
                                       {"last", first + count - 1},
                                       {"min", parameters.describe("btl_tcp_port_min_v4")},

@@ -93,13 +93,6 @@ RoundTrip round_trip_of(const Descriptor& socket) noexcept {
             std::chrono::microseconds(info.tcpi_rtt)};
 }
 
-std::error_code send_padded(const Descriptor& socket, Bytes packet, std::size_t padding,
-                            const Descriptor& passed) {
-    const std::error_code error = send_whole(socket, packet, passed);
-    if (error || padding == 0) return error;
-    return send_whole(socket, std::vector<std::byte>(padding), {});
-}
-
 std::optional<Address> local_address(const Descriptor& socket) noexcept {
     return address_by(getsockname, socket);
 }

@@ -24,9 +24,6 @@ std::error_code connect_result(const Descriptor& socket) noexcept;
 /// kernel has accepted the connection, the reset tells the peer not to count it as a stranger.
 void reset_on_close(const Descriptor& socket) noexcept;
 RoundTrip round_trip_of(const Descriptor& socket) noexcept;
-/// Sends a handshake packet, and then `padding` zero bytes in a TCP segment of their own.
-std::error_code send_padded(const Descriptor& socket, Bytes packet, std::size_t padding,
-                            const Descriptor& passed = {});
 // These return nullopt for a Unix socket.
 std::optional<Address> local_address(const Descriptor& socket) noexcept;
 std::optional<Address> remote_address(const Descriptor& socket) noexcept;

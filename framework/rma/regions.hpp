@@ -32,8 +32,6 @@ public:
     Region(RegionOwner& owner, std::span<std::byte> bytes, unsigned rights) noexcept;
     /// Allocates shared memory that peers on this host can map. Throws std::system_error.
     Region(RegionOwner& owner, std::size_t size);
-    Region(const Region&) = delete;
-    Region& operator=(const Region&) = delete;
     ~Region();
 
     [[nodiscard]] RegionOwner& owner() const noexcept { return owner_; }

@@ -6,8 +6,8 @@ namespace ferry::rma {
 
 Status RmaPeer::start(const RmaRequest& request, std::byte* local, const KeyFields& key,
                       ferry_request& handle) noexcept {
-    ++host_.counters.operations;
-    host_.counters.operation_bytes += request.length;
+    ++services_.counters.operations;
+    services_.counters.operation_bytes += request.length;
     if (const auto status = apply_locally(request, local)) return *status;
     if (transport_ != nullptr) transport_->prefetch_for_post();
     origin_.start(poll::begin_operation<Operation>(handle, request, local, key.locate(request)));
@@ -18,17 +18,17 @@ Status RmaPeer::start(const RmaRequest& request, std::byte* local, const KeyFiel
 std::optional<Status> RmaPeer::apply_locally(const RmaRequest& request, std::byte* local) noexcept {
     if (link_.channel == nullptr || transport_ != nullptr)
         return request.wants_mapping != 0 ? origin_.mappings().apply(request, local) : std::nullopt;
-    const Region* region = host_.regions.find(request.region);
+    const Region* region = services_.regions.find(request.region);
     if (region == nullptr) return FERRY_BAD_KEY;
     return check_and_apply(request, region->bytes(), region->rights(), local);
 }
 
 Status RmaPeer::start_flush(ferry_request& handle) noexcept {
-    if (is_idle() && !host_.dispatcher.holds_requests()) return FERRY_DONE;
+    if (is_idle() && !services_.dispatcher.holds_requests()) return FERRY_DONE;
     auto& flush =
         poll::begin_operation<Operation>(handle, RmaRequest{.kind = RmaRequest::Kind::flush});
     // With nothing pending, it only has to follow the completions that have not yet run.
-    is_idle() ? host_.dispatcher.complete(flush, FERRY_DONE) : origin_.start(flush);
+    is_idle() ? services_.dispatcher.complete(flush, FERRY_DONE) : origin_.start(flush);
     return FERRY_POSTED;
 }
 
@@ -46,7 +46,7 @@ void RmaPeer::rx_done(Bytes packet, bool intact) noexcept {
     const auto request = link_.stripes ? decode<RmaRequest>(packet) : std::nullopt;
     if (request && Striper::wants(*request) && start_striping()) striper_->poll_lanes();
     has_protocol_error_ |= !main_.take(packet, intact, *transport_);
-    if (link_.session == nullptr) host_.counters.limitation = link_.channel->limitation();
+    if (link_.session == nullptr) services_.counters.limitation = link_.channel->limitation();
 }
 
 [[gnu::flatten]] bool RmaPeer::send_packets() noexcept {
@@ -58,7 +58,7 @@ void RmaPeer::rx_done(Bytes packet, bool intact) noexcept {
         Rdma* rdma = link_.session->rdma();
         if (rdma != nullptr) moved = rdma_path_->collect(*rdma);
         if (link_.session->is_resumed()) rdma_path_->resend(main_.inflight, batch);
-        host_.counters.limitation = rdma != nullptr ? rdma_path_->limitation() : nullptr;
+        services_.counters.limitation = rdma != nullptr ? rdma_path_->limitation() : nullptr;
     }
     // Requests and replies alternate, so that a stream of either cannot hold the other up.
     while (true) {
@@ -68,7 +68,7 @@ void RmaPeer::rx_done(Bytes packet, bool intact) noexcept {
             break;
         }
     }
-    if (batch.batched) host_.poller.mark_batch();
+    if (batch.batched) services_.poller.mark_batch();
     return batch.posted || moved;
 }
 
@@ -91,7 +91,7 @@ bool RmaPeer::issue_next_chunk(const Operation& operation, TxBatch& batch, bool&
     }
     if (link_.stripes && Striper::wants(operation.request) && start_striping()) {
         const auto striped = striper_->issue(operation, batch);
-        host_.counters.striped_bytes += striped.value_or(0);
+        services_.counters.striped_bytes += striped.value_or(0);
         moved |= striped > 0;
         return striped.has_value();
     }
@@ -101,8 +101,8 @@ bool RmaPeer::issue_next_chunk(const Operation& operation, TxBatch& batch, bool&
 // False if there is nothing to stripe over, or no memory for it.
 bool RmaPeer::start_striping() noexcept try {
     if (striper_ || link_.rails == 0) return is_striping();
-    striper_ = std::make_unique<Striper>(host_, main_, *link_.session, link_.rails);
-    host_.observer.on_lanes_wanted();
+    striper_ = std::make_unique<Striper>(services_, main_, *link_.session, link_.rails);
+    services_.observer.on_lanes_wanted();
     return true;
 } catch (const std::bad_alloc&) {
     return is_striping();
@@ -122,7 +122,7 @@ void RmaPeer::on_link_lost() noexcept {
 
 void RmaPeer::adopt_lane(std::unique_ptr<Stream> stream, LaneName lane) {
     if (!start_striping()) return;
-    ++host_.counters.extra_links;
+    ++services_.counters.extra_links;
     striper_->lane(lane.rail).adopt(std::move(stream), lane.number, origin_);
 }
 

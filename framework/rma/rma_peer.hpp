@@ -18,8 +18,8 @@ public:
         bool stripes = false;  ///< The link's component supports striping.
     };
 
-    explicit RmaPeer(const RmaHost& host) noexcept
-        : host_(host), origin_(host.dispatcher), main_(origin_, host.regions, host.peer) {}
+    explicit RmaPeer(const RmaServices& services) noexcept
+        : services_(services), origin_(services.dispatcher), main_(origin_, services.regions, services.peer) {}
 
     /// None of this rank's own operations is pending.
     [[nodiscard]] bool is_idle() const noexcept { return origin_.is_idle(); }
@@ -67,7 +67,7 @@ private:
     bool issue_next_chunk(const Operation& operation, TxBatch& batch, bool& moved) noexcept;
     [[gnu::noinline]] bool start_striping() noexcept;
 
-    RmaHost host_;
+    RmaServices services_;
     ChannelInfo link_;
     // Null while there is no channel, and when the peer is this rank itself.
     RmaTransport* transport_ = nullptr;

@@ -10,8 +10,8 @@ using namespace std::chrono_literals;
 
 // More would drain a listen backlog sooner, but delay timers and other sockets.
 constexpr int accepts_per_event = 64;
-// A listener that cannot accept stays readable, so it is ignored for this long to avoid spinning.
-constexpr Duration accept_retry_delay = 100ms;
+// What has failed for lack of resources is tried again after this long, to avoid spinning.
+constexpr Duration retry_delay = 100ms;
 
 bool is_shortage(int error) {
     return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM;
@@ -25,7 +25,7 @@ bool ran_out_of_memory(const Dialer& dialer) {
 
 }  // namespace
 
-CmDriver::CmDriver(Dependencies dependencies, ConnectionManager::Settings settings,
+CmDriver::CmDriver(Dependencies dependencies, CmSettings settings,
                    std::vector<Descriptor>&& listeners)
     : deps_(std::move(dependencies)),
       connection_manager_(std::move(settings), *this),
@@ -75,9 +75,8 @@ void CmDriver::accept_from(Socket& listener) {
             accepted = true;
         } else if (!is_shortage(error.value()) || accepted) {
             break;  // accept() reports a shortage even when the backlog is empty.
-                    // event.
         } else if (!make_room_to_accept(error)) {
-            listener.ready.after(accept_retry_delay);
+            listener.ready.after(retry_delay);
             break;
         }
     }
@@ -127,6 +126,7 @@ void CmDriver::serve(ConnectionId id) {
 }
 
 void CmDriver::run_timers() {
+    timer_.after(retry_delay);  // In case what follows throws.
     keep_a_reserve();
     connection_manager_.on_time(now());
     if (!posted_settled_ && connection_manager_.is_settled()) {
@@ -150,17 +150,10 @@ std::error_code CmDriver::dial(ConnectionId id, const net::Route& route) {
 }
 
 std::error_code CmDriver::send(ConnectionId id, const Packet& packet) {
-    Connection& connection = connections_.at(id);
-    return net::send_padded(connection.descriptor, bytes_of(packet), packet.padding,
-                            std::exchange(connection.to_pass, {}));
-}
-
-net::RoundTrip CmDriver::round_trip(ConnectionId id) {
-    return net::round_trip_of(connections_.at(id).descriptor);
-}
-
-bool CmDriver::can_spare_descriptor(ConnectionId id) {
-    return net::is_far_below_limit(connections_.at(id).descriptor);
+    const std::error_code error =
+        send_whole(socket(id), bytes_of(packet), std::exchange(connections_.at(id).to_pass, {}));
+    if (error || packet.padding == 0) return error;
+    return send_whole(socket(id), std::vector<std::byte>(packet.padding), {});
 }
 
 // Returns null if memory has run out.
@@ -240,7 +233,7 @@ void CmDriver::report_retry(const Peer& peer, const net::Route& route, const Out
 void CmDriver::report_rejected(const Peer* peer, bool is_stranger,
                                const std::optional<net::Address>& source, const Outcome& outcome) {
     const bool refused =
-        outcome.cause == Outcome::Cause::impostor ||
+        outcome.cause == Outcome::Cause::bad_handshake ||
         (outcome.cause == Outcome::Cause::refused && outcome.refusal != Refusal::superfluous);
     if (!is_stranger && !refused) return;  // The peer has dropped a dial that it did not need.
     const help::Text from = source ? help::Text::escape(source->text()) : help::render("this-host");

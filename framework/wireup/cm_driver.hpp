@@ -28,13 +28,13 @@ public:
         std::function<void(CmEvent)> post;
     };
 
-    CmDriver(Dependencies dependencies, ConnectionManager::Settings settings,
+    CmDriver(Dependencies dependencies, CmSettings settings,
              std::vector<Descriptor>&& listeners);
 
     void execute(CmCommandQueue& commands);
 
     // Any thread may call these two.
-    [[nodiscard]] const ConnectionManager::Settings& settings() const noexcept {
+    [[nodiscard]] const CmSettings& settings() const noexcept {
         return connection_manager_.settings();
     }
     [[nodiscard]] std::uint64_t strangers() const noexcept {
@@ -51,8 +51,6 @@ private:
     };
     struct Connection : Socket {
         using Socket::Socket;
-        Connection(const Connection&) = delete;
-        Connection& operator=(const Connection&) = delete;
         ~Connection() {
             if (connecting) net::reset_on_close(descriptor);
         }
@@ -70,8 +68,13 @@ private:
     std::error_code dial(ConnectionId id, const net::Route& route) override;
     std::error_code send(ConnectionId id, const Packet& packet) override;
     void hang_up(ConnectionId id) override { connections_.erase(id); }
-    net::RoundTrip round_trip(ConnectionId id) override;
-    bool can_spare_descriptor(ConnectionId id) override;
+    net::RoundTrip round_trip(ConnectionId id) override { return net::round_trip_of(socket(id)); }
+    std::optional<net::Address> local_address(ConnectionId id) override {
+        return net::local_address(socket(id));
+    }
+    bool can_spare_descriptor(ConnectionId id) override {
+        return net::is_far_below_limit(socket(id));
+    }
     std::error_code greet(ConnectionId id, const net::Transport& transport, bool leads,
                           GreetingBytes& mine) override;
     std::error_code meet(ConnectionId id, const net::Transport& transport, bool leads,
@@ -95,6 +98,7 @@ private:
     }
 
     Time now() noexcept { return clock_.now(Clock::now()); }
+    const Descriptor& socket(ConnectionId id) { return connections_.at(id).descriptor; }
     bool keep_a_reserve();
     bool make_room_to_accept(std::error_code error);
     Joint* joint_of(Connection& connection, const net::Transport& transport, bool leads);

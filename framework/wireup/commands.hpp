@@ -11,6 +11,8 @@
 
 namespace ferry::wireup {
 
+class Survey;
+
 struct CmCommand {
     /// The ranks of `peer.job` may connect, and be connected to.
     struct AddJob {
@@ -48,10 +50,14 @@ struct CmCommand {
     struct Close {
         std::vector<Name> needed;
     };
+    struct StartSurvey {
+        std::shared_ptr<Survey> survey;
+        Duration timeout;
+    };
 
     Name peer;
     std::variant<AddJob, Connect, LinkBroke, LinkStalled, LinkRecovered, ProbeRails, LaneEnded,
-                 SessionEnded, RecordArrived, Close>
+                 SessionEnded, RecordArrived, Close, StartSurvey>
         what;
 };
 

@@ -3,31 +3,23 @@
 // come out through CmIo. It does no I/O and reads no clock, and runs on the progress thread.
 //
 // connection_manager_peers.cpp has the life cycle of a peer, including reconnection, and
-// connection_manager_connections.cpp has that of a pending connection.
+// connection_manager_handshake.cpp takes each connection through its handshake.
 #pragma once
 
 #include "framework/wireup/cm_io.hpp"
 #include "framework/wireup/commands.hpp"
+#include "framework/wireup/survey.hpp"
 #include "framework/wireup/timer_queue.hpp"
 
 namespace ferry::wireup {
 
 class ConnectionManager {
 public:
-    struct Settings {
-        net::Record self;
-        std::vector<net::Transport> transports;  ///< Highest priority first.
-        std::vector<net::Nic> nics;
-        Timeouts timeouts;
-        bool strict_source = false;
-        std::uint32_t seed = 1;
-    };
-
     /// A stranger is an accepted connection that has not sent a valid hello. Beyond this many, the
     /// oldest is closed: a real peer sends its hello at once, and would retry anyway.
     static constexpr std::size_t most_strangers = 256;
 
-    ConnectionManager(Settings settings, CmIo& io);
+    ConnectionManager(CmSettings settings, CmIo& io);
 
     /// Commands come from the host program, the data path and the modex.
     void execute(const CmCommand& command, Time now);
@@ -51,16 +43,20 @@ public:
     [[nodiscard]] Time next_event() const noexcept;
     void on_time(Time now);
 
-    [[nodiscard]] const Settings& settings() const noexcept { return settings_; }
+    [[nodiscard]] const CmSettings& settings() const noexcept { return settings_; }
 
 private:
     struct PendingConnection {
+        /// How far it has come, as the outcome if it gets no further.
+        [[nodiscard]] Outcome stage() const noexcept;
+
         ConnectionId id;
         Handshake handshake;
         Peer* peer = nullptr;
         const net::Transport* transport = nullptr;
         std::optional<net::Route> route{};       // If this end dialed.
         std::optional<std::size_t> candidate{};  // If the peer's Dialer started it.
+        Survey::Probe* probe = nullptr;          // If a survey did. It then has no `peer`.
         std::optional<net::Address> source{};
         Generation lane = 0;  // If it has been granted as one.
         Time sent_at{};
@@ -70,6 +66,7 @@ private:
 
     void on_command(const Name& name, CmCommand::AddJob job, Time now);
     void on_command(const Name& /*none*/, const CmCommand::Close& close, Time now);
+    void on_command(const Name& /*none*/, const CmCommand::StartSurvey& start, Time now);
     void on_command(Peer& peer, CmCommand::Connect /*command*/, Time now);
     void on_command(Peer& peer, const CmCommand::LinkBroke& broke, Time now);
     void on_command(Peer& peer, const CmCommand::LinkStalled& stalled, Time now);
@@ -91,9 +88,12 @@ private:
     void drop_newer_attempts(Peer& peer, std::size_t candidate);
     void service(Peer& peer, Time now);
     [[nodiscard]] bool leads(const Peer& peer) const { return settings_.self.name < peer.name; }
-
     Time service_rails(Peer& peer, Time now);
+    bool service(Survey& survey, Time now);
 
+    PendingConnection& add_outbound(const net::Record& peer, const net::Route& route,
+                                    Purpose purpose);
+    bool connect(PendingConnection& conn, Duration timeout, Time now);
     void dial(Peer& peer, const net::Route& route, Purpose purpose,
               std::optional<std::size_t> candidate, Time now);
     void identify(PendingConnection& conn, Time now);
@@ -114,22 +114,25 @@ private:
     void refuse(PendingConnection& conn, Refusal refusal, Time now);
     void fail_to_join(PendingConnection& conn, std::error_code error, Time now);
     void fail(PendingConnection& conn, const Outcome& outcome, Time now);
+    void hang_up(PendingConnection& conn);
     void forget(PendingConnection& conn);
     [[nodiscard]] const net::Transport* transport_named(const std::string& name) const;
 
-    Settings settings_;
+    CmSettings settings_;
     CmIo& io_;
     std::minstd_rand seeds_;
     bool closing_ = false;
 
-    std::map<std::string, std::uint32_t> job_sizes_;
+    JobTable jobs_;
     std::map<net::HostIdentity, net::KnownHost> hosts_;  // Those that have been reached.
     std::map<Name, Peer> peers_;
     std::map<ConnectionId, PendingConnection> connections_;
     ConnectionId last_id_ = 0;
-    std::set<ConnectionId> strangers_;
-    std::set<ConnectionId> unidentified_;  // Their hellos name a rank that no added job has.
+    std::set<ConnectionId> awaiting_hello_;
+    std::set<ConnectionId> awaiting_job_;  // Their hellos name a rank that no added job has.
     Time next_inquiry_ = never;            // When to ask about their jobs.
+    std::vector<std::shared_ptr<Survey>> surveys_;
+    Time next_survey_ = never;
     TimerQueue<Peer*> peer_timers_;
     TimerQueue<ConnectionId> connection_timers_;
 };

@@ -24,14 +24,13 @@ constexpr unsigned failures_that_disable_a_transport = 3;
 
 }  // namespace
 
-ConnectionManager::ConnectionManager(Settings settings, CmIo& io)
+ConnectionManager::ConnectionManager(CmSettings settings, CmIo& io)
     : settings_(std::move(settings)), io_(io), seeds_(settings_.seed) {}
 
 void ConnectionManager::execute(const CmCommand& command, Time now) {
     std::visit(
-        [&]<typename What>(const What& what) {
-            if constexpr (std::is_same_v<What, CmCommand::AddJob> ||
-                          std::is_same_v<What, CmCommand::Close>) {
+        [&](const auto& what) {
+            if constexpr (requires { this->on_command(command.peer, what, now); }) {
                 on_command(command.peer, what, now);
             } else {
                 on_command(peer_named(command.peer), what, now);
@@ -41,9 +40,14 @@ void ConnectionManager::execute(const CmCommand& command, Time now) {
 }
 
 void ConnectionManager::on_command(const Name& name, CmCommand::AddJob job, Time now) {
-    job_sizes_[name.job] = std::max(job_sizes_[name.job], job.size);
-    for (const ConnectionId id : std::exchange(unidentified_, {}))
+    jobs_.add(name.job, job.size);
+    for (const ConnectionId id : std::exchange(awaiting_job_, {}))
         identify(connections_.at(id), now);
+}
+
+void ConnectionManager::on_command(const Name& /*none*/, const CmCommand::StartSurvey& start,
+                                   Time now) {
+    surveys_.emplace_back(start.survey)->start(now, start.timeout);
 }
 
 void ConnectionManager::on_command(Peer& peer, CmCommand::Connect /*command*/, Time now) {
@@ -172,18 +176,20 @@ void ConnectionManager::on_command(Peer& peer, const CmCommand::RecordArrived& a
 }
 
 Time ConnectionManager::next_event() const noexcept {
-    return std::min({peer_timers_.next(), connection_timers_.next(), next_inquiry_});
+    return std::min({peer_timers_.next(), connection_timers_.next(), next_inquiry_, next_survey_});
 }
 
 void ConnectionManager::on_time(Time now) {
     while (const auto id = connection_timers_.take_due(now)) expire(connections_.at(*id), now);
     while (const auto peer = peer_timers_.take_due(now)) service(**peer, now);
     if (now >= next_inquiry_) inquire_about_jobs(now);
+    next_survey_ = never;
+    std::erase_if(surveys_, [&](const auto& survey) { return service(*survey, now); });
 }
 
 void ConnectionManager::inquire_about_jobs(Time now) {
     std::set<std::string> jobs;
-    for (const ConnectionId id : unidentified_)
+    for (const ConnectionId id : awaiting_job_)
         jobs.insert(connections_.at(id).handshake.dialer().job);
     for (const std::string& job : jobs) io_.inquire_about(job);
     next_inquiry_ = jobs.empty() ? never : now + inquiry_pause;
@@ -241,9 +247,7 @@ void ConnectionManager::enter(Peer& peer, State state, Time now) {
         // end has not seen yet. Rail probes stay too.
         for (const ConnectionId id : std::vector(peer.connections)) {
             PendingConnection& conn = connections_.at(id);
-            if (!conn.candidate && state == State::linked) continue;
-            io_.hang_up(id);
-            forget(conn);
+            if (conn.candidate || state == State::ended) hang_up(conn);
         }
     }
     peer_timers_.set(&peer, now);
@@ -299,10 +303,8 @@ void ConnectionManager::drop_newer_attempts(Peer& peer, std::size_t candidate) {
     bool is_oldest = true;
     for (const ConnectionId id : std::vector(peer.connections)) {
         PendingConnection& conn = connections_.at(id);
-        if (conn.candidate != candidate || id == peer.granting || std::exchange(is_oldest, false))
-            continue;
-        io_.hang_up(id);
-        forget(conn);
+        if (conn.candidate == candidate && id != peer.granting && !std::exchange(is_oldest, false))
+            hang_up(conn);
     }
 }
 

@@ -5,23 +5,10 @@
 
 #include <random>
 
-#include "framework/net/routes.hpp"
+#include "framework/wireup/cm_settings.hpp"
 #include "framework/wireup/handshake.hpp"
 
 namespace ferry::wireup {
-
-/// btl_base_connect_timeout and btl_base_outage_timeout, and the times that follow from them.
-struct Timeouts {
-    /// For one attempt, or one step of a handshake: three fit into the connect timeout.
-    [[nodiscard]] Duration attempt() const noexcept { return connect / 3; }
-    /// The same on a path with this round trip. It allows for slow start and a lost packet.
-    [[nodiscard]] Duration step(Duration round_trip) const noexcept {
-        return std::max(attempt(), 8 * round_trip);
-    }
-
-    Duration connect;
-    Duration outage = std::chrono::seconds(900);
-};
 
 /// How the last attempt on a route ended, or how far the present one has come.
 struct Outcome {
@@ -30,7 +17,7 @@ struct Outcome {
         no_answer,  ///< The connect was not answered.
         silent,     ///< It connected, and then the handshake stalled.
         hung_up,
-        impostor,
+        bad_handshake,
         parked,  ///< The peer was waiting for this rank's record.
         refused,
         system,
@@ -60,7 +47,7 @@ struct Outcome {
     }
     /// The host answers, and the peer is not at that port.
     [[nodiscard]] bool found_no_listener() const noexcept {
-        return error == std::errc::connection_refused || cause == Cause::impostor;
+        return error == std::errc::connection_refused || cause == Cause::bad_handshake;
     }
     [[nodiscard]] bool dropped_large_packets() const noexcept {
         return refusal == Refusal::large_packets;
@@ -114,8 +101,7 @@ public:
     void connected(std::size_t candidate, Time now);
     /// The peer itself has asked for time.
     void told_to_wait(std::size_t candidate, Time now);
-    /// The peer has authenticated itself, or sent another handshake packet. If the deadline comes
-    /// now, the cause is silence.
+    /// The peer has authenticated itself. From here on, a timeout counts as a silent process.
     void answered(std::size_t candidate, Time now);
     void failed(std::size_t candidate, Outcome outcome, Time now);
 

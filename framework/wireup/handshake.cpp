@@ -60,12 +60,12 @@ Handshake::Event Handshake::receive(Bytes bytes) {
     }
     std::copy(bytes.begin(), bytes.end(), reinterpret_cast<std::byte*>(&received_) + filled_);
     filled_ += bytes.size();
-    if (received_.magic != net::protocol_magic) return Event::impostor;
+    if (received_.magic != net::protocol_magic) return Event::bad_handshake;
     if (wanted() > 0) return Event::incomplete;
     filled_ = 0;
-    if (received_.padding > most_padding) return Event::impostor;
+    if (received_.padding > most_padding) return Event::bad_handshake;
     after_padding_ = advance();
-    if (after_padding_ == Event::impostor || received_.padding == 0) return after_padding_;
+    if (after_padding_ == Event::bad_handshake || received_.padding == 0) return after_padding_;
     padding_left_ = received_.padding;
     return Event::padding_follows;
 }
@@ -75,14 +75,14 @@ Handshake::Event Handshake::advance() {
     if (state_ == State::awaiting_hello) {
         std::memcpy(&hello_, received_.body.data(), sizeof hello_);
         if (step != Step::hello || hello_.to != own_name_ || !is_signed_with(own_key_)) {
-            return Event::impostor;
+            return Event::bad_handshake;
         }
         terms_ = {received_.padding, received_.rail, received_.purpose};
         state_ = State::parked;
         return Event::hello;
     }
     // A dialer that was told to wait sends nothing, and there is no key yet to check it with.
-    if (state_ == State::parked || !is_signed_with(peer_key_)) return Event::impostor;
+    if (state_ == State::parked || !is_signed_with(peer_key_)) return Event::bad_handshake;
 
     if (step == Step::refuse) return Event::refused;
     if (state_ == State::awaiting_challenge && step == Step::wait) return Event::wait;
@@ -98,7 +98,7 @@ Handshake::Event Handshake::advance() {
     if (state_ == State::awaiting_grant && step == Step::grant) return Event::granted;
     if (state_ == State::awaiting_confirm && step == Step::confirm) return Event::confirmed;
     if (state_ == State::awaiting_ready && step == Step::ready) return Event::ready;
-    return Event::impostor;
+    return Event::bad_handshake;
 }
 
 Name Handshake::dialer() const {

@@ -103,7 +103,7 @@ public:
     };
     enum class Event {
         incomplete,
-        impostor,  ///< Junk, a packet out of turn, or a wrong signature. The connection is useless.
+        bad_handshake,  ///< Junk, a packet out of turn, or a wrong signature. The connection is useless.
         padding_follows,  ///< The packet's own event comes after that.
         hello,
         wait,

@@ -121,22 +121,12 @@ std::vector<ModexClient::Fetched> ModexClient::fetch(const std::vector<Name>& na
 }
 
 void ModexClient::look_up(const Name& name, modex::Modex::Answer answer) {
-    ask([this, name, answer = std::move(answer)] { modex_->look_up(name.job, name.rank, answer); });
+    lookup_thread_.run([this, name, answer = std::move(answer)] { modex_->look_up(name.job, name.rank, answer); });
 }
 
 void ModexClient::inquire_about(const std::string& job, std::function<void(std::uint32_t)> joined) {
-    ask([this, job, joined = std::move(joined)] {
+    lookup_thread_.run([this, job, joined = std::move(joined)] {
         if (const std::uint32_t size = modex_->size_if_joined(job)) joined(size);
-    });
-}
-
-void ModexClient::ask(std::function<void()> question) {
-    lookup_thread_.run([question = std::move(question)]() noexcept {
-        try {
-            question();
-        } catch (const std::bad_alloc&) {
-            // The connection manager repeats requests that are never answered.
-        }
     });
 }
 

@@ -29,12 +29,10 @@ public:
     void inquire_about(const std::string& job, std::function<void(std::uint32_t)> joined);
 
 private:
-    void ask(std::function<void()> question);
-
     Log& log_;
     bool host_commits_;
     std::unique_ptr<modex::Modex> modex_;
-    progress::TaskThread lookup_thread_{"ferry-modex"};
+    ThreadPool lookup_thread_{"ferry-modex", 1};
 };
 
 /// The body of ferry_lookup_answer.

@@ -1,174 +1,129 @@
 #include "framework/wireup/survey.hpp"
 
-#include <poll.h>
-
-#include <deque>
-#include <list>
-
-#include "framework/net/socket.hpp"
+#include "framework/wireup/explain/diagnosis.hpp"
 
 namespace ferry::wireup {
 namespace {
 
-// A peer with too many connections drops those that are slow to send a hello. So only a few are
-// dialed between two polls, and one that is dropped is dialed again.
-constexpr unsigned dials_per_poll = 32;
+// A peer with too many connections drops those that are slow to send a hello, so a probe that is
+// dropped is dialed again.
 constexpr unsigned most_hang_ups = 3;
 constexpr std::size_t fewest_connections = 4;
-// A connection gets at least this long, so that no address is blamed for lack of time. While others
-// wait for its descriptor, a connect gets no longer.
-constexpr Duration least_connect_time = std::chrono::milliseconds(500);
 
-class Surveyor {
-public:
-    Surveyor(std::span<PathProbe> probes, const ConnectionManager::Settings& settings)
-        : settings_(settings) {
-        for (PathProbe& probe : probes) waiting_.push_back(&probe);
-    }
-
-    void run(Time deadline) {
-        const Time last_dial =
-            deadline - std::min(least_connect_time, (deadline - Clock::now()) / 2);
-        while (Clock::now() < deadline) {
-            Clock::now() < last_dial ? dial_more() : waiting_.clear();
-            if (connections_.empty() && waiting_.empty()) return;
-            std::vector<pollfd> sockets;
-            Time wake = can_dial() ? Clock::now() : deadline;
-            for (const PendingConnection& conn : connections_) {
-                sockets.push_back(
-                    {conn.socket.get(), short(conn.is_connecting() ? POLLOUT : POLLIN), 0});
-                wake = std::min({wake, conn.padding_due, evict_at(conn)});
-            }
-            const auto left = std::chrono::ceil<std::chrono::milliseconds>(wake - Clock::now());
-            ::poll(sockets.data(), sockets.size(), int(std::max<long>(left.count(), 0)));
-
-            auto ready = sockets.begin();
-            for (auto conn = connections_.begin(); conn != connections_.end(); ++ready)
-                conn = advance(*conn, ready->revents != 0) ? std::next(conn)
-                                                           : connections_.erase(conn);
-            connections_.remove_if(
-                [this](const PendingConnection& conn) { return is_reached(conn.probe); });
-        }
-    }
-
-private:
+ferry_path_state state_of(const Survey::Probe& probe) {
     using Cause = Outcome::Cause;
-
-    struct PendingConnection {
-        [[nodiscard]] bool is_connecting() const noexcept {
-            return handshake.state() == Handshake::State::connecting;
-        }
-
-        PendingConnection(PathProbe& dialed_for, Descriptor opened, const Handshake& begun)
-            : probe(dialed_for), socket(std::move(opened)), handshake(begun) {}
-        PendingConnection(const PendingConnection&) = delete;
-        PendingConnection& operator=(const PendingConnection&) = delete;
-        ~PendingConnection() {
-            if (is_connecting()) net::reset_on_close(socket);
-        }
-
-        PathProbe& probe;
-        Descriptor socket;
-        Handshake handshake;
-        Time dialed = Clock::now();
-        Time padding_due = never;
-    };
-
-    [[nodiscard]] bool is_reached(const PathProbe& probe) const {
-        return reached_.contains({probe.peer, probe.route.address});
+    const Outcome& outcome = probe.outcome;
+    if (probe.source) return probe.route.small_mss ? FERRY_PATH_NARROW : FERRY_PATH_WORKS;
+    if (outcome.lacked_descriptors()) return FERRY_PATH_NO_DESCRIPTORS;
+    if (outcome.dropped_large_packets()) return FERRY_PATH_DROPS_LARGE;
+    if (outcome.refusal == Refusal::source) return FERRY_PATH_REWRITTEN;
+    if (outcome.error == std::errc::timed_out) return FERRY_PATH_NO_ANSWER;
+    if (is_stall(outcome.error)) return FERRY_PATH_NO_ROUTE;
+    switch (outcome.cause) {
+        case Cause::untried: return FERRY_PATH_UNTRIED;
+        case Cause::no_answer: return FERRY_PATH_NO_ANSWER;
+        case Cause::silent:
+        case Cause::parked: return FERRY_PATH_STALLED;
+        case Cause::bad_handshake: return FERRY_PATH_WRONG_PROCESS;
+        default: return FERRY_PATH_REJECTED;
     }
+}
 
-    [[nodiscard]] bool can_dial() const noexcept {
-        return !waiting_.empty() && connections_.size() < most_connections_;
-    }
-    [[nodiscard]] Time evict_at(const PendingConnection& conn) const noexcept {
-        const bool is_in_the_way = conn.is_connecting() && !waiting_.empty() && !can_dial();
-        return is_in_the_way ? conn.dialed + least_connect_time : never;
-    }
+// The outcome of a probe that works is only the last stage that it went through.
+help::Text detail_of(const Survey::Probe& probe) {
+    if (!probe.source) return describe(probe.outcome);
+    return probe.route.small_mss ? describe(Outcome::of(Refusal::large_packets))
+                                 : help::render("outcome-works");
+}
 
-    // Half of the descriptors are left for connections from peers that are surveying too.
-    void dial_more() {
-        for (unsigned dials = 0; dials < dials_per_poll && can_dial(); ++dials) {
-            PathProbe& probe = *waiting_.front();
-            waiting_.pop_front();
-            if (is_reached(probe)) continue;
-            Descriptor socket;
-            if (const auto error = net::start_connect(probe.route, socket)) {
-                fail(probe, Outcome::of(error));
-                continue;
-            }
-            if (!net::is_far_below_limit(socket))
-                most_connections_ = std::max(connections_.size() + 1, fewest_connections);
-            if (!probe.outcome.dropped_large_packets()) probe.outcome = {Cause::no_answer};
-            const Handshake::Terms terms{
-                padding_between(settings_.self, *probe.peer, settings_.nics), no_rail,
-                Purpose::link};
-            connections_.emplace_back(
-                probe, std::move(socket),
-                Handshake::dialing(settings_.self, *probe.peer, probe.route.transport.name, terms));
-        }
-    }
-
-    bool advance(PendingConnection& conn, bool is_ready) {
-        if (!is_ready) {
-            if (Clock::now() >= evict_at(conn)) return false;
-            return Clock::now() < conn.padding_due ||
-                   fail(conn.probe, Outcome::of(Refusal::large_packets));
-        }
-        if (!conn.is_connecting()) return receive(conn);
-        std::error_code error = net::connect_result(conn.socket);
-        const Packet hello = conn.handshake.make_hello();
-        if (!error) error = net::send_padded(conn.socket, bytes_of(hello), hello.padding);
-        if (!conn.probe.outcome.dropped_large_packets()) conn.probe.outcome = {Cause::silent};
-        return !error || fail(conn.probe, Outcome::of(error));
-    }
-
-    bool receive(PendingConnection& conn) {
-        std::vector<std::byte> buffer(conn.handshake.wanted());
-        const Received received = receive_some(conn.socket, buffer);
-        if (received.error == std::errc::resource_unavailable_try_again) return true;
-        if (received.error) return fail(conn.probe, Outcome::of(received.error));
-        if (received.size == 0) return fail(conn.probe, {Cause::hung_up});
-        switch (conn.handshake.receive(Bytes(buffer).first(received.size))) {
-            case Handshake::Event::incomplete: return true;
-            case Handshake::Event::wait: conn.probe.outcome = {Cause::parked}; return true;
-            case Handshake::Event::padding_follows:
-                conn.padding_due =
-                    Clock::now() + padding_timeout(net::round_trip_of(conn.socket).recent);
-                return true;
-            case Handshake::Event::refused:
-                return fail(conn.probe, Outcome::of(conn.handshake.refusal()));
-            case Handshake::Event::proven:
-                conn.probe.source = net::local_address(conn.socket);
-                reached_.emplace(conn.probe.peer, conn.probe.route.address);
-                return false;
-            default: return fail(conn.probe, {Cause::impostor});
-        }
-    }
-
-    // Always returns false, since the connection is over.
-    bool fail(PathProbe& probe, const Outcome& outcome) {
-        const Outcome before = std::exchange(probe.outcome, outcome);
-        if (outcome.dropped_large_packets() && !probe.route.small_mss) {
-            probe.route.small_mss = outcome.needs_small_mss_after(before);
-            waiting_.push_front(&probe);
-        }
-        if (outcome.was_cut() && ++probe.hang_ups < most_hang_ups) waiting_.push_back(&probe);
-        return false;
-    }
-
-    const ConnectionManager::Settings& settings_;
-    std::deque<PathProbe*> waiting_;
-    std::list<PendingConnection> connections_;
-    std::size_t most_connections_ = SIZE_MAX;
-    std::set<std::pair<const net::Record*, net::Address>> reached_;
-};
+ferry_path_state state_of(net::Omission::Reason reason) {
+    using Reason = net::Omission::Reason;
+    if (reason == Reason::own_address) return FERRY_PATH_OWN_ADDRESS;
+    return reason == Reason::no_interface ? FERRY_PATH_NO_INTERFACE : FERRY_PATH_UNTRIED;
+}
 
 }  // namespace
 
-void survey(std::span<PathProbe> probes, const ConnectionManager::Settings& settings,
-            Time deadline) {
-    Surveyor(probes, settings).run(deadline);
+// All network components use the same handshake, so any that both ends have will do.
+void Survey::add(ferry_endpoint* endpoint, net::Record record) {
+    const auto transport = std::ranges::find_if(
+        settings_.transports, [&](const auto& each) { return each.shares_network_with(record); });
+    if (transport == settings_.transports.end()) return;
+    const net::Record& peer = records_.emplace_back(std::move(record));
+    const auto routes = rank_routes({*transport}, settings_.nics, settings_.self, peer);
+    std::map<net::Address, Probe*> best;
+    for (const net::Route& route : routes) {
+        Probe& probe = probes_.emplace_back(Probe{*this, endpoint, peer, route});
+        probe.route.rail = no_rail;  // So that the peer's rail monitor ignores it.
+        probe.best = best.try_emplace(route.address, &probe).first->second;
+        waiting_.push_back(&probe);
+    }
+    for (const auto& [address, reason] : omissions(routes, settings_.nics, peer))
+        omitted_.push_back({{*this, endpoint, peer, {.address = address}}, reason});
+}
+
+void Survey::report(ferry_path_handler* found, void* user) const {
+    const auto report = [&](const Probe& probe, ferry_path_state state, const help::Text& detail) {
+        const net::Address& address = probe.route.address;
+        const auto nic = std::ranges::find_if(
+            settings_.nics, [&](const net::Nic& each) { return each.subnet.contains(address); });
+        const std::string subnet = nic == settings_.nics.end() ? "" : nic->subnet.masked().text();
+        const std::string source = probe.source ? probe.source->text() : "";
+        const std::string text = address.text();
+        const ferry_path path{probe.endpoint, text.c_str(), probe.peer.port,     subnet.c_str(),
+                              source.c_str(), state,        detail.str().c_str()};
+        found(user, &path);
+    };
+    for (const Probe& probe : probes_) {
+        if (probe.best == &probe) report(probe, state_of(probe), detail_of(probe));
+    }
+    for (const auto& [probe, reason] : omitted_) report(probe, state_of(reason), describe(reason));
+}
+
+void Survey::start(Time now, Duration timeout) noexcept {
+    deadline_ = now + timeout;
+    last_dial_ = deadline_ - std::min(least_connect_time, timeout / 2);
+}
+
+Survey::Probe* Survey::start_next(Time now) {
+    while (!waiting_.empty() && (now >= last_dial_ || waiting_.front()->best->source))
+        waiting_.pop_front();
+    if (waiting_.empty() || is_blocked()) return nullptr;
+    Probe* probe = waiting_.front();
+    waiting_.pop_front();
+    ++open_;
+    return probe;
+}
+
+void Survey::limit_connections() noexcept {
+    limit_ = std::max(open_, fewest_connections);
+}
+
+void Survey::proven(Probe& probe, const std::optional<net::Address>& source) noexcept {
+    --open_;
+    probe.best->source = source;
+    probe.best->route.small_mss = probe.route.small_mss;
+}
+
+void Survey::failed(Probe& probe, const Outcome& outcome) {
+    --open_;
+    // A retry that only runs out of time says less than the dropped packets before it.
+    const bool ran_out_of_time =
+        outcome.cause == Outcome::Cause::no_answer || outcome.cause == Outcome::Cause::silent;
+    if (probe.best->source || (ran_out_of_time && probe.outcome.dropped_large_packets())) return;
+    const Outcome before = std::exchange(probe.outcome, outcome);
+    if (outcome.dropped_large_packets() && !probe.route.small_mss) {
+        probe.route.small_mss = outcome.needs_small_mss_after(before);
+        waiting_.push_front(&probe);
+    }
+    if (outcome.was_cut() && ++probe.hang_ups < most_hang_ups) waiting_.push_back(&probe);
+}
+
+bool Survey::is_over(Time now) const noexcept {
+    const auto is_awaited = [](const Probe& each) {
+        return each.connection != 0 && !each.best->source;
+    };
+    return now >= deadline_ || (waiting_.empty() && std::ranges::none_of(probes_, is_awaited));
 }
 
 }  // namespace ferry::wireup

@@ -201,7 +201,7 @@ rma::RmaPeer* Endpoint::rma_peer() noexcept {
     if (rma_) [[likely]]
         return rma_.get();
     rma_ = try_make<rma::RmaPeer>(
-        rma::RmaHost{shared_.poller, shared_.dispatcher, shared_.regions, *this, this, counters_});
+        rma::RmaServices{shared_.poller, shared_.dispatcher, shared_.regions, *this, this, counters_});
     if (rma_ && channel_) attach_rma(false);
     return rma_.get();
 }

@@ -133,15 +133,14 @@ void Worker::read_events() {
 
 void Worker::add_job(const std::string& job, std::uint32_t size) {
     const poll::BiasedLock::OwnerGuard guard(lock_);
-    if (size <= job_sizes_[job]) return;
-    job_sizes_[job] = size;
+    if (jobs_.contains({job, size - 1})) return;
+    jobs_.add(job, size);
     deps_.commands.post({{job}, wireup::CmCommand::AddJob{size}});
 }
 
 Endpoint* Worker::endpoint(const Name& name) {
     const poll::BiasedLock::OwnerGuard guard(lock_);
-    const auto job = job_sizes_.find(name.job);
-    return job != job_sizes_.end() && name.rank < job->second ? &endpoint_named(name) : nullptr;
+    return jobs_.contains(name) ? &endpoint_named(name) : nullptr;
 }
 
 Endpoint& Worker::endpoint_named(const Name& name) {

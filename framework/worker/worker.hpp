@@ -115,7 +115,7 @@ private:
     rma::Regions regions_;
     WorkerState shared_{lock_, dispatcher_, poller_, regions_, deps_.commands, deps_.log};
     std::deque<poll::CompletionQueuePoller> queues_;
-    std::map<std::string, std::uint32_t> job_sizes_;
+    JobTable jobs_;
     std::map<Name, Endpoint> endpoints_;
 };
 

@@ -115,7 +115,7 @@ TEST_CASE("a listener that lacks the peer's key is not believed") {
     record.port = Record::decode(earlier.record(0)).value().port;
     job.show(1, 0, record.encode());
     CHECK(deliver(job, 1, 0) == FERRY_UNREACHABLE);
-    CHECK(says(job.log(1), "outcome-impostor"));
+    CHECK(says(job.log(1), "outcome-bad-handshake"));
     CHECK(ferry_strangers(earlier[0].handle()) > 0);
     CHECK(earlier.log(0).empty());
 }

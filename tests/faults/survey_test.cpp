@@ -58,10 +58,22 @@ TEST_CASE("a survey tells a hang-up from silence") {
 TEST_CASE("a survey blames no address that it had no time to try") {
     Job job(2);
     job.open_all({{"btl", "tcp"}});
-    const auto peer = net::Record::decode(job.record(1)).value();
-    wireup::PathProbe probe{&peer, route_to(job.record(1))};
-    wireup::survey({&probe, 1}, {.self = net::Record::decode(job.record(0)).value()}, Clock::now());
-    CHECK(probe.outcome.cause == wireup::Outcome::Cause::untried);
+    const wireup::CmSettings settings{net::Record::decode(job.record(0)).value(),
+                                      {{"tcp", Reach::network}},
+                                      net::find_nics()};
+    wireup::Survey survey(settings);
+    survey.add(nullptr, net::Record::decode(job.record(1)).value());
+    const Time now = Clock::now();
+    survey.start(now, 2s);
+    CHECK(survey.start_next(now + 1900ms) == nullptr);
+    CHECK(survey.is_over(now + 1900ms));
+    std::vector<ferry_path_state> states;
+    survey.report(
+        [](void* user, const ferry_path* path) {
+            static_cast<decltype(states)*>(user)->push_back(path->state);
+        },
+        &states);
+    CHECK(states == std::vector{FERRY_PATH_UNTRIED});
 }
 
 TEST_CASE("a survey finds another process at a peer's port and goes on past a missing record") {

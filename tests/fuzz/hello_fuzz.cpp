@@ -13,7 +13,7 @@ namespace {
 using namespace net;
 using namespace wireup;
 
-ConnectionManager::Settings settings_of(std::uint8_t rank) {
+CmSettings settings_of(std::uint8_t rank) {
     std::vector<Nic> nics;
     for (const std::uint8_t net : {std::uint8_t{1}, std::uint8_t{2}})
         nics.push_back({"eth", net, {{false, {10, net, 0, rank}}, 24}});

@@ -8,6 +8,7 @@ namespace ferry::wireup {
 class QuietCmIo : public CmIo {
     void inquire_about(const std::string&) override {}
     net::RoundTrip round_trip(ConnectionId) override { return {}; }
+    std::optional<net::Address> local_address(ConnectionId) override { return {}; }
     bool can_spare_descriptor(ConnectionId) override { return true; }
     std::error_code greet(ConnectionId, const net::Transport&, bool, GreetingBytes&) override {
         return {};

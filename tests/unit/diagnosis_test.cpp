@@ -27,7 +27,7 @@ struct Dialed {
         return fails_with(wireup::Outcome::of(refusal));
     }
 
-    wireup::ConnectionManager::Settings settings{.transports = {{"tcp", Reach::network}},
+    wireup::CmSettings settings{.transports = {{"tcp", Reach::network}},
                                                  .timeouts = {30s}};
     wireup::Peer peer{.name = {"job", 1}};
 };

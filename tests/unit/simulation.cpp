@@ -113,7 +113,7 @@ private:
     std::size_t rank_;
 };
 
-wireup::ConnectionManager::Settings settings_of(std::uint32_t rank, const Scenario& scenario) {
+wireup::CmSettings settings_of(std::uint32_t rank, const Scenario& scenario) {
     std::vector<net::Nic> nics;
     for (std::size_t net = 1; net <= scenario.addresses; ++net) {
         const std::string subnet =

@@ -2,6 +2,8 @@
 
 #include <cstdio>
 
+#include "pmix_glue/libpmix.hpp"
+
 namespace ferry::checkup {
 namespace {
 
@@ -12,6 +14,31 @@ std::string job_of(std::uint32_t rank) {
 }
 
 }  // namespace
+
+std::vector<std::string> Team::gather_bytes(std::string mine) {
+    using namespace modex;
+    const Membership& membership = launcher_->membership();
+    if (membership.size == 1) return {mine};
+    const std::string key = "ferry.gathered." + std::to_string(gatherings_++);
+    put(key, std::move(mine));
+    require(libpmix().commit(), "PMIx_Commit");
+    const pmix_proc_t everyone = process(membership.job, PMIX_RANK_WILDCARD);
+    const bool yes = true;
+    pmix_info_t collect{};
+    libpmix().info_load(&collect, PMIX_COLLECT_DATA, &yes, PMIX_BOOL);
+    require(libpmix().fence(&everyone, 1, &collect, 1), "PMIx_Fence");
+
+    std::vector<std::string> all;
+    for (pmix_rank_t rank = 0; rank < membership.size; ++rank) {
+        const pmix_proc_t peer = process(membership.job, rank);
+        pmix_value_t* value = nullptr;
+        require(libpmix().get(&peer, key.c_str(), nullptr, 0, &value), "PMIx_Get");
+        const OwnedValue owner(value);
+        if (!owner || owner->type != PMIX_BYTE_OBJECT) require(PMIX_ERR_NOT_FOUND, "PMIx_Get");
+        all.emplace_back(owner->data.bo.bytes, owner->data.bo.size);
+    }
+    return all;
+}
 
 Meeting::Meeting(Team& team, std::optional<Options> options) {
     if (options) open(team.rank(), std::move(*options));

@@ -21,7 +21,7 @@ public:
         std::string bytes;
         nlohmann::json::to_cbor(mine, bytes);
         std::vector<Value> all;
-        for (const std::string& each : modex::gather_all(launcher_->membership(), bytes))
+        for (const std::string& each : gather_bytes(std::move(bytes)))
             all.push_back(nlohmann::json::from_cbor(each).get<Value>());
         return all;
     }
@@ -34,7 +34,11 @@ public:
     }
 
 private:
+    /// An allgather through the launcher, with no timeout. Throws modex::Failure.
+    std::vector<std::string> gather_bytes(std::string mine);
+
     std::unique_ptr<modex::Modex> launcher_ = modex::join_launcher();
+    unsigned gatherings_ = 0;
 };
 
 /// Each rank is a job of its own to ferry, so that it opens whatever becomes of the others.

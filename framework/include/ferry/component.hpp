@@ -16,7 +16,6 @@
 #include <new>
 #include <optional>
 #include <system_error>
-#include <thread>
 #include <variant>
 
 namespace ferry {
@@ -108,10 +107,6 @@ private:
     std::unique_ptr<std::byte, Unmap> mapping_{nullptr, Unmap{0}};
 };
 
-/// Starts a thread with every signal blocked, so that the application's handlers never run on it.
-/// Call it from Component::open, since the thread limit may be hit later. Throws std::system_error.
-FERRY_API std::thread start_component_thread(const char* name, std::function<void()> body);
-
 /// std::make_unique that gives null when memory runs out.
 template <typename T, typename... Arguments>
 std::unique_ptr<T> try_make(Arguments&&... arguments) noexcept {
@@ -157,8 +152,9 @@ private:
     const bool& takes_messages_;
 };
 
-/// Carries a channel's one-sided operations, which the framework turns into RMA packets. Packets
-/// arrive in order, and must be received even while messages cannot be.
+/// Carries a channel's one-sided operations, which the framework turns into RMA packets. A packet
+/// is a header of up to `longest_packet` bytes, and may have a payload. Packets arrive in order, and
+/// must be received even while messages cannot be.
 class RmaTransport : public Interface {
 public:
     static constexpr std::size_t longest_packet = 56;
@@ -346,6 +342,8 @@ public:
     [[nodiscard]] virtual std::int64_t integer(std::string_view name) const = 0;
     [[nodiscard]] virtual std::chrono::duration<double> seconds(std::string_view name) const = 0;
     [[nodiscard]] virtual std::string_view text(std::string_view name) const = 0;
+    /// The words of a text, between commas or blanks.
+    [[nodiscard]] virtual std::vector<std::string> list(std::string_view name) const = 0;
 };
 
 /// The NUMA placement of this rank. It outlives the component.

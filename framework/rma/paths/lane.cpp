@@ -2,15 +2,15 @@
 
 namespace ferry::rma {
 
-Lane::Lane(const RmaHost& host, RailNumber rail) : Receiver(takes_none), host_(host), rail_(rail) {
-    host.poller.reserve_slot();
+Lane::Lane(const RmaServices& services, RailNumber rail) : Receiver(takes_none), services_(services), rail_(rail) {
+    services.poller.reserve_slot();
 }
 
 // The peer uses a lane only once it has heard from this end, so a refusal needs no LaneCloseAck.
 void Lane::adopt(std::unique_ptr<Stream> stream, Generation number, Origin& origin) {
     if (!stream || state_ != State::free || number <= newest_)
-        return host_.observer.on_lane_ended({rail_, number}, false);
-    rma_link_ = std::make_unique<RmaLink>(origin, host_.regions, host_.peer);
+        return services_.observer.on_lane_ended({rail_, number}, false);
+    rma_link_ = std::make_unique<RmaLink>(origin, services_.regions, services_.peer);
     session_ = std::make_unique<session::Session>();
     estimators = {};
     for (RateEstimator& estimator : estimators) estimator.reset(stream->round_trip(), {});
@@ -20,7 +20,7 @@ void Lane::adopt(std::unique_ptr<Stream> stream, Generation number, Origin& orig
     peer_ack_.reset();
     faulty_ = stalled_ = false;
     state_ = State::up;
-    host_.poller.heat(*this);
+    services_.poller.heat(*this);
 }
 
 void Lane::drop() noexcept {
@@ -31,7 +31,7 @@ void Lane::drop() noexcept {
                 .taken = rma_link_->target.taken(),
                 .refusals = rma_link_->target.refusals(),
                 .placed = decode<RmaRequest>(packet) ? placed : 0};
-    host_.poller.unwatch(*this);
+    services_.poller.unwatch(*this);
     session_.reset();
     state_ = State::dropped;
 }
@@ -68,7 +68,7 @@ bool Lane::recover(InflightQueue& main, TxBatch& batch) noexcept {
     }
     rma_link_.reset();
     state_ = State::recovered;
-    host_.poller.heat(*this);
+    services_.poller.heat(*this);
     return true;
 }
 
@@ -94,12 +94,12 @@ void Lane::fail(Status status) noexcept {
 void Lane::revoke(const Region& region) noexcept {
     if (!is_up()) return;
     session_->rma_transport()->revoke(&region, region.bytes());
-    host_.poller.heat(*this);
+    services_.poller.heat(*this);
 }
 
 bool Lane::poll() {
     if (state_ == State::recovered) {
-        host_.observer.on_lane_ended({rail_, number_}, stalled_);
+        services_.observer.on_lane_ended({rail_, number_}, stalled_);
         state_ = State::free;
     }
     if (!is_up()) return false;
@@ -110,7 +110,7 @@ bool Lane::poll() {
         moved = true;
     }
     moved |= send_replies();
-    if (moved) host_.observer.on_lane_activity();
+    if (moved) services_.observer.on_lane_activity();
     return moved;
 }
 

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "framework/rma/paths/rate_estimator.hpp"
-#include "framework/rma/rma_host.hpp"
+#include "framework/rma/rma_services.hpp"
 #include "framework/rma/rma_link.hpp"
 #include "framework/session/session.hpp"
 
@@ -18,7 +18,7 @@ using RateEstimators = std::array<RateEstimator, 2>;
 
 class Lane final : public poll::Polled, Receiver, Waker {
 public:
-    Lane(const RmaHost& host, RailNumber rail);
+    Lane(const RmaServices& services, RailNumber rail);
 
     /// Starts to use the stream. It is closed instead if the lane is busy, or the number is stale.
     void adopt(std::unique_ptr<Stream> stream, Generation number, Origin& origin);
@@ -43,8 +43,8 @@ public:
     bool with_batch(Use use) noexcept {
         TxBatch batch{*session_->rma_transport()};
         const bool result = use(rma_link_->inflight, batch);
-        if (batch.batched) host_.poller.mark_batch();
-        if (batch.posted) host_.poller.heat(*this);
+        if (batch.batched) services_.poller.mark_batch();
+        if (batch.posted) services_.poller.heat(*this);
         return result;
     }
     [[nodiscard]] InflightQueue& inflight() noexcept { return rma_link_->inflight; }
@@ -76,14 +76,14 @@ private:
     std::byte* rx_buffer_for(Bytes packet, std::size_t size, std::size_t ahead) noexcept override;
     void rx_done(Bytes packet, bool intact) noexcept override;
     void ended(std::error_code /*error*/) noexcept override { faulty_ = true; }
-    void wake() noexcept override { host_.poller.heat(*this); }
+    void wake() noexcept override { services_.poller.heat(*this); }
 
     [[nodiscard]] bool has_first_landed() noexcept;
     bool send_replies() noexcept;
 
     static constexpr bool takes_none = false;
 
-    const RmaHost& host_;
+    const RmaServices& services_;
     RailNumber rail_;
     State state_ = State::free;
     Generation number_ = 0;

@@ -39,7 +39,7 @@ help::Text why_not(const net::Route& route, const Peer& peer, bool has_dialed) {
 }  // namespace
 
 help::Text explain_choice(const Peer& peer, const std::optional<net::Route>& dialed,
-                          const Descriptor& socket, const ConnectionManager::Settings& settings,
+                          const Descriptor& socket, const CmSettings& settings,
                           const mca::Components& components) {
     std::vector<help::Text> lines;
     std::vector<net::Transport> eligible = settings.transports;

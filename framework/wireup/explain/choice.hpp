@@ -3,13 +3,13 @@
 #pragma once
 
 #include "framework/mca/components.hpp"
-#include "framework/wireup/connection_manager.hpp"
+#include "framework/wireup/peer.hpp"
 
 namespace ferry::wireup {
 
 /// Call this just before the link is established on `socket`. `dialed` is empty if the peer dialed.
 help::Text explain_choice(const Peer& peer, const std::optional<net::Route>& dialed,
-                          const Descriptor& socket, const ConnectionManager::Settings& settings,
+                          const Descriptor& socket, const CmSettings& settings,
                           const mca::Components& components);
 
 }  // namespace ferry::wireup

@@ -105,7 +105,7 @@ Text reason_to_wait(const Peer& peer) {
                   {{"route", shown.route.text()}, {"outcome", describe(shown.outcome)}});
 }
 
-Text no_route(const net::Record& peer, const Text& who, const ConnectionManager::Settings& settings,
+Text no_route(const net::Record& peer, const Text& who, const CmSettings& settings,
               const Text& selection) {
     if (peer.components.empty()) return render("peer-failed-to-open", {{"peer", who}});
     const bool share_network = std::ranges::any_of(
@@ -145,7 +145,7 @@ Text describe(const Outcome& outcome) {
         case Cause::no_answer: return render("outcome-no-answer");
         case Cause::silent: return render("outcome-silent");
         case Cause::hung_up: return render("outcome-hung-up");
-        case Cause::impostor: return render("outcome-impostor");
+        case Cause::bad_handshake: return render("outcome-bad-handshake");
         case Cause::parked: return render("outcome-parked");
         case Cause::refused: return render(topic_of(outcome.refusal));
         case Cause::system: break;
@@ -166,14 +166,14 @@ Text describe(net::Omission::Reason reason) {
                                                                 : "outcome-untried");
 }
 
-Text describe_wait(const Peer& peer, const ConnectionManager::Settings& settings) {
+Text describe_wait(const Peer& peer, const CmSettings& settings) {
     return render("peer-awaited", {{"peer", describe(peer, settings.self.name)},
                                    {"seconds", seconds(settings.timeouts.connect)},
                                    {"reason", reason_to_wait(peer)},
                                    {"limit", seconds(settings.timeouts.outage)}});
 }
 
-Text diagnose(const Peer& peer, const ConnectionManager::Settings& settings, const Text& selection,
+Text diagnose(const Peer& peer, const CmSettings& settings, const Text& selection,
               Time now) {
     const Text who = describe(peer, settings.self.name);
     switch (peer.ending) {

@@ -1,7 +1,7 @@
 // Builds the messages that say why a peer could not be reached. Any thread may use it.
 #pragma once
 
-#include "framework/wireup/connection_manager.hpp"
+#include "framework/wireup/peer.hpp"
 
 namespace ferry::wireup {
 
@@ -13,9 +13,9 @@ help::Text describe(std::error_code error);
 help::Text describe(net::Omission::Reason reason);
 
 /// One line for a peer that is overdue: who is awaited, why, and for how long.
-help::Text describe_wait(const Peer& peer, const ConnectionManager::Settings& settings);
+help::Text describe_wait(const Peer& peer, const CmSettings& settings);
 /// The whole message for a peer that has been given up. `selection` describes the `btl` setting.
-help::Text diagnose(const Peer& peer, const ConnectionManager::Settings& settings,
+help::Text diagnose(const Peer& peer, const CmSettings& settings,
                     const help::Text& selection, Time now);
 
 }  // namespace ferry::wireup

@@ -14,16 +14,19 @@ namespace {
 constexpr std::uint32_t fallback_topic = 0;
 constexpr std::uint32_t overdue_topic = UINT32_MAX;
 
-// Returns an empty descriptor if another rank holds the lock.
-Descriptor try_lock_for_host(const std::string& job, std::uint32_t device) {
-    const net::SocketAddress name = net::SocketAddress::unix_abstract(
-        fmt::format("ferry-outage-{:x}-{}", std::hash<std::string>()(job), device));
-    Descriptor socket = net::open_socket(AF_UNIX);
-    if (socket && bind(socket.get(), name.get(), name.size) != 0) return {};
-    return socket;
+}  // namespace
+
+void Outages::try_lock(Outage& outage, std::uint32_t topic) const {
+    if (outage.lock) return;
+    const net::SocketAddress name = net::SocketAddress::unix_abstract(fmt::format(
+        "ferry-outage-{:x}-{}", std::hash<std::string>()(settings_.self.name.job), topic));
+    outage.lock = net::open_socket(AF_UNIX);
+    if (outage.lock && bind(outage.lock.get(), name.get(), name.size) != 0) outage.lock = {};
 }
 
-}  // namespace
+void Outages::say_once(Outage& outage, const help::Text& text) {
+    outage.lock && !std::exchange(outage.said, true) ? log_.say(text) : log_.detail(text);
+}
 
 void Outages::report_rail(const Peer& peer, const net::Rail& rail, RailEvent event) {
     const std::uint32_t device = rail.ours.device;
@@ -41,7 +44,7 @@ void Outages::report_rail(const Peer& peer, const net::Rail& rail, RailEvent eve
     Outage& outage = by_interface_[device];
     switch (event) {
         case RailEvent::down:
-            if (!outage.lock) outage.lock = try_lock_for_host(settings_.self.name.job, device);
+            try_lock(outage, device);
             ++outage.peers;
             return;
         case RailEvent::fine:
@@ -50,11 +53,9 @@ void Outages::report_rail(const Peer& peer, const net::Rail& rail, RailEvent eve
         case RailEvent::lost:
             // The lock's holder may have released it. At a close there is no retry, since the
             // holder may have reported already.
-            if (!outage.lock) outage.lock = try_lock_for_host(settings_.self.name.job, device);
+            try_lock(outage, device);
             [[fallthrough]];
-        case RailEvent::down_at_close:
-            const bool reports = outage.lock && !std::exchange(outage.said, true);
-            return reports ? log_.say(text()) : log_.detail(text());
+        case RailEvent::down_at_close: return say_once(outage, text());
     }
 }
 
@@ -63,9 +64,9 @@ void Outages::report_fallback(const Peer& peer, const net::Transport& from,
     const help::Text text = help::render(
         "fell-back",
         {{"peer", describe(peer, settings_.self.name)}, {"from", from.name}, {"to", to.name}});
-    if (fallback_lock_ || peer.record->host < settings_.self.host) return log_.detail(text);
-    fallback_lock_ = try_lock_for_host(settings_.self.name.job, fallback_topic);
-    fallback_lock_ ? log_.say(text) : log_.detail(text);
+    if (peer.record->host < settings_.self.host) return log_.detail(text);
+    try_lock(fallback_, fallback_topic);
+    say_once(fallback_, text);
 }
 
 void Outages::report_overdue(const Peer& peer) {
@@ -74,9 +75,8 @@ void Outages::report_overdue(const Peer& peer) {
         return;
     }
     ++overdue_.peers;
-    if (!overdue_.lock) overdue_.lock = try_lock_for_host(settings_.self.name.job, overdue_topic);
-    const help::Text text = describe_wait(peer, settings_);
-    overdue_.lock && !std::exchange(overdue_.said, true) ? log_.say(text) : log_.detail(text);
+    try_lock(overdue_, overdue_topic);
+    say_once(overdue_, describe_wait(peer, settings_));
 }
 
 }  // namespace ferry::wireup

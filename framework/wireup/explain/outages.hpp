@@ -5,13 +5,13 @@
 #include <map>
 
 #include "framework/base/log.hpp"
-#include "framework/wireup/connection_manager.hpp"
+#include "framework/wireup/peer.hpp"
 
 namespace ferry::wireup {
 
 class Outages {
 public:
-    Outages(const ConnectionManager::Settings& settings, Log& log)
+    Outages(const CmSettings& settings, Log& log)
         : settings_(settings), log_(log) {}
 
     void report_rail(const Peer& peer, const net::Rail& rail, RailEvent event);
@@ -27,10 +27,13 @@ private:
         bool said = false;
     };
 
-    const ConnectionManager::Settings& settings_;
+    void try_lock(Outage& outage, std::uint32_t topic) const;
+    void say_once(Outage& outage, const help::Text& text);
+
+    const CmSettings& settings_;
     Log& log_;
     std::map<std::uint32_t, Outage> by_interface_;
-    Descriptor fallback_lock_;
+    Outage fallback_;
     Outage overdue_;
 };
 

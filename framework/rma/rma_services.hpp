@@ -17,7 +17,7 @@ public:
     virtual void on_lane_ended(LaneName lane, bool stalled) = 0;
 };
 
-struct RmaHost {
+struct RmaServices {
     poll::Poller& poller;
     poll::Dispatcher& dispatcher;
     Regions& regions;

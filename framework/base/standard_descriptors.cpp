@@ -1,4 +1,4 @@
-#include "framework/base/limits.hpp"
+#include "framework/base/standard_descriptors.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -22,12 +22,6 @@ Placeholders& placeholders() {
 }
 
 }  // namespace
-
-std::string describe_limit(int resource, rlim_t unit) {
-    rlimit limit{};
-    getrlimit(static_cast<decltype(RLIMIT_AS)>(resource), &limit);
-    return limit.rlim_cur == RLIM_INFINITY ? "unlimited" : std::to_string(limit.rlim_cur / unit);
-}
 
 StandardDescriptorGuard::StandardDescriptorGuard() {
     auto& [mutex, guards, held] = placeholders();

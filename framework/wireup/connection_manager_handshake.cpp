@@ -11,6 +11,8 @@ using Event = Handshake::Event;
 
 // A grant counts as stuck after this time plus four round trips.
 constexpr Duration grant_timeout = std::chrono::seconds(1);
+// More would delay the hellos of those before them, until their peers dropped them.
+constexpr unsigned survey_dials_at_once = 32;
 
 // The newest generation that is known to be dead. Each end sends it, so that the leader knows
 // whether a new link is needed.
@@ -31,38 +33,83 @@ Refusal reason_to_refuse(const Peer& peer, const net::Transport& transport) {
 
 }  // namespace
 
-void ConnectionManager::dial(Peer& peer, const net::Route& route, Purpose purpose,
-                             std::optional<std::size_t> candidate, Time now) {
+Outcome ConnectionManager::PendingConnection::stage() const noexcept {
+    if (handshake.state() == Handshake::State::connecting) return {Cause::no_answer};
+    return {told_to_wait ? Cause::parked : Cause::silent};
+}
+
+ConnectionManager::PendingConnection& ConnectionManager::add_outbound(const net::Record& peer,
+                                                                      const net::Route& route,
+                                                                      Purpose purpose) {
     const ConnectionId id = ++last_id_;
     const auto handshake = Handshake::dialing(
-        settings_.self, *peer.record, route.transport.name,
-        {padding_between(settings_.self, *peer.record, settings_.nics), route.rail, purpose});
-    const PendingConnection fresh{id,    handshake, &peer, transport_named(route.transport.name),
-                                  route, candidate};
-    PendingConnection& conn = connections_.emplace(id, fresh).first->second;
-    peer.connections.push_back(id);
-    connection_timers_.set(id, now + (candidate ? peer.dialer->time_to_connect(*candidate)
-                                                : settings_.timeouts.attempt()));
-    if (const auto error = io_.dial(id, route)) return fail(conn, Outcome::of(error), now);
-    if (route.transport.reach == Reach::host) on_connected(id, now);
+        settings_.self, peer, route.transport.name,
+        {padding_between(settings_.self, peer, settings_.nics), route.rail, purpose});
+    const PendingConnection fresh{id, handshake, nullptr, transport_named(route.transport.name),
+                                  route};
+    return connections_.emplace(id, fresh).first->second;
+}
+
+// Returns false if it has failed at once, in which case `conn` has been destroyed.
+bool ConnectionManager::connect(PendingConnection& conn, Duration timeout, Time now) {
+    connection_timers_.set(conn.id, now + timeout);
+    const std::error_code error = io_.dial(conn.id, *conn.route);
+    if (error) fail(conn, Outcome::of(error), now);
+    return !error;
+}
+
+void ConnectionManager::dial(Peer& peer, const net::Route& route, Purpose purpose,
+                             std::optional<std::size_t> candidate, Time now) {
+    PendingConnection& conn = add_outbound(*peer.record, route, purpose);
+    conn.peer = &peer;
+    conn.candidate = candidate;
+    peer.connections.push_back(conn.id);
+    const Duration timeout =
+        candidate ? peer.dialer->time_to_connect(*candidate) : settings_.timeouts.attempt();
+    if (connect(conn, timeout, now) && route.transport.reach == Reach::host)
+        on_connected(conn.id, now);
+}
+
+// Dials some of the survey's probes. True once it is over.
+bool ConnectionManager::service(Survey& survey, Time now) {
+    for (unsigned dials = 0; dials < survey_dials_at_once; ++dials) {
+        Survey::Probe* probe = survey.start_next(now);
+        if (probe == nullptr) break;
+        PendingConnection& conn = add_outbound(probe->peer, probe->route, Purpose::link);
+        conn.probe = probe;
+        probe->connection = conn.id;
+        // Half of the descriptors are left for connections from peers that are surveying too.
+        if (connect(conn, Survey::least_connect_time, now) && !io_.can_spare_descriptor(conn.id))
+            survey.limit_connections();
+    }
+    if (!survey.is_over(now)) {
+        next_survey_ = std::min(next_survey_, survey.next_event(now));
+        return false;
+    }
+    for (const Survey::Probe& probe : survey.probes()) {
+        if (const auto conn = connections_.find(probe.connection); conn != connections_.end())
+            fail(conn->second, conn->second.stage(), now);
+    }
+    survey.finished.set_value();
+    return true;
 }
 
 ConnectionId ConnectionManager::on_accepted(const std::optional<net::Address>& source,
                                             bool took_last_descriptor, Time now) {
-    if (strangers_.size() >= most_strangers) evict_stranger(now);
+    if (awaiting_hello_.size() >= most_strangers) evict_stranger(now);
     const ConnectionId id = ++last_id_;
     connections_.emplace(id, PendingConnection{.id = id,
                                                .handshake = Handshake::accepting(settings_.self),
                                                .source = source,
                                                .took_last_descriptor = took_last_descriptor});
-    strangers_.insert(id);
+    awaiting_hello_.insert(id);
     connection_timers_.set(id, now + settings_.timeouts.attempt());
     return id;
 }
 
 bool ConnectionManager::evict_stranger(Time now) {
-    if (strangers_.empty()) return false;
-    fail(connections_.at(*strangers_.begin()), {Cause::silent}, now);
+    if (awaiting_hello_.empty()) return false;
+    fail(connections_.at(*awaiting_hello_.begin()), {Cause::silent}, now);
     return true;
 }
 
@@ -81,15 +128,15 @@ void ConnectionManager::on_bytes(ConnectionId id, Bytes bytes, Time now) {
     PendingConnection& conn = connections_.at(id);
     switch (conn.handshake.receive(bytes)) {
         case Event::incomplete: return;
-        case Event::impostor:
+        case Event::bad_handshake:
             // From a blank packet, the dialer learns only that it has reached the wrong process.
             if (!conn.route && conn.handshake.wanted() == sizeof(Packet)) io_.send(id, {});
-            return fail(conn, {Cause::impostor}, now);
+            return fail(conn, {Cause::bad_handshake}, now);
         case Event::padding_follows:
-            strangers_.erase(id);
+            awaiting_hello_.erase(id);
             return connection_timers_.set(id, now + padding_timeout(io_.round_trip(id).recent));
         case Event::hello:
-            strangers_.erase(id);
+            awaiting_hello_.erase(id);
             return conn.took_last_descriptor ? refuse(conn, Refusal::descriptors, now)
                                              : identify(conn, now);
         case Event::wait:
@@ -116,16 +163,15 @@ void ConnectionManager::identify(PendingConnection& conn, Time now) {
         return refuse(conn, Refusal::component, now);
     }
     const Name name = conn.handshake.dialer();
-    if (const auto job = job_sizes_.find(name.job);
-        job != job_sizes_.end() && name.rank < job->second) {
-        if (name == settings_.self.name) return fail(conn, {Cause::impostor}, now);
+    if (jobs_.contains(name)) {
+        if (name == settings_.self.name) return fail(conn, {Cause::bad_handshake}, now);
         conn.peer = &peer_named(name);
         conn.peer->connections.push_back(conn.id);
         const bool is_over = conn.peer->withdrawn || conn.peer->state == Peer::State::ended;
         if (conn.peer->record || is_over) return admit(conn, now);
         peer_timers_.set(conn.peer, now);
     } else {
-        unidentified_.insert(conn.id);
+        awaiting_job_.insert(conn.id);
         if (next_inquiry_ == never) next_inquiry_ = now;
     }
     if (std::exchange(conn.told_to_wait, true)) return;
@@ -143,7 +189,7 @@ void ConnectionManager::admit(PendingConnection& conn, Time now) {
     const bool needs_rail =
         conn.handshake.rail() != no_rail || conn.handshake.purpose() != Purpose::link;
     if (needs_rail && conn.handshake.rail() >= peer.rails.size())
-        return fail(conn, {Cause::impostor}, now);
+        return fail(conn, {Cause::bad_handshake}, now);
     // Check before the challenge, since a leader that has dialed answers that with its grant.
     if (conn.handshake.purpose() != Purpose::link && !wants_extra_connection(conn, now))
         return refuse(conn, Refusal::superfluous, now);
@@ -156,6 +202,10 @@ void ConnectionManager::admit(PendingConnection& conn, Time now) {
 
 // The leader alone picks among the connections, so crossed and repeated dials leave just one.
 void ConnectionManager::on_proven(PendingConnection& conn, Time now) {
+    if (conn.probe != nullptr) {
+        conn.probe->survey.proven(*conn.probe, io_.local_address(conn.id));
+        return hang_up(conn);
+    }
     Peer& peer = *conn.peer;
     conn.told_to_wait = false;
     peer.history.was_reached |= conn.route.has_value();
@@ -214,6 +264,7 @@ bool ConnectionManager::is_grant_stuck(const Peer& peer, Time now) const {
 
 void ConnectionManager::on_refused(PendingConnection& conn, Time now) {
     const Refusal refusal = conn.handshake.refusal();
+    if (conn.probe != nullptr) return fail(conn, Outcome::of(refusal), now);
     // While there is a link, the session's end is learnt from that link, after all the data on it.
     if (conn.handshake.purpose() != Purpose::link) {
         if (refusal != Refusal::large_packets) conn.peer->rails.mark_up(conn.handshake.rail());
@@ -237,10 +288,10 @@ void ConnectionManager::grant(PendingConnection& conn, Time now) {
 }
 
 void ConnectionManager::confirm(PendingConnection& conn, Time now) {
-    if (leads(*conn.peer)) return fail(conn, {Cause::impostor}, now);
+    if (leads(*conn.peer)) return fail(conn, {Cause::bad_handshake}, now);
     const Generation generation = conn.handshake.generation();
     if (conn.handshake.grants_lane()) {
-        if (conn.handshake.purpose() == Purpose::link) return fail(conn, {Cause::impostor}, now);
+        if (conn.handshake.purpose() == Purpose::link) return fail(conn, {Cause::bad_handshake}, now);
         conn.lane = generation;
         conn.peer->rails.accept_lane({conn.handshake.rail(), generation});
     } else if (generation > conn.peer->generation) {
@@ -274,8 +325,9 @@ void ConnectionManager::commit_to(PendingConnection& conn, Generation generation
     if (conn.handshake.purpose() != Purpose::link)
         peer.rails.leave_main_rail();  // That one has not failed.
     if (peer.state == Peer::State::linked) {
-        // The data path has not yet reported whether the old link worked. This connection shows
-        // that sockets do, and a link over another fabric is assumed to be like the last one.
+        // The data path has not yet reported whether the old link carried anything. For a transport
+        // over sockets, this connection proves that the path works. For one with its own fabric it
+        // does not, so the old link counts as working only if the link before it did.
         const bool worked =
             !peer.transport->capabilities.has_own_fabric || peer.transport_failures == 0;
         replace_link(peer, {make_error_code(std::errc::connection_reset), worked}, now);
@@ -309,11 +361,12 @@ void ConnectionManager::establish(PendingConnection& conn, Time now) {
 }
 
 void ConnectionManager::expire(PendingConnection& conn, Time now) {
-    if (conn.handshake.state() == Handshake::State::connecting) {
-        return fail(conn, {Cause::no_answer}, now);
-    }
     if (conn.handshake.awaits_padding()) return refuse(conn, Refusal::large_packets, now);
-    fail(conn, {conn.told_to_wait ? Cause::parked : Cause::silent}, now);
+    // A probe may last as long as its survey, unless it is in another's way.
+    if (conn.probe != nullptr &&
+        !(conn.stage().cause == Cause::no_answer && conn.probe->survey.is_blocked()))
+        return connection_timers_.set(conn.id, now + Survey::least_connect_time);
+    fail(conn, conn.stage(), now);
 }
 
 // Returns false if the send failed, in which case `conn` has been destroyed.
@@ -347,11 +400,13 @@ void ConnectionManager::fail_to_join(PendingConnection& conn, std::error_code er
 }
 
 void ConnectionManager::fail(PendingConnection& conn, const Outcome& outcome, Time now) {
-    if (!conn.route) {
+    if (conn.probe != nullptr) {
+        conn.probe->survey.failed(*conn.probe, outcome);
+    } else if (!conn.route) {
         // A peer resets a dial that it turns out not to need.
         const bool was_withdrawn =
             conn.handshake.has_heard_nothing() && outcome.error == std::errc::connection_reset;
-        const bool is_stranger = conn.handshake.is_anonymous() || outcome.cause == Cause::impostor;
+        const bool is_stranger = conn.handshake.is_anonymous() || outcome.cause == Cause::bad_handshake;
         if (!was_withdrawn) io_.report_rejected(conn.peer, is_stranger, conn.source, outcome);
     } else {
         io_.report_retry(*conn.peer, *conn.route, outcome);
@@ -362,20 +417,25 @@ void ConnectionManager::fail(PendingConnection& conn, const Outcome& outcome, Ti
         if (conn.peer->granting == conn.id && conn.peer->history.was_linked) io_.unlink(*conn.peer);
         peer_timers_.set(conn.peer, now);
     }
+    hang_up(conn);
+}
+
+void ConnectionManager::hang_up(PendingConnection& conn) {
     io_.hang_up(conn.id);
     forget(conn);
 }
 
 void ConnectionManager::forget(PendingConnection& conn) {
     const ConnectionId id = conn.id;
+    if (conn.probe != nullptr) conn.probe->connection = 0;
     if (conn.peer != nullptr) {
         std::erase(conn.peer->connections, id);
         if (conn.peer->granting == id) conn.peer->granting = 0;
         if (conn.route && !conn.candidate) conn.peer->rails.on_dial_ended(conn.route->rail);
         if (conn.lane != 0) conn.peer->rails.release_lane({conn.handshake.rail(), conn.lane});
     }
-    strangers_.erase(id);
-    unidentified_.erase(id);
+    awaiting_hello_.erase(id);
+    awaiting_job_.erase(id);
     connection_timers_.set(id, never);
     connections_.erase(id);
 }
