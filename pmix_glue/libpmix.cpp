@@ -42,8 +42,7 @@ const LibPmix& libpmix() {
 }
 
 bool is_pmix_initialized() noexcept {
-    const std::unique_ptr<void, int (*)(void*)> loaded(dlopen(pmix_soname, RTLD_LAZY | RTLD_NOLOAD),
-                                                       dlclose);
+    const Owner<void, dlclose> loaded(dlopen(pmix_soname, RTLD_LAZY | RTLD_NOLOAD));
     if (!loaded) return false;
     const auto initialized =
         reinterpret_cast<decltype(&PMIx_Initialized)>(dlsym(loaded.get(), "PMIx_Initialized"));

@@ -1,14 +1,7 @@
 // The job's out-of-band exchange: each rank publishes one record, and fetches others' on demand.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <functional>
-#include <memory>
-#include <optional>
-#include <span>
-#include <stdexcept>
-#include <string>
+#include <ferry/component.hpp>
 
 namespace ferry::modex {
 
@@ -25,21 +18,15 @@ public:
     using runtime_error::runtime_error;
 };
 
-class Modex {
+class Modex : public Interface {
 public:
-    using Record = std::span<const std::byte>;
     /// Takes the record, or an empty one for "not there yet". It runs at most once, on any thread,
     /// perhaps after the modex is gone.
-    using Answer = std::function<void(Record)>;
+    using Answer = std::function<void(Bytes)>;
 
-    Modex() = default;
-    Modex(const Modex&) = delete;
-    Modex& operator=(const Modex&) = delete;
-    virtual ~Modex() = default;
-
-    [[nodiscard]] virtual const Membership& membership() const noexcept = 0;
+    [[nodiscard]] const Membership& membership() const noexcept { return membership_; }
     /// Once, on the opening thread. Throws Failure.
-    virtual void publish(Record record) = 0;
+    virtual void publish(Bytes record) = 0;
     /// Commits what has been published, where that is a separate step. Throws Failure.
     virtual void commit() {}
     /// Does not wait for the record, but may wait for a lock that the launcher holds.
@@ -47,6 +34,9 @@ public:
     /// The size of another job that this process has been connected with, or else 0. It uses only
     /// local data.
     virtual std::uint32_t size_if_joined(const std::string& /*job*/) { return 0; }
+
+protected:
+    Membership membership_;
 };
 
 /// One of several processes started by a launcher that offers no PMIx.

@@ -99,14 +99,11 @@ std::string offered_topology(const std::string& job) {
 
 class Alone final : public Modex {
 public:
-    [[nodiscard]] const Membership& membership() const noexcept override { return membership_; }
-    void publish(Record /*record*/) override {}
+    Alone() { membership_.job = "alone"; }
+    void publish(Bytes /*record*/) override {}
     void look_up(const std::string& /*job*/, std::uint32_t /*rank*/, Answer answer) override {
         answer({});
     }
-
-private:
-    Membership membership_{.job = "alone"};
 };
 
 class PmixModex final : public Modex {
@@ -120,9 +117,7 @@ public:
         membership_.topology = offered_topology(membership_.job);
     }
 
-    [[nodiscard]] const Membership& membership() const noexcept override { return membership_; }
-
-    void publish(Record record) override {
+    void publish(Bytes record) override {
         put(key_, {reinterpret_cast<const char*>(record.data()), record.size()});
         if (in_runtime_) put(current_key, key_);
     }
@@ -132,7 +127,7 @@ public:
         const pmix_proc_t peer = process(job, rank);
         if (!in_runtime_ || job == membership_.job)
             return start_lookup(peer, key_, std::move(answer));
-        start_lookup(peer, current_key, [peer, answer = std::move(answer)](Record key) {
+        start_lookup(peer, current_key, [peer, answer = std::move(answer)](Bytes key) {
             if (key.empty()) return answer({});
             start_lookup(peer, {reinterpret_cast<const char*>(key.data()), key.size()}, answer);
         });
@@ -147,7 +142,6 @@ public:
 private:
     bool in_runtime_;
     Client client_;
-    Membership membership_;
     std::string key_ = next_key();
 };
 
@@ -169,7 +163,8 @@ std::optional<ForeignLaunch> foreign_launch() {
 
 // A runtime that has started alone can start a server later, in order to spawn.
 std::unique_ptr<Modex> join_launcher(bool in_runtime) {
-    if (launched_with_pmix() || (in_runtime && is_pmix_initialized())) return std::make_unique<PmixModex>(in_runtime);
+    if (launched_with_pmix() || (in_runtime && is_pmix_initialized()))
+        return std::make_unique<PmixModex>(in_runtime);
     return std::make_unique<Alone>();
 }
 

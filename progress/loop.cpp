@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <system_error>
+#include <ferry/component.hpp>
 
 #include "progress/thread.hpp"
 
@@ -15,8 +15,7 @@ namespace {
 thread_local bool running_here = false;
 
 event_base* make_base() {
-    const std::unique_ptr<event_config, void (*)(event_config*)> config(event_config_new(),
-                                                                        event_config_free);
+    const Owner<event_config, event_config_free> config(event_config_new());
     if (!config) throw std::bad_alloc();
     // The default clock advances in steps of up to 10 ms, too coarse for a 1 ms tick.
     event_config_set_flag(config.get(), EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV |

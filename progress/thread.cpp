@@ -8,25 +8,10 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <cstdint>
+#include <ferry/component.hpp>
 
 namespace ferry::progress {
 namespace {
-
-class SignalsBlocked {
-public:
-    SignalsBlocked() noexcept {
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before_);
-    }
-    SignalsBlocked(const SignalsBlocked&) = delete;
-    SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-    ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
-private:
-    sigset_t before_{};
-};
 
 // The soft limit as ulimit shows it.
 std::string describe_limit(decltype(RLIMIT_AS) resource, rlim_t unit) {
@@ -50,13 +35,17 @@ struct Scheduling {
 }  // namespace
 
 std::thread start_thread(const char* name, std::function<void()> body) try {
-    const SignalsBlocked inherited;
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);  // The new thread inherits the mask.
+    const ScopeExit unblock([&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); });
     return std::thread([name, body = std::move(body)] {
         pthread_setname_np(pthread_self(), name);
         body();
     });
 } catch (const std::system_error& error) {
-    throw ThreadRefused(fmt::format(
+    throw std::runtime_error(fmt::format(
         "the thread {} cannot be started ({}) with ulimit -u at {} and ulimit -v at {}; a pids "
         "cgroup may set another limit",
         name, error.code().message(), describe_limit(RLIMIT_NPROC, 1),

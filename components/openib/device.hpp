@@ -83,7 +83,8 @@ private:
     std::atomic<bool> has_failed_{false};  // Orders nothing.
     std::unordered_map<std::uint32_t, QueuePair*> queue_pairs_;
     std::multimap<const std::byte*, const Region*> regions_;
-    std::atomic<Clock::time_point> last_failed_connect_{Clock::time_point::min()};  // Orders nothing.
+    std::atomic<Clock::time_point> last_failed_connect_{
+        Clock::time_point::min()};  // Orders nothing.
     // On RoCE, ibv_modify_qp resolves the peer's MAC address, which blocks for a second if nothing
     // answers. With two threads, one such peer holds up no other. Last, so they are joined first.
     ThreadPool connect_threads_{"ferry-openib", 2};

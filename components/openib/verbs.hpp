@@ -8,16 +8,6 @@
 
 namespace ferry::openib {
 
-template <auto Destroy>
-struct Destroyer {
-    template <typename Object>
-    void operator()(Object* object) const noexcept {
-        Destroy(object);
-    }
-};
-template <typename Object, auto Destroy>
-using Owner = std::unique_ptr<Object, Destroyer<Destroy>>;
-
 using DeviceContext = Owner<ibv_context, ibv_close_device>;
 using MemoryRegion = Owner<ibv_mr, ibv_dereg_mr>;
 

@@ -143,10 +143,9 @@ void SmChannel::deliver_batch(Receiver& receiver) noexcept {
     doorbell_.ring_if_asleep(Segment::for_room);
 }
 
-std::optional<Channel::PollWords> SmChannel::poll_words() const noexcept {
-    const bool is_idle = idle_polls_ >= idle_polls_before_fence && !has_sent_ && !closing_ &&
-                         !doorbell_.has_hung_up() && !writer_.is_starved() && rma_.is_quiet();
-    return is_idle ? std::optional(PollWords{reader_.next_slot(), rma_.next_slot()}) : std::nullopt;
+bool SmChannel::is_idle() const noexcept {
+    return idle_polls_ >= idle_polls_before_fence && !has_sent_ && !closing_ &&
+           !doorbell_.has_hung_up() && !writer_.is_starved() && rma_.is_quiet() && !has_messages();
 }
 
 WaitFor SmChannel::arm(const Receiver& receiver) noexcept {

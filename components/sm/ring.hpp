@@ -37,10 +37,11 @@ public:
         if (in_payload_ring_) {
             const std::uint32_t span = Ring::payload_ring_span(size);
             written_.payload_ring += span;
-            to_prefetch_ = worth_prefetching_after(span);
-            prefetched_ = 0;
+            to_prefetch_ = span <= longest_plain_copy ? span : 0;
+            // A burst has no idle moment, so each message prefetches the room of the third after
+            // it.
             if ((flags & SlotHeader::in_burst) != 0 && span <= longest_plain_copy)
-                prefetch_for_burst(span);
+                prefetch_payload(2 * span, std::min(span, bytes_prefetched_in_burst));
         }
         if (!has_cleared_space()) clear_ahead();
     }
@@ -68,14 +69,9 @@ public:
     void prefetch_for_reply() noexcept {
         if (!in_payload_ring_) prefetch_line();
     }
-    /// Call when idle. After a message in the payload ring, it prefetches a little more of that.
+    /// Call when idle. After a short message in the payload ring, it prefetches room for another.
     void prefetch_payload_ring() noexcept {
-        if (prefetched_ >= to_prefetch_) [[likely]]
-            return;
-        if (!payload_ring_has_room(to_prefetch_)) return void(to_prefetch_ = 0);
-        const std::uint32_t end = std::min(to_prefetch_, prefetched_ + bytes_prefetched_at_once);
-        for (; prefetched_ < end; prefetched_ += line)
-            prefetch_for_write(ring_.payload_ring_at(written_.payload_ring + prefetched_));
+        if (to_prefetch_ != 0) prefetch_payload(0, std::exchange(to_prefetch_, 0));
     }
 
     [[nodiscard]] std::size_t line_number() const noexcept { return Ring::line_of(written_); }
@@ -92,40 +88,22 @@ public:
     }
 
 private:
-    // Fewer would be too late for the reader, and more would delay the poll that finds the reply.
-    static constexpr std::uint32_t bytes_prefetched_at_once = 256 * line;
     // Beyond this, glibc's memcpy uses rep movsb on recent x86. That overwrites whole cache lines
     // without reading them first, which a prefetch would do.
     static constexpr std::size_t longest_plain_copy = 2112;
     // More would delay the message that is being sent.
     static constexpr std::uint32_t bytes_prefetched_in_burst = 16 * line;
-    // On Intel processors, the reader gets lines from this core's L2 cache much faster than from
-    // its L1. So after a message this long, enough is prefetched to evict the message from L1.
-    static constexpr std::size_t least_evicted = std::size_t{6} * 1024;
-    static constexpr std::uint32_t l1_cache_size = 64 * 1024;
     // Enough for the next lines to arrive while the messages in these are written.
     static constexpr std::uint32_t words_cleared_at_once = 8 * Ring::line_words;
 
     static void prefetch_for_write(const void* address) noexcept { __builtin_prefetch(address, 1); }
 
-    // Before a string copy, a prefetch saves time on Intel processors, and costs time on AMD's.
-    static std::uint32_t worth_prefetching_after(std::uint32_t span) noexcept {
-        if (span <= longest_plain_copy) return span;
-#ifdef __x86_64__
-        if (__builtin_cpu_is("intel")) return span >= least_evicted ? l1_cache_size : span;
-#endif
-        return 0;
-    }
-    // A burst has no idle moment, so each message prefetches the space of the third after it.
-    void prefetch_for_burst(std::uint32_t span) noexcept {
-        const std::uint32_t end = 2 * span + std::min(span, bytes_prefetched_in_burst);
-        if (!payload_ring_has_room(end)) return;
-        for (std::uint32_t at = 2 * span; at < end; at += line)
+    void prefetch_payload(std::uint32_t ahead, std::uint32_t size) noexcept {
+        if (!payload_ring_has_room(ahead + size)) return;
+        for (std::uint32_t at = ahead; at < ahead + size; at += line)
             prefetch_for_write(ring_.payload_ring_at(written_.payload_ring + at));
     }
-    void load_reader_position() noexcept {
-        taken_ = ring_.taken.load(std::memory_order_acquire);
-    }
+    void load_reader_position() noexcept { taken_ = ring_.taken.load(std::memory_order_acquire); }
     bool payload_ring_has_room(std::uint32_t size) noexcept {
         const auto fits = [&] {
             return written_.payload_ring + size - taken_.payload_ring <= Ring::payload_ring_size;
@@ -153,7 +131,6 @@ private:
     Position taken_;
     bool in_payload_ring_ = false;
     std::uint32_t to_prefetch_ = 0;
-    std::uint32_t prefetched_ = 0;
     std::optional<Position> starved_at_;  // The reader's position when a reserve last failed.
 };
 

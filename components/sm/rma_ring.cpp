@@ -129,6 +129,7 @@ void RmaRing::receive(SlotHeader slot, Receiver& receiver) noexcept {
                    payload.empty() ? nullptr : receiver.rx_buffer_for(packet, payload.size(), 0)) {
         copy_bytes(payload, buffer);
     }
+    writer_.prefetch_line();  // For the reply, or for the next request.
     receiver.rx_done(packet, intact);
 }
 

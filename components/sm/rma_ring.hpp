@@ -11,16 +11,11 @@ namespace ferry::sm {
 
 class RmaRing final : public RmaTransport {
 public:
-    /// The chunk size of copy-in/copy-out. Up to this size two copies are quicker than CMA's system
-    /// calls, and much quicker if the bytes have just been written.
-    static constexpr std::size_t copy_in_out_chunk = std::size_t{32} * 1024;
-
     RmaRing(Segment& ours, Segment& theirs, Doorbell& doorbell, PeerMemory peer) noexcept;
 
     [[nodiscard]] std::size_t chunk(Direction direction,
                                     std::size_t remaining) const noexcept override;
-    [[nodiscard]] std::size_t pipeline_chunk() const noexcept override { return copy_in_out_chunk; }
-    void prefetch_for_post() noexcept override { writer_.prefetch_line(); }
+    [[nodiscard]] bool has_single_copy() const noexcept override { return true; }
     Sent post(Bytes packet, Bytes payload, RegionId region_id) noexcept override;
     bool revoke(RegionId region_id, Bytes memory) noexcept override;
     bool send_descriptor(const Descriptor& descriptor) noexcept override {

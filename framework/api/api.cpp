@@ -1,28 +1,45 @@
 // The C entry points for contexts, messages and progress.
 #include "framework/api/api.hpp"
 
+#include <fcntl.h>
+
 #include "framework/api/caller_structs.hpp"
-#include "framework/base/standard_descriptors.hpp"
 #include "framework/config.hpp"
-#include "progress/thread.hpp"
 
 using namespace ferry;
 using namespace ferry::api;
 
 namespace {
 
+// Occupies whichever of descriptors 0, 1 and 2 are closed until the result is destroyed, so that
+// the libraries under ferry do not take them and then receive what the program prints.
+auto occupy_standard_descriptors() {
+    static std::mutex mutex;  // Threads that open at once share the placeholders.
+    static unsigned users = 0;
+    static std::vector<int> held;
+    const std::lock_guard lock(mutex);
+    int number = -1;
+    while ((number = open("/", O_PATH | O_CLOEXEC)) >= 0 && number <= STDERR_FILENO)
+        held.push_back(number);
+    if (number >= 0) close(number);
+    ++users;
+    return ScopeExit([] {
+        const std::lock_guard last(mutex);
+        if (--users > 0) return;
+        for (const int each : std::exchange(held, {})) close(each);
+    });
+}
+
 // Runs `set_up(log)`, and turns what it throws into a message and a status.
 template <typename SetUp>
 Status with_log(const ferry_options& options, SetUp set_up) {
-    const StandardDescriptorGuard guard;
+    const auto placeholders = occupy_standard_descriptors();
     const auto log = std::make_shared<Log>(options);
     try {
         log->start();
         return set_up(log);
     } catch (const Error& error) {
         return error.status();
-    } catch (const progress::ThreadRefused& error) {
-        log->say(help::render("no-thread", {{"error", error.what()}}));
     } catch (const std::exception& error) {
         log->say(help::render("system-error", {{"error", error.what()}}));
     }
@@ -39,12 +56,6 @@ Status with_log(const ferry_options& options, SetUp set_up) {
     const Bytes second = bytes_at(payload, payload_size);
     return request == nullptr ? peer.send(tag, first, second)
                               : peer.send(tag, first, second, *request);
-}
-
-// Flattened, since everything that runs between a message and its reply adds to the latency.
-template <typename Driver>
-[[gnu::flatten, gnu::noinline]] unsigned run_pass(Driver& driver) noexcept {
-    return driver.progress().events;
 }
 
 }  // namespace
@@ -177,11 +188,13 @@ void(ferry_endpoint_counters)(ferry_endpoint* endpoint, ferry_counters* counters
 }
 
 void ferry_set_end_handler(ferry_context* context, ferry_end_handler* handler, void* user) {
-    inner(context).worker().set_end_handler(handler, user);
+    const poll::BiasedLock::OwnerGuard guard(inner(context).worker().lock());
+    inner(context).worker().dispatcher().set_end_handler(handler, user);
 }
 
 void ferry_set_handler(ferry_context* context, uint8_t tag, ferry_handler* handler, void* user) {
-    inner(context).worker().set_handler(tag, handler, user);
+    const poll::BiasedLock::OwnerGuard guard(inner(context).worker().lock());
+    inner(context).worker().dispatcher().set_handler(tag, handler, user);
 }
 
 size_t ferry_eager_limit(const ferry_context* context) {
@@ -213,14 +226,12 @@ ferry_status ferry_send_packed(ferry_endpoint* endpoint, uint8_t tag, size_t siz
 }
 
 unsigned ferry_progress(ferry_context* context) {
-    worker::Waiter& waiter = inner(context).waiter();
-    return waiter.fast_poll() ? 0 : run_pass(waiter);
+    return inner(context).waiter().progress().events;
 }
 
 unsigned ferry_poll(ferry_context* context) {
     if (inner(context).waiter().is_over_quota()) return ferry_progress(context);
-    worker::Worker& worker = inner(context).worker();
-    return worker.fast_poll() ? 0 : run_pass(worker);
+    return inner(context).worker().progress().events;
 }
 
 ferry_status ferry_wait(ferry_context* context, ferry_condition* ready, void* user,
@@ -246,7 +257,7 @@ ferry_status ferry_inspect_sized(const ferry_options* options, const ferry_inspe
         const CallerOptions checked(options, setting_size, modex_size);
         const auto callbacks = read_struct<ferry_inspector>(inspector, inspector_size);
         return with_log(checked.get(), [&](const auto& log) {
-            const AnyMachine machine;
+            const Machine machine;  // No links are made, so the topology is not loaded.
             const Configuration configuration(checked.get(), machine);
             inspect(configuration, callbacks);
             for (const help::Text& notice : configuration.notices.texts()) log->say(notice);

@@ -17,13 +17,6 @@ struct Configuration {
     std::vector<net::Nic> nics;
 };
 
-/// For a configuration that will make no links, so that it need not load the host's topology.
-class AnyMachine final : public Machine {
-public:
-    void bind_to_local_numa(std::span<std::byte> /*memory*/) const noexcept override {}
-    [[nodiscard]] bool is_near(const char* /*device*/) const noexcept override { return true; }
-};
-
 void inspect(const Configuration& configuration, const ferry_inspector& inspector);
 
 }  // namespace ferry::api

@@ -22,20 +22,16 @@ Context::Context(const ferry_options& options, std::shared_ptr<Log> log)
       waiter_(worker_, membership().local_size, *log_),
       loop_([this](const char* what) { worker_.fail(what); }),
       wireup_({loop_, configuration_.components, configuration_.parameters.describe("btl"), *log_,
-               [this](const Name& name) { look_up(name); },
-               [this](const std::string& job) { inquire_about(job); },
+               modex_client_, commands_,
                [this](wireup::CmEvent event) { worker_.post(std::move(event)); }},
               connection_manager_settings(), std::move(listeners_.sockets)),
-      async_progress_(loop_, worker_),
-      commands_arrived_(loop_, [this] { run_commands(); }) {
+      async_progress_(loop_, worker_) {
     worker_.add_job(membership().job, membership().size);
-    commands_arrived_.when_readable(commands_->posted.descriptor());
     loop_.start([this] { placement_.bind_thread(); });
 }
 
 Context::~Context() {
-    stopping_.store(true, std::memory_order_relaxed);
-    commands_->posted.signal();
+    wireup_.stop();
     loop_.join();
 }
 
@@ -67,7 +63,8 @@ Status Context::survey(std::span<ferry_endpoint* const> peers, Duration timeout,
     commands_->post({{}, wireup::CmCommand::StartSurvey{survey, deadline - Clock::now()}});
     finished.wait();
     survey->report(found, user);
-    return std::ranges::all_of(records, &std::optional<net::Record>::has_value) ? FERRY_DONE : FERRY_UNREACHABLE;
+    return std::ranges::all_of(records, &std::optional<net::Record>::has_value) ? FERRY_DONE
+                                                                                : FERRY_UNREACHABLE;
 }
 
 std::size_t Context::eager_limit() const noexcept {
@@ -151,26 +148,6 @@ wireup::CmSettings Context::connection_manager_settings() const {
 bool Context::may_need_the_network() const noexcept {
     return membership().local_size != membership().size ||
            configuration_.components.best(Reach::host) == nullptr;
-}
-
-void Context::look_up(const Name& name) {
-    modex_client_.look_up(name, [name, weak = std::weak_ptr(commands_)](Bytes bytes) {
-        if (const auto commands = weak.lock())
-            commands->post({name, wireup::CmCommand::RecordArrived{{bytes.begin(), bytes.end()}}});
-    });
-}
-
-void Context::inquire_about(const std::string& job) {
-    modex_client_.inquire_about(job, [job, commands = commands_](std::uint32_t size) {
-        commands->post({{job}, wireup::CmCommand::AddJob{size}});
-    });
-}
-
-void Context::run_commands() {
-    commands_arrived_.when_readable(commands_->posted.descriptor());
-    commands_->posted.clear();
-    if (stopping_.load(std::memory_order_relaxed)) return loop_.stop();
-    wireup_.execute(*commands_);
 }
 
 }  // namespace ferry::api

@@ -6,7 +6,6 @@
 #include "framework/base/placement.hpp"
 #include "framework/net/listener.hpp"
 #include "framework/wireup/cm_driver.hpp"
-#include "framework/wireup/modex_client.hpp"
 #include "framework/worker/async_progress.hpp"
 #include "framework/worker/waiter.hpp"
 
@@ -43,9 +42,6 @@ private:
     net::Record listen_and_publish();
     [[nodiscard]] wireup::CmSettings connection_manager_settings() const;
     [[nodiscard]] bool may_need_the_network() const noexcept;
-    void look_up(const Name& name);
-    void inquire_about(const std::string& job);
-    void run_commands();
     void report_counters();
 
     bool has_membarrier_ = poll::register_for_membarrier();  // First, before PMIx starts a thread.
@@ -56,7 +52,6 @@ private:
     net::Listeners listeners_;
     net::Record record_;
 
-    // Shared, since the modex may answer after the close.
     std::shared_ptr<wireup::CmCommandQueue> commands_;
     worker::Worker worker_;
     worker::Waiter waiter_;
@@ -64,8 +59,6 @@ private:
     progress::Loop loop_;
     wireup::CmDriver wireup_;
     worker::AsyncProgress async_progress_;
-    progress::Event commands_arrived_;
-    std::atomic<bool> stopping_{false};  // Ordered by the command queue's eventfd.
 };
 
 }  // namespace ferry::api

@@ -9,35 +9,13 @@ namespace ferry {
 namespace {
 
 // A message of one buffer, with room for one descriptor.
-class ScmRightsMessage {
-public:
-    ScmRightsMessage(void* data, std::size_t size) noexcept : piece_{data, size} {
-        header.msg_iov = &piece_;
-        header.msg_iovlen = 1;
-        header.msg_control = control_.data();
-        header.msg_controllen = CMSG_LEN(sizeof(int));
-    }
+struct ScmRightsMessage {
+    ScmRightsMessage(void* data, std::size_t size) noexcept : piece{data, size} {}
 
-    void attach(int descriptor) noexcept {
-        cmsghdr* control = CMSG_FIRSTHDR(&header);
-        *control = {CMSG_LEN(sizeof descriptor), SOL_SOCKET, SCM_RIGHTS};
-        std::memcpy(CMSG_DATA(control), &descriptor, sizeof descriptor);
-    }
-    int attached() noexcept {
-        int descriptor = -1;
-        const cmsghdr* control = CMSG_FIRSTHDR(&header);
-        if (control != nullptr && control->cmsg_level == SOL_SOCKET &&
-            control->cmsg_type == SCM_RIGHTS) {
-            std::memcpy(&descriptor, CMSG_DATA(control), sizeof descriptor);
-        }
-        return descriptor;
-    }
-
-    msghdr header{};
-
-private:
-    iovec piece_;
-    alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control_{};
+    iovec piece;
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> room{};
+    msghdr header{nullptr, 0, &piece, 1, room.data(), CMSG_LEN(sizeof(int)), 0};
+    cmsghdr* control = CMSG_FIRSTHDR(&header);
 };
 
 }  // namespace
@@ -45,11 +23,10 @@ private:
 std::error_code send_whole(const Descriptor& socket, Bytes bytes,
                            const Descriptor& passed) noexcept {
     ScmRightsMessage message(const_cast<std::byte*>(bytes.data()), bytes.size());
-    if (passed) {
-        message.attach(passed.get());
-    } else {
-        message.header.msg_controllen = 0;
-    }
+    const int number = passed.get();
+    *message.control = {CMSG_LEN(sizeof number), SOL_SOCKET, SCM_RIGHTS};
+    std::memcpy(CMSG_DATA(message.control), &number, sizeof number);
+    if (!passed) message.header.msg_controllen = 0;
     // MSG_EOR keeps TCP from putting later bytes in the same packet.
     const ssize_t sent = sendmsg(socket.get(), &message.header, MSG_NOSIGNAL | MSG_EOR);
     if (sent < 0) return last_error();
@@ -68,7 +45,9 @@ Received receive_some(const Descriptor& socket, std::span<std::byte> buffer) noe
         received.size = size < 0 ? 0 : std::size_t(size);
         if (size >= 0) errno = (message.header.msg_flags & MSG_CTRUNC) != 0 ? EMFILE : 0;
         received.error = last_error();
-        attached = size < 0 ? -1 : message.attached();
+        if (size >= 0 && message.header.msg_controllen > 0 &&
+            message.control->cmsg_type == SCM_RIGHTS)
+            std::memcpy(&attached, CMSG_DATA(message.control), sizeof attached);
         return attached;
     };
     received.passed = Descriptor::open(std::ref(peek));

@@ -85,7 +85,7 @@ void check_names(const Selection& selection, const std::vector<Candidate>& candi
                                                    {"setting", setting},
                                                    {"found", listing(found)},
                                                    {"suggestion", suggestion(name, found)}});
-            selection.excludes ? notices.warn(std::move(text)) : notices.error(std::move(text));
+            notices.error_if(!selection.excludes, std::move(text));
         }
     }
 }
@@ -126,10 +126,10 @@ Components::Components(Parameters& parameters, const Machine& machine, Notices& 
         if (candidate.component || !selection.allows(candidate.name())) continue;
         if (selection.demands(candidate.name()) && !contains(used, candidate.name())) {
             notices.error(help::render("demanded-component-unusable",
-                                        {{"name", candidate.name()},
-                                         {"setting", setting},
-                                         {"path", candidate.file.path.native()},
-                                         {"reason", candidate.unused_because}}));
+                                       {{"name", candidate.name()},
+                                        {"setting", setting},
+                                        {"path", candidate.file.path.native()},
+                                        {"reason", candidate.unused_because}}));
         } else if (candidate.file.plugin == nullptr) {
             notices.warn(help::render("plugin-skipped", {{"path", candidate.file.path.native()},
                                                          {"reason", candidate.unused_because}}));

@@ -18,6 +18,9 @@ public:
         warn(std::move(text));
         if (status_ == FERRY_DONE) status_ = status;
     }
+    void error_if(bool is_fatal, help::Text text) {
+        is_fatal ? error(std::move(text)) : warn(std::move(text));
+    }
 
     [[nodiscard]] const std::vector<help::Text>& texts() const noexcept { return texts_; }
     [[nodiscard]] ferry_status status() const noexcept { return status_; }

@@ -41,25 +41,21 @@ std::string read_mechanism(const std::string& value) {
     return value == "1" ? "cma" : value;
 }
 
-std::string read_text(const std::string& value) {
-    return value;
-}
-
 /// A parameter that both Open MPI and ferry have.
 struct SharedParameter {
     std::string_view name;
-    std::string (*read)(const std::string& value);
+    std::string (*read)(const std::string& value) = nullptr;  // Null if it needs no translation.
 };
 
 // A lowest port is not clamped to the limit, since that would name a port that nobody asked for.
 constexpr std::array<SharedParameter, 12> shared_parameters{{
     {"btl_base_verbose", read_verbosity},
     {"btl_openib_gid_index", read_number<-1, 256>},
-    {"btl_openib_if_exclude", read_text},
-    {"btl_openib_if_include", read_text},
+    {"btl_openib_if_exclude"},
+    {"btl_openib_if_include"},
     {"btl_sm_single_copy_mechanism", read_mechanism},
-    {"btl_tcp_if_exclude", read_text},
-    {"btl_tcp_if_include", read_text},
+    {"btl_tcp_if_exclude"},
+    {"btl_tcp_if_include"},
     {"btl_tcp_port_min_v4", read_number<-1, 65536>},
     {"btl_tcp_port_min_v6", read_number<-1, 65536>},
     {"btl_tcp_port_range_v4", read_number<-1, 65535>},
@@ -108,7 +104,8 @@ OpenMpiSettings::OpenMpiSettings(std::vector<Setting> source, Audience audience)
         if (!is_list && !setting.name.starts_with("btl_")) continue;
         const auto* shared =
             std::ranges::find(shared_parameters, setting.name, &SharedParameter::name);
-        if (shared != shared_parameters.end()) setting.value = shared->read(setting.value);
+        if (shared != shared_parameters.end() && shared->read != nullptr)
+            setting.value = shared->read(setting.value);
         setting.audience = audience;
         setting.is_optional =
             shared != shared_parameters.end() || audience == Audience::open_mpi_site;

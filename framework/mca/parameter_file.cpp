@@ -16,10 +16,6 @@ std::size_t size_limit(Syntax syntax) {
     return syntax == Syntax::ferry ? largest_parameter_file : 64 * largest_parameter_file;
 }
 
-void report_fault(help::Text text, Syntax syntax, Notices& notices) {
-    syntax == Syntax::ferry ? notices.error(std::move(text)) : notices.warn(std::move(text));
-}
-
 // Ends at LF, CRLF or CR.
 std::string_view take_line(std::string_view& text) {
     const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
@@ -106,7 +102,9 @@ std::optional<std::string_view> parse_value(std::string_view text) {
 
 std::vector<Setting> parse_parameter_file(std::string_view text, std::string_view path,
                                           Syntax syntax, Notices& notices) {
-    const auto report = [&](help::Text fault) { report_fault(std::move(fault), syntax, notices); };
+    const auto report = [&](help::Text fault) {
+        notices.error_if(syntax == Syntax::ferry, std::move(fault));
+    };
     if (text.size() > size_limit(syntax)) {
         report(help::render("file-too-large", {{"path", path}, {"limit", size_limit(syntax)}}));
         return {};
@@ -152,8 +150,9 @@ std::vector<Setting> read_parameter_file(const std::filesystem::path& path, Synt
     }
     if (!file || std::ferror(file.get()) != 0) {
         const std::string error = std::generic_category().message(errno);
-        report_fault(help::render("file-unreadable", {{"path", path.native()}, {"error", error}}),
-                     syntax, notices);
+        notices.error_if(
+            syntax == Syntax::ferry,
+            help::render("file-unreadable", {{"path", path.native()}, {"error", error}}));
         return {};
     }
     return parse_parameter_file(text, path.native(), syntax, notices);

@@ -87,14 +87,11 @@ void Parameters::declare(const Parameter& parameter, Notices& notices) {
             entry.setting = setting;
             break;
         }
-        const help::Text text =
+        notices.error_if(
+            !setting.is_optional,
             help::render(setting.is_optional ? "value-skipped" : "bad-value",
-                         {{"setting", setting.describe()}, {"allowed", entry.allowed}});
-        if (!setting.is_optional) {
-            notices.error(text);
-            break;
-        }
-        notices.warn(text);
+                         {{"setting", setting.describe()}, {"allowed", entry.allowed}}));
+        if (!setting.is_optional) break;
     }
     std::erase_if(undeclared_, [&](const Setting& each) { return each.name == parameter.name; });
 }

@@ -1,6 +1,5 @@
 #include "framework/mca/plugins.hpp"
 
-#include <dlfcn.h>
 #include <link.h>
 
 #include <algorithm>
@@ -56,10 +55,6 @@ std::vector<fs::path> plugin_paths(const fs::path& folder) {
 }
 
 }  // namespace
-
-void PluginFile::Unload::operator()(void* library) const noexcept {
-    dlclose(library);
-}
 
 fs::path installed_plugin_folder() {
     Dl_info library{};

@@ -1,6 +1,8 @@
 // Finds and loads the plugins on the component path. Runs on the opening thread.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <ferry/component.hpp>
 
 #include <filesystem>
@@ -13,13 +15,9 @@ namespace ferry::mca {
 inline constexpr std::size_t longest_component_name = 15;
 
 struct PluginFile {
-    struct Unload {
-        void operator()(void* library) const noexcept;
-    };
-
     std::string name;
     std::filesystem::path path;
-    std::unique_ptr<void, Unload> library{};
+    Owner<void, dlclose> library{};
     const Plugin* plugin = nullptr;  ///< Null if it could not be loaded,
     help::Text fault{};              ///< for this reason.
 };

@@ -85,7 +85,7 @@ void add_source(Settings& gathered, Settings source, Notices& notices) {
         if (setting.name.size() + setting.value.size() > longest_setting) {
             help::Text text = help::render(
                 "setting-too-long", {{"origin", setting.origin}, {"limit", longest_setting}});
-            setting.is_optional ? notices.warn(std::move(text)) : notices.error(std::move(text));
+            notices.error_if(!setting.is_optional, std::move(text));
             continue;
         }
         setting.name = canonical_name(setting.name);

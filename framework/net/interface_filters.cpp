@@ -59,8 +59,7 @@ public:
             // Open MPI still runs a job that needs no network, such as on a login node.
             help::Text text = help::render(
                 "no-nic-selected", {{"setting", setting_.describe()}, {"nics", list_nics(nics)}});
-            is_open_mpis() ? notices.warn(std::move(text)) : notices.error(std::move(text));
-            return;
+            return notices.error_if(!is_open_mpis(), std::move(text));
         }
         std::vector<std::string> unmatched = patterns_;
         std::erase_if(unmatched, [&](const std::string& pattern) {
@@ -121,7 +120,8 @@ void select_nics(std::vector<Nic>& nics, const mca::Parameters& parameters, mca:
     if (!exclude.is_set() || !is_any_selected(nics)) return;
     // An exclusion must not enable interfaces that an inclusion of lower precedence has left out.
     exclude.drop_matches(nics);
-    if (has_both && exclude.setting().precedence < include.setting().precedence && !is_any_selected(nics)) {
+    if (has_both && exclude.setting().precedence < include.setting().precedence &&
+        !is_any_selected(nics)) {
         notices.warn(about_both("include-replaced"));
         for (Nic& nic : nics) nic.selected = true;
         exclude.drop_matches(nics);

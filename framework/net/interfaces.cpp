@@ -58,7 +58,7 @@ void add_nic(std::vector<Nic>& nics, const char* name, unsigned flags, const soc
 std::optional<std::vector<Nic>> list_by_netlink() {
     ifaddrs* first = nullptr;
     if (getifaddrs(&first) != 0) return std::nullopt;
-    const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
+    const Owner<ifaddrs, freeifaddrs> owner(first);
     std::vector<Nic> nics;
     for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next)
         add_nic(nics, each->ifa_name, each->ifa_flags, each->ifa_addr, each->ifa_netmask);

@@ -33,7 +33,7 @@ bool BiasedLock::enter_slowly() noexcept {
 }
 
 // After the barrier, either the application's entry is visible here, or it will see `async_holds_`.
-bool BiasedLock::try_lock_async() noexcept {
+bool BiasedLock::try_lock() noexcept {
     if (shared_) return mutex_.try_lock();
     if (application_.load(std::memory_order_relaxed) == Application::waiting) return false;
     async_holds_.store(1, std::memory_order_relaxed);
@@ -41,11 +41,11 @@ bool BiasedLock::try_lock_async() noexcept {
         application_.load(std::memory_order_acquire) != Application::inside) {
         return true;
     }
-    unlock_async();
+    unlock();
     return false;
 }
 
-void BiasedLock::unlock_async() noexcept {
+void BiasedLock::unlock() noexcept {
     if (shared_) return mutex_.unlock();
     async_holds_.store(0);  // Sequentially consistent, as notify_one needs. It pairs with enter().
     async_holds_.notify_one();

@@ -35,23 +35,9 @@ public:
         bool outermost_;
     };
 
-    /// Tries to take the lock for the progress thread. It never waits.
-    class AsyncGuard {
-    public:
-        explicit AsyncGuard(BiasedLock& lock) noexcept
-            : lock_(lock), held_(lock.try_lock_async()) {}
-        AsyncGuard(const AsyncGuard&) = delete;
-        AsyncGuard& operator=(const AsyncGuard&) = delete;
-        ~AsyncGuard() {
-            if (held_) lock_.unlock_async();
-        }
-
-        explicit operator bool() const noexcept { return held_; }
-
-    private:
-        BiasedLock& lock_;
-        bool held_;
-    };
+    // For the progress thread, which never waits, through std::unique_lock.
+    bool try_lock() noexcept;
+    void unlock() noexcept;
 
     /// Runs the user's code. The mutex is not held across it, since it may take locks of its own.
     template <typename Callback>
@@ -66,7 +52,7 @@ public:
         return application_.load(std::memory_order_relaxed) == Application::outside && announce();
     }
     void exit_fast() noexcept {
-        // Pairs with try_lock_async().
+        // Pairs with try_lock().
         application_.store(Application::outside, std::memory_order_release);
     }
 
@@ -86,7 +72,7 @@ private:
     [[gnu::always_inline]] bool announce() noexcept {
         application_.store(Application::inside, std::memory_order_relaxed);
         std::atomic_signal_fence(std::memory_order_seq_cst);  // Pairs with membarrier.
-        // The acquire pairs with unlock_async(), and the release below with try_lock_async().
+        // The acquire pairs with unlock(), and the release below with try_lock().
         if (async_holds_.load(std::memory_order_acquire) == 0) [[likely]]
             return true;
         application_.store(Application::waiting, std::memory_order_release);
@@ -99,8 +85,6 @@ private:
     }
     /// False if the application is inside already.
     [[gnu::noinline]] bool enter_slowly() noexcept;
-    bool try_lock_async() noexcept;
-    void unlock_async() noexcept;
 
     const bool shared_;
     // A shared lock stays at `waiting`, so that the fast path always fails.

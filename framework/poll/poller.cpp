@@ -17,6 +17,8 @@ constexpr std::uint32_t ticks_to_cool = 4;
 constexpr unsigned idle_polls_per_collect = 128;
 // With nothing hot, every message waits for a collect, so more fast polls would add latency.
 constexpr unsigned fast_polls_while_all_is_cold = 15;
+// A fast poll delays the message that it finds, so fast polls do not begin in a short gap.
+constexpr unsigned idle_polls_before_fast_polling = 8;
 constexpr std::chrono::seconds housekeeping_interval{1};
 
 }  // namespace
@@ -38,7 +40,7 @@ void Poller::reheat(Polled& polled) noexcept {
     if (std::exchange(slot.state, Slot::State::hot) != Slot::State::cold) return;
     slot.hot_ticks = 0;
     hot_.push_back(&polled);
-    if (polled.has_session() && !std::exchange(slot.needs_housekeeping, true))
+    if (polled.has_session && !std::exchange(slot.needs_housekeeping, true))
         housekeeping_list_.push_back(&polled);
 }
 
@@ -84,17 +86,8 @@ bool Poller::poll() {
     return moved;
 }
 
-void Poller::gather_poll_words() noexcept {
-    if (eager_ticks_ > 0 || 2 * hot_.size() > poll_words_.size()) return;
-    poll_words_count_ = 0;
-    for (Polled* polled : hot_) {
-        const std::optional<Channel::PollWords> poll_words = polled->poll_words();
-        if (!poll_words) return;
-        polled->slot.state = Slot::State::fast_polled;
-        for (std::uint64_t* word : *poll_words) {
-            if (word != nullptr) poll_words_[poll_words_count_++] = word;
-        }
-    }
+void Poller::allow_fast_polls() noexcept {
+    if (idle_polls_ < idle_polls_before_fast_polling || eager_ticks_ > 0) return;
     fast_polls_left_ = hot_.empty()
                            ? fast_polls_while_all_is_cold
                            : idle_polls_per_collect - 1 - idle_polls_ % idle_polls_per_collect;
@@ -112,7 +105,7 @@ void Poller::tick() {
         slot.hot_ticks = std::min<std::uint8_t>(slot.hot_ticks + 1, 2);
         // In the epoll set, a busy socket would cost a wake-up for each packet. Any other channel's
         // descriptor is quiet while it is polled, and reports the peer's death.
-        if (!polled.poll_is_syscall()) {
+        if (!polled.poll_is_syscall) {
             watch(polled, EPOLLIN);
         } else if (slot.hot_ticks > 1) {
             unwatch(polled);
@@ -191,9 +184,9 @@ bool Poller::cool_if(Predicate wanted) {
 }
 
 void Poller::limit_hot_streams() {
-    const auto is_stream = [](const Polled* polled) { return polled->poll_is_syscall(); };
+    const auto is_stream = [](const Polled* polled) { return polled->poll_is_syscall; };
     if (std::size_t(std::count_if(hot_.begin(), hot_.end(), is_stream)) <= most_hot_streams) return;
-    cool_if([](const Polled& polled) { return polled.poll_is_syscall() && !polled.slot.active; });
+    cool_if([](const Polled& polled) { return polled.poll_is_syscall && !polled.slot.active; });
     eager_ticks_ = ticks_to_cool;
 }
 

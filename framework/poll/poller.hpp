@@ -18,7 +18,6 @@ public:
         enum class State : std::uint8_t {
             cold,  ///< Armed, and left to the epoll set.
             hot,
-            fast_polled,  ///< Hot but idle, so that reading its poll words replaces a poll.
             holding,  ///< Armed, yet on the hot list, since its messages wait for the application.
         };
 
@@ -35,11 +34,8 @@ public:
     virtual bool poll() = 0;
     /// Writes out batched sends. `by_timer` means that the application did not poll in time.
     virtual void flush(bool /*by_timer*/) noexcept {}
-    /// After an empty poll: words that stay zero for as long as another poll would find nothing.
-    /// Returning nothing disables fast polls.
-    [[nodiscard]] virtual std::optional<Channel::PollWords> poll_words() const noexcept {
-        return std::nullopt;
-    }
+    /// As in Channel.
+    [[nodiscard]] virtual bool is_idle() const noexcept { return false; }
     /// Polling is about to stop, so new work must make descriptor() ready. Returns what to wait
     /// for, which is `nothing` if there is work to do first.
     virtual WaitFor arm() noexcept = 0;
@@ -47,15 +43,13 @@ public:
     virtual void on_readable() noexcept = 0;
     /// Called about once a second after use. False if no call is needed until the next use.
     virtual bool housekeeping() { return false; }
-    /// Whether it needs housekeeping() at all.
-    [[nodiscard]] virtual bool has_session() const noexcept { return false; }
-    /// Whether each poll costs a system call. Few such objects are kept hot while they are idle.
-    [[nodiscard]] virtual bool poll_is_syscall() const noexcept { return false; }
     /// Whether it holds received messages that wait for handlers to be allowed to run.
     [[nodiscard]] virtual bool has_messages() const noexcept { return false; }
     /// What epoll should watch, or -1. Call Poller::unwatch() before closing it.
     [[nodiscard]] virtual int descriptor() const noexcept = 0;
 
+    bool has_session = false;      ///< Only then does it need housekeeping().
+    bool poll_is_syscall = false;  ///< Few such objects are kept hot while they are idle.
     Slot slot;
 };
 
@@ -91,15 +85,13 @@ public:
     [[gnu::noinline]] void flush(bool by_timer) noexcept;
 
     /// Call after a progress pass that found nothing. An application may poll between any two steps
-    /// of its work, so while it is idle, fast_poll() replaces most passes by reading a few words.
-    void prepare_fast_poll() noexcept {
-        if (idle_polls_ >= idle_polls_before_fast_polling) gather_poll_words();
-    }
-    /// True if a poll would find nothing. The loads are only hints; the poll that follows acquires.
+    /// of its work, so while it is idle, fast_poll() replaces most passes.
+    void allow_fast_polls() noexcept;
+    /// True if a poll would find nothing.
     bool fast_poll() noexcept {
         if (fast_polls_left_ == 0) return false;
-        for (std::uint64_t* word : std::span(poll_words_).first(poll_words_count_)) {
-            if (std::atomic_ref(*word).load(std::memory_order_relaxed) != 0) return false;
+        for (const Polled* polled : hot_) {
+            if (!polled->is_idle()) return false;
         }
         --fast_polls_left_;
         ++idle_polls_;
@@ -125,10 +117,6 @@ public:
     [[nodiscard]] int descriptor() const noexcept { return epoll_.descriptor(); }
 
 private:
-    // A fast poll delays the message that it finds, so fast polls do not begin in a short gap.
-    static constexpr unsigned idle_polls_before_fast_polling = 8;
-
-    [[gnu::noinline]] void gather_poll_words() noexcept;
     [[gnu::noinline]] void reheat(Polled& polled) noexcept;
     bool arm(Polled& polled);
     void watch(Polled& polled, std::uint32_t events);
@@ -150,9 +138,7 @@ private:
     std::vector<Polled*> hot_;
     std::vector<Polled*> housekeeping_list_;
     unsigned idle_polls_ = 0;
-    unsigned fast_polls_left_ = 0;  // Reset to zero whenever a slot changes.
-    std::size_t poll_words_count_ = 0;
-    std::array<std::uint64_t*, 32> poll_words_{};
+    unsigned fast_polls_left_ = 0;
     unsigned eager_ticks_ = 0;  // For so many more ticks, every poll collects.
     Time next_housekeeping_{};
     std::atomic<bool> batch_waiting_{false};  // A hint for the progress thread; orders nothing.

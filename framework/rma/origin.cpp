@@ -35,13 +35,13 @@ std::uint64_t Origin::next_chunk(const RmaTransport& link, std::uint64_t most) n
     Operation& operation = waiting_.front();
     const RmaTransport::Direction direction = direction_of(operation.request);
     const std::size_t largest = link.chunk(direction, most);
-    const std::size_t pipelined = link.pipeline_chunk();
-    if (largest <= pipelined) return largest;
+    if (largest <= RmaTransport::copy_in_out_chunk || !link.has_single_copy()) return largest;
     if (operation.issued == 0 && operation.entry.protocol == Protocol::single_copy) {
         operation.is_timed = true;
         operation.entry = tuner_.begin(direction, operation.request.length, Clock::now());
     }
-    return operation.entry.protocol == Protocol::copy_in_out ? pipelined : largest;
+    return operation.entry.protocol == Protocol::copy_in_out ? RmaTransport::copy_in_out_chunk
+                                                             : largest;
 }
 
 InflightQueue::Chunk Origin::take_chunk(std::uint64_t size) noexcept {

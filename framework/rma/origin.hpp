@@ -5,11 +5,23 @@
 #include <ferry/bounded_queue.hpp>
 
 #include "framework/poll/dispatcher.hpp"
+#include "framework/rma/key.hpp"
 #include "framework/rma/mappings.hpp"
-#include "framework/rma/operation.hpp"
-#include "framework/rma/tx_batch.hpp"
+#include "framework/rma/protocol_tuner.hpp"
 
 namespace ferry::rma {
+
+/// A put, get, atomic or flush that is pending.
+struct Operation : poll::Operation {
+    RmaRequest request{};
+    std::byte* local = nullptr;  ///< The source of a put; where a get or an atomic's result goes.
+    std::optional<RemoteAddress> remote{};  ///< Set if RDMA can reach the region.
+    std::uint64_t issued = 0;               ///< How many bytes have been requested.
+    std::uint32_t chunks_in_flight = 0;
+    bool repeat = false;    ///< A payload could not be copied, so the operation starts again.
+    bool is_timed = false;  ///< The protocol tuner is measuring it.
+    ProtocolTuner::Entry entry{};
+};
 
 inline RmaTransport::Direction direction_of(const RmaRequest& request) noexcept {
     return request.kind == RmaRequest::Kind::put ? RmaTransport::Direction::out

@@ -77,6 +77,20 @@ std::optional<Packet> decode(Bytes bytes) noexcept {
     return session::read_as<Packet>(bytes);
 }
 
+/// Posts packets to a link, and records whether any went or await a flush.
+struct TxBatch {
+    bool post(Bytes packet, Bytes payload, RmaTransport::RegionId region_id = nullptr) noexcept {
+        const Sent result = link.post(packet, payload, region_id);
+        batched |= result == Sent::batched;
+        posted |= result != Sent::no_room;
+        return result != Sent::no_room;
+    }
+
+    RmaTransport& link;
+    bool posted = false;
+    bool batched = false;
+};
+
 /// The payload of a probe.
 inline constexpr std::array<std::byte, std::size_t{64} * 1024> padding{};
 

@@ -10,7 +10,7 @@
 
 namespace ferry::rma {
 
-/// Single copy uses the link's largest chunks, and copy-in/copy-out its pipeline_chunk().
+/// Single copy uses the link's largest chunks, and copy-in/copy-out chunks of copy_in_out_chunk.
 enum class Protocol : std::uint8_t { single_copy, copy_in_out };
 
 class ProtocolTuner {

@@ -19,10 +19,7 @@ struct RmaLink {
     }
     /// Handles a request or reply that has arrived whole. False on a protocol error.
     bool take(Bytes packet, bool intact, RmaTransport& link) noexcept {
-        if (const auto request = decode<RmaRequest>(packet)) {
-            link.prefetch_for_post();
-            return target.take(*request, intact);
-        }
+        if (const auto request = decode<RmaRequest>(packet)) return target.take(*request, intact);
         const auto reply = decode<RmaReply>(packet);
         return reply && origin.take(inflight, *reply, intact, link);
     }

@@ -9,7 +9,6 @@ Status RmaPeer::start(const RmaRequest& request, std::byte* local, const KeyFiel
     ++services_.counters.operations;
     services_.counters.operation_bytes += request.length;
     if (const auto status = apply_locally(request, local)) return *status;
-    if (transport_ != nullptr) transport_->prefetch_for_post();
     origin_.start(poll::begin_operation<Operation>(handle, request, local, key.locate(request)));
     return FERRY_POSTED;
 }

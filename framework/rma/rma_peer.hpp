@@ -19,7 +19,9 @@ public:
     };
 
     explicit RmaPeer(const RmaServices& services) noexcept
-        : services_(services), origin_(services.dispatcher), main_(origin_, services.regions, services.peer) {}
+        : services_(services),
+          origin_(services.dispatcher),
+          main_(origin_, services.regions, services.peer) {}
 
     /// None of this rank's own operations is pending.
     [[nodiscard]] bool is_idle() const noexcept { return origin_.is_idle(); }

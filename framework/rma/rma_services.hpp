@@ -2,7 +2,7 @@
 #pragma once
 
 #include "framework/poll/dispatcher.hpp"
-#include "framework/poll/poller.hpp"
+#include "framework/poll/polled_channel.hpp"
 #include "framework/rma/regions.hpp"
 
 namespace ferry::rma {

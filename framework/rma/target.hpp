@@ -5,7 +5,6 @@
 #include <ferry/bounded_queue.hpp>
 
 #include "framework/rma/regions.hpp"
-#include "framework/rma/tx_batch.hpp"
 
 namespace ferry::rma {
 

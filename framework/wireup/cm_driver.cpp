@@ -27,9 +27,8 @@ bool ran_out_of_memory(const Dialer& dialer) {
 
 CmDriver::CmDriver(Dependencies dependencies, CmSettings settings,
                    std::vector<Descriptor>&& listeners)
-    : deps_(std::move(dependencies)),
-      connection_manager_(std::move(settings), *this),
-      timer_(deps_.loop, [this] { run_timers(); }) {
+    : deps_(std::move(dependencies)), connection_manager_(std::move(settings), *this) {
+    commands_arrived_.when_readable(deps_.commands->posted.descriptor());
     for (Descriptor& socket : listeners) {
         const int number = socket.get();
         const auto on_ready = [this, number] { accept_from(listeners_.at(number)); };
@@ -40,11 +39,28 @@ CmDriver::CmDriver(Dependencies dependencies, CmSettings settings,
     for (const mca::Candidate* each : deps_.components.in_use()) watch_events_of(*each->component);
 }
 
-void CmDriver::execute(CmCommandQueue& commands) {
+void CmDriver::run_commands() {
+    CmCommandQueue& commands = *deps_.commands;
+    commands_arrived_.when_readable(commands.posted.descriptor());
+    commands.posted.clear();
+    if (stopping_.load(std::memory_order_relaxed)) return deps_.loop.stop();
     timer_.after({});  // If a command throws, the timers still run.
     commands.mailbox.collect(
         [this](const CmCommand& command) { connection_manager_.execute(command, now()); });
     run_timers();
+}
+
+void CmDriver::look_up(const Name& name) {
+    deps_.modex.look_up(name, [name, weak = std::weak_ptr(deps_.commands)](Bytes bytes) {
+        if (const auto commands = weak.lock())
+            commands->post({name, CmCommand::RecordArrived{{bytes.begin(), bytes.end()}}});
+    });
+}
+
+void CmDriver::inquire_about(const std::string& job) {
+    deps_.modex.inquire_about(job, [job, commands = deps_.commands](std::uint32_t size) {
+        commands->post({{job}, CmCommand::AddJob{size}});
+    });
 }
 
 void CmDriver::watch_events_of(Component& component) {
@@ -192,9 +208,9 @@ void CmDriver::establish(ConnectionId id, const Peer& peer) {
         deps_.log.say(explain_choice(peer, connection.route, connection.descriptor, settings(),
                                      deps_.components));
     }
-    deps_.post({peer.name, CmEvent::Linked{finish(id), peer.generation, component.c_str(),
-                                           who(peer), peer.rails.size(), peer.rails.main_rail(),
-                                           peer.transport->capabilities, peer.rails.may_move()}});
+    const LinkInfo info{peer.generation, peer.rails.size(), peer.rails.main_rail(),
+                        peer.transport->capabilities, peer.rails.may_move()};
+    deps_.post({peer.name, CmEvent::Linked{finish(id), component.c_str(), who(peer), info}});
 }
 
 void CmDriver::establish_lane(ConnectionId id, const Peer& peer, LaneName lane) {

@@ -11,6 +11,7 @@
 #include "framework/wireup/connection_manager.hpp"
 #include "framework/wireup/events.hpp"
 #include "framework/wireup/explain/outages.hpp"
+#include "framework/wireup/modex_client.hpp"
 #include "framework/wireup/pausable_clock.hpp"
 #include "progress/loop.hpp"
 
@@ -23,17 +24,20 @@ public:
         const mca::Components& components;
         help::Text selection;
         Log& log;
-        std::function<void(const Name&)> look_up;
-        std::function<void(const std::string&)> inquire_about;
+        ModexClient& modex;
+        /// Shared, since the modex may answer after the close.
+        std::shared_ptr<CmCommandQueue> commands;
         std::function<void(CmEvent)> post;
     };
 
-    CmDriver(Dependencies dependencies, CmSettings settings,
-             std::vector<Descriptor>&& listeners);
+    CmDriver(Dependencies dependencies, CmSettings settings, std::vector<Descriptor>&& listeners);
 
-    void execute(CmCommandQueue& commands);
-
-    // Any thread may call these two.
+    // Any thread may call these three.
+    /// Ends the event loop.
+    void stop() noexcept {
+        stopping_.store(true, std::memory_order_relaxed);
+        deps_.commands->posted.signal();
+    }
     [[nodiscard]] const CmSettings& settings() const noexcept {
         return connection_manager_.settings();
     }
@@ -63,8 +67,8 @@ private:
         Descriptor passed;
     };
 
-    void look_up(const Name& name) override { deps_.look_up(name); }
-    void inquire_about(const std::string& job) override { deps_.inquire_about(job); }
+    void look_up(const Name& name) override;
+    void inquire_about(const std::string& job) override;
     std::error_code dial(ConnectionId id, const net::Route& route) override;
     std::error_code send(ConnectionId id, const Packet& packet) override;
     void hang_up(ConnectionId id) override { connections_.erase(id); }
@@ -107,6 +111,7 @@ private:
     void accept_from(Socket& listener);
     Connection& track(ConnectionId id, Descriptor socket);
     void serve(ConnectionId id);
+    void run_commands();
     void run_timers();
     [[nodiscard]] help::Text who(const Peer& peer) const;
 
@@ -118,7 +123,9 @@ private:
     std::map<int, Socket> listeners_;
     std::list<progress::Event> device_events_;
     std::map<ConnectionId, Connection> connections_;
-    progress::Event timer_;
+    progress::Event timer_{deps_.loop, [this] { run_timers(); }};
+    progress::Event commands_arrived_{deps_.loop, [this] { run_commands(); }};
+    std::atomic<bool> stopping_{false};        // Ordered by the command queue's eventfd.
     std::atomic<std::uint64_t> strangers_{0};  // A counter that orders nothing, so relaxed.
     bool reported_shortage_ = false;
     bool posted_settled_ = false;

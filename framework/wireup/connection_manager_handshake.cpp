@@ -291,7 +291,8 @@ void ConnectionManager::confirm(PendingConnection& conn, Time now) {
     if (leads(*conn.peer)) return fail(conn, {Cause::bad_handshake}, now);
     const Generation generation = conn.handshake.generation();
     if (conn.handshake.grants_lane()) {
-        if (conn.handshake.purpose() == Purpose::link) return fail(conn, {Cause::bad_handshake}, now);
+        if (conn.handshake.purpose() == Purpose::link)
+            return fail(conn, {Cause::bad_handshake}, now);
         conn.lane = generation;
         conn.peer->rails.accept_lane({conn.handshake.rail(), generation});
     } else if (generation > conn.peer->generation) {
@@ -406,7 +407,8 @@ void ConnectionManager::fail(PendingConnection& conn, const Outcome& outcome, Ti
         // A peer resets a dial that it turns out not to need.
         const bool was_withdrawn =
             conn.handshake.has_heard_nothing() && outcome.error == std::errc::connection_reset;
-        const bool is_stranger = conn.handshake.is_anonymous() || outcome.cause == Cause::bad_handshake;
+        const bool is_stranger =
+            conn.handshake.is_anonymous() || outcome.cause == Cause::bad_handshake;
         if (!was_withdrawn) io_.report_rejected(conn.peer, is_stranger, conn.source, outcome);
     } else {
         io_.report_retry(*conn.peer, *conn.route, outcome);

@@ -9,16 +9,21 @@
 
 namespace ferry::wireup {
 
+/// What the connection manager knows of a link that it has made.
+struct LinkInfo {
+    Generation generation = 0;
+    std::size_t rails = 0;
+    RailNumber rail = no_rail;
+    Capabilities capabilities{};
+    bool may_move = false;  ///< Another rail may be better, and is worth probing.
+};
+
 struct CmEvent {
     struct Linked {
         Link link;
-        Generation generation;
         const char* component;
         help::Text peer;  ///< The peer as messages name it.
-        std::size_t rails = 0;
-        RailNumber rail = no_rail;
-        Capabilities capabilities{};
-        bool may_move = false;  ///< Another rail may be better, and is worth probing.
+        LinkInfo info{};
     };
     /// Replacing the link has failed. Closing the old one makes the peer reconnect too.
     struct Unlinked {};

@@ -117,54 +117,37 @@ GreetingBytes Handshake::greeting() const noexcept {
 
 Packet Handshake::make_hello() {
     state_ = State::awaiting_challenge;
-    return sign({.step = Step::hello,
-                 .padding = terms_.padding,
-                 .rail = terms_.rail,
-                 .purpose = terms_.purpose},
-                peer_key_, bytes_of(hello_));
-}
-
-Packet Handshake::make_wait() {
-    return sign({.step = Step::wait}, own_key_);
+    return sign_with(peer_key_,
+                     {.step = Step::hello,
+                      .padding = terms_.padding,
+                      .rail = terms_.rail,
+                      .purpose = terms_.purpose},
+                     bytes_of(hello_));
 }
 
 Packet Handshake::make_challenge(const net::SigningKey& dialer_key, Generation dead) {
     Nonce nonce{};
     randombytes_buf(nonce.data(), nonce.size());
-    const Packet packet =
-        sign({.step = Step::challenge, .generation = dead, .padding = terms_.padding}, own_key_,
-             bytes_of(nonce));
+    const Packet packet = sign(
+        {.step = Step::challenge, .generation = dead, .padding = terms_.padding}, bytes_of(nonce));
     challenge_ = nonce;
     peer_key_ = dialer_key;
     state_ = State::awaiting_proof;
     return packet;
 }
 
-Packet Handshake::make_proof(Generation dead) {
-    return sign({.step = Step::proof, .generation = dead}, own_key_);
-}
-
 Packet Handshake::make_grant(Purpose purpose, Generation generation,
                              const GreetingBytes& greeting) {
     state_ = State::awaiting_confirm;
-    return sign({.step = Step::grant, .generation = generation, .purpose = purpose}, own_key_,
-                greeting);
+    return sign({.step = Step::grant, .generation = generation, .purpose = purpose}, greeting);
 }
 
 Packet Handshake::make_confirm(const GreetingBytes& greeting) {
     state_ = State::awaiting_ready;
-    return sign({.step = Step::confirm}, own_key_, greeting);
+    return sign({.step = Step::confirm}, greeting);
 }
 
-Packet Handshake::make_ready() {
-    return sign({.step = Step::ready}, own_key_);
-}
-
-Packet Handshake::make_refuse(Refusal refusal) {
-    return sign({.step = Step::refuse, .refusal = refusal}, own_key_);
-}
-
-Packet Handshake::sign(Packet packet, const net::SigningKey& key, Bytes body) const {
+Packet Handshake::sign_with(const net::SigningKey& key, Packet packet, Bytes body) const {
     std::copy(body.begin(), body.end(), packet.body.begin());
     packet.signature = {};
     struct Transcript {
@@ -180,7 +163,8 @@ Packet Handshake::sign(Packet packet, const net::SigningKey& key, Bytes body) co
 }
 
 bool Handshake::is_signed_with(const net::SigningKey& key) const {
-    return crypto_verify_32(sign(received_, key).signature.data(), received_.signature.data()) == 0;
+    return crypto_verify_32(sign_with(key, received_, {}).signature.data(),
+                            received_.signature.data()) == 0;
 }
 
 }  // namespace ferry::wireup

@@ -103,7 +103,8 @@ public:
     };
     enum class Event {
         incomplete,
-        bad_handshake,  ///< Junk, a packet out of turn, or a wrong signature. The connection is useless.
+        bad_handshake,    ///< Junk, a packet out of turn, or a wrong signature. The connection is
+                          ///< useless.
         padding_follows,  ///< The packet's own event comes after that.
         hello,
         wait,
@@ -149,19 +150,22 @@ public:
 
     // These build the next packet to send, and advance the state.
     Packet make_hello();
-    Packet make_wait();
+    Packet make_wait() { return sign({.step = Step::wait}); }
     Packet make_challenge(const net::SigningKey& dialer_key, Generation dead);
-    Packet make_proof(Generation dead);
+    Packet make_proof(Generation dead) { return sign({.step = Step::proof, .generation = dead}); }
     Packet make_grant(Purpose purpose, Generation generation, const GreetingBytes& greeting);
     Packet make_confirm(const GreetingBytes& greeting);
-    Packet make_ready();
-    Packet make_refuse(Refusal refusal);
+    Packet make_ready() { return sign({.step = Step::ready}); }
+    Packet make_refuse(Refusal refusal) { return sign({.step = Step::refuse, .refusal = refusal}); }
 
 private:
     Handshake(const net::Record& self, State state);
 
     Event advance();
-    [[nodiscard]] Packet sign(Packet packet, const net::SigningKey& key, Bytes body = {}) const;
+    [[nodiscard]] Packet sign_with(const net::SigningKey& key, Packet packet, Bytes body) const;
+    [[nodiscard]] Packet sign(const Packet& packet, Bytes body = {}) const {
+        return sign_with(own_key_, packet, body);
+    }
     [[nodiscard]] bool is_signed_with(const net::SigningKey& key) const;
 
     State state_;

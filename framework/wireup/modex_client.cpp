@@ -18,14 +18,11 @@ constexpr Duration other_ranks_timeout = 10s;
 
 class HostModex final : public modex::Modex {
 public:
-    HostModex(const ferry_modex& host, std::string topology)
-        : host_(host),
-          membership_{host.job, host.rank, host.size, host.local_size, std::move(topology)} {}
-
-    [[nodiscard]] const modex::Membership& membership() const noexcept override {
-        return membership_;
+    HostModex(const ferry_modex& host, std::string topology) : host_(host) {
+        membership_ = {host.job, host.rank, host.size, host.local_size, std::move(topology)};
     }
-    void publish(Record record) override {
+
+    void publish(Bytes record) override {
         if (const int status = host_.publish(host_.user, record.data(), record.size())) {
             throw modex::Failure("publish returned " + std::to_string(status));
         }
@@ -36,7 +33,6 @@ public:
 
 private:
     ferry_modex host_;
-    modex::Membership membership_;
 };
 
 [[noreturn]] void fail(const modex::Failure& failure, Log& log) {
@@ -121,7 +117,8 @@ std::vector<ModexClient::Fetched> ModexClient::fetch(const std::vector<Name>& na
 }
 
 void ModexClient::look_up(const Name& name, modex::Modex::Answer answer) {
-    lookup_thread_.run([this, name, answer = std::move(answer)] { modex_->look_up(name.job, name.rank, answer); });
+    lookup_thread_.run(
+        [this, name, answer = std::move(answer)] { modex_->look_up(name.job, name.rank, answer); });
 }
 
 void ModexClient::inquire_about(const std::string& job, std::function<void(std::uint32_t)> joined) {

@@ -29,7 +29,8 @@ void AsyncProgress::on_timer() {
     worker_.signal(Worker::ticked);
     enter(State::ticking, tick);
     if (!worker_.poller().has_batch()) return;
-    if (const poll::BiasedLock::AsyncGuard guard(worker_.lock()); guard) worker_.flush_by_timer();
+    if (const std::unique_lock guard(worker_.lock(), std::try_to_lock); guard)
+        worker_.flush_by_timer();
 }
 
 // While the application polls, it is signalled at most once a tick, and reads the data itself.
@@ -41,7 +42,7 @@ void AsyncProgress::on_readable() {
 
 void AsyncProgress::serve() {
     enter(State::ticking, tick);  // In case the lock is busy, or the pass throws.
-    const poll::BiasedLock::AsyncGuard guard(worker_.lock());
+    const std::unique_lock guard(worker_.lock(), std::try_to_lock);
     if (!guard || worker_.is_in_pass()) return;
     // Between passes the lock is released and the event loop runs, so handshakes still progress.
     if (!worker_.progress_async()) return enter(State::serving, Duration::zero());

@@ -28,7 +28,7 @@ Status Endpoint::ensure_connecting() {
 Status Endpoint::refuse_send() noexcept try {
     if (const Status status = ensure_connecting(); status < 0) return status;
     refused_a_send_ = true;
-    if (channel_) shared_.poller.heat(*this);
+    if (channel_) wake();
     return FERRY_AGAIN;
 } catch (const std::exception&) {
     return FERRY_NO_RESOURCES;
@@ -62,7 +62,7 @@ Status Endpoint::prepare_rma() {
 Status Endpoint::send_if_posted(Status status) noexcept {
     if (status != FERRY_POSTED || channel_ == nullptr) return status;
     send_packets();
-    shared_.poller.heat(*this);
+    wake();
     return status;
 }
 
@@ -70,13 +70,13 @@ void Endpoint::revoke(const rma::Region& region) noexcept {
     RmaTransport* transport = rma_ && channel_ ? channel_->rma_transport() : nullptr;
     if (transport == nullptr) return;
     rma_->revoke(region, *transport);
-    shared_.poller.heat(*this);  // There may be a failed transfer to reply to.
+    wake();  // There may be a failed transfer to reply to.
 }
 
 void Endpoint::close() {
     if (state_ != State::open) return;
     enter(State::closing);
-    shared_.poller.heat(*this);
+    wake();
 }
 
 void Endpoint::abandon() {
@@ -94,7 +94,7 @@ void Endpoint::give_up(std::error_code reason) {
     if (stream_) stream_->session().fail(reason);
     if (rma_) rma_->close_lanes();
     ended(reason);
-    channel_ ? shared_.poller.heat(*this) : end_with_channel();
+    channel_ ? wake() : end_with_channel();
 }
 
 void Endpoint::on_event(wireup::CmEvent::Linked linked) {
@@ -112,6 +112,8 @@ void Endpoint::on_event(wireup::CmEvent::Linked linked) {
         if (!stream_) stream_ = std::make_unique<StreamLink>(shared_, name_, description_);
         on_same_rail = stream_->attach(linked, *this);
         channel_ = &stream_->session();
+        has_session = true;
+        poll_is_syscall = stream_->info().capabilities.poll_is_syscall;
     }
     if (rma_) attach_rma(on_same_rail);
     counters_.component = linked.component;
@@ -122,7 +124,7 @@ void Endpoint::on_event(wireup::CmEvent::Linked linked) {
             "link-limited", {{"peer", description_}, {"limitation", counters_.limitation}}));
     }
     enter(shared_.closing ? State::closing : State::open);
-    shared_.poller.heat(*this);
+    wake();
     shared_.dispatcher.count_event();
 }
 
@@ -134,7 +136,7 @@ void Endpoint::on_event(wireup::CmEvent::LaneEstablished made) {
 void Endpoint::on_event(wireup::CmEvent::Unlinked /*event*/) {
     if (!stream_) return;
     drop_link();
-    shared_.poller.heat(*this);
+    wake();
 }
 
 // Closes the session's stream, if it has one, and tells the connection manager how it fared.
@@ -144,7 +146,7 @@ void Endpoint::drop_link() {
 }
 
 void Endpoint::detach() noexcept {
-    shared_.poller.unwatch(*this);
+    poller_.unwatch(*this);
     if (!stream_) return;
     if (rma_) rma_->on_link_lost();
     stream_->session().detach();
@@ -152,7 +154,7 @@ void Endpoint::detach() noexcept {
 
 void Endpoint::flush(bool by_timer) noexcept {
     if (by_timer && stream_) stream_->session().count_timer_flush();
-    if (channel_) channel_->flush();
+    PolledChannel::flush(by_timer);
 }
 
 WaitFor Endpoint::arm() noexcept {
@@ -161,14 +163,6 @@ WaitFor Endpoint::arm() noexcept {
     // A send that finds no room makes the channel wake up when there is some.
     if (send_queued() || send_packets() || owes_follow_up_) return WaitFor::nothing;
     return channel_->arm(*this);
-}
-
-void Endpoint::on_readable() noexcept {
-    if (channel_) channel_->on_readable();
-}
-
-int Endpoint::descriptor() const noexcept {
-    return channel_ && state_ != State::draining ? channel_->descriptor() : -1;
 }
 
 void Endpoint::deliver(Tag tag, Bytes message) noexcept {
@@ -191,7 +185,7 @@ std::byte* Endpoint::rx_buffer_for(Bytes packet, std::size_t size, std::size_t a
 
 void Endpoint::on_lane_activity() noexcept {
     owes_follow_up_ |= state_ != State::open;
-    shared_.poller.heat(*this);
+    wake();
     send_packets();
 }
 
@@ -200,15 +194,16 @@ rma::RmaPeer* Endpoint::rma_peer() noexcept {
     if (status_ != FERRY_DONE) return nullptr;
     if (rma_) [[likely]]
         return rma_.get();
-    rma_ = try_make<rma::RmaPeer>(
-        rma::RmaServices{shared_.poller, shared_.dispatcher, shared_.regions, *this, this, counters_});
+    rma_ = try_make<rma::RmaPeer>(rma::RmaServices{shared_.poller, shared_.dispatcher,
+                                                   shared_.regions, *this, this, counters_});
     if (rma_ && channel_) attach_rma(false);
     return rma_.get();
 }
 
 void Endpoint::attach_rma(bool on_same_rail) noexcept {
     if (!stream_) return rma_->attach({channel_}, on_same_rail);
-    rma_->attach({channel_, &stream_->session(), stream_->rails(), stream_->capabilities().stripes},
+    const wireup::LinkInfo& info = stream_->info();
+    rma_->attach({channel_, &stream_->session(), info.rails, info.capabilities.stripes},
                  on_same_rail);
 }
 
@@ -269,7 +264,7 @@ void Endpoint::end_with_channel() {
         topic = "peer-abandoned";
     } else if (channel_error_ == std::errc::connection_aborted) {
         topic = "given-up-by-peer";
-    } else if (channel_error_ == std::errc::connection_reset && !has_session()) {
+    } else if (channel_error_ == std::errc::connection_reset && !stream_) {
         topic = "peer-died";
     }
     end(status, help::render(topic, {{"peer", description_},
@@ -303,7 +298,7 @@ void Endpoint::end(Status status, help::Text why) {
     while (!queue_.empty()) shared_.dispatcher.complete(queue_.pop(), status_);
     if (rma_) rma_->fail(status_);
     enter(State::draining);
-    shared_.poller.heat(*this);
+    wake();
     shared_.commands.post({name_, CmCommand::SessionEnded{status_ == FERRY_CLOSED}});
     finish_draining();
 }

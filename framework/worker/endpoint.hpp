@@ -9,19 +9,13 @@ struct ferry_endpoint {};
 
 namespace ferry::worker {
 
-class Endpoint final : public ferry_endpoint,
-                       public poll::Polled,
-                       Receiver,
-                       Waker,
-                       rma::LaneObserver {
+class Endpoint final : public ferry_endpoint, public poll::PolledChannel, rma::LaneObserver {
 public:
     Endpoint(WorkerState& shared, Name name)
-        : Receiver(shared.dispatcher.allowed()),
+        : PolledChannel(shared.poller, shared.dispatcher.allowed()),
           shared_(shared),
           lock_(shared.lock),
-          name_(std::move(name)) {
-        shared.poller.reserve_slot();
-    }
+          name_(std::move(name)) {}
 
     [[nodiscard]] poll::BiasedLock& lock() const noexcept { return lock_; }
     [[nodiscard]] const Name& name() const noexcept { return name_; }
@@ -73,23 +67,17 @@ public:
         const bool moved = channel_->poll(*this);
         return is_routine() ? moved : follow_up(moved);
     }
-    [[nodiscard]] std::optional<Channel::PollWords> poll_words() const noexcept override {
-        return channel_ != nullptr && is_routine() ? channel_->poll_words() : std::nullopt;
+    [[nodiscard]] bool is_idle() const noexcept override {
+        return channel_ != nullptr && is_routine() && channel_->is_idle();
     }
     void flush(bool by_timer) noexcept override;
     WaitFor arm() noexcept override;
-    void on_readable() noexcept override;
     bool housekeeping() override {
         return stream_ && stream_->housekeeping(rma_ && rma_->is_striping());
     }
-    [[nodiscard]] bool has_session() const noexcept override { return bool(stream_); }
-    [[nodiscard]] bool poll_is_syscall() const noexcept override {
-        return stream_ && stream_->capabilities().poll_is_syscall;
+    [[nodiscard]] int descriptor() const noexcept override {
+        return state_ == State::draining ? -1 : PolledChannel::descriptor();
     }
-    [[nodiscard]] bool has_messages() const noexcept override {
-        return channel_ != nullptr && channel_->has_messages();
-    }
-    [[nodiscard]] int descriptor() const noexcept override;
 
 private:
     enum class State {
@@ -121,18 +109,16 @@ private:
         return sent != Sent::no_room;
     }
     void count_sent(std::size_t size, bool batched) noexcept {
-        if (batched) shared_.poller.mark_batch();
+        if (batched) poller_.mark_batch();
         ++counters_.messages_sent;
         counters_.bytes_sent += size;
-        shared_.poller.heat(*this);
+        wake();
     }
 
     void deliver(Tag tag, Bytes message) noexcept override;
     std::byte* rx_buffer_for(Bytes packet, std::size_t size, std::size_t ahead) noexcept override;
     void rx_done(Bytes packet, bool intact) noexcept override;
     void ended(std::error_code error) noexcept override;
-
-    void wake() noexcept override { shared_.poller.heat(*this); }
 
     void on_lanes_wanted() override { stream_->probe_rails(true); }
     void on_lane_activity() noexcept override;
@@ -162,8 +148,7 @@ private:
     poll::BiasedLock& lock_;
     State state_ = State::idle;
     poll::OperationQueue<QueuedSend> queue_;
-    Channel* channel_ = nullptr;  // The session of `stream_`, or else `own_channel_`.
-    std::unique_ptr<StreamLink> stream_;
+    std::unique_ptr<StreamLink> stream_;  // The channel is its session, or else `own_channel_`.
     std::unique_ptr<Channel> own_channel_;
     std::unique_ptr<rma::RmaPeer> rma_;  // Made when it is first needed.
     ferry_counters counters_{.component = ""};

@@ -8,17 +8,13 @@ bool StreamLink::attach(wireup::CmEvent::Linked& linked, Waker& waker) noexcept 
     std::unique_ptr<Stream>& stream = *std::get_if<std::unique_ptr<Stream>>(&linked.link);
     stream->attach(waker);
     session_.attach(std::move(stream));
-    capabilities_ = linked.capabilities;
-    generation_ = linked.generation;
-    rails_ = linked.rails;
-    may_move_ = linked.may_move;
-    return std::exchange(rail_, linked.rail) == linked.rail;
+    return std::exchange(info_, linked.info).rail == linked.info.rail;
 }
 
 void StreamLink::report_break() {
     const std::optional<LinkBreak> cause = session_.close_cause();
     if (!cause) return;
-    shared_.commands.post({peer_, CmCommand::LinkBroke{generation_, *cause}});
+    shared_.commands.post({peer_, CmCommand::LinkBroke{info_.generation, *cause}});
     if (!session_.broken()) return;  // It is only being replaced.
     shared_.log.detail(
         help::render("link-broke", {{"peer", description_}, {"error", cause->error.message()}}));
@@ -29,20 +25,20 @@ bool StreamLink::housekeeping(bool wants_lanes) {
     using OnStall = session::Session::OnStall;
     const bool was_stalled = session_.stall().has_value();
     const bool in_use =
-        session_.housekeeping(capabilities_.has_own_fabric ? OnStall::breaks : OnStall::keeps);
+        session_.housekeeping(info_.capabilities.has_own_fabric ? OnStall::breaks : OnStall::keeps);
     if (const auto& stall = session_.stall(); stall && !was_stalled) {
         shared_.log.detail(help::render("link-stalled", {{"peer", description_}}));
-        shared_.commands.post({peer_, CmCommand::LinkStalled{generation_, *stall}});
+        shared_.commands.post({peer_, CmCommand::LinkStalled{info_.generation, *stall}});
     } else if (!stall && was_stalled) {
         shared_.log.detail(help::render("link-recovered", {{"peer", description_}}));
-        shared_.commands.post({peer_, CmCommand::LinkRecovered{generation_}});
+        shared_.commands.post({peer_, CmCommand::LinkRecovered{info_.generation}});
     }
-    if (in_use && rails_ > 0 && capabilities_.stripes) probe_rails(wants_lanes);
+    if (in_use && info_.rails > 0 && info_.capabilities.stripes) probe_rails(wants_lanes);
     return in_use;
 }
 
 void StreamLink::probe_rails(bool wants_lanes) {
-    if (wants_lanes || may_move_)
+    if (wants_lanes || info_.may_move)
         shared_.commands.post({peer_, CmCommand::ProbeRails{wants_lanes}});
 }
 

@@ -15,8 +15,7 @@ public:
         : shared_(shared), peer_(peer), description_(description) {}
 
     [[nodiscard]] session::Session& session() noexcept { return session_; }
-    [[nodiscard]] std::size_t rails() const noexcept { return rails_; }
-    [[nodiscard]] const Capabilities& capabilities() const noexcept { return capabilities_; }
+    [[nodiscard]] const wireup::LinkInfo& info() const noexcept { return info_; }
 
     /// Resumes the session on the event's stream. True if that is on the same rail as the last.
     bool attach(wireup::CmEvent::Linked& linked, Waker& waker) noexcept;
@@ -32,11 +31,7 @@ private:
     const Name& peer_;
     const help::Text& description_;
     session::Session session_;
-    Capabilities capabilities_;
-    Generation generation_ = 0;
-    std::size_t rails_ = 0;
-    RailNumber rail_ = no_rail;
-    bool may_move_ = false;
+    wireup::LinkInfo info_;
 };
 
 }  // namespace ferry::worker

@@ -18,11 +18,6 @@ public:
         yield_policy_.after_poll(pass.moved || pass.events > 0);
         return pass;
     }
-    bool fast_poll() noexcept {
-        const bool is_quiet = worker_.fast_poll();
-        if (is_quiet) yield_policy_.after_poll(false);
-        return is_quiet;
-    }
     /// Under a CPU quota the host runtime's own yields save nothing, so ferry must sleep for it.
     [[nodiscard]] bool is_over_quota() const noexcept { return yield_policy_.is_over_quota(); }
     Status wait(ferry_condition* ready, void* user, std::chrono::milliseconds timeout);

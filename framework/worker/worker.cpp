@@ -1,21 +1,6 @@
 #include "framework/worker/worker.hpp"
 
 namespace ferry::worker {
-namespace {
-
-// Marks a progress pass as under way, until it returns or throws.
-class PassGuard {
-public:
-    explicit PassGuard(bool& in_pass) noexcept : in_pass_(in_pass) { in_pass_ = true; }
-    PassGuard(const PassGuard&) = delete;
-    PassGuard& operator=(const PassGuard&) = delete;
-    ~PassGuard() { in_pass_ = false; }
-
-private:
-    bool& in_pass_;
-};
-
-}  // namespace
 
 Worker::Worker(Dependencies dependencies, bool shared)
     : deps_(std::move(dependencies)), lock_(shared || deps_.background_handlers) {
@@ -25,7 +10,7 @@ Worker::Worker(Dependencies dependencies, bool shared)
     }
 }
 
-Worker::Pass Worker::progress() noexcept try {
+Worker::Pass Worker::progress_fully() noexcept try {
     const poll::BiasedLock::OwnerGuard guard(lock_);
     polls_.store(polls() + 1, std::memory_order_relaxed);
     if (is_in_pass()) return {};
@@ -34,7 +19,7 @@ Worker::Pass Worker::progress() noexcept try {
     const bool signalled = signals_.load(std::memory_order_relaxed) != 0;
     const Pass done =
         run_pass(signalled ? signals_.exchange(0, std::memory_order_relaxed) : 0, true);
-    if (!done.moved && done.events == 0 && !lock_.is_shared()) poller_.prepare_fast_poll();
+    if (!done.moved && done.events == 0) poller_.allow_fast_polls();
     return done;
 } catch (const std::exception& error) {
     fail(error.what());
@@ -70,7 +55,8 @@ bool Worker::progress_async() {
 }
 
 Worker::Pass Worker::run_pass(unsigned signals, bool runs_callbacks) {
-    const PassGuard in_pass(in_pass_);
+    in_pass_ = true;
+    const ScopeExit pass_ends([this] { in_pass_ = false; });
     if (lock_.is_shared()) pass_thread_ = std::this_thread::get_id();
     dispatcher_.allow(runs_callbacks);
     if (signals != 0 || poller_.should_collect()) [[unlikely]]
@@ -123,7 +109,7 @@ void Worker::read_events() {
                     dispatcher_.count_event();
                 } else {
                     if constexpr (std::is_same_v<What, wireup::CmEvent::Linked>)
-                        deps_.registers_regions |= what.capabilities.offers_rdma;
+                        deps_.registers_regions |= what.info.capabilities.offers_rdma;
                     endpoint_named(event.peer).on_event(std::move(what));
                 }
             },
@@ -155,19 +141,9 @@ void Worker::link_to_self(Endpoint& endpoint) {
             FERRY_UNREACHABLE, help::render("self-unreachable", {{"selection", deps_.selection}})});
     }
     const auto joint = deps_.loopback->component->join(true);
-    endpoint.on_event(wireup::CmEvent::Linked{joint ? joint->finish({}) : Link(), 1,
+    endpoint.on_event(wireup::CmEvent::Linked{joint ? joint->finish({}) : Link(),
                                               deps_.loopback->name().c_str(),
                                               help::render("rank", {{"rank", deps_.self.rank}})});
-}
-
-void Worker::set_handler(Tag tag, ferry_handler* handler, void* user) noexcept {
-    const poll::BiasedLock::OwnerGuard guard(lock_);
-    dispatcher_.set_handler(tag, handler, user);
-}
-
-void Worker::set_end_handler(ferry_end_handler* handler, void* user) noexcept {
-    const poll::BiasedLock::OwnerGuard guard(lock_);
-    dispatcher_.set_end_handler(handler, user);
 }
 
 rma::Region& Worker::add_region(std::unique_ptr<rma::Region> region) {

@@ -42,24 +42,16 @@ public:
     /// In the child of a fork, the threads and descriptors are gone, and nothing may be touched.
     [[nodiscard]] bool is_inherited() const noexcept { return getpid() != owner_; }
     [[nodiscard]] poll::BiasedLock& lock() noexcept { return lock_; }
+    /// Its use needs the lock.
+    [[nodiscard]] poll::Dispatcher& dispatcher() noexcept { return dispatcher_; }
     [[nodiscard]] const poll::Wakeup& wakeup() const noexcept { return wakeup_; }
 
     // For the application. Each of these takes the data path's lock.
-    Pass progress() noexcept;
-    /// True if progress() would find nothing, so that it can be skipped.
-    bool fast_poll() noexcept {
-        if (!lock_.try_enter()) return false;
-        const bool is_quiet = signals_.load(std::memory_order_relaxed) == 0 && poller_.fast_poll();
-        polls_.store(polls() + 1, std::memory_order_relaxed);
-        lock_.exit_fast();
-        return is_quiet;
-    }
+    Pass progress() noexcept { return fast_poll() ? Pass() : progress_fully(); }
     Arming arm(poll::Wakeup::Sleeper sleeper) noexcept;
     void add_job(const std::string& job, std::uint32_t size);
     /// Null if the name is not of an added job.
     Endpoint* endpoint(const Name& name);
-    void set_handler(Tag tag, ferry_handler* handler, void* user) noexcept;
-    void set_end_handler(ferry_end_handler* handler, void* user) noexcept;
     rma::Region& add_region(std::unique_ptr<rma::Region> region);
     void release(rma::Region& region) noexcept override;
     template <typename Visit>
@@ -91,6 +83,16 @@ public:
     bool progress_async();
 
 private:
+    /// True if progress() would find nothing, so that it can be skipped.
+    bool fast_poll() noexcept {
+        if (!lock_.try_enter()) return false;
+        const bool is_quiet = signals_.load(std::memory_order_relaxed) == 0 && poller_.fast_poll();
+        polls_.store(polls() + 1, std::memory_order_relaxed);
+        lock_.exit_fast();
+        return is_quiet;
+    }
+    // Flattened, since everything that runs between a message and its reply adds to the latency.
+    [[gnu::flatten, gnu::noinline]] Pass progress_fully() noexcept;
     Pass run_pass(unsigned signals, bool runs_callbacks);
     [[gnu::noinline]] void handle_signals(unsigned signals);
     void read_events();

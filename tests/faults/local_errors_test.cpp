@@ -158,7 +158,8 @@ TEST_CASE("a context that cannot have its threads does not open and names the li
         }
     });
     CHECK(account.starts_with(ferry_status_text(FERRY_NO_RESOURCES)));
-    CHECK(says(account, "no-thread"));
+    CHECK_THAT(account,
+               Contains("the thread ferry-log cannot be started") && Contains("ulimit -u"));
 }
 
 TEST_CASE("a target that is away is served though membarrier's registration is refused") {

@@ -58,9 +58,8 @@ TEST_CASE("a survey tells a hang-up from silence") {
 TEST_CASE("a survey blames no address that it had no time to try") {
     Job job(2);
     job.open_all({{"btl", "tcp"}});
-    const wireup::CmSettings settings{net::Record::decode(job.record(0)).value(),
-                                      {{"tcp", Reach::network}},
-                                      net::find_nics()};
+    const wireup::CmSettings settings{
+        net::Record::decode(job.record(0)).value(), {{"tcp", Reach::network}}, net::find_nics()};
     wireup::Survey survey(settings);
     survey.add(nullptr, net::Record::decode(job.record(1)).value());
     const Time now = Clock::now();

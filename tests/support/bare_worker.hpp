@@ -55,13 +55,13 @@ class BareWorker {
 public:
     explicit BareWorker(std::size_t region_size) : memory(region_size) {
         worker_.add_job("job", 2);
-        worker_.set_handler(
+        worker_.dispatcher().set_handler(
             0, [](void* /*user*/, const ferry_message* /*message*/) {}, nullptr);
     }
 
     void link(Pipe& in, Pipe& out, std::size_t rails = 2) {
         worker_.post({name_, wireup::CmEvent::Linked{
-                                 std::make_unique<PipeStream>(in, out), 1, "tcp", {}, rails, 0}});
+                                 std::make_unique<PipeStream>(in, out), "tcp", {}, {1, rails, 0}}});
     }
     void add_lane(Pipe& in, Pipe& out, Generation number) {
         worker_.post({name_, wireup::CmEvent::LaneEstablished{std::make_unique<PipeStream>(in, out),

@@ -27,8 +27,7 @@ struct Dialed {
         return fails_with(wireup::Outcome::of(refusal));
     }
 
-    wireup::CmSettings settings{.transports = {{"tcp", Reach::network}},
-                                                 .timeouts = {30s}};
+    wireup::CmSettings settings{.transports = {{"tcp", Reach::network}}, .timeouts = {30s}};
     wireup::Peer peer{.name = {"job", 1}};
 };
 
@@ -73,7 +72,7 @@ TEST_CASE("a component that has kept failing is said to have been passed over fo
     const std::string plugins =
         std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../ferry";
     const ferry_setting path{"mca_base_component_path", plugins.c_str()};
-    const api::AnyMachine machine;
+    const Machine machine;
     const api::Configuration configuration({.settings = &path, .setting_count = 1}, machine);
     Dialed dialed;
     dialed.peer.transport = dialed.peer.disabled = dialed.settings.transports.data();
@@ -85,11 +84,13 @@ TEST_CASE("a component that has kept failing is said to have been passed over fo
 TEST_CASE("a peer is ended with the reason when its link cannot be made or talks nonsense") {
     BareWorker bare(0);
     std::string why;
-    bare.worker().set_end_handler([](void* user, ferry_endpoint*, Status,
-                                     const char* text) { *static_cast<std::string*>(user) = text; },
-                                  &why);
+    bare.worker().dispatcher().set_end_handler(
+        [](void* user, ferry_endpoint*, Status, const char* text) {
+            *static_cast<std::string*>(user) = text;
+        },
+        &why);
     if (GENERATE(false, true)) {
-        bare.worker().post({bare.peer().name(), wireup::CmEvent::Linked{Link(), 1, "tcp", {}}});
+        bare.worker().post({bare.peer().name(), wireup::CmEvent::Linked{Link(), "tcp", {}}});
         bare.run_pass();
         CHECK(says(why, "out-of-memory"));
     } else {

@@ -23,6 +23,26 @@ namespace ferry {
 /// Changes whenever anything in this header does. A plugin built with another value is skipped.
 inline constexpr std::uint32_t component_abi = 5;
 
+template <auto Destroy>
+struct Destroyer {
+    void operator()(auto* object) const noexcept { Destroy(object); }
+};
+/// Owns an object of a C library's.
+template <typename Object, auto Destroy>
+using Owner = std::unique_ptr<Object, Destroyer<Destroy>>;
+
+/// Runs a function when it goes out of scope.
+template <typename Function>
+class [[nodiscard]] ScopeExit {
+public:
+    explicit ScopeExit(Function function) noexcept : function_(std::move(function)) {}
+    ScopeExit(ScopeExit&&) = delete;
+    ~ScopeExit() { function_(); }
+
+private:
+    Function function_;
+};
+
 /// Owns a file descriptor, and closes it in the child of a fork.
 class FERRY_API Descriptor {
 public:
@@ -153,11 +173,13 @@ private:
 };
 
 /// Carries a channel's one-sided operations, which the framework turns into RMA packets. A packet
-/// is a header of up to `longest_packet` bytes, and may have a payload. Packets arrive in order, and
-/// must be received even while messages cannot be.
+/// is a header of up to `longest_packet` bytes, and may have a payload. Packets arrive in order,
+/// and must be received even while messages cannot be.
 class RmaTransport : public Interface {
 public:
     static constexpr std::size_t longest_packet = 56;
+    /// A payload of up to this size always arrives intact.
+    static constexpr std::size_t copy_in_out_chunk = std::size_t{32} * 1024;
 
     /// Identifies the region that a payload is from. An address cannot, since regions may overlap.
     using RegionId = const void*;
@@ -167,13 +189,10 @@ public:
     /// How many of the `remaining` bytes of a transfer the next packet should carry.
     [[nodiscard]] virtual std::size_t chunk(Direction direction,
                                             std::size_t remaining) const noexcept = 0;
-    /// The smaller chunk of a pipelined copy-in/copy-out protocol, which the framework times
-    /// against chunk(). Failed payloads are resent in these chunks, so they must always be intact.
-    [[nodiscard]] virtual std::size_t pipeline_chunk() const noexcept { return SIZE_MAX; }
-    /// A hint that a packet is about to be posted, so that the transport can prefetch.
-    virtual void prefetch_for_post() noexcept {}
-    /// The packet's size is a multiple of 8. The payload may be read in place until the peer has
-    /// it.
+    /// Whether a payload beyond `copy_in_out_chunk` is copied straight between the processes. That
+    /// may fail or be slow, so the framework also times, and falls back to, the smaller chunks.
+    [[nodiscard]] virtual bool has_single_copy() const noexcept { return false; }
+    /// The packet's size is a multiple of 8. The payload may be read until the peer has it.
     virtual Sent post(Bytes packet, Bytes payload, RegionId region_id) noexcept = 0;
     /// Stops reading that region's payloads and writing into `memory`. Returns false, and must be
     /// called again, while a copy is still under way.
@@ -210,13 +229,8 @@ public:
     /// Delivers a bounded batch. True if anything arrived, or room appeared after a failed reserve.
     virtual bool poll(Receiver& receiver) noexcept = 0;
     [[nodiscard]] virtual bool has_messages() const noexcept = 0;
-
-    /// Enables the fast poll, after a poll that found nothing. While these words are zero, no poll
-    /// finds more unless this process acts or the descriptor is ready. Either may be null.
-    using PollWords = std::array<std::uint64_t*, 2>;
-    [[nodiscard]] virtual std::optional<PollWords> poll_words() const noexcept {
-        return std::nullopt;
-    }
+    /// True only if a poll would do nothing, so that it can be skipped.
+    [[nodiscard]] virtual bool is_idle() const noexcept { return false; }
 
     /// Polling is about to stop. The channel must make its descriptor ready when there is work.
     virtual WaitFor arm(const Receiver& receiver) noexcept = 0;
@@ -346,13 +360,13 @@ public:
     [[nodiscard]] virtual std::vector<std::string> list(std::string_view name) const = 0;
 };
 
-/// The NUMA placement of this rank. It outlives the component.
+/// This rank's NUMA locality; by default, that of an unbound rank. It outlives the component.
 class Machine : public Interface {
 public:
     /// Binds untouched pages to this rank's NUMA nodes, whichever process touches them first.
-    virtual void bind_to_local_numa(std::span<std::byte> memory) const noexcept = 0;
+    virtual void bind_to_local_numa(std::span<std::byte> /*memory*/) const noexcept {}
     /// Whether the device with this sysfs directory is local to this rank's cores.
-    [[nodiscard]] virtual bool is_near(const char* device) const noexcept = 0;
+    [[nodiscard]] virtual bool is_near(const char* /*device*/) const noexcept { return true; }
 };
 
 /// The completion queue that a component's streams share. A poll wakes those with completions.

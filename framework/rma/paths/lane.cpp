@@ -2,8 +2,9 @@
 
 namespace ferry::rma {
 
-Lane::Lane(const RmaServices& services, RailNumber rail) : Receiver(takes_none), services_(services), rail_(rail) {
-    services.poller.reserve_slot();
+Lane::Lane(const RmaServices& services, RailNumber rail)
+    : PolledChannel(services.poller, takes_none), services_(services), rail_(rail) {
+    has_session = poll_is_syscall = true;
 }
 
 // The peer uses a lane only once it has heard from this end, so a refusal needs no LaneCloseAck.
@@ -12,6 +13,7 @@ void Lane::adopt(std::unique_ptr<Stream> stream, Generation number, Origin& orig
         return services_.observer.on_lane_ended({rail_, number}, false);
     rma_link_ = std::make_unique<RmaLink>(origin, services_.regions, services_.peer);
     session_ = std::make_unique<session::Session>();
+    channel_ = session_.get();
     estimators = {};
     for (RateEstimator& estimator : estimators) estimator.reset(stream->round_trip(), {});
     stream->attach(*this);
@@ -20,7 +22,7 @@ void Lane::adopt(std::unique_ptr<Stream> stream, Generation number, Origin& orig
     peer_ack_.reset();
     faulty_ = stalled_ = false;
     state_ = State::up;
-    services_.poller.heat(*this);
+    wake();
 }
 
 void Lane::drop() noexcept {
@@ -31,7 +33,8 @@ void Lane::drop() noexcept {
                 .taken = rma_link_->target.taken(),
                 .refusals = rma_link_->target.refusals(),
                 .placed = decode<RmaRequest>(packet) ? placed : 0};
-    services_.poller.unwatch(*this);
+    poller_.unwatch(*this);
+    channel_ = nullptr;
     session_.reset();
     state_ = State::dropped;
 }
@@ -68,7 +71,7 @@ bool Lane::recover(InflightQueue& main, TxBatch& batch) noexcept {
     }
     rma_link_.reset();
     state_ = State::recovered;
-    services_.poller.heat(*this);
+    wake();
     return true;
 }
 
@@ -94,7 +97,7 @@ void Lane::fail(Status status) noexcept {
 void Lane::revoke(const Region& region) noexcept {
     if (!is_up()) return;
     session_->rma_transport()->revoke(&region, region.bytes());
-    services_.poller.heat(*this);
+    wake();
 }
 
 bool Lane::poll() {
@@ -112,10 +115,6 @@ bool Lane::poll() {
     moved |= send_replies();
     if (moved) services_.observer.on_lane_activity();
     return moved;
-}
-
-void Lane::flush(bool /*by_timer*/) noexcept {
-    if (is_up()) session_->flush();
 }
 
 WaitFor Lane::arm() noexcept {

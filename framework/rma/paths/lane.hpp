@@ -7,8 +7,8 @@
 #pragma once
 
 #include "framework/rma/paths/rate_estimator.hpp"
-#include "framework/rma/rma_services.hpp"
 #include "framework/rma/rma_link.hpp"
+#include "framework/rma/rma_services.hpp"
 #include "framework/session/session.hpp"
 
 namespace ferry::rma {
@@ -16,7 +16,7 @@ namespace ferry::rma {
 /// Indexed by RmaTransport::Direction.
 using RateEstimators = std::array<RateEstimator, 2>;
 
-class Lane final : public poll::Polled, Receiver, Waker {
+class Lane final : public poll::PolledChannel {
 public:
     Lane(const RmaServices& services, RailNumber rail);
 
@@ -43,24 +43,15 @@ public:
     bool with_batch(Use use) noexcept {
         TxBatch batch{*session_->rma_transport()};
         const bool result = use(rma_link_->inflight, batch);
-        if (batch.batched) services_.poller.mark_batch();
-        if (batch.posted) services_.poller.heat(*this);
+        if (batch.batched) poller_.mark_batch();
+        if (batch.posted) wake();
         return result;
     }
     [[nodiscard]] InflightQueue& inflight() noexcept { return rma_link_->inflight; }
 
     bool poll() override;
-    void flush(bool by_timer) noexcept override;
     WaitFor arm() noexcept override;
-    void on_readable() noexcept override {
-        if (is_up()) session_->on_readable();
-    }
     bool housekeeping() override { return is_up() && session_->housekeeping(); }
-    [[nodiscard]] bool has_session() const noexcept override { return true; }
-    [[nodiscard]] bool poll_is_syscall() const noexcept override { return true; }
-    [[nodiscard]] int descriptor() const noexcept override {
-        return is_up() ? session_->descriptor() : -1;
-    }
 
     RateEstimators estimators;
 
@@ -76,7 +67,6 @@ private:
     std::byte* rx_buffer_for(Bytes packet, std::size_t size, std::size_t ahead) noexcept override;
     void rx_done(Bytes packet, bool intact) noexcept override;
     void ended(std::error_code /*error*/) noexcept override { faulty_ = true; }
-    void wake() noexcept override { services_.poller.heat(*this); }
 
     [[nodiscard]] bool has_first_landed() noexcept;
     bool send_replies() noexcept;

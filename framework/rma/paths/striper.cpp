@@ -4,8 +4,9 @@
 
 namespace ferry::rma {
 
-Striper::Striper(const RmaServices& services, RmaLink& main, session::Session& session, std::size_t rails)
-    : services_(services), main_(main), session_(session) {
+Striper::Striper(const RmaServices& services, RmaLink& main, session::Session& session,
+                 std::size_t rails)
+    : main_(main), session_(session) {
     while (lanes_.size() < rails) lanes_.emplace_back(services, RailNumber(lanes_.size()));
     relinked(false);
 }
@@ -19,7 +20,7 @@ void Striper::relinked(bool on_same_rail) noexcept {
 
 void Striper::poll_lanes() noexcept {
     for (Lane& lane : lanes_) {
-        if (lane.is_up()) services_.poller.heat(lane);
+        if (lane.is_up()) lane.wake();
     }
 }
 

@@ -14,7 +14,8 @@ public:
         return request.length >= std::size_t{64} * 1024;
     }
 
-    Striper(const RmaServices& services, RmaLink& main, session::Session& session, std::size_t rails);
+    Striper(const RmaServices& services, RmaLink& main, session::Session& session,
+            std::size_t rails);
 
     Lane& lane(RailNumber rail) { return lanes_.at(rail); }
     /// The session has a new link.
@@ -50,7 +51,6 @@ private:
     void record_completed(RateEstimators& estimators, InflightQueue& inflight) noexcept;
     void probe_link(Lane* lane, RmaTransport::Direction direction, TxBatch& main) noexcept;
 
-    const RmaServices& services_;
     RmaLink& main_;
     session::Session& session_;
     RateEstimators estimators_;

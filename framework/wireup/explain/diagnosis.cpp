@@ -173,8 +173,7 @@ Text describe_wait(const Peer& peer, const CmSettings& settings) {
                                    {"limit", seconds(settings.timeouts.outage)}});
 }
 
-Text diagnose(const Peer& peer, const CmSettings& settings, const Text& selection,
-              Time now) {
+Text diagnose(const Peer& peer, const CmSettings& settings, const Text& selection, Time now) {
     const Text who = describe(peer, settings.self.name);
     switch (peer.ending) {
         case Peer::Ending::no_record:

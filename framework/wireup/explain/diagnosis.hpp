@@ -15,7 +15,7 @@ help::Text describe(net::Omission::Reason reason);
 /// One line for a peer that is overdue: who is awaited, why, and for how long.
 help::Text describe_wait(const Peer& peer, const CmSettings& settings);
 /// The whole message for a peer that has been given up. `selection` describes the `btl` setting.
-help::Text diagnose(const Peer& peer, const CmSettings& settings,
-                    const help::Text& selection, Time now);
+help::Text diagnose(const Peer& peer, const CmSettings& settings, const help::Text& selection,
+                    Time now);
 
 }  // namespace ferry::wireup

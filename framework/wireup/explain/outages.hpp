@@ -11,8 +11,7 @@ namespace ferry::wireup {
 
 class Outages {
 public:
-    Outages(const CmSettings& settings, Log& log)
-        : settings_(settings), log_(log) {}
+    Outages(const CmSettings& settings, Log& log) : settings_(settings), log_(log) {}
 
     void report_rail(const Peer& peer, const net::Rail& rail, RailEvent event);
     void report_fallback(const Peer& peer, const net::Transport& from, const net::Transport& to);

@@ -1,0 +1,35 @@
+// What an endpoint and a lane have in common: the poller drives their channel, whose callbacks they
+// receive. On the data path.
+#pragma once
+
+#include "framework/poll/poller.hpp"
+
+namespace ferry::poll {
+
+class PolledChannel : public Polled, protected Receiver, protected Waker {
+public:
+    PolledChannel(Poller& poller, const bool& takes_messages)
+        : Receiver(takes_messages), poller_(poller) {
+        poller.reserve_slot();
+    }
+
+    void wake() noexcept final { poller_.heat(*this); }
+    void flush(bool /*by_timer*/) noexcept override {
+        if (channel_ != nullptr) channel_->flush();
+    }
+    void on_readable() noexcept final {
+        if (channel_ != nullptr) channel_->on_readable();
+    }
+    [[nodiscard]] bool has_messages() const noexcept final {
+        return channel_ != nullptr && channel_->has_messages();
+    }
+    [[nodiscard]] int descriptor() const noexcept override {
+        return channel_ != nullptr ? channel_->descriptor() : -1;
+    }
+
+protected:
+    Poller& poller_;
+    Channel* channel_ = nullptr;  // Owned by the derived class.
+};
+
+}  // namespace ferry::poll
