@@ -17,19 +17,21 @@
 namespace {
 
 struct Call {
-    ssize_t make(long number, pid_t pid, const iovec* local, const iovec* remote,
+    ssize_t make(long number, const Call& other, pid_t pid, const iovec* local, const iovec* remote,
                  unsigned long count) {
-        entered = true;
-        while (held) sched_yield();
+        ++entered;
+        while (held || other.entered < other.awaited) sched_yield();
         if (allowance-- <= 0) return ++refused, errno = error, -1;
         for (const iovec& piece : std::span(local, count)) bytes += piece.iov_len;
         ++calls;
         std::this_thread::sleep_for(delay.load());
         return syscall(number, pid, local, count, remote, count, 0);
     }
+    // The other kind of call waits for so many more of these, so that its rank cannot copy it all.
+    void demand(long count) { awaited = entered + count; }
     void reset() {
-        allowance = LONG_MAX, error = EPERM, refused = 0, bytes = 0, entered = held = false,
-        delay = std::chrono::milliseconds();
+        allowance = LONG_MAX, error = EPERM, refused = 0, bytes = 0, entered = awaited = 0,
+        held = false, delay = std::chrono::milliseconds();
     }
 
     std::atomic<long> allowance = LONG_MAX;
@@ -39,7 +41,8 @@ struct Call {
     std::atomic<std::size_t> bytes = 0;
     std::atomic<std::chrono::milliseconds> delay{};
     std::atomic<bool> held = false;
-    std::atomic<bool> entered = false;
+    std::atomic<long> entered = 0;
+    std::atomic<long> awaited = 0;
 };
 Call reads;
 Call writes;
@@ -49,11 +52,11 @@ Call writes;
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" ssize_t process_vm_readv(pid_t pid, const iovec* local, unsigned long count,
                                     const iovec* remote, unsigned long, unsigned long) noexcept {
-    return reads.make(SYS_process_vm_readv, pid, local, remote, count);
+    return reads.make(SYS_process_vm_readv, writes, pid, local, remote, count);
 }
 extern "C" ssize_t process_vm_writev(pid_t pid, const iovec* local, unsigned long count,
                                      const iovec* remote, unsigned long, unsigned long) noexcept {
-    return writes.make(SYS_process_vm_writev, pid, local, remote, count);
+    return writes.make(SYS_process_vm_writev, reads, pid, local, remote, count);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
@@ -108,9 +111,10 @@ struct Copier {
 TEST_CASE("both ranks copy a large transfer and no byte is copied twice") {
     const bool puts = GENERATE(true, false);
     Copier copier;
-    std::uint64_t copies = 0;
-    REQUIRE(
-        eventually([&] { return reads.bytes = 0, copier.copy(puts, ++copies), writes.bytes > 0; }));
+    reads.bytes = 0;
+    writes.demand(1);
+    copier.copy(puts, 1);
+    CHECK(writes.bytes > 0);
     CHECK(reads.bytes + writes.bytes == size);
 }
 
@@ -173,8 +177,9 @@ TEST_CASE("transfers go on quietly when CMA stops working") {
     const long allowance = GENERATE(0, 3);
     Copier copier;
     failing.allowance = allowance;
-    std::uint64_t copies = 0;
-    REQUIRE(eventually([&] { return copier.copy(puts, ++copies), failing.refused > 0; }));
+    failing.demand(allowance + 1);
+    copier.copy(puts, 1);
+    REQUIRE(failing.refused == 1);
     copier.copy(puts, 0);
     CHECK(failing.refused == 1);
     CHECK(copier.job.log(0) + copier.job.log(1) == "");
@@ -218,7 +223,7 @@ TEST_CASE("a put or get that runs past its buffer ends in a segmentation fault")
 TEST_CASE("CMA is not tried where it is switched off") {
     Copier copier(Settings{{"btl_sm_single_copy_mechanism", "none"}});
     copier.copy(GENERATE(true, false), 1);
-    CHECK_FALSE((reads.entered || writes.entered));
+    CHECK(reads.entered + writes.entered == 0);
     CHECK(copier.job[0].endpoint(1).counters().limitation == nullptr);
 }
 
@@ -290,14 +295,14 @@ TEST_CASE("a release waits for a piece that the peer is copying") {
     auto target = pattern(size, 1);
     std::vector<std::byte> sink(size);
     Region region = copier.job[1].expose(target);
-    reads.entered = false;
+    reads.entered = 0;
     reads.held = true;
     Request request;
     auto origin = std::async(std::launch::async, [&] {
         copier.job[0].endpoint(1).get(sink, region.key(), 0, request);
         return copier.job[0].finish(request);
     });
-    REQUIRE(eventually([] { return reads.entered.load(); }));
+    REQUIRE(eventually([] { return reads.entered > 0; }));
 
     auto released = std::async(std::launch::async, [&] { region.release(); });
     CHECK(released.wait_for(100ms) == std::future_status::timeout);
