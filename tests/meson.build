@@ -147,6 +147,7 @@ shared_module(
   name_prefix: '',
   dependencies: [pmix_dep, threads_dep],
 )
+shared_module('null_topology', 'launcher/null_topology.cpp', name_prefix: '', dependencies: pmix_dep)
 executable('costs', 'launcher/costs.cpp', link_with: [support, libferry], dependencies: threads_dep, kwargs: quick)
 executable('without_attach', 'launcher/without_attach.cpp')
 executable('spoiler', 'launcher/spoiler.cpp', dependencies: ferry_dep, kwargs: quick)

@@ -24,6 +24,11 @@ def test_a_launch_line_written_for_open_mpi_works_in_silence(ring):
     assert hops(done, 4) == ["sm"] * 4
 
 
+def test_a_launcher_may_offer_a_null_topology(ring, build):
+    done = mpirun("-np", 1, "env", f"LD_PRELOAD={build}/tests/null_topology.so", ring)
+    assert (done.returncode, done.stderr) == (0, "gave a null topology\n")
+
+
 def test_priority_decides_between_components(ring):
     assert hops(mpirun("-np", 2, *mca(btl_tcp_priority=99), ring), 2) == ["tcp"] * 2
 
