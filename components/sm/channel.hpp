@@ -19,6 +19,7 @@ public:
     [[nodiscard]] const char* limitation() const noexcept override { return rma_.limitation(); }
     bool poll(Receiver& receiver) noexcept override;
     [[nodiscard]] bool has_messages() const noexcept override { return reader_.has_next(); }
+    [[nodiscard]] bool can_assist() const noexcept override { return rma_.has_offers(); }
     [[nodiscard]] bool is_idle() const noexcept override;
     WaitFor arm(const Receiver& receiver) noexcept override;
     void on_readable() noexcept override { doorbell_.listen(); }

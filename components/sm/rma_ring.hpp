@@ -40,6 +40,7 @@ public:
         return !reader_.has_next() && offered_.empty() && !writer_.is_starved();
     }
     [[nodiscard]] std::uint64_t* next_slot() const noexcept { return reader_.next_slot(); }
+    [[nodiscard]] bool has_offers() const noexcept { return !offered_.empty(); }
     [[nodiscard]] bool has_work() const noexcept;
     [[nodiscard]] bool is_starved() const noexcept { return writer_.is_starved(); }
 

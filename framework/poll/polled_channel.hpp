@@ -23,6 +23,9 @@ public:
     [[nodiscard]] bool has_messages() const noexcept final {
         return channel_ != nullptr && channel_->has_messages();
     }
+    [[nodiscard]] bool can_assist() const noexcept final {
+        return channel_ && channel_->can_assist();
+    }
     [[nodiscard]] int descriptor() const noexcept override {
         return channel_ != nullptr ? channel_->descriptor() : -1;
     }

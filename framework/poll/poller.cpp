@@ -159,7 +159,7 @@ void Poller::watch(Polled& polled, std::uint32_t events) {
     slot.events = events;
 }
 
-// Arms and cools those that match. True if all of them could be armed. One whose messages wait for
+// Arms and cools those that match. True if all of them could be armed. One that has work for
 // the application is armed, but stays on the hot list so that the application finds it.
 template <typename Predicate>
 bool Poller::cool_if(Predicate wanted) {
@@ -172,7 +172,7 @@ bool Poller::cool_if(Predicate wanted) {
         all_armed &= armed == is_wanted;
         if (is_wanted) polled.slot.state = armed ? Slot::State::holding : Slot::State::hot;
         if (is_wanted && !armed) resume_ticks();
-        if (armed && !polled.has_messages()) {
+        if (armed && !polled.has_messages() && !polled.can_assist()) {
             polled.slot.state = Slot::State::cold;
             hot_[i] = hot_.back();
             hot_.pop_back();

@@ -18,7 +18,7 @@ public:
         enum class State : std::uint8_t {
             cold,  ///< Armed, and left to the epoll set.
             hot,
-            holding,  ///< Armed, yet on the hot list, since its messages wait for the application.
+            holding,  ///< Armed, yet on the hot list, since it has work for the application.
         };
 
         State state = State::cold;
@@ -45,6 +45,7 @@ public:
     virtual bool housekeeping() { return false; }
     /// Whether it holds received messages that wait for handlers to be allowed to run.
     [[nodiscard]] virtual bool has_messages() const noexcept { return false; }
+    [[nodiscard]] virtual bool can_assist() const noexcept { return false; }
     /// What epoll should watch, or -1. Call Poller::unwatch() before closing it.
     [[nodiscard]] virtual int descriptor() const noexcept = 0;
 

@@ -229,6 +229,8 @@ public:
     /// Delivers a bounded batch. True if anything arrived, or room appeared after a failed reserve.
     virtual bool poll(Receiver& receiver) noexcept = 0;
     [[nodiscard]] virtual bool has_messages() const noexcept = 0;
+    /// Whether a poll by the application could speed a transfer up. That needs no wake-up.
+    [[nodiscard]] virtual bool can_assist() const noexcept { return false; }
     /// True only if a poll would do nothing, so that it can be skipped.
     [[nodiscard]] virtual bool is_idle() const noexcept { return false; }
 
