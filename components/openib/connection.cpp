@@ -19,10 +19,9 @@ constexpr std::uint8_t rnr_timer = 12;
 constexpr std::uint8_t rnr_retries = 7;
 
 ibv_ah_attr address_of(const Path& path) {
-    ibv_ah_attr address{
-        .dlid = path.lid, .is_global = path.needs_routing_header, .port_num = path.port};
-    std::copy(path.theirs.bytes.begin(), path.theirs.bytes.end(), address.grh.dgid.raw);
-    address.grh.sgid_index = std::uint8_t(path.ours.index);
+    ibv_ah_attr address{.dlid = path.dlid, .is_global = path.is_global, .port_num = path.port};
+    std::copy(path.dgid.bytes.begin(), path.dgid.bytes.end(), address.grh.dgid.raw);
+    address.grh.sgid_index = std::uint8_t(path.sgid.index);
     address.grh.hop_limit = 64;
     return address;
 }
@@ -41,11 +40,11 @@ bool Connection::connect(const Path& path) noexcept {
     ibv_qp_attr attributes{.path_mtu = path.mtu,
                            .rq_psn = path.their_psn,
                            .sq_psn = path.our_psn,
-                           .dest_qp_num = path.queue_pair,
+                           .dest_qp_num = path.dest_qp_num,
                            .qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
                            .ah_attr = address_of(path),
-                           .max_rd_atomic = path.reads,
-                           .max_dest_rd_atomic = path.reads,
+                           .max_rd_atomic = path.max_rd_atomic,
+                           .max_dest_rd_atomic = path.max_rd_atomic,
                            .min_rnr_timer = rnr_timer,
                            .port_num = path.port,
                            .timeout = ack_timeout,
@@ -53,7 +52,7 @@ bool Connection::connect(const Path& path) noexcept {
                            .rnr_retry = rnr_retries};
     const auto enter = [&](ibv_qp_state state, int fields) {
         attributes.qp_state = state;
-        return ibv_modify_qp(pair.get(), &attributes, IBV_QP_STATE | fields) == 0;
+        return ibv_modify_qp(qp.get(), &attributes, IBV_QP_STATE | fields) == 0;
     };
     const bool is_ready =
         enter(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS) &&
@@ -83,15 +82,15 @@ bool Connection::stop() noexcept {
     hang_up();
     if ((steps_.load(std::memory_order_acquire) & connected) == 0) return false;
     ibv_qp_attr attributes{.qp_state = IBV_QPS_ERR};
-    ibv_modify_qp(pair.get(), &attributes, IBV_QP_STATE);
+    ibv_modify_qp(qp.get(), &attributes, IBV_QP_STATE);
     return true;
 }
 
 // Soft-RoCE may still be writing a packet when stop() returns. The move to RESET waits for that.
 void Connection::destroy() noexcept {
     ibv_qp_attr attributes{.qp_state = IBV_QPS_RESET};
-    ibv_modify_qp(pair.get(), &attributes, IBV_QP_STATE);
-    pair.reset();
+    ibv_modify_qp(qp.get(), &attributes, IBV_QP_STATE);
+    qp.reset();
 }
 
 }  // namespace ferry::openib

@@ -10,13 +10,13 @@ namespace ferry::openib {
 /// The attributes that connect a queue pair to the peer's.
 struct Path {
     std::uint8_t port;
-    bool needs_routing_header;
-    Gid ours;
-    Gid theirs;
-    std::uint16_t lid;
+    bool is_global;
+    Gid sgid;
+    Gid dgid;
+    std::uint16_t dlid;
     ibv_mtu mtu;
-    std::uint8_t reads;  ///< How many RDMA reads may be under way.
-    std::uint32_t queue_pair;
+    std::uint8_t max_rd_atomic;
+    std::uint32_t dest_qp_num;
     std::size_t buffer_size;  ///< The smaller of the two ends'.
     std::uint32_t our_psn;
     std::uint32_t their_psn;
@@ -54,7 +54,7 @@ private:
 
 public:
     /// Declared last and so destroyed first, since its asynchronous events use the socket.
-    Owner<ibv_qp, ibv_destroy_qp> pair;
+    Owner<ibv_qp, ibv_destroy_qp> qp;
 };
 
 }  // namespace ferry::openib

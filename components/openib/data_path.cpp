@@ -188,7 +188,7 @@ void QueuePair::post(std::span<ibv_send_wr> requests) noexcept {
         unsignalled_ = 0;
     }
     ibv_send_wr* refused = nullptr;
-    if (const int error = ibv_post_send(connection_->pair.get(), requests.data(), &refused))
+    if (const int error = ibv_post_send(connection_->qp.get(), requests.data(), &refused))
         fail(verb_error(error));
 }
 

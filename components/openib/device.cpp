@@ -107,10 +107,10 @@ std::uint32_t Device::make_queue_pair(Connection& connection, std::uint32_t dept
             .cap = {.max_send_wr = depth, .max_send_sge = 1, .max_inline_data = wanted},
             .qp_type = IBV_QPT_RC};
         const auto create = [&] { return ibv_create_qp(domain_.get(), &attributes); };
-        connection.pair.reset(wanted > 0 ? create() : create_or_throw("ibv_create_qp", create));
-        if (!connection.pair) continue;
+        connection.qp.reset(wanted > 0 ? create() : create_or_throw("ibv_create_qp", create));
+        if (!connection.qp) continue;
         inline_size = std::min(inline_size, attributes.cap.max_inline_data);
-        return connection.pair->qp_num;
+        return connection.qp->qp_num;
     }
 }
 

@@ -77,14 +77,14 @@ public:
         }
         const Port& port = device_.port();
         path_ = {.port = port.number,
-                 .needs_routing_header = port.state.link_layer == IBV_LINK_LAYER_ETHERNET ||
-                                         (port.state.flags & IBV_QPF_GRH_REQUIRED) != 0,
-                 .ours = offered_[pair.ours],
-                 .theirs = gids[pair.theirs],
-                 .lid = theirs.lid,
+                 .is_global = port.state.link_layer == IBV_LINK_LAYER_ETHERNET ||
+                              (port.state.flags & IBV_QPF_GRH_REQUIRED) != 0,
+                 .sgid = offered_[pair.ours],
+                 .dgid = gids[pair.theirs],
+                 .dlid = theirs.lid,
                  .mtu = ibv_mtu(std::min<unsigned>(mine_.mtu, theirs.mtu)),
-                 .reads = std::min(mine_.reads, theirs.reads),
-                 .queue_pair = theirs.queue_pair,
+                 .max_rd_atomic = std::min(mine_.reads, theirs.reads),
+                 .dest_qp_num = theirs.queue_pair,
                  .buffer_size = std::min(mine_.buffer_size, theirs.buffer_size),
                  .our_psn = mine_.first_psn,
                  .their_psn = theirs.first_psn};

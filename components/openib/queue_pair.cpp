@@ -33,7 +33,7 @@ QueuePair::~QueuePair() {
 }
 
 void QueuePair::connect(const Path& path, Descriptor socket) noexcept {
-    peer_number_ = path.queue_pair;
+    peer_number_ = path.dest_qp_num;
     send_size_ = path.buffer_size;
     packet_size_ = std::size_t{128} << path.mtu;
     connection_->set_socket(std::move(socket));

@@ -12,16 +12,16 @@ constexpr std::size_t page = 4096;
 enum class Share { own_half, any };
 
 // Returns the piece's offset in the payload.
-std::optional<std::size_t> take_piece(CmaTransfer& transfer, CmaQueue::Role role,
-                                      Share share) noexcept {
+std::optional<std::size_t> claim_piece(CmaTransfer& transfer, CmaQueue::Role role,
+                                       Share share) noexcept {
     const bool from_front = role == CmaQueue::Role::receiver;
-    CmaTransfer::Untaken before = transfer.untaken.load(std::memory_order_relaxed);
+    CmaTransfer::Unclaimed before = transfer.unclaimed.load(std::memory_order_relaxed);
     while (before.front < before.back) {
-        CmaTransfer::Untaken after = before;
+        CmaTransfer::Unclaimed after = before;
         const std::size_t at =
             std::size_t{from_front ? after.front++ : --after.back} * transfer.piece;
         if (share == Share::own_half && (2 * at < transfer.size) != from_front) break;
-        if (transfer.untaken.compare_exchange_weak(before, after, std::memory_order_relaxed))
+        if (transfer.unclaimed.compare_exchange_weak(before, after, std::memory_order_relaxed))
             return at;
     }
     return std::nullopt;
@@ -34,8 +34,8 @@ void finish_piece(CmaTransfer& transfer, bool copied) noexcept {
 
 }  // namespace
 
-void CmaQueue::Open::fail() const noexcept {
-    while (take_piece(*transfer, Role::sender, Share::any)) finish_piece(*transfer, false);
+void CmaQueue::Active::fail() const noexcept {
+    while (claim_piece(*transfer, Role::sender, Share::any)) finish_piece(*transfer, false);
 }
 
 // Aims for an even number of pieces, so that the two ranks' halves are alike.
@@ -49,14 +49,14 @@ void CmaQueue::offer(CmaTransfer& transfer, Bytes payload,
     transfer.size = std::uint32_t(payload.size());
     transfer.piece = std::uint32_t(piece);
     transfer.destination.store(0, std::memory_order_relaxed);
-    transfer.untaken.store({0, pieces}, std::memory_order_relaxed);
+    transfer.unclaimed.store({0, pieces}, std::memory_order_relaxed);
     transfer.unfinished.store(pieces, std::memory_order_relaxed);
     transfer.failed.store(false, std::memory_order_relaxed);
     open_.push({&transfer, payload, region_id});
 }
 
 void CmaQueue::accept(CmaTransfer& transfer, std::byte* buffer, std::size_t size) noexcept {
-    const Open open{&transfer, {buffer, buffer == nullptr ? 0 : size}, nullptr};
+    const Active open{&transfer, {buffer, buffer == nullptr ? 0 : size}, nullptr};
     open_.push(open);
     if (buffer == nullptr) open.fail();
     transfer.destination.store(reinterpret_cast<std::uintptr_t>(buffer), std::memory_order_release);
@@ -76,7 +76,7 @@ bool CmaQueue::copy() noexcept {
             const std::uint64_t remote =
                 role_ == Role::receiver ? transfer->source
                                         : transfer->destination.load(std::memory_order_acquire);
-            const auto at = remote == 0 ? std::nullopt : take_piece(*transfer, role_, share);
+            const auto at = remote == 0 ? std::nullopt : claim_piece(*transfer, role_, share);
             if (!at) continue;
             // Clamped to the payload, since the peer can write to the CmaTransfer.
             const Bytes rest = local.subspan(std::min(*at, local.size()));

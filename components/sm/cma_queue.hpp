@@ -19,13 +19,14 @@ public:
     /// for the other to finish its share.
     static constexpr std::size_t most_accepted = 16;
 
-    struct Open {
+    struct Active {
         [[nodiscard]] bool is_finished() const noexcept {
             return transfer->unfinished.load(std::memory_order_acquire) == 0;
         }
-        [[nodiscard]] bool has_untaken() const noexcept {
-            const CmaTransfer::Untaken untaken = transfer->untaken.load(std::memory_order_relaxed);
-            return untaken.front < untaken.back;
+        [[nodiscard]] bool has_unclaimed() const noexcept {
+            const CmaTransfer::Unclaimed unclaimed =
+                transfer->unclaimed.load(std::memory_order_relaxed);
+            return unclaimed.front < unclaimed.back;
         }
         /// Fails the pieces that nobody has taken. One that is being copied is left to finish.
         void fail() const noexcept;
@@ -39,7 +40,9 @@ public:
 
     [[nodiscard]] bool empty() const noexcept { return open_.empty(); }
     [[nodiscard]] std::size_t size() const noexcept { return open_.size(); }
-    [[nodiscard]] const Open& operator[](std::size_t index) const noexcept { return open_[index]; }
+    [[nodiscard]] const Active& operator[](std::size_t index) const noexcept {
+        return open_[index];
+    }
 
     void offer(CmaTransfer& transfer, Bytes payload, RmaTransport::RegionId region_id) noexcept;
     /// With a null buffer, the payload is dropped.
@@ -52,7 +55,7 @@ public:
 private:
     Role role_;
     PeerMemory& peer_;
-    BoundedQueue<Open, Ring::line_count> open_;
+    BoundedQueue<Active, Ring::line_count> open_;
 };
 
 }  // namespace ferry::sm

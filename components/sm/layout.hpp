@@ -80,7 +80,7 @@ struct Ring {
 /// A payload that is copied straight from the sender's memory to the receiver's, in pieces. The
 /// receiver takes pieces from the front and the sender, if it is polling, from the back.
 struct alignas(line_pair) CmaTransfer {
-    struct alignas(4) Untaken {
+    struct alignas(4) Unclaimed {
         std::uint16_t front;
         std::uint16_t back;
     };
@@ -91,7 +91,7 @@ struct alignas(line_pair) CmaTransfer {
     /// Zero until the receiver has a buffer. Its release pairs with the sender's acquire.
     std::atomic<std::uint64_t> destination;
     /// Only shares out the pieces, so it orders nothing.
-    std::atomic<Untaken> untaken;
+    std::atomic<Unclaimed> unclaimed;
     /// Counts down to zero. Release pairs with the acquire of whoever waits for that.
     std::atomic<std::uint32_t> unfinished;
     std::atomic<bool> failed;  ///< Ordered by `unfinished`.

@@ -56,12 +56,12 @@ Sent RmaRing::post(Bytes packet, Bytes payload, RegionId region_id) noexcept {
 }
 
 bool RmaRing::revoke(RegionId region_id, Bytes memory) noexcept {
-    return revoke_if([&](const CmaQueue::Open& open) { return open.region_id == region_id; },
-                     [&](const CmaQueue::Open& open) { return overlap(open.local, memory); });
+    return revoke_if([&](const CmaQueue::Active& open) { return open.region_id == region_id; },
+                     [&](const CmaQueue::Active& open) { return overlap(open.local, memory); });
 }
 
 bool RmaRing::revoke_all() noexcept {
-    const auto all = [](const CmaQueue::Open& /*open*/) { return true; };
+    const auto all = [](const CmaQueue::Active& /*open*/) { return true; };
     return revoke_if(all, all);
 }
 
@@ -78,7 +78,7 @@ bool RmaRing::revoke_if(Offered is_offered, Accepted is_accepted) noexcept {
     }
     for (std::size_t i = 0; i < accepted_.size(); ++i) {
         if (!is_accepted(accepted_[i])) continue;
-        while (accepted_[i].has_untaken() && accepted_.copy()) {
+        while (accepted_[i].has_unclaimed() && accepted_.copy()) {
         }
         is_revoked &= accepted_[i].is_finished();
     }
@@ -89,7 +89,7 @@ bool RmaRing::revoke_if(Offered is_offered, Accepted is_accepted) noexcept {
 bool RmaRing::has_work() const noexcept {
     if (writer_.has_regained_room()) return true;
     if (accepted_.empty()) return reader_.has_next();
-    return accepted_[0].is_finished() || accepted_[0].has_untaken();
+    return accepted_[0].is_finished() || accepted_[0].has_unclaimed();
 }
 
 bool RmaRing::work(Receiver& receiver, bool was_quiet) noexcept {
@@ -154,7 +154,7 @@ void RmaRing::accept_transfers(std::uint8_t packet_size, Receiver& receiver) noe
 
 bool RmaRing::copy_first_transfer() noexcept {
     bool copied = false;
-    while (accepted_[0].has_untaken() && accepted_.copy()) copied = true;
+    while (accepted_[0].has_unclaimed() && accepted_.copy()) copied = true;
     if (copied && !peer_.is_usable()) ours_.accepts_cma.store(false, std::memory_order_relaxed);
     return copied;
 }

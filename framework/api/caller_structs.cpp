@@ -3,13 +3,6 @@
 #include "framework/base/name.hpp"
 
 namespace ferry::api {
-namespace {
-
-void require_argument(bool holds) {
-    if (!holds) throw Error(FERRY_INVALID);
-}
-
-}  // namespace
 
 CallerOptions::CallerOptions(const ferry_options* given, std::size_t setting_size,
                              std::size_t modex_size) {
@@ -17,15 +10,16 @@ CallerOptions::CallerOptions(const ferry_options* given, std::size_t setting_siz
     options_ = read_struct<ferry_options>(given, given->struct_size);
     if (options_.modex != nullptr) {
         modex_ = read_struct<ferry_modex>(options_.modex, modex_size);
-        require_argument(is_job_name(modex_.job) && modex_.rank < modex_.size &&
-                         modex_.publish != nullptr && modex_.lookup != nullptr);
+        if (!is_job_name(modex_.job) || modex_.rank >= modex_.size || modex_.publish == nullptr ||
+            modex_.lookup == nullptr)
+            throw Error(FERRY_INVALID);
         options_.modex = &modex_;
     }
-    require_argument(options_.settings != nullptr || options_.setting_count == 0);
+    if (options_.settings == nullptr && options_.setting_count > 0) throw Error(FERRY_INVALID);
     const auto* array = reinterpret_cast<const std::byte*>(options_.settings);
     for (std::size_t i = 0; i < options_.setting_count; ++i) {
         const auto setting = read_struct<ferry_setting>(array + i * setting_size, setting_size);
-        require_argument(setting.name != nullptr && setting.value != nullptr);
+        if (setting.name == nullptr || setting.value == nullptr) throw Error(FERRY_INVALID);
         settings_.push_back(setting);
     }
     options_.settings = settings_.data();

@@ -115,8 +115,7 @@ net::Record Context::listen_and_publish() {
                                      record.name.rank, notices);
     }
     if (notices.status() == FERRY_DONE) {
-        for (const mca::Candidate* each : components.in_use())
-            record.components.push_back(each->name());
+        record.components = components.names_in_use();
         record.socket_name = listeners_.socket_name;
         record.port = listeners_.port;
         record.addresses = net::addresses_to_publish(configuration_.nics);

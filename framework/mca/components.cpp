@@ -121,10 +121,14 @@ Components::Components(Parameters& parameters, const Machine& machine, Notices& 
         candidates_.begin(), candidates_.end(),
         [](const Candidate& a, const Candidate& b) { return a.priority > b.priority; });
 
-    const std::vector<std::string> used = names_in_use();
+    for (const Candidate& candidate : candidates_) {
+        if (!candidate.component) continue;
+        in_use_.push_back(&candidate);
+        names_in_use_.push_back(candidate.name());
+    }
     for (const Candidate& candidate : candidates_) {
         if (candidate.component || !selection.allows(candidate.name())) continue;
-        if (selection.demands(candidate.name()) && !contains(used, candidate.name())) {
+        if (selection.demands(candidate.name()) && !contains(names_in_use_, candidate.name())) {
             notices.error(help::render("demanded-component-unusable",
                                        {{"name", candidate.name()},
                                         {"setting", setting},
@@ -138,32 +142,16 @@ Components::Components(Parameters& parameters, const Machine& machine, Notices& 
         }
     }
     if (!candidates_.empty()) check_names(selection, candidates_, setting, notices);
-    if (used.empty() && notices.status() == FERRY_DONE) {
+    if (in_use_.empty() && notices.status() == FERRY_DONE) {
         notices.error(help::render(
             "no-components",
             {{"selection", setting}, {"path", parameters.describe("mca_base_component_path")}}));
     }
 }
 
-std::vector<const Candidate*> Components::in_use() const {
-    std::vector<const Candidate*> used;
-    for (const Candidate& candidate : candidates_) {
-        if (candidate.component) used.push_back(&candidate);
-    }
-    return used;
-}
-
-std::vector<std::string> Components::names_in_use() const {
-    std::vector<std::string> names;
-    for (const Candidate* candidate : in_use()) names.push_back(candidate->name());
-    return names;
-}
-
 const Candidate* Components::best(Reach reach) const noexcept {
-    for (const Candidate& candidate : candidates_) {
-        if (candidate.component && candidate.reach() == reach) return &candidate;
-    }
-    return nullptr;
+    const auto found = std::ranges::find(in_use_, reach, &Candidate::reach);
+    return found == in_use_.end() ? nullptr : *found;
 }
 
 }  // namespace ferry::mca

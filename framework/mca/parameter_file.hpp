@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "framework/mca/settings.hpp"
+#include "framework/mca/sources.hpp"
 
 namespace ferry::mca {
 

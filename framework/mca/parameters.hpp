@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "framework/base/strings.hpp"
-#include "framework/mca/settings.hpp"
+#include "framework/mca/sources.hpp"
 
 namespace ferry::mca {
 

@@ -2,7 +2,7 @@
 // the same list from the two records, so an index identifies a rail. It does no I/O.
 #pragma once
 
-#include "framework/net/record.hpp"
+#include "framework/net/modex_record.hpp"
 
 namespace ferry::net {
 

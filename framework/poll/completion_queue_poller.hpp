@@ -10,7 +10,7 @@ public:
     CompletionQueuePoller(CompletionQueue& completions, Poller& poller)
         : completions_(completions) {
         poller.reserve_slot();
-        poller.heat(*this);
+        poller.activate(*this);
     }
 
     bool poll() override { return completions_.poll(); }

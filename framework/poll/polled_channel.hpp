@@ -13,7 +13,7 @@ public:
         poller.reserve_slot();
     }
 
-    void wake() noexcept final { poller_.heat(*this); }
+    void wake() noexcept final { poller_.activate(*this); }
     void flush(bool /*by_timer*/) noexcept override {
         if (channel_ != nullptr) channel_->flush();
     }

@@ -32,7 +32,7 @@ void Poller::reserve_slot() {
     housekeeping_list_.reserve(std::bit_ceil(slots_));
 }
 
-void Poller::reheat(Polled& polled) noexcept {
+void Poller::reactivate(Polled& polled) noexcept {
     Slot& slot = polled.slot;
     slot.idle_ticks = 0;
     fast_polls_left_ = 0;
@@ -60,7 +60,7 @@ bool Poller::collect() noexcept {
     for (const epoll_event& event : epoll_.ready(room)) {
         if (auto* polled = static_cast<Polled*>(event.data.ptr)) {
             polled->on_readable();
-            heat(*polled);
+            activate(*polled);
         } else {
             events = true;
         }
@@ -122,11 +122,11 @@ bool Poller::arm() {
 void Poller::housekeeping(Time now) {
     if (now < next_housekeeping_) return;
     next_housekeeping_ = now + housekeeping_interval;
-    // Arming one may heat another, which lengthens the list.
+    // Arming one may activate another, which lengthens the list.
     for (std::size_t i = 0; i < housekeeping_list_.size();) {
         Polled& polled = *housekeeping_list_[i];
         const bool again = polled.housekeeping();
-        if (polled.slot.state == Slot::State::cold && !arm(polled)) heat(polled);
+        if (polled.slot.state == Slot::State::cold && !arm(polled)) activate(polled);
         polled.slot.needs_housekeeping = again || polled.slot.state != Slot::State::cold;
         if (polled.slot.needs_housekeeping) {
             ++i;

@@ -62,13 +62,13 @@ public:
     /// `events` joins the epoll set, so that one descriptor reports everything that can happen.
     explicit Poller(const EventFd& events);
 
-    /// Call once for each new Polled, so that heat() never allocates.
+    /// Call once for each new Polled, so that activate() never allocates.
     void reserve_slot();
     /// Puts it on the hot list, and restarts the progress thread's ticks if they have stopped.
-    void heat(Polled& polled) noexcept {
+    void activate(Polled& polled) noexcept {
         const Polled::Slot& slot = polled.slot;
         if (slot.state != Polled::Slot::State::hot || slot.idle_ticks != 0) [[unlikely]]
-            reheat(polled);
+            reactivate(polled);
     }
     /// Removes it from the epoll set, which must be done before its descriptor closes.
     void unwatch(Polled& polled) noexcept;
@@ -79,7 +79,7 @@ public:
 
     /// Whether it is worth a system call to look for cold endpoints that have become ready.
     [[nodiscard]] bool should_collect() const noexcept;
-    /// Heats those endpoints. True if the connection manager has posted events.
+    /// Activates those endpoints. True if the connection manager has posted events.
     [[gnu::noinline]] bool collect() noexcept;
     /// Polls the hot endpoints. True if anything moved.
     bool poll();
@@ -118,7 +118,7 @@ public:
     [[nodiscard]] int descriptor() const noexcept { return epoll_.descriptor(); }
 
 private:
-    [[gnu::noinline]] void reheat(Polled& polled) noexcept;
+    [[gnu::noinline]] void reactivate(Polled& polled) noexcept;
     bool arm(Polled& polled);
     void watch(Polled& polled, std::uint32_t events);
     template <typename Predicate>

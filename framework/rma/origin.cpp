@@ -23,7 +23,7 @@ bool Origin::issue(InflightQueue& inflight, TxBatch& batch, std::uint64_t measur
     Operation& operation = waiting_.front();
     std::uint64_t size =
         measured_size > 0 ? measured_size : operation.request.length - operation.issued;
-    if (operation.request.kind != Kind::atomic) size = next_chunk(batch.link, size);
+    if (operation.request.kind != Kind::atomic) size = next_chunk(batch.transport, size);
     if (!issue(InflightQueue::Chunk::next_of(operation, size, measured_size > 0), inflight, batch))
         return false;
     operation.request.wants_mapping = 0;
@@ -31,17 +31,17 @@ bool Origin::issue(InflightQueue& inflight, TxBatch& batch, std::uint64_t measur
     return true;
 }
 
-std::uint64_t Origin::next_chunk(const RmaTransport& link, std::uint64_t most) noexcept {
+std::uint64_t Origin::next_chunk(const RmaTransport& transport, std::uint64_t most) noexcept {
     Operation& operation = waiting_.front();
     const RmaTransport::Direction direction = direction_of(operation.request);
-    const std::size_t largest = link.chunk(direction, most);
-    if (largest <= RmaTransport::copy_in_out_chunk || !link.has_single_copy()) return largest;
-    if (operation.issued == 0 && operation.entry.protocol == Protocol::single_copy) {
+    const std::size_t largest = transport.chunk(direction, most);
+    if (largest <= RmaTransport::copy_in_out_chunk || !transport.has_single_copy()) return largest;
+    if (operation.issued == 0 && operation.measurement.protocol == Protocol::single_copy) {
         operation.is_timed = true;
-        operation.entry = tuner_.begin(direction, operation.request.length, Clock::now());
+        operation.measurement = tuner_.begin(direction, operation.request.length, Clock::now());
     }
-    return operation.entry.protocol == Protocol::copy_in_out ? RmaTransport::copy_in_out_chunk
-                                                             : largest;
+    return operation.measurement.protocol == Protocol::copy_in_out ? RmaTransport::copy_in_out_chunk
+                                                                   : largest;
 }
 
 InflightQueue::Chunk Origin::take_chunk(std::uint64_t size) noexcept {
@@ -82,8 +82,8 @@ std::byte* Origin::rx_buffer_for(InflightQueue& inflight, std::size_t size,
     return expected ? chunk.operation->local + chunk.at : nullptr;
 }
 
-bool Origin::take(InflightQueue& inflight, const RmaReply& reply, bool intact,
-                  RmaTransport& link) noexcept {
+bool Origin::handle_reply(InflightQueue& inflight, const RmaReply& reply, bool intact,
+                          RmaTransport& transport) noexcept {
     if (inflight.chunks.empty() || reply.status < FERRY_MISALIGNED || reply.status > FERRY_AGAIN)
         return false;
     const bool failed = reply.status == FERRY_AGAIN || (reply.status >= 0 && !intact);
@@ -91,9 +91,9 @@ bool Origin::take(InflightQueue& inflight, const RmaReply& reply, bool intact,
         const bool is_atomic = operation->request.kind == Kind::atomic;
         if (is_atomic && failed) return false;  // An atomic must never be repeated.
         if (reply.passed_mapping != 0)
-            mappings_.add(operation->request.region, link.receive_descriptor());
+            mappings_.add(operation->request.region, transport.receive_descriptor());
         if (is_atomic && reply.status >= 0 && operation->local != nullptr)
-            std::memcpy(operation->local, &reply.before, operation->request.length);
+            std::memcpy(operation->local, &reply.old_value, operation->request.length);
     }
     const InflightQueue::Chunk chunk = inflight.chunks.pop();
     if (chunk.measured) inflight.completed[std::size_t(chunk.direction)] += chunk.size;
@@ -118,14 +118,14 @@ void Origin::finish(Operation& operation) noexcept {
     if (std::exchange(operation.repeat, false)) {
         // Copy-in/copy-out never asks for a repeat, so this cannot go on for ever. If the buffer's
         // address is bad, the plain copy faults in the process that owns it.
-        operation.entry.protocol = Protocol::copy_in_out;
+        operation.measurement.protocol = Protocol::copy_in_out;
         operation.is_timed = false;
         operation.issued = 0;
         return repeats_.push(operation);
     }
     if (operation.is_timed) {
-        tuner_.finish(direction_of(operation.request), operation.request.length, operation.entry,
-                      Clock::now());
+        tuner_.finish(direction_of(operation.request), operation.request.length,
+                      operation.measurement, Clock::now());
     }
     dispatcher_.complete(operation, FERRY_DONE);
 }

@@ -20,7 +20,7 @@ struct Operation : poll::Operation {
     std::uint32_t chunks_in_flight = 0;
     bool repeat = false;    ///< A payload could not be copied, so the operation starts again.
     bool is_timed = false;  ///< The protocol tuner is measuring it.
-    ProtocolTuner::Entry entry{};
+    ProtocolTuner::Measurement measurement{};
 };
 
 inline RmaTransport::Direction direction_of(const RmaRequest& request) noexcept {
@@ -74,8 +74,8 @@ public:
     static std::byte* rx_buffer_for(InflightQueue& inflight, std::size_t size,
                                     std::size_t ahead) noexcept;
     /// Handles the reply to the oldest request. False if there is none, or the reply is invalid.
-    bool take(InflightQueue& inflight, const RmaReply& reply, bool intact,
-              RmaTransport& link) noexcept;
+    bool handle_reply(InflightQueue& inflight, const RmaReply& reply, bool intact,
+                      RmaTransport& transport) noexcept;
     /// For a chunk that has left its queue and needs no reply any more.
     void complete_chunk(const InflightQueue::Chunk& chunk, Status status) noexcept;
     /// The peer has ended. Every chunk in flight must have been completed first.
@@ -85,7 +85,7 @@ private:
     [[nodiscard]] bool is_sending(const Operation& operation) const noexcept {
         return !waiting_.empty() && &waiting_.front() == &operation;
     }
-    std::uint64_t next_chunk(const RmaTransport& link, std::uint64_t most) noexcept;
+    std::uint64_t next_chunk(const RmaTransport& transport, std::uint64_t most) noexcept;
     void finish(Operation& operation) noexcept;
 
     poll::Dispatcher& dispatcher_;

@@ -18,7 +18,7 @@ struct RegionName {
 };
 
 /// The first byte of every packet.
-enum class PacketType : std::uint8_t { request = 1, reply, lane_close_ack };
+enum class PacketType : std::uint8_t { request = 1, reply, lane_close };
 
 struct RmaRequest {
     static constexpr PacketType own_type = PacketType::request;
@@ -50,21 +50,21 @@ struct RmaReply {
     PacketType type = own_type;
     std::uint8_t passed_mapping;
     std::uint16_t unused;
-    std::int32_t status;   ///< FERRY_AGAIN asks for the operation to be repeated.
-    std::uint64_t before;  ///< An atomic's result.
+    std::int32_t status;      ///< FERRY_AGAIN asks for the operation to be repeated.
+    std::uint64_t old_value;  ///< An atomic's result.
 };
 
 /// Sent over the session to say how much one end had received on a lane when it closed it.
-struct LaneCloseAck {
-    static constexpr PacketType own_type = PacketType::lane_close_ack;
+struct LaneClose {
+    static constexpr PacketType own_type = PacketType::lane_close;
 
     PacketType type = own_type;
     std::uint8_t rail;
     std::uint16_t unused;
     std::uint32_t lane;
-    std::uint64_t taken;     ///< Requests received whole.
-    std::uint64_t refusals;  ///< A bit for each recent one that failed, the newest lowest.
-    std::uint64_t placed;    ///< Bytes of the next one's payload.
+    std::uint64_t taken;       ///< Requests received whole.
+    std::uint64_t nak_bitmap;  ///< A bit for each recent one that failed, the newest lowest.
+    std::uint64_t placed;      ///< Bytes of the next one's payload.
 };
 
 /// Nothing if the bytes are not a packet of that type.
@@ -80,13 +80,13 @@ std::optional<Packet> decode(Bytes bytes) noexcept {
 /// Posts packets to a link, and records whether any went or await a flush.
 struct TxBatch {
     bool post(Bytes packet, Bytes payload, RmaTransport::RegionId region_id = nullptr) noexcept {
-        const Sent result = link.post(packet, payload, region_id);
+        const Sent result = transport.post(packet, payload, region_id);
         batched |= result == Sent::batched;
         posted |= result != Sent::no_room;
         return result != Sent::no_room;
     }
 
-    RmaTransport& link;
+    RmaTransport& transport;
     bool posted = false;
     bool batched = false;
 };
@@ -95,9 +95,9 @@ struct TxBatch {
 inline constexpr std::array<std::byte, std::size_t{64} * 1024> padding{};
 
 /// Replies need no flow control, since a link has at most this many requests in flight. More would
-/// enlarge every link's queues, and would not fit LaneCloseAck::refusals.
+/// enlarge every link's queues, and would not fit LaneClose::nak_bitmap.
 inline constexpr std::size_t most_in_flight = 64;
 
-static_assert(most_in_flight <= 8 * sizeof LaneCloseAck::refusals);
+static_assert(most_in_flight <= 8 * sizeof LaneClose::nak_bitmap);
 
 }  // namespace ferry::rma

@@ -20,11 +20,12 @@ constexpr std::uint64_t first_size_class = std::uint64_t{64} * 1024;
 }  // namespace
 
 // Concurrent transfers are served one after another, so each is timed from the end of the last.
-void ProtocolTuner::finish(RmaTransport::Direction direction, std::uint64_t length, Entry entry,
-                           Time now) noexcept {
-    const Time from = std::max(entry.begun, std::exchange(last_finish_, now));
+void ProtocolTuner::finish(RmaTransport::Direction direction, std::uint64_t length,
+                           Measurement measurement, Time now) noexcept {
+    const Time from = std::max(measurement.begun, std::exchange(last_finish_, now));
     SizeClass& size_class = size_class_for(direction, length);
-    if (entry.protocol != size_class.running || ++size_class.transfers <= untimed_transfers) return;
+    if (measurement.protocol != size_class.running || ++size_class.transfers <= untimed_transfers)
+        return;
     size_class.bytes += length;
     size_class.time += now - from;
     if (size_class.transfers >= transfers_per_sample && size_class.bytes >= bytes_per_sample)

@@ -15,16 +15,16 @@ enum class Protocol : std::uint8_t { single_copy, copy_in_out };
 
 class ProtocolTuner {
 public:
-    struct Entry {
+    struct Measurement {
         Protocol protocol;
         Time begun;
     };
 
-    [[nodiscard]] Entry begin(RmaTransport::Direction direction, std::uint64_t length,
-                              Time now) noexcept {
+    [[nodiscard]] Measurement begin(RmaTransport::Direction direction, std::uint64_t length,
+                                    Time now) noexcept {
         return {size_class_for(direction, length).running, now};
     }
-    void finish(RmaTransport::Direction direction, std::uint64_t length, Entry entry,
+    void finish(RmaTransport::Direction direction, std::uint64_t length, Measurement measurement,
                 Time now) noexcept;
 
 private:

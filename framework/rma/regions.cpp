@@ -13,9 +13,6 @@ constexpr std::size_t trailer_room = 256;
 
 }  // namespace
 
-Region::Region(RegionOwner& owner, std::span<std::byte> bytes, unsigned rights) noexcept
-    : owner_(owner), bytes_(bytes), rights_(rights) {}
-
 Region::Region(RegionOwner& owner, std::size_t size) : Region(owner, {}, FERRY_READ | FERRY_WRITE) {
     if (size > PTRDIFF_MAX) throw std::bad_alloc();
     const std::size_t whole = (size / trailer_room + 2) * trailer_room;

@@ -29,7 +29,8 @@ struct RegionTrailer {
 
 class Region : public ferry_region {
 public:
-    Region(RegionOwner& owner, std::span<std::byte> bytes, unsigned rights) noexcept;
+    Region(RegionOwner& owner, std::span<std::byte> bytes, unsigned rights) noexcept
+        : owner_(owner), bytes_(bytes), rights_(rights) {}
     /// Allocates shared memory that peers on this host can map. Throws std::system_error.
     Region(RegionOwner& owner, std::size_t size);
     ~Region();

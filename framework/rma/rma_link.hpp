@@ -18,10 +18,11 @@ struct RmaLink {
         return decode<RmaReply>(packet) ? Origin::rx_buffer_for(inflight, size, ahead) : nullptr;
     }
     /// Handles a request or reply that has arrived whole. False on a protocol error.
-    bool take(Bytes packet, bool intact, RmaTransport& link) noexcept {
-        if (const auto request = decode<RmaRequest>(packet)) return target.take(*request, intact);
+    bool handle_packet(Bytes packet, bool intact, RmaTransport& transport) noexcept {
+        if (const auto request = decode<RmaRequest>(packet))
+            return target.handle_request(*request, intact);
         const auto reply = decode<RmaReply>(packet);
-        return reply && origin.take(inflight, *reply, intact, link);
+        return reply && origin.handle_reply(inflight, *reply, intact, transport);
     }
 
     Origin& origin;

@@ -34,14 +34,14 @@ std::byte* Target::rx_buffer_for(const RmaRequest& request, std::size_t size) no
     return region == nullptr ? nullptr : &region->bytes()[request.offset + request.chunk_offset];
 }
 
-bool Target::take(const RmaRequest& request, bool intact) noexcept {
+bool Target::handle_request(const RmaRequest& request, bool intact) noexcept {
     if (replies_.full() || !is_well_formed(request)) return false;
     Status status = FERRY_DONE;
     const Region* region = request.kind == Kind::probe ? nullptr : find_and_check(request, status);
     RmaReply reply{.status = region != nullptr && !intact ? FERRY_AGAIN : status};
     if (region != nullptr && request.kind == Kind::atomic)
-        reply.before = apply_atomic(request, region->bytes());
-    refusals_ = refusals_ << 1 | (reply.status == FERRY_DONE ? 0 : 1);
+        reply.old_value = apply_atomic(request, region->bytes());
+    nak_bitmap_ = nak_bitmap_ << 1 | (reply.status == FERRY_DONE ? 0 : 1);
     replies_.push({request, reply});
     return true;
 }
@@ -55,12 +55,12 @@ bool Target::send_one(TxBatch& batch) noexcept {
     const Region* region =
         reply.status == FERRY_DONE && needs_region ? regions_.find(request.region) : nullptr;
     if (region != nullptr && std::exchange(request.wants_mapping, 0) != 0 && region->descriptor()) {
-        reply.passed_mapping = batch.link.send_descriptor(region->descriptor()) ? 1 : 0;
+        reply.passed_mapping = batch.transport.send_descriptor(region->descriptor()) ? 1 : 0;
     }
     if (request.kind == Kind::get && reply.status == FERRY_DONE) {
         if (region == nullptr) {
             reply.status = FERRY_BAD_KEY;
-        } else if (batch.link.chunk(RmaTransport::Direction::out, request.chunk_size) <
+        } else if (batch.transport.chunk(RmaTransport::Direction::out, request.chunk_size) <
                    request.chunk_size) {
             // The link has lost single copy since the origin chose the chunk's size.
             reply.status = FERRY_AGAIN;

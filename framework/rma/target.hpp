@@ -13,14 +13,14 @@ public:
     Target(Regions& regions, ferry_endpoint* peer) noexcept : regions_(regions), peer_(peer) {}
 
     [[nodiscard]] bool has_output() const noexcept { return !replies_.empty(); }
-    // These two are reported to the peer in a LaneCloseAck.
+    // These two are reported to the peer in a LaneClose.
     [[nodiscard]] std::uint64_t taken() const noexcept { return replies_.pushed(); }
-    [[nodiscard]] std::uint64_t refusals() const noexcept { return refusals_; }
+    [[nodiscard]] std::uint64_t nak_bitmap() const noexcept { return nak_bitmap_; }
 
     /// Where a put's payload goes. Null if the put is not allowed.
     std::byte* rx_buffer_for(const RmaRequest& request, std::size_t size) noexcept;
     /// Executes a request and queues its reply. False if it is malformed, or the queue is full.
-    bool take(const RmaRequest& request, bool intact) noexcept;
+    bool handle_request(const RmaRequest& request, bool intact) noexcept;
     /// Posts the oldest reply. False if there is none, or no room for it.
     bool send_one(TxBatch& batch) noexcept;
 
@@ -36,7 +36,7 @@ private:
     Regions& regions_;
     ferry_endpoint* peer_;
     BoundedQueue<QueuedReply, most_in_flight> replies_;
-    std::uint64_t refusals_ = 0;
+    std::uint64_t nak_bitmap_ = 0;
 };
 
 }  // namespace ferry::rma

@@ -42,7 +42,7 @@ public:
         return LinkBreak{make_error_code(std::errc::connection_reset), is_resumed()};
     }
     /// Whether the peer has been heard on the present stream.
-    [[nodiscard]] bool is_resumed() const noexcept { return count_read_ == sizeof(Offset); }
+    [[nodiscard]] bool is_resumed() const noexcept { return offset_read_ == sizeof(Offset); }
     [[nodiscard]] std::chrono::microseconds round_trip() const noexcept {
         return stream_ ? stream_->round_trip() : std::chrono::microseconds();
     }
@@ -114,13 +114,13 @@ private:
     [[nodiscard]] bool has_output() const noexcept;
 
     // session_receive.cpp
-    bool read_count() noexcept;
+    bool read_resume_offset() noexcept;
     bool read_frames(Receiver& receiver) noexcept;
-    void take_frames(Receiver& receiver) noexcept;
-    bool take_payload(Receiver& receiver) noexcept;
+    void parse_frames(Receiver& receiver) noexcept;
+    bool copy_payload(Receiver& receiver) noexcept;
     std::size_t read(std::span<const iovec> pieces) noexcept;
-    bool take(const Frame& frame, Bytes whole, Receiver& receiver) noexcept;
-    bool take_message(Bytes whole, Receiver& receiver) noexcept;
+    bool handle_frame(const Frame& frame, Bytes whole, Receiver& receiver) noexcept;
+    bool handle_message(Bytes whole, Receiver& receiver) noexcept;
     bool deliver_backlog(Receiver& receiver) noexcept;
     void deliver(Bytes whole, Receiver& receiver) noexcept;
     [[nodiscard]] bool is_ack_due() const noexcept;
@@ -129,10 +129,10 @@ private:
     std::unique_ptr<Stream> stream_;
     std::optional<LinkBreak> broken_;
     std::optional<LinkBreak> stall_;
-    Offset our_count_ = 0;
-    Offset their_count_ = 0;
-    std::size_t count_written_ = 0;
-    std::size_t count_read_ = 0;
+    Offset our_offset_ = 0;  // The resume offsets that open a stream, and their bytes moved so far.
+    Offset peer_offset_ = 0;
+    std::size_t offset_written_ = 0;
+    std::size_t offset_read_ = 0;
 
     // Sending.
     ReplayWindow window_;

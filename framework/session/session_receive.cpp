@@ -38,7 +38,7 @@ bool Session::poll(Receiver& receiver) noexcept {
 
     bool moved = !backlog_.empty() && deliver_backlog(receiver);
     if (stream_ && !broken_ && !fault_)
-        moved |= is_resumed() ? read_frames(receiver) : read_count();
+        moved |= is_resumed() ? read_frames(receiver) : read_resume_offset();
 
     say_goodbye();
     if (!incoming_ && is_ack_due()) acknowledge();
@@ -52,12 +52,12 @@ bool Session::poll(Receiver& receiver) noexcept {
     return moved;
 }
 
-bool Session::read_count() noexcept {
-    const iovec rest{reinterpret_cast<std::byte*>(&their_count_) + count_read_,
-                     sizeof their_count_ - count_read_};
+bool Session::read_resume_offset() noexcept {
+    const iovec rest{reinterpret_cast<std::byte*>(&peer_offset_) + offset_read_,
+                     sizeof peer_offset_ - offset_read_};
     const std::size_t size = read({&rest, 1});
-    count_read_ += size;
-    if (is_resumed() && !window_.resume(their_count_)) {
+    offset_read_ += size;
+    if (is_resumed() && !window_.resume(peer_offset_)) {
         fault_ = make_error_code(std::errc::protocol_error);
     }
     return size > 0;
@@ -83,17 +83,18 @@ bool Session::read_frames(Receiver& receiver) noexcept {
     if (placed > 0) incoming_->done += placed;
     rx_buffer_.commit(size - placed);
     if (size - placed == read_ahead_) read_ahead_ = std::min(read_ahead_ * 4, most_read);
-    take_frames(receiver);
+    parse_frames(receiver);
     return true;
 }
 
-void Session::take_frames(Receiver& receiver) noexcept {
-    while (!fault_ && take_payload(receiver) && rx_buffer_.size() >= sizeof(Frame)) {
+void Session::parse_frames(Receiver& receiver) noexcept {
+    while (!fault_ && copy_payload(receiver) && rx_buffer_.size() >= sizeof(Frame)) {
         const auto frame = read_as<Frame>(rx_buffer_.contents());
         const bool is_packet = frame.kind == Frame::Kind::packet;
         const std::size_t span = Frame::span(is_packet ? frame.tag : frame.size);
         if (is_well_formed(frame) && rx_buffer_.size() < span) return;
-        if (!is_well_formed(frame) || !take(frame, rx_buffer_.contents().first(span), receiver)) {
+        if (!is_well_formed(frame) ||
+            !handle_frame(frame, rx_buffer_.contents().first(span), receiver)) {
             if (!fault_) fault_ = make_error_code(std::errc::protocol_error);
             return;
         }
@@ -102,7 +103,7 @@ void Session::take_frames(Receiver& receiver) noexcept {
 }
 
 // Copies the part of a payload that was read ahead to its destination. False while more is to come.
-bool Session::take_payload(Receiver& receiver) noexcept {
+bool Session::copy_payload(Receiver& receiver) noexcept {
     if (!incoming_) return true;
     const std::size_t size = std::min(incoming_->size - incoming_->done, rx_buffer_.size());
     if (std::byte* destination =
@@ -129,9 +130,9 @@ std::size_t Session::read(std::span<const iovec> pieces) noexcept {
 }
 
 // False if the peer has broken the protocol.
-bool Session::take(const Frame& frame, Bytes whole, Receiver& receiver) noexcept {
+bool Session::handle_frame(const Frame& frame, Bytes whole, Receiver& receiver) noexcept {
     switch (frame.kind) {
-        case Frame::Kind::message: return take_message(whole, receiver);
+        case Frame::Kind::message: return handle_message(whole, receiver);
         case Frame::Kind::ack: {
             const auto ack = read_as<Ack>(whole.subspan(sizeof frame));
             if (ack.handled < peer_handled_ || ack.handled > credit_used_) return false;
@@ -149,7 +150,7 @@ bool Session::take(const Frame& frame, Bytes whole, Receiver& receiver) noexcept
     return false;
 }
 
-bool Session::take_message(Bytes whole, Receiver& receiver) noexcept {
+bool Session::handle_message(Bytes whole, Receiver& receiver) noexcept {
     owes_ack_ = true;
     if (backlog_.empty() && receiver.takes_messages()) {
         deliver(whole, receiver);

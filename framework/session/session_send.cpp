@@ -19,7 +19,7 @@ constexpr unsigned timer_flushes_that_stop_batching = 3;
 void Session::attach(std::unique_ptr<Stream> stream) noexcept {
     detach();
     stream_ = std::move(stream);
-    our_count_ = next_ack_.received;
+    our_offset_ = next_ack_.received;
     write();
 }
 
@@ -27,7 +27,7 @@ void Session::detach() noexcept {
     stream_.reset();
     broken_.reset();
     stall_.reset();
-    count_written_ = count_read_ = 0;
+    offset_written_ = offset_read_ = 0;
     congested_ = false;
 }
 
@@ -147,7 +147,7 @@ bool Session::housekeeping(OnStall on_stall) noexcept {
     if (health == Stream::Health::stalled) {
         (on_stall == OnStall::keeps && !heard_goodbye_ ? stall_ : broken_) =
             LinkBreak{make_error_code(std::errc::timed_out),
-                      is_resumed() && window_.acknowledged() > their_count_};
+                      is_resumed() && window_.acknowledged() > peer_offset_};
     }
     return used || health != Stream::Health::idle;
 }
@@ -177,7 +177,7 @@ void Session::acknowledge() noexcept {
 
 bool Session::has_output() const noexcept {
     if (!stream_ || fault_) return false;
-    return count_written_ < sizeof our_count_ || (is_resumed() && window_.unwritten() > 0);
+    return offset_written_ < sizeof our_offset_ || (is_resumed() && window_.unwritten() > 0);
 }
 
 // A write error is left for the read side to find, so that all that the peer sent before the break
@@ -185,11 +185,11 @@ bool Session::has_output() const noexcept {
 void Session::write() noexcept {
     while (has_output()) {
         std::array<iovec, 16> room;  // Not zeroed: only what is filled in is used.
-        const bool counting = count_written_ < sizeof our_count_;
-        room[0] = {reinterpret_cast<std::byte*>(&our_count_) + count_written_,
-                   sizeof our_count_ - count_written_};
+        const bool sends_offset = offset_written_ < sizeof our_offset_;
+        room[0] = {reinterpret_cast<std::byte*>(&our_offset_) + offset_written_,
+                   sizeof our_offset_ - offset_written_};
         const auto pieces =
-            counting ? std::span(room).first(1) : window_.gather(room, write_budget_);
+            sends_offset ? std::span(room).first(1) : window_.gather(room, write_budget_);
         if (pieces.empty()) {  // The rest is for the next poll, which has nothing to wait for.
             congested_ = wrote_in_bulk_ = true;
             return;
@@ -200,8 +200,8 @@ void Session::write() noexcept {
         const auto [taken, error] = stream_->write(pieces);
         if (error && is_local(error)) [[unlikely]]
             return fail(error);
-        if (counting) {
-            count_written_ += taken;
+        if (sends_offset) {
+            offset_written_ += taken;
         } else {
             window_.wrote(taken);
             write_budget_ -= taken;

@@ -1,6 +1,5 @@
 #include "framework/wireup/cm_driver.hpp"
 
-#include "framework/wireup/explain/choice.hpp"
 #include "framework/wireup/explain/diagnosis.hpp"
 
 namespace ferry::wireup {
@@ -210,13 +209,14 @@ void CmDriver::establish(ConnectionId id, const Peer& peer) {
     }
     const LinkInfo info{peer.generation, peer.rails.size(), peer.rails.main_rail(),
                         peer.transport->capabilities, peer.rails.may_move()};
-    deps_.post({peer.name, CmEvent::Linked{finish(id), component.c_str(), who(peer), info}});
+    deps_.post(
+        {peer.name, CmEvent::Linked{finish(id), component.c_str(), describe(peer, self()), info}});
 }
 
 void CmDriver::establish_lane(ConnectionId id, const Peer& peer, LaneName lane) {
-    deps_.log.detail(help::render(
-        "lane-made",
-        {{"peer", who(peer)}, {"address", peer.rails[lane.rail].theirs.address.text()}}));
+    deps_.log.detail(
+        help::render("lane-made", {{"peer", describe(peer, self())},
+                                   {"address", peer.rails[lane.rail].theirs.address.text()}}));
     deps_.post({peer.name, CmEvent::LaneEstablished{finish(id), lane}});
 }
 
@@ -238,8 +238,8 @@ void CmDriver::give_up(const Peer& peer) {
 }
 
 void CmDriver::report_retry(const Peer& peer, const net::Route& route, const Outcome& outcome) {
-    if (outcome.refusal == Refusal::superfluous) return;
-    deps_.log.detail(help::render("attempt-failed", {{"peer", who(peer)},
+    if (outcome.reject_reason == RejectReason::superfluous) return;
+    deps_.log.detail(help::render("attempt-failed", {{"peer", describe(peer, self())},
                                                      {"component", route.transport.name},
                                                      {"route", route.text()},
                                                      {"outcome", describe(outcome)}}));
@@ -248,9 +248,9 @@ void CmDriver::report_retry(const Peer& peer, const net::Route& route, const Out
 
 void CmDriver::report_rejected(const Peer* peer, bool is_stranger,
                                const std::optional<net::Address>& source, const Outcome& outcome) {
-    const bool refused =
-        outcome.cause == Outcome::Cause::bad_handshake ||
-        (outcome.cause == Outcome::Cause::refused && outcome.refusal != Refusal::superfluous);
+    const bool refused = outcome.cause == Outcome::Cause::bad_handshake ||
+                         (outcome.cause == Outcome::Cause::rejected &&
+                          outcome.reject_reason != RejectReason::superfluous);
     if (!is_stranger && !refused) return;  // The peer has dropped a dial that it did not need.
     const help::Text from = source ? help::Text::escape(source->text()) : help::render("this-host");
     deps_.log.detail(
@@ -263,12 +263,8 @@ void CmDriver::report_rejected(const Peer* peer, bool is_stranger,
 }
 
 void CmDriver::report_foreign_source(const Peer& peer, const net::Address& source) {
-    deps_.log.detail(
-        help::render("foreign-source", {{"peer", who(peer)}, {"source", source.text()}}));
-}
-
-help::Text CmDriver::who(const Peer& peer) const {
-    return describe(peer, settings().self.name);
+    deps_.log.detail(help::render("foreign-source",
+                                  {{"peer", describe(peer, self())}, {"source", source.text()}}));
 }
 
 }  // namespace ferry::wireup

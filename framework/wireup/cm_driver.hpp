@@ -85,7 +85,7 @@ private:
                          const GreetingBytes& theirs) override;
     void establish(ConnectionId id, const Peer& peer) override;
     void establish_lane(ConnectionId id, const Peer& peer, LaneName lane) override;
-    void unlink(const Peer& peer) override { deps_.post({peer.name, CmEvent::Unlinked{}}); }
+    void unlink(const Peer& peer) override { deps_.post({peer.name, CmEvent::ReconnectFailed{}}); }
     void give_up(const Peer& peer) override;
     void report_retry(const Peer& peer, const net::Route& route, const Outcome& outcome) override;
     void report_rejected(const Peer* peer, bool is_stranger,
@@ -103,6 +103,7 @@ private:
 
     Time now() noexcept { return clock_.now(Clock::now()); }
     const Descriptor& socket(ConnectionId id) { return connections_.at(id).descriptor; }
+    [[nodiscard]] const Name& self() const noexcept { return settings().self.name; }
     bool keep_a_reserve();
     bool make_room_to_accept(std::error_code error);
     Joint* joint_of(Connection& connection, const net::Transport& transport, bool leads);
@@ -113,7 +114,6 @@ private:
     void serve(ConnectionId id);
     void run_commands();
     void run_timers();
-    [[nodiscard]] help::Text who(const Peer& peer) const;
 
     Dependencies deps_;
     ConnectionManager connection_manager_;

@@ -103,7 +103,7 @@ private:
     void on_extra_proven(PendingConnection& conn, Time now);
     void learn_of_host(PendingConnection& conn);
     [[nodiscard]] bool is_grant_stuck(const Peer& peer, Time now) const;
-    void on_refused(PendingConnection& conn, Time now);
+    void on_rejected(PendingConnection& conn, Time now);
     void grant(PendingConnection& conn, Time now);
     void confirm(PendingConnection& conn, Time now);
     void on_confirmed(PendingConnection& conn, Time now);
@@ -111,7 +111,7 @@ private:
     void establish(PendingConnection& conn, Time now);
     void expire(PendingConnection& conn, Time now);
     bool send(PendingConnection& conn, const Packet& packet, Time now);
-    void refuse(PendingConnection& conn, Refusal refusal, Time now);
+    void reject(PendingConnection& conn, RejectReason reject_reason, Time now);
     void fail_to_join(PendingConnection& conn, std::error_code error, Time now);
     void fail(PendingConnection& conn, const Outcome& outcome, Time now);
     void hang_up(PendingConnection& conn);

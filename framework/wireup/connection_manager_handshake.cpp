@@ -17,18 +17,18 @@ constexpr unsigned survey_dials_at_once = 32;
 // The newest generation that is known to be dead. Each end sends it, so that the leader knows
 // whether a new link is needed.
 Generation newest_dead(const Peer& peer) {
-    const bool alive = peer.state == Peer::State::linked || peer.granting != 0;
+    const bool alive = peer.state == Peer::State::linked || peer.granted_connection != 0;
     return peer.generation - (alive ? 1 : 0);
 }
 
-Refusal reason_to_refuse(const Peer& peer, const net::Transport& transport) {
+RejectReason reason_to_reject(const Peer& peer, const net::Transport& transport) {
     if (peer.state == Peer::State::ended) {
-        return peer.ending == Peer::Ending::closed ? Refusal::closed : Refusal::given_up;
+        return peer.ending == Peer::Ending::closed ? RejectReason::closed : RejectReason::given_up;
     }
-    if (peer.withdrawn) return Refusal::closed;
-    if (peer.disabled == &transport) return Refusal::unusable;
+    if (peer.connect_cancelled) return RejectReason::closed;
+    if (peer.disabled == &transport) return RejectReason::unusable;
     const bool fits = !peer.needs_stream || transport.reach == Reach::network;
-    return fits ? Refusal::none : Refusal::component;
+    return fits ? RejectReason::none : RejectReason::component;
 }
 
 }  // namespace
@@ -137,13 +137,13 @@ void ConnectionManager::on_bytes(ConnectionId id, Bytes bytes, Time now) {
             return connection_timers_.set(id, now + padding_timeout(io_.round_trip(id).recent));
         case Event::hello:
             awaiting_hello_.erase(id);
-            return conn.took_last_descriptor ? refuse(conn, Refusal::descriptors, now)
+            return conn.took_last_descriptor ? reject(conn, RejectReason::descriptors, now)
                                              : identify(conn, now);
         case Event::wait:
             conn.told_to_wait = true;
             if (conn.candidate) conn.peer->dialer->told_to_wait(*conn.candidate, now);
             return;
-        case Event::refused: return on_refused(conn, now);
+        case Event::rejected: return on_rejected(conn, now);
         case Event::proven: return on_proven(conn, now);
         case Event::granted: return confirm(conn, now);
         case Event::confirmed: return on_confirmed(conn, now);
@@ -160,14 +160,14 @@ void ConnectionManager::identify(PendingConnection& conn, Time now) {
     conn.transport = transport_named(conn.handshake.component());
     if (conn.transport == nullptr ||
         (conn.transport->reach == Reach::network) != bool(conn.source)) {
-        return refuse(conn, Refusal::component, now);
+        return reject(conn, RejectReason::component, now);
     }
     const Name name = conn.handshake.dialer();
     if (jobs_.contains(name)) {
         if (name == settings_.self.name) return fail(conn, {Cause::bad_handshake}, now);
         conn.peer = &peer_named(name);
         conn.peer->connections.push_back(conn.id);
-        const bool is_over = conn.peer->withdrawn || conn.peer->state == Peer::State::ended;
+        const bool is_over = conn.peer->connect_cancelled || conn.peer->state == Peer::State::ended;
         if (conn.peer->record || is_over) return admit(conn, now);
         peer_timers_.set(conn.peer, now);
     } else {
@@ -183,8 +183,9 @@ void ConnectionManager::identify(PendingConnection& conn, Time now) {
 // Checks a hello against the record of the peer that it names, and challenges it.
 void ConnectionManager::admit(PendingConnection& conn, Time now) {
     const Peer& peer = *conn.peer;
-    if (const Refusal refusal = reason_to_refuse(peer, *conn.transport); refusal != Refusal::none) {
-        return refuse(conn, refusal, now);
+    if (const RejectReason reject_reason = reason_to_reject(peer, *conn.transport);
+        reject_reason != RejectReason::none) {
+        return reject(conn, reject_reason, now);
     }
     const bool needs_rail =
         conn.handshake.rail() != no_rail || conn.handshake.purpose() != Purpose::link;
@@ -192,9 +193,9 @@ void ConnectionManager::admit(PendingConnection& conn, Time now) {
         return fail(conn, {Cause::bad_handshake}, now);
     // Check before the challenge, since a leader that has dialed answers that with its grant.
     if (conn.handshake.purpose() != Purpose::link && !wants_extra_connection(conn, now))
-        return refuse(conn, Refusal::superfluous, now);
+        return reject(conn, RejectReason::superfluous, now);
     if (conn.source && !peer.record->publishes(*conn.source)) {
-        if (settings_.strict_source) return refuse(conn, Refusal::source, now);
+        if (settings_.strict_source) return reject(conn, RejectReason::source, now);
         io_.report_foreign_source(peer, *conn.source);
     }
     send(conn, conn.handshake.make_challenge(peer.record->key, newest_dead(peer)), now);
@@ -208,18 +209,19 @@ void ConnectionManager::on_proven(PendingConnection& conn, Time now) {
     }
     Peer& peer = *conn.peer;
     conn.told_to_wait = false;
-    peer.history.was_reached |= conn.route.has_value();
+    peer.history.dial_succeeded |= conn.route.has_value();
     if (conn.candidate) peer.dialer->answered(*conn.candidate, now);
     learn_of_host(conn);
     peer.rails.mark_up(conn.handshake.rail());
-    if (const Refusal refusal = reason_to_refuse(peer, *conn.transport); refusal != Refusal::none) {
-        return refuse(conn, refusal, now);
+    if (const RejectReason reject_reason = reason_to_reject(peer, *conn.transport);
+        reject_reason != RejectReason::none) {
+        return reject(conn, reject_reason, now);
     }
     if (conn.handshake.purpose() != Purpose::link) return on_extra_proven(conn, now);
     const bool peer_lost_it = conn.handshake.generation() >= peer.generation;
     if (leads(peer) && newest_dead(peer) != peer.generation && !peer_lost_it &&
         !is_grant_stuck(peer, now)) {
-        return refuse(conn, Refusal::superfluous, now);
+        return reject(conn, RejectReason::superfluous, now);
     }
     if (conn.route && !send(conn, conn.handshake.make_proof(newest_dead(peer)), now)) return;
     if (leads(peer)) grant(conn, now);
@@ -237,12 +239,12 @@ bool ConnectionManager::wants_extra_connection(const PendingConnection& conn, Ti
 void ConnectionManager::on_extra_proven(PendingConnection& conn, Time now) {
     Peer& peer = *conn.peer;
     const RailNumber rail = conn.handshake.rail();
-    if (!wants_extra_connection(conn, now)) return refuse(conn, Refusal::superfluous, now);
+    if (!wants_extra_connection(conn, now)) return reject(conn, RejectReason::superfluous, now);
     if (conn.route && !send(conn, conn.handshake.make_proof(0), now)) return;
     if (!leads(peer)) return;
     if (!peer.rails.should_move_to(rail)) {
         conn.lane = peer.rails.grant_lane(rail, conn.handshake.purpose() == Purpose::lane);
-        if (conn.lane == 0) return refuse(conn, Refusal::superfluous, now);
+        if (conn.lane == 0) return reject(conn, RejectReason::superfluous, now);
     }
     grant(conn, now);
 }
@@ -257,22 +259,24 @@ void ConnectionManager::learn_of_host(PendingConnection& conn) {
 // A path can fail between a grant and its confirm, and TCP may not retransmit until long after the
 // path returns. A connection that has been authenticated since then is more likely to work.
 bool ConnectionManager::is_grant_stuck(const Peer& peer, Time now) const {
-    return peer.granting != 0 && peer.needs_stream &&
-           now - connections_.at(peer.granting).sent_at >
-               grant_timeout + 4 * io_.round_trip(peer.granting).recent;
+    return peer.granted_connection != 0 && peer.needs_stream &&
+           now - connections_.at(peer.granted_connection).sent_at >
+               grant_timeout + 4 * io_.round_trip(peer.granted_connection).recent;
 }
 
-void ConnectionManager::on_refused(PendingConnection& conn, Time now) {
-    const Refusal refusal = conn.handshake.refusal();
-    if (conn.probe != nullptr) return fail(conn, Outcome::of(refusal), now);
+void ConnectionManager::on_rejected(PendingConnection& conn, Time now) {
+    const RejectReason reject_reason = conn.handshake.reject_reason();
+    if (conn.probe != nullptr) return fail(conn, Outcome::of(reject_reason), now);
     // While there is a link, the session's end is learnt from that link, after all the data on it.
     if (conn.handshake.purpose() != Purpose::link) {
-        if (refusal != Refusal::large_packets) conn.peer->rails.mark_up(conn.handshake.rail());
-        return fail(conn, Outcome::of(refusal), now);
+        if (reject_reason != RejectReason::large_packets)
+            conn.peer->rails.mark_up(conn.handshake.rail());
+        return fail(conn, Outcome::of(reject_reason), now);
     }
-    if (refusal == Refusal::closed) return end(*conn.peer, Peer::Ending::closed, now);
-    if (refusal == Refusal::given_up) return end(*conn.peer, Peer::Ending::given_up, now);
-    fail(conn, Outcome::of(refusal), now);
+    if (reject_reason == RejectReason::closed) return end(*conn.peer, Peer::Ending::closed, now);
+    if (reject_reason == RejectReason::given_up)
+        return end(*conn.peer, Peer::Ending::given_up, now);
+    fail(conn, Outcome::of(reject_reason), now);
 }
 
 void ConnectionManager::grant(PendingConnection& conn, Time now) {
@@ -298,7 +302,7 @@ void ConnectionManager::confirm(PendingConnection& conn, Time now) {
     } else if (generation > conn.peer->generation) {
         commit_to(conn, generation, now);
     } else {
-        return refuse(conn, Refusal::superfluous, now);
+        return reject(conn, RejectReason::superfluous, now);
     }
     GreetingBytes greeting{};
     std::error_code error = io_.meet(conn.id, *conn.transport, false, conn.handshake.greeting());
@@ -321,8 +325,8 @@ void ConnectionManager::on_confirmed(PendingConnection& conn, Time now) {
 // though this end may not have noticed. If this connection fails too, dialing continues.
 void ConnectionManager::commit_to(PendingConnection& conn, Generation generation, Time now) {
     Peer& peer = *conn.peer;
-    if (peer.granting != 0)
-        fail(connections_.at(peer.granting), Outcome::of(Refusal::superfluous), now);
+    if (peer.granted_connection != 0)
+        fail(connections_.at(peer.granted_connection), Outcome::of(RejectReason::superfluous), now);
     if (conn.handshake.purpose() != Purpose::link)
         peer.rails.leave_main_rail();  // That one has not failed.
     if (peer.state == Peer::State::linked) {
@@ -333,9 +337,9 @@ void ConnectionManager::commit_to(PendingConnection& conn, Generation generation
             !peer.transport->capabilities.has_own_fabric || peer.transport_failures == 0;
         replace_link(peer, {make_error_code(std::errc::connection_reset), worked}, now);
     }
-    peer.history.link_is_kept = false;
+    peer.history.link_is_stalled = false;
     peer.generation = generation;
-    peer.granting = conn.id;
+    peer.granted_connection = conn.id;
     peer.needs_stream = conn.transport->reach == Reach::network;
 }
 
@@ -362,7 +366,7 @@ void ConnectionManager::establish(PendingConnection& conn, Time now) {
 }
 
 void ConnectionManager::expire(PendingConnection& conn, Time now) {
-    if (conn.handshake.awaits_padding()) return refuse(conn, Refusal::large_packets, now);
+    if (conn.handshake.awaits_padding()) return reject(conn, RejectReason::large_packets, now);
     // A probe may last as long as its survey, unless it is in another's way.
     if (conn.probe != nullptr &&
         !(conn.stage().cause == Cause::no_answer && conn.probe->survey.is_blocked()))
@@ -381,9 +385,9 @@ bool ConnectionManager::send(PendingConnection& conn, const Packet& packet, Time
     return true;
 }
 
-void ConnectionManager::refuse(PendingConnection& conn, Refusal refusal, Time now) {
-    io_.send(conn.id, conn.handshake.make_refuse(refusal));
-    fail(conn, Outcome::of(refusal), now);
+void ConnectionManager::reject(PendingConnection& conn, RejectReason reject_reason, Time now) {
+    io_.send(conn.id, conn.handshake.make_reject(reject_reason));
+    fail(conn, Outcome::of(reject_reason), now);
 }
 
 // The peer is told of failures that no other route would avoid: a shortage here, or a component
@@ -391,12 +395,13 @@ void ConnectionManager::refuse(PendingConnection& conn, Refusal refusal, Time no
 void ConnectionManager::fail_to_join(PendingConnection& conn, std::error_code error, Time now) {
     Outcome outcome = Outcome::of(error);
     if (conn.transport->capabilities.has_own_fabric) {
-        outcome.refusal = Refusal::unusable;
+        outcome.reject_reason = RejectReason::unusable;
     } else if (outcome.lacked_memory() || outcome.lacked_descriptors()) {
-        outcome.refusal = outcome.lacked_memory() ? Refusal::memory : Refusal::descriptors;
+        outcome.reject_reason =
+            outcome.lacked_memory() ? RejectReason::memory : RejectReason::descriptors;
     }
-    if (outcome.refusal != Refusal::none)
-        io_.send(conn.id, conn.handshake.make_refuse(outcome.refusal));
+    if (outcome.reject_reason != RejectReason::none)
+        io_.send(conn.id, conn.handshake.make_reject(outcome.reject_reason));
     fail(conn, outcome, now);
 }
 
@@ -416,7 +421,8 @@ void ConnectionManager::fail(PendingConnection& conn, const Outcome& outcome, Ti
                        : conn.peer->rails.on_dial_failed(conn.route->rail, now);
     }
     if (conn.peer != nullptr) {
-        if (conn.peer->granting == conn.id && conn.peer->history.was_linked) io_.unlink(*conn.peer);
+        if (conn.peer->granted_connection == conn.id && conn.peer->history.was_linked)
+            io_.unlink(*conn.peer);
         peer_timers_.set(conn.peer, now);
     }
     hang_up(conn);
@@ -432,7 +438,7 @@ void ConnectionManager::forget(PendingConnection& conn) {
     if (conn.probe != nullptr) conn.probe->connection = 0;
     if (conn.peer != nullptr) {
         std::erase(conn.peer->connections, id);
-        if (conn.peer->granting == id) conn.peer->granting = 0;
+        if (conn.peer->granted_connection == id) conn.peer->granted_connection = 0;
         if (conn.route && !conn.candidate) conn.peer->rails.on_dial_ended(conn.route->rail);
         if (conn.lane != 0) conn.peer->rails.release_lane({conn.handshake.rail(), conn.lane});
     }

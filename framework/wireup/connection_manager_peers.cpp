@@ -62,7 +62,7 @@ void ConnectionManager::on_command(Peer& peer, const CmCommand::LinkBroke& broke
     if (broke.generation != peer.generation) return;
     if (peer.state == State::linked) {
         replace_link(peer, broke.cause, now);
-    } else if (std::exchange(peer.history.link_is_kept, false)) {
+    } else if (std::exchange(peer.history.link_is_stalled, false)) {
         peer.broke_with = broke.cause.error;
         peer.history.was_reset = !is_stall(broke.cause.error);
         peer_timers_.set(&peer, now);
@@ -71,16 +71,16 @@ void ConnectionManager::on_command(Peer& peer, const CmCommand::LinkBroke& broke
 
 void ConnectionManager::on_command(Peer& peer, const CmCommand::LinkStalled& stalled, Time now) {
     if (peer.state != State::linked || stalled.generation != peer.generation) return;
-    peer.history.link_is_kept = true;
-    peer.history.has_worked |= stalled.cause.worked;
+    peer.history.link_is_stalled = true;
+    peer.history.carried_data |= stalled.cause.worked;
     replace_link(peer, stalled.cause, now);
 }
 
 void ConnectionManager::on_command(Peer& peer, CmCommand::LinkRecovered recovered, Time now) {
     if (peer.state != State::dialing || recovered.generation != peer.generation) return;
-    peer.history.link_is_kept = false;
+    peer.history.link_is_stalled = false;
     peer.history.failed_links = 0;
-    peer.history.has_worked = true;
+    peer.history.carried_data = true;
     peer.rails.mark_up(peer.rails.main_rail());
     enter(peer, State::linked, now);
 }
@@ -100,7 +100,7 @@ void ConnectionManager::update_transport_health(Peer& peer, bool worked, Time no
     if (worked) {
         peer.disabled = nullptr;
         peer.history.failed_links = 0;
-        peer.history.has_worked = true;
+        peer.history.carried_data = true;
     }
     const bool time_is_short =
         peer.transport_failures > 1 && now - peer.history.since > settings_.timeouts.attempt();
@@ -138,10 +138,10 @@ void ConnectionManager::on_command(const Name& /*none*/, const CmCommand::Close&
         peer.rails.close(peer.state != State::linked, now);
         if (peer.state == State::linked || peer.state == State::ended || peer.history.was_linked)
             continue;
-        peer.withdrawn = !std::ranges::binary_search(close.needed, name);
+        peer.connect_cancelled = !std::ranges::binary_search(close.needed, name);
         // A link that has been granted is completed, and then closed like any other.
-        if (peer.withdrawn && peer.granting != 0)
-            connection_timers_.set(peer.granting, now + settings_.timeouts.attempt());
+        if (peer.connect_cancelled && peer.granted_connection != 0)
+            connection_timers_.set(peer.granted_connection, now + settings_.timeouts.attempt());
         peer_timers_.set(&peer, now);
     }
 }
@@ -149,7 +149,7 @@ void ConnectionManager::on_command(const Name& /*none*/, const CmCommand::Close&
 bool ConnectionManager::is_settled() const noexcept {
     return closing_ && std::ranges::none_of(connections_, [](const auto& entry) {
                const Peer* peer = entry.second.peer;
-               return peer != nullptr && peer->withdrawn && peer->granting != 0;
+               return peer != nullptr && peer->connect_cancelled && peer->granted_connection != 0;
            });
 }
 
@@ -196,7 +196,8 @@ void ConnectionManager::inquire_about_jobs(Time now) {
 }
 
 Peer& ConnectionManager::peer_named(const Name& name) {
-    return peers_.try_emplace(name, Peer{.name = name, .withdrawn = closing_}).first->second;
+    return peers_.try_emplace(name, Peer{.name = name, .connect_cancelled = closing_})
+        .first->second;
 }
 
 // A peer that could dial this process is worth waiting for, even with no route from here.
@@ -234,11 +235,11 @@ void ConnectionManager::enter(Peer& peer, State state, Time now) {
     peer.state = state;
     if (state == State::linked) {
         peer.linked_at = now;
-        // Its rails could not be dialed meanwhile, and a long wait has used up the connect timeout.
+        // No rail was probed while the peer had no link, so that time must not count against them.
         peer.rails.restart_outages(now);
-        if (!peer.history.has_worked && peer.dialer && peer.dialer->has_outlasted_silence())
+        if (!peer.history.carried_data && peer.dialer && peer.dialer->had_outage())
             peer.history.failed_links = 0;
-        peer.withdrawn = false;  // The session will close it in good order.
+        peer.connect_cancelled = false;  // The session will close it in good order.
     }
     if (state == State::linked || state == State::ended) {
         peer.dialer.reset();
@@ -269,7 +270,7 @@ Time ConnectionManager::service_dialer(Peer& peer, Time now) {
     dialer.update(peer.history);
     if (dialer.is_lost(now)) {
         // A stream that has been granted may finish its handshake, within its own timeout.
-        if (!peer.needs_stream || peer.granting == 0)
+        if (!peer.needs_stream || peer.granted_connection == 0)
             end(peer, dialer.candidates().empty() ? Ending::no_route : Ending::no_link, now);
         return never;
     }
@@ -303,14 +304,15 @@ void ConnectionManager::drop_newer_attempts(Peer& peer, std::size_t candidate) {
     bool is_oldest = true;
     for (const ConnectionId id : std::vector(peer.connections)) {
         PendingConnection& conn = connections_.at(id);
-        if (conn.candidate == candidate && id != peer.granting && !std::exchange(is_oldest, false))
+        if (conn.candidate == candidate && id != peer.granted_connection &&
+            !std::exchange(is_oldest, false))
             hang_up(conn);
     }
 }
 
 // Does what is due for the peer, and works out when to come back.
 void ConnectionManager::service(Peer& peer, Time now) {
-    if (peer.withdrawn && peer.granting == 0 && peer.state != State::ended)
+    if (peer.connect_cancelled && peer.granted_connection == 0 && peer.state != State::ended)
         return end(peer, Ending::closed, now);
     Time next = never;
     if (peer.state == State::fetching) {

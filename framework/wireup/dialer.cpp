@@ -35,12 +35,13 @@ constexpr Duration memory_shortage_timeout = 1s;
 
 // Trying again cannot help.
 bool is_final(const Outcome& outcome) {
-    return outcome.refusal == Refusal::component || outcome.refusal == Refusal::source;
+    return outcome.reject_reason == RejectReason::component ||
+           outcome.reject_reason == RejectReason::source;
 }
 
 // The peer is there, so a worse route would do no better.
 bool reached_peer(const Outcome& outcome) {
-    return outcome.cause == Cause::parked || outcome.refusal == Refusal::superfluous;
+    return outcome.cause == Cause::parked || outcome.reject_reason == RejectReason::superfluous;
 }
 
 // This failure is not worth waiting out when another component could be tried.
@@ -106,7 +107,9 @@ void Dialer::connected(std::size_t candidate, Time now) {
     advance(candidates_[candidate], Cause::silent, now);
     if (candidates_[candidate].failures > 0) return;
     record(candidates_[candidate], {Cause::silent}, now);
-    const auto is_unusable = [](const Outcome& each) { return each.refusal == Refusal::unusable; };
+    const auto is_unusable = [](const Outcome& each) {
+        return each.reject_reason == RejectReason::unusable;
+    };
     if (any_outcome(candidates_, is_unusable)) return;  // The next transport is already scheduled.
     hold_untried(now + std::min(head_start, timeouts_.attempt()));
 }
@@ -158,14 +161,14 @@ bool Dialer::will_wait(Time now) const noexcept {
 // starts again.
 Time Dialer::deadline() const noexcept {
     Time limit = history_.since + timeouts_.outage;
-    if (!history_.has_worked && !is_awaited()) {
-        limit = awaited_until_ ? std::min(limit, *awaited_until_ + timeouts_.connect)
-                               : history_.since + timeouts_.connect;
+    if (!history_.carried_data && !is_in_outage()) {
+        limit = outage_until_ ? std::min(limit, *outage_until_ + timeouts_.connect)
+                              : history_.since + timeouts_.connect;
     }
     return std::min(limit, given_up_at_);
 }
 
-bool Dialer::is_awaited() const noexcept {
+bool Dialer::is_in_outage() const noexcept {
     return any_outcome(candidates_, [this](const Outcome& each) {
         return each.process_is_silent() ||
                (each.host_is_silent() && (history_.host_was_reached || was_accepted_));
@@ -180,8 +183,8 @@ Duration Dialer::refusals_that_mean_death() const noexcept {
         return each.route.transport.reach == Reach::host;
     };
     if (std::ranges::any_of(candidates_, is_local)) return firewall_reload;
-    if (!history_.was_linked || history_.link_is_kept) return timeouts_.connect;
-    return history_.was_reached ? firewall_reload : 2 * firewall_reload;
+    if (!history_.was_linked || history_.link_is_stalled) return timeouts_.connect;
+    return history_.dial_succeeded ? firewall_reload : 2 * firewall_reload;
 }
 
 // A Unix socket loses nothing, so a second attempt would do no better than the first.
@@ -194,12 +197,12 @@ void Dialer::advance(Candidate& candidate, Cause stage, Time now) {
 
 void Dialer::record(Candidate& candidate, const Outcome& outcome, Time now) {
     // Every attempt passes through a moment of silence.
-    if (awaited_since_ <= now - std::min(redial_interval, timeouts_.attempt())) {
-        awaited_until_ = now;
+    if (outage_since_ <= now - std::min(redial_interval, timeouts_.attempt())) {
+        outage_until_ = now;
         was_accepted_ = true;
     }
     candidate.outcome = outcome;
-    track(awaited_since_, is_awaited(), now);
+    track(outage_since_, is_in_outage(), now);
 
     // An address may be dialed from several interfaces, of which only one leads there.
     const auto has_no_listener = [&](const Candidate& one) {
@@ -211,7 +214,7 @@ void Dialer::record(Candidate& candidate, const Outcome& outcome, Time now) {
     // The peer's other networks may always have been silent. A death resets the link, and leaves
     // nothing listening at an address that is known to lead to the host.
     const auto tells_of_death = [&](const Candidate& each) {
-        return each.outcome.found_no_listener() && !history_.link_is_kept &&
+        return each.outcome.found_no_listener() && !history_.link_is_stalled &&
                (history_.was_reset || each.route.address == history_.known_address);
     };
     track(refused_since_,
@@ -273,7 +276,7 @@ void Dialer::hold_untried(Time until) {
 // would then stay on it for good.
 void Dialer::start_untried_sooner(const Candidate& failed, Time now) {
     const Outcome& outcome = failed.outcome;
-    if (outcome.refusal == Refusal::unusable) {
+    if (outcome.reject_reason == RejectReason::unusable) {
         const auto other = std::ranges::find_if(candidates_, [&](const Candidate& each) {
             return is_untried(each) && !share_a_transport(each, failed);
         });

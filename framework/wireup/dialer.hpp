@@ -19,18 +19,19 @@ struct Outcome {
         hung_up,
         bad_handshake,
         parked,  ///< The peer was waiting for this rank's record.
-        refused,
+        rejected,
         system,
     };
 
     static Outcome of(std::error_code error) { return {Cause::system, error}; }
-    static Outcome of(Refusal refusal) { return {Cause::refused, {}, refusal}; }
+    static Outcome of(RejectReason reject_reason) { return {Cause::rejected, {}, reject_reason}; }
     [[nodiscard]] bool lacked_descriptors() const noexcept {
-        return refusal == Refusal::descriptors || error == std::errc::too_many_files_open;
+        return reject_reason == RejectReason::descriptors ||
+               error == std::errc::too_many_files_open;
     }
     /// Excludes a fabric's own resources, which another component can do without.
     [[nodiscard]] bool lacked_memory() const noexcept {
-        if (refusal != Refusal::none) return refusal == Refusal::memory;
+        if (reject_reason != RejectReason::none) return reject_reason == RejectReason::memory;
         return error == std::errc::not_enough_memory || error == std::errc::no_buffer_space;
     }
     /// The peer's kernel has the connection, or has a full backlog, and the process says no more.
@@ -50,7 +51,7 @@ struct Outcome {
         return error == std::errc::connection_refused || cause == Cause::bad_handshake;
     }
     [[nodiscard]] bool dropped_large_packets() const noexcept {
-        return refusal == Refusal::large_packets;
+        return reject_reason == RejectReason::large_packets;
     }
     /// One loss of the handshake padding may be chance, so it takes two to reduce the MSS.
     [[nodiscard]] bool needs_small_mss_after(const Outcome& before) const noexcept {
@@ -59,7 +60,7 @@ struct Outcome {
 
     Cause cause = Cause::untried;
     std::error_code error{};
-    Refusal refusal = Refusal::none;
+    RejectReason reject_reason = RejectReason::none;
 };
 
 class Dialer {
@@ -80,12 +81,12 @@ public:
     struct History {
         Time since;  ///< The deadline counts from here.
         bool was_linked = false;
-        bool was_reached = false;       ///< By a dial from this end.
+        bool dial_succeeded = false;    ///< By a dial from this end.
         unsigned failed_links = 0;      ///< Links in a row that were made and then did not work.
         bool host_was_reached = false;  ///< For this peer or any other.
-        bool has_worked = false;        ///< Some link to this peer has carried something.
+        bool carried_data = false;      ///< Some link to this peer has carried something.
         bool was_reset = false;         ///< The last link was reset, and did not just go silent.
-        bool link_is_kept = false;      ///< It has stalled, and may yet recover.
+        bool link_is_stalled = false;   ///< It has stalled, and may yet recover.
         std::optional<net::Address> known_address{};  ///< At which the host's last link was made.
     };
 
@@ -112,17 +113,17 @@ public:
     [[nodiscard]] bool seems_gone() const noexcept {
         return no_listener_since_ != never || refused_since_ != never;
     }
-    /// Nothing that has been seen will end the wait within the time of an attempt.
+    /// True if the peer is not about to be given up, so that the wait is worth reporting.
     [[nodiscard]] bool will_wait(Time now) const noexcept;
     [[nodiscard]] bool is_lost(Time now) const noexcept { return now >= deadline(); }
-    [[nodiscard]] bool has_outlasted_silence() const noexcept { return awaited_until_.has_value(); }
+    [[nodiscard]] bool had_outage() const noexcept { return outage_until_.has_value(); }
     [[nodiscard]] const std::vector<Candidate>& candidates() const noexcept { return candidates_; }
 
 private:
     using Candidates = std::vector<Candidate>;
 
     [[nodiscard]] Time deadline() const noexcept;
-    [[nodiscard]] bool is_awaited() const noexcept;
+    [[nodiscard]] bool is_in_outage() const noexcept;
     [[nodiscard]] Duration refusals_that_mean_death() const noexcept;
     static void advance(Candidate& candidate, Outcome::Cause stage, Time now);
     void record(Candidate& candidate, const Outcome& outcome, Time now);
@@ -136,12 +137,12 @@ private:
     Timeouts timeouts_;
     History history_;
     Time given_up_at_ = never;
-    Time awaited_since_ = never;         // Since when the outage timeout has applied.
-    std::optional<Time> awaited_until_;  // When it last applied.
-    Time refused_since_ = never;      // Since when an address that leads to the host has refused.
-    Time no_listener_since_ = never;  // Since when nobody has been listening on any route.
-    Time shortage_since_ = never;     // Since when one end has lacked the resources for the other.
-    Time sweep_ends_{};               // When the last of the waiting unlikely routes may start.
+    Time outage_since_ = never;         // Since when the outage timeout has applied.
+    std::optional<Time> outage_until_;  // When it last applied.
+    Time refused_since_ = never;        // Since when an address that leads to the host has refused.
+    Time no_listener_since_ = never;    // Since when nobody has been listening on any route.
+    Time shortage_since_ = never;  // Since when one end has lacked the resources for the other.
+    Time sweep_ends_{};            // When the last of the waiting unlikely routes may start.
     bool was_accepted_ = false;  // A stopped peer's backlog fills, and its host then seems silent.
     std::minstd_rand jitter_;
 };

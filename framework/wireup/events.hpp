@@ -26,7 +26,7 @@ struct CmEvent {
         LinkInfo info{};
     };
     /// Replacing the link has failed. Closing the old one makes the peer reconnect too.
-    struct Unlinked {};
+    struct ReconnectFailed {};
     struct LaneEstablished {
         Link link;
         LaneName lane;
@@ -35,14 +35,14 @@ struct CmEvent {
         Status status;
         help::Text why;
     };
-    struct Retried {};
-    struct Rejected {};
-    /// Follows a Close command, and names no peer. Every link that will be made without a Connect
-    /// has now been posted.
+    struct Retried {};   ///< A dial has failed. This and the next only feed the counters.
+    struct Rejected {};  ///< An inbound connection in the peer's name was rejected.
+    /// Answers a Close command, and names no peer. No unrequested link will follow it.
     struct CloseDone {};
 
     Name peer;
-    std::variant<Linked, Unlinked, LaneEstablished, Ended, Retried, Rejected, CloseDone> what;
+    std::variant<Linked, ReconnectFailed, LaneEstablished, Ended, Retried, Rejected, CloseDone>
+        what;
 };
 
 }  // namespace ferry::wireup

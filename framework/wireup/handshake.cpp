@@ -84,7 +84,7 @@ Handshake::Event Handshake::advance() {
     // A dialer that was told to wait sends nothing, and there is no key yet to check it with.
     if (state_ == State::parked || !is_signed_with(peer_key_)) return Event::bad_handshake;
 
-    if (step == Step::refuse) return Event::refused;
+    if (step == Step::reject) return Event::rejected;
     if (state_ == State::awaiting_challenge && step == Step::wait) return Event::wait;
     if (state_ == State::awaiting_challenge && step == Step::challenge) {
         std::memcpy(challenge_.data(), received_.body.data(), challenge_.size());

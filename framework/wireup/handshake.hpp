@@ -15,12 +15,12 @@
 // path has carried full-size packets both ways before it is trusted, and an MTU black hole shows
 // itself: the handshake packet arrives, and its padding does not.
 //
-// Either end may refuse in place of its next packet. Every packet is signed over the hello, both
-// nonces and its own step. The hello is signed with the acceptor's key, so that a stranger is known
-// before any lookup; the others with their sender's.
+// Either end may reject the other in place of its next packet. Every packet is signed over the
+// hello, both nonces and its own step. The hello is signed with the acceptor's key, so that a
+// stranger is known before any lookup; the others with their sender's.
 #pragma once
 
-#include "framework/net/record.hpp"
+#include "framework/net/modex_record.hpp"
 
 namespace ferry::wireup {
 
@@ -43,9 +43,9 @@ struct Hello {
     Nonce nonce;
 };
 
-enum class Step : std::uint8_t { hello = 1, wait, challenge, proof, grant, confirm, ready, refuse };
+enum class Step : std::uint8_t { hello = 1, wait, challenge, proof, grant, confirm, ready, reject };
 
-enum class Refusal : std::uint8_t {
+enum class RejectReason : std::uint8_t {
     none,
     component,      ///< This end does not use that component, or not with this peer.
     source,         ///< The source address is not in the dialer's record, and checking is strict.
@@ -78,7 +78,7 @@ std::uint16_t padding_between(const net::Record& self, const net::Record& peer,
 struct Packet {
     net::Magic magic = net::protocol_magic;
     Step step{};
-    Refusal refusal{};
+    RejectReason reject_reason{};
     /// In a grant, the new link's. In a challenge or proof, the newest that is known to be dead.
     Generation generation = 0;
     std::uint16_t padding = 0;  ///< This many bytes of padding follow the packet.
@@ -108,7 +108,7 @@ public:
         padding_follows,  ///< The packet's own event comes after that.
         hello,
         wait,
-        refused,
+        rejected,
         proven,  ///< The other end holds the key of the name that it claims.
         granted,
         confirmed,
@@ -144,7 +144,7 @@ public:
     [[nodiscard]] RailNumber rail() const noexcept { return terms_.rail; }
     [[nodiscard]] Purpose purpose() const noexcept { return terms_.purpose; }
     [[nodiscard]] bool grants_lane() const noexcept { return received_.purpose == Purpose::lane; }
-    [[nodiscard]] Refusal refusal() const noexcept { return received_.refusal; }
+    [[nodiscard]] RejectReason reject_reason() const noexcept { return received_.reject_reason; }
     [[nodiscard]] Generation generation() const noexcept { return received_.generation; }
     [[nodiscard]] GreetingBytes greeting() const noexcept;
 
@@ -156,7 +156,9 @@ public:
     Packet make_grant(Purpose purpose, Generation generation, const GreetingBytes& greeting);
     Packet make_confirm(const GreetingBytes& greeting);
     Packet make_ready() { return sign({.step = Step::ready}); }
-    Packet make_refuse(Refusal refusal) { return sign({.step = Step::refuse, .refusal = refusal}); }
+    Packet make_reject(RejectReason reject_reason) {
+        return sign({.step = Step::reject, .reject_reason = reject_reason});
+    }
 
 private:
     Handshake(const net::Record& self, State state);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "framework/base/log.hpp"
-#include "framework/net/record.hpp"
+#include "framework/net/modex_record.hpp"
 #include "pmix_glue/modex.hpp"
 
 namespace ferry::wireup {

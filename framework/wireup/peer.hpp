@@ -26,13 +26,13 @@ struct Peer {
     unsigned lookups = 0;
     Time next_lookup = never;
 
-    /// The newest link that was granted. Unless it is `granting` or linked, it is dead.
+    /// The number of the newest link granted. That link is dead unless it is up or being confirmed.
     Generation generation = 0;
-    ConnectionId granting = 0;
+    ConnectionId granted_connection = 0;  ///< Between its grant and the end of its handshake.
     /// Once a session has used a stream, it holds bytes that only another stream can replay.
     bool needs_stream = false;
     /// This end is closing, and has no use for a link.
-    bool withdrawn = false;
+    bool connect_cancelled = false;
     Time linked_at{};
     std::error_code broke_with{};
     const net::Transport* transport = nullptr;  ///< Of the newest link.

@@ -49,10 +49,6 @@ void RailMonitor::reorder(std::vector<net::Route>& routes, const net::KnownHost*
     }
 }
 
-bool RailMonitor::should_move_to(RailNumber rail) const {
-    return is_free(rail) && is_better(rail);
-}
-
 // A rail that may be far is probed at once. The data path would ask only after a second, which is
 // many round trips on the wrong rail.
 void RailMonitor::on_main_link(RailNumber rail, const net::KnownHost& host, Time now) {

@@ -32,7 +32,9 @@ public:
     [[nodiscard]] RailNumber main_rail() const noexcept { return main_rail_; }
     /// That rail was not known to be the best when the link was made.
     [[nodiscard]] bool may_move() const noexcept { return may_move_; }
-    [[nodiscard]] bool should_move_to(RailNumber rail) const;
+    [[nodiscard]] bool should_move_to(RailNumber rail) const {
+        return is_free(rail) && is_better(rail);
+    }
     void on_main_link(RailNumber rail, const net::KnownHost& host, Time now);
     void on_main_link_lost(bool stalled, Time now) { mark_down(main_rail_, stalled, now); }
     /// The session is moving to a better rail, so the old one has not failed.

@@ -22,7 +22,7 @@ public:
     void end_outage() noexcept { down_since_ = never; }
     void restart_outage(Time now) noexcept { down_since_ = is_down() ? now : never; }
 
-    /// A session may have reached a routed rail's far end by some other way than the rail's own.
+    /// False for a routed rail that no probe has ever passed, where a failure would prove nothing.
     [[nodiscard]] bool can_be_probed() const noexcept { return !rail.routed || was_probed_; }
     [[nodiscard]] bool is_down() const noexcept { return down_since_ != never; }
     [[nodiscard]] Time down_since() const noexcept { return down_since_; }

@@ -16,7 +16,7 @@ ferry_path_state state_of(const Survey::Probe& probe) {
     if (probe.source) return probe.route.small_mss ? FERRY_PATH_NARROW : FERRY_PATH_WORKS;
     if (outcome.lacked_descriptors()) return FERRY_PATH_NO_DESCRIPTORS;
     if (outcome.dropped_large_packets()) return FERRY_PATH_DROPS_LARGE;
-    if (outcome.refusal == Refusal::source) return FERRY_PATH_REWRITTEN;
+    if (outcome.reject_reason == RejectReason::source) return FERRY_PATH_REWRITTEN;
     if (outcome.error == std::errc::timed_out) return FERRY_PATH_NO_ANSWER;
     if (is_stall(outcome.error)) return FERRY_PATH_NO_ROUTE;
     switch (outcome.cause) {
@@ -32,7 +32,7 @@ ferry_path_state state_of(const Survey::Probe& probe) {
 // The outcome of a probe that works is only the last stage that it went through.
 help::Text detail_of(const Survey::Probe& probe) {
     if (!probe.source) return describe(probe.outcome);
-    return probe.route.small_mss ? describe(Outcome::of(Refusal::large_packets))
+    return probe.route.small_mss ? describe(Outcome::of(RejectReason::large_packets))
                                  : help::render("outcome-works");
 }
 
@@ -120,10 +120,10 @@ void Survey::failed(Probe& probe, const Outcome& outcome) {
 }
 
 bool Survey::is_over(Time now) const noexcept {
-    const auto is_awaited = [](const Probe& each) {
+    const auto is_in_outage = [](const Probe& each) {
         return each.connection != 0 && !each.best->source;
     };
-    return now >= deadline_ || (waiting_.empty() && std::ranges::none_of(probes_, is_awaited));
+    return now >= deadline_ || (waiting_.empty() && std::ranges::none_of(probes_, is_in_outage));
 }
 
 }  // namespace ferry::wireup

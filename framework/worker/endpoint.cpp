@@ -56,7 +56,7 @@ Status Endpoint::start_flush(ferry_request& request) {
 
 Status Endpoint::prepare_rma() {
     const Status status = ensure_connecting();
-    return status >= 0 && rma_peer() == nullptr ? FERRY_NO_RESOURCES : status;
+    return status >= 0 && rma_endpoint() == nullptr ? FERRY_NO_RESOURCES : status;
 }
 
 Status Endpoint::send_if_posted(Status status) noexcept {
@@ -79,10 +79,6 @@ void Endpoint::close() {
     wake();
 }
 
-void Endpoint::abandon() {
-    give_up(make_error_code(std::errc::operation_canceled));
-}
-
 void Endpoint::fail_locally() {
     if (state_ != State::idle) give_up(make_error_code(std::errc::state_not_recoverable));
 }
@@ -91,7 +87,7 @@ void Endpoint::fail_locally() {
 void Endpoint::give_up(std::error_code reason) {
     if (state_ == State::ending || status_ != FERRY_DONE) return;
     explained_ = true;  // The caller knows, or has been told.
-    if (stream_) stream_->session().fail(reason);
+    if (monitor_) monitor_->session().fail(reason);
     if (rma_) rma_->close_lanes();
     ended(reason);
     channel_ ? wake() : end_with_channel();
@@ -108,12 +104,12 @@ void Endpoint::on_event(wireup::CmEvent::Linked linked) {
         own_channel_ = std::move(*channel);
         channel_ = own_channel_.get();
     } else {
-        if (stream_) ++counters_.resumes;
-        if (!stream_) stream_ = std::make_unique<StreamLink>(shared_, name_, description_);
-        on_same_rail = stream_->attach(linked, *this);
-        channel_ = &stream_->session();
+        if (monitor_) ++counters_.resumes;
+        if (!monitor_) monitor_ = std::make_unique<LinkMonitor>(shared_, name_, description_);
+        on_same_rail = monitor_->attach(linked, *this);
+        channel_ = &monitor_->session();
         has_session = true;
-        poll_is_syscall = stream_->info().capabilities.poll_is_syscall;
+        poll_is_syscall = monitor_->info().capabilities.poll_is_syscall;
     }
     if (rma_) attach_rma(on_same_rail);
     counters_.component = linked.component;
@@ -129,31 +125,31 @@ void Endpoint::on_event(wireup::CmEvent::Linked linked) {
 }
 
 void Endpoint::on_event(wireup::CmEvent::LaneEstablished made) {
-    if (state_ == State::open && rma_peer() != nullptr)
+    if (state_ == State::open && rma_endpoint() != nullptr)
         rma_->adopt_lane(std::move(std::get<std::unique_ptr<Stream>>(made.link)), made.lane);
 }
 
-void Endpoint::on_event(wireup::CmEvent::Unlinked /*event*/) {
-    if (!stream_) return;
+void Endpoint::on_event(wireup::CmEvent::ReconnectFailed /*event*/) {
+    if (!monitor_) return;
     drop_link();
     wake();
 }
 
 // Closes the session's stream, if it has one, and tells the connection manager how it fared.
 void Endpoint::drop_link() {
-    if (stream_) stream_->report_break();
+    if (monitor_) monitor_->report_break();
     detach();
 }
 
 void Endpoint::detach() noexcept {
     poller_.unwatch(*this);
-    if (!stream_) return;
+    if (!monitor_) return;
     if (rma_) rma_->on_link_lost();
-    stream_->session().detach();
+    monitor_->session().detach();
 }
 
 void Endpoint::flush(bool by_timer) noexcept {
-    if (by_timer && stream_) stream_->session().count_timer_flush();
+    if (by_timer && monitor_) monitor_->session().count_timer_flush();
     PolledChannel::flush(by_timer);
 }
 
@@ -172,13 +168,13 @@ void Endpoint::deliver(Tag tag, Bytes message) noexcept {
 }
 
 std::byte* Endpoint::rx_buffer_for(Bytes packet, std::size_t size, std::size_t ahead) noexcept {
-    const bool accepts = state_ != State::ending && rma_peer() != nullptr;
+    const bool accepts = state_ != State::ending && rma_endpoint() != nullptr;
     return accepts ? rma_->rx_buffer_for(packet, size, ahead) : nullptr;
 }
 
 [[gnu::flatten]] void Endpoint::rx_done(Bytes packet, bool intact) noexcept {
     if (state_ == State::ending || state_ == State::draining) return;
-    if (rma_peer() == nullptr) return ended(make_error_code(std::errc::not_enough_memory));
+    if (rma_endpoint() == nullptr) return ended(make_error_code(std::errc::not_enough_memory));
     rma_->rx_done(packet, intact);
     send_packets();
 }
@@ -190,20 +186,20 @@ void Endpoint::on_lane_activity() noexcept {
 }
 
 // Null if memory has run out, or the endpoint has ended.
-rma::RmaPeer* Endpoint::rma_peer() noexcept {
+rma::RmaEndpoint* Endpoint::rma_endpoint() noexcept {
     if (status_ != FERRY_DONE) return nullptr;
     if (rma_) [[likely]]
         return rma_.get();
-    rma_ = try_make<rma::RmaPeer>(rma::RmaServices{shared_.poller, shared_.dispatcher,
-                                                   shared_.regions, *this, this, counters_});
+    rma_ = try_make<rma::RmaEndpoint>(rma::RmaServices{shared_.poller, shared_.dispatcher,
+                                                       shared_.regions, *this, this, counters_});
     if (rma_ && channel_) attach_rma(false);
     return rma_.get();
 }
 
 void Endpoint::attach_rma(bool on_same_rail) noexcept {
-    if (!stream_) return rma_->attach({channel_}, on_same_rail);
-    const wireup::LinkInfo& info = stream_->info();
-    rma_->attach({channel_, &stream_->session(), info.rails, info.capabilities.stripes},
+    if (!monitor_) return rma_->attach({channel_}, on_same_rail);
+    const wireup::LinkInfo& info = monitor_->info();
+    rma_->attach({channel_, &monitor_->session(), info.rails, info.capabilities.stripes},
                  on_same_rail);
 }
 
@@ -241,7 +237,7 @@ bool Endpoint::follow_up(bool moved) {
     moved |= send_packets();
     if (moved && std::exchange(refused_a_send_, false)) shared_.dispatcher.count_event();
     if (state_ == State::closing && !has_pending()) {
-        // LaneCloseAcks go before the goodbye, so that a put that has landed succeeds.
+        // LaneClose packets go before the goodbye, so that a put that has landed succeeds.
         const bool lanes_closed = !rma_ || rma_->close_lanes();
         moved |= !lanes_closed && send_packets();
         if (lanes_closed && !(rma_ && rma_->has_output())) channel_->close();
@@ -264,7 +260,7 @@ void Endpoint::end_with_channel() {
         topic = "peer-abandoned";
     } else if (channel_error_ == std::errc::connection_aborted) {
         topic = "given-up-by-peer";
-    } else if (channel_error_ == std::errc::connection_reset && !stream_) {
+    } else if (channel_error_ == std::errc::connection_reset && !monitor_) {
         topic = "peer-died";
     }
     end(status, help::render(topic, {{"peer", description_},
@@ -284,7 +280,7 @@ bool Endpoint::send_queued() noexcept {
 
 void Endpoint::end(Status status, help::Text why) {
     if (status_ != FERRY_DONE) return;
-    const bool undelivered = has_pending() || (stream_ && stream_->session().has_undelivered());
+    const bool undelivered = has_pending() || (monitor_ && monitor_->session().has_undelivered());
     // Once this end is closing and the peer has everything, its fate no longer matters.
     status_ = shared_.closing && !undelivered ? FERRY_CLOSED : status;
     if (status_ != FERRY_CLOSED) why_ = std::move(why);
@@ -306,7 +302,7 @@ void Endpoint::end(Status status, help::Text why) {
 void Endpoint::finish_draining() {
     if (has_messages()) return;
     channel_ = nullptr;
-    stream_.reset();
+    monitor_.reset();
     own_channel_.reset();
     enter(State::ended);
     shared_.dispatcher.queue_end_handler(this, status_, why_.str().c_str());

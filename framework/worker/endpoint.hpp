@@ -1,9 +1,9 @@
 // One peer, as the data path sees it: its channel, its queued sends and its life cycle. One-sided
-// work is in RmaPeer, and reconnection in StreamLink. Every method needs the data path's lock.
+// work is in RmaEndpoint, and reconnection in LinkMonitor. Every method needs the data path's lock.
 #pragma once
 
-#include "framework/rma/rma_peer.hpp"
-#include "framework/worker/stream_link.hpp"
+#include "framework/rma/rma_endpoint.hpp"
+#include "framework/worker/link_monitor.hpp"
 
 struct ferry_endpoint {};
 
@@ -49,14 +49,14 @@ public:
     /// Returns once no link to the peer uses the region's memory.
     void revoke(const rma::Region& region) noexcept;
     void close();
-    void abandon();
+    void abandon() { give_up(make_error_code(std::errc::operation_canceled)); }
     /// Ends the endpoint because the context has lost a system resource that it needs.
     void fail_locally();
 
     // Events from the connection manager.
     void on_event(wireup::CmEvent::Linked linked);
     void on_event(wireup::CmEvent::LaneEstablished made);
-    void on_event(wireup::CmEvent::Unlinked /*event*/);
+    void on_event(wireup::CmEvent::ReconnectFailed /*event*/);
     void on_event(wireup::CmEvent::Ended ended) { end(ended.status, std::move(ended.why)); }
     void on_event(wireup::CmEvent::Retried /*event*/) noexcept { ++counters_.retries; }
     void on_event(wireup::CmEvent::Rejected /*event*/) noexcept { ++counters_.refused; }
@@ -73,7 +73,7 @@ public:
     void flush(bool by_timer) noexcept override;
     WaitFor arm() noexcept override;
     bool housekeeping() override {
-        return stream_ && stream_->housekeeping(rma_ && rma_->is_striping());
+        return monitor_ && monitor_->housekeeping(rma_ && rma_->is_striping());
     }
     [[nodiscard]] int descriptor() const noexcept override {
         return state_ == State::draining ? -1 : PolledChannel::descriptor();
@@ -100,7 +100,9 @@ private:
     [[nodiscard]] bool is_routine() const noexcept {
         return is_clear() && !refused_a_send_ && !(rma_ && rma_->has_work()) && !is_broken();
     }
-    [[nodiscard]] bool is_broken() const noexcept { return stream_ && stream_->session().broken(); }
+    [[nodiscard]] bool is_broken() const noexcept {
+        return monitor_ && monitor_->session().broken();
+    }
 
     bool emit(Tag tag, Bytes header, Bytes payload) noexcept {
         const std::size_t size = header.size() + payload.size();
@@ -120,7 +122,7 @@ private:
     void rx_done(Bytes packet, bool intact) noexcept override;
     void ended(std::error_code error) noexcept override;
 
-    void on_lanes_wanted() override { stream_->probe_rails(true); }
+    void on_lanes_wanted() override { monitor_->probe_rails(true); }
     void on_lane_activity() noexcept override;
     void on_lane_ended(LaneName lane, bool stalled) override {
         shared_.commands.post({name_, wireup::CmCommand::LaneEnded{lane, stalled}});
@@ -130,7 +132,7 @@ private:
     [[gnu::noinline]] Status refuse_send() noexcept;
     [[gnu::noinline]] bool follow_up(bool moved);
     bool send_queued() noexcept;
-    rma::RmaPeer* rma_peer() noexcept;
+    rma::RmaEndpoint* rma_endpoint() noexcept;
     Status prepare_rma();
     Status send_if_posted(Status status) noexcept;
     [[gnu::noinline]] bool send_packets() noexcept;
@@ -148,9 +150,9 @@ private:
     poll::BiasedLock& lock_;
     State state_ = State::idle;
     poll::OperationQueue<QueuedSend> queue_;
-    std::unique_ptr<StreamLink> stream_;  // The channel is its session, or else `own_channel_`.
+    std::unique_ptr<LinkMonitor> monitor_;  // The channel is its session, or else `own_channel_`.
     std::unique_ptr<Channel> own_channel_;
-    std::unique_ptr<rma::RmaPeer> rma_;  // Made when it is first needed.
+    std::unique_ptr<rma::RmaEndpoint> rma_;  // Made when it is first needed.
     ferry_counters counters_{.component = ""};
     bool refused_a_send_ = false;
     bool owes_follow_up_ = false;  // Something outside its own poll may have given it work.

@@ -134,12 +134,12 @@ TEST_CASE("a close that is reset at its first or second piece is still clean") {
 }
 
 TEST_CASE("links that connect and carry nothing do not put the deadline off") {
-    const bool has_worked = GENERATE(false, true);
+    const bool carried_data = GENERATE(false, true);
     Job job(2, "empty" + std::to_string(getpid()));  // A host has one line for each job.
     job.open_all({{"btl", "tcp"},
                   {"btl_base_connect_timeout", "1"},
-                  {"btl_base_outage_timeout", has_worked ? "4" : "1000"}});
-    std::atomic<bool> resets = !has_worked;
+                  {"btl_base_outage_timeout", carried_data ? "4" : "1000"}});
+    std::atomic<bool> resets = !carried_data;
     const auto after_handshake = [&](const Relay::Piece& piece) {
         return piece.bytes.size() == sizeof(wireup::Packet) || !resets ? Relay::Verdict::pass
                                                                        : Relay::Verdict::reset;
@@ -148,12 +148,12 @@ TEST_CASE("links that connect and carry nothing do not put the deadline off") {
     const Relay to_second(job.record(1), after_handshake);
     job.show(1, 0, to_first.record());
     job.show(0, 1, to_second.record());
-    if (has_worked) REQUIRE(deliver(job, 0, 1) == FERRY_DONE);
-    if (has_worked) REQUIRE(deliver(job, 1, 0) == FERRY_DONE);
+    if (carried_data) REQUIRE(deliver(job, 0, 1) == FERRY_DONE);
+    if (carried_data) REQUIRE(deliver(job, 1, 0) == FERRY_DONE);
     resets = true;
     CHECK(deliver(job, 0, 1) < 0);
     CHECK(to_first.faults() + to_second.faults() > 1);
-    CHECK(says(job.log(0) + job.log(1), "awaited-traffic") == has_worked);
+    CHECK(says(job.log(0) + job.log(1), "awaited-traffic") == carried_data);
     for (const std::uint32_t rank : {0U, 1U})
         CHECK(job.log(rank).find("Still waiting") == job.log(rank).rfind("Still waiting"));
 }

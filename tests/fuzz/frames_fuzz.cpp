@@ -44,13 +44,13 @@ void append_next(Input& input, std::uint8_t choice, Pipe& pipe, const rma::Regio
                                           .chunk_size = number()});
         case 2:
             return packet(rma::RmaReply{
-                .passed_mapping = byte(), .status = std::int8_t(byte()), .before = number()});
+                .passed_mapping = byte(), .status = std::int8_t(byte()), .old_value = number()});
         case 3:
-            return packet(rma::LaneCloseAck{.rail = byte(),
-                                            .lane = byte(),
-                                            .taken = number(),
-                                            .refusals = number(),
-                                            .placed = number()});
+            return packet(rma::LaneClose{.rail = byte(),
+                                         .lane = byte(),
+                                         .taken = number(),
+                                         .nak_bitmap = number(),
+                                         .placed = number()});
         case 4:
             return append_frame(pipe, Frame::Kind::ack, bytes_of(session::Ack{number(), number()}),
                                 0);

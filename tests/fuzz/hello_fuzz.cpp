@@ -96,7 +96,7 @@ private:
         // Most values mean what an honest peer would say, or no handshake would ever get far.
         const auto fields = input.take<std::array<std::uint8_t, 7>>();
         Packet packet{.step = fields[0] < 240 ? next_step(conn) : Step(fields[0] - 240),
-                      .refusal = Refusal(fields[1]),
+                      .reject_reason = RejectReason(fields[1]),
                       .generation = fields[2],
                       .padding = std::uint16_t(fields[3] < 240 ? 0 : (fields[3] - 240) * 700),
                       .rail = RailNumber(fields[4] % 4 - 1),

@@ -2,7 +2,6 @@
 #include "framework/wireup/explain/diagnosis.hpp"
 
 #include "framework/api/configuration.hpp"
-#include "framework/wireup/explain/choice.hpp"
 #include "tests/support/bare_worker.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/says.hpp"
@@ -23,7 +22,7 @@ struct Dialed {
         peer.dialer->failed(0, outcome, {});
         return ends_by(wireup::Peer::Ending::no_link);
     }
-    std::string is_refused(wireup::Refusal refusal) {
+    std::string is_refused(wireup::RejectReason refusal) {
         return fails_with(wireup::Outcome::of(refusal));
     }
 
@@ -34,7 +33,7 @@ struct Dialed {
 }  // namespace
 
 TEST_CASE("each way of failing to reach a peer has its message and its advice") {
-    using wireup::Refusal;
+    using wireup::RejectReason;
     using Why = wireup::Outcome::Cause;
     Dialed dialed;
     CHECK(says(dialed.ends_by(wireup::Peer::Ending::given_up), "given-up-by-peer"));
@@ -42,10 +41,10 @@ TEST_CASE("each way of failing to reach a peer has its message and its advice") 
     CHECK(says(dialed.fails_with({Why::no_answer}), "advice-network", "outcome-untried"));
     CHECK(says(dialed.fails_with({Why::silent}), "advice-silent"));
     CHECK(says(dialed.fails_with({Why::hung_up}), "advice-reset"));
-    CHECK(says(dialed.is_refused(Refusal::unusable), "refused-unusable", "advice-unusable"));
-    CHECK(says(dialed.is_refused(Refusal::component), "refused-component"));
-    CHECK(says(dialed.is_refused(Refusal::superfluous), "refused-superfluous"));
-    CHECK(says(dialed.is_refused(Refusal::closed), "refused-ended"));
+    CHECK(says(dialed.is_refused(RejectReason::unusable), "refused-unusable", "advice-unusable"));
+    CHECK(says(dialed.is_refused(RejectReason::component), "refused-component"));
+    CHECK(says(dialed.is_refused(RejectReason::superfluous), "refused-superfluous"));
+    CHECK(says(dialed.is_refused(RejectReason::closed), "refused-ended"));
 }
 
 TEST_CASE("a message about hundreds of silent addresses stays short") {
@@ -64,7 +63,7 @@ TEST_CASE("a peer that cannot be dialed or has no working port is said to be awa
     dialed.peer.dialer.emplace(std::vector<net::Route>(), dialed.settings.timeouts,
                                dialed.peer.history, Time(), 1);
     CHECK(says(describe_wait(dialed.peer, dialed.settings).str(), "awaited-dial"));
-    dialed.is_refused(wireup::Refusal::unusable);
+    dialed.is_refused(wireup::RejectReason::unusable);
     CHECK(says(describe_wait(dialed.peer, dialed.settings).str(), "awaited-port"));
 }
 

@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 using Cause = Outcome::Cause;
 
 const Time start{};
-const Dialer::History after_traffic{.since = start, .was_linked = true, .has_worked = true};
+const Dialer::History after_traffic{.since = start, .was_linked = true, .carried_data = true};
 const auto refused = Outcome::of(make_error_code(std::errc::connection_refused));
 
 // Fails every attempt at once, and returns when the dialer gives up.
@@ -95,7 +95,7 @@ TEST_CASE("a fabric's lack of memory does not end the search for another compone
     Dialer dialer(routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24")}), {30s}, after_traffic, start,
                   1);
     CHECK(lose(dialer, {Cause::system, make_error_code(std::errc::not_enough_memory),
-                        Refusal::unusable}) == 900s);
+                        RejectReason::unusable}) == 900s);
 }
 
 TEST_CASE("a peer that answers and then fails each time does not get the outage timeout") {
@@ -103,7 +103,7 @@ TEST_CASE("a peer that answers and then fails each time does not get the outage 
     Time now = start;
     for (; !dialer.is_lost(now); now += 1s) {
         dialer.answered(0, now);
-        dialer.failed(0, Outcome::of(Refusal::unusable), now + 1ms);
+        dialer.failed(0, Outcome::of(RejectReason::unusable), now + 1ms);
     }
     CHECK(now == start + 30s);
 }
@@ -158,13 +158,13 @@ TEST_CASE("refusals mean death after five seconds only where no firewall is like
     Dialer hung_up(remote, {30s}, after_traffic, start, 1);
     CHECK(lose(hung_up, {Cause::hung_up}) == 900s);
     Dialer kept(remote, {30s},
-                {.since = start, .was_linked = true, .has_worked = true, .link_is_kept = true},
+                {.since = start, .was_linked = true, .carried_data = true, .link_is_stalled = true},
                 start, 1);
     CHECK(std::chrono::floor<std::chrono::seconds>(lose(kept, refused)) == 30s);
 }
 
 TEST_CASE("an old refusal or lack of descriptors does not cut the deadline short") {
-    const auto first = GENERATE(Outcome(refused), Outcome::of(Refusal::descriptors));
+    const auto first = GENERATE(Outcome(refused), Outcome::of(RejectReason::descriptors));
     const auto two_ways =
         routes({nic("10.1.0.1/24"), nic("10.1.0.3/24", Kind::network, 2)}, {nic("10.1.0.2/24")});
     REQUIRE(texts(two_ways) == Texts{"10.1.0.2:9", "10.1.0.2:9 from 10.1.0.3"});
@@ -179,7 +179,7 @@ TEST_CASE("an old refusal or lack of descriptors does not cut the deadline short
 TEST_CASE("a route keeps to small packets only once it has dropped large ones twice") {
     Dialer dialer(routes({nic("10.1.0.1/24")}, {nic("10.1.0.2/24")}), {30s}, {start}, start, 1);
     for (const bool small_mss : {false, true}) {
-        dialer.failed(0, Outcome::of(Refusal::large_packets), start);
+        dialer.failed(0, Outcome::of(RejectReason::large_packets), start);
         CHECK(dialer.candidates()[0].route.small_mss == small_mss);
     }
 }
@@ -198,7 +198,7 @@ TEST_CASE("a transport with no working port gives way in two seconds however man
         candidate = dialer.start_next(now);
         REQUIRE(now <= start + 2s);
         dialer.connected(candidate.value(), now);
-        dialer.failed(*candidate, Outcome::of(Refusal::unusable), now);
+        dialer.failed(*candidate, Outcome::of(RejectReason::unusable), now);
     }
 }
 

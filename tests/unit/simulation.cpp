@@ -268,7 +268,8 @@ private:
     }
     std::error_code send(ConnectionId id, const wireup::Packet& packet) override {
         network_.write(*by_id_.at(id), rank_, bytes_of(packet));
-        if (packet.refusal == wireup::Refusal::superfluous) ++network_.outcome.superfluous;
+        if (packet.reject_reason == wireup::RejectReason::superfluous)
+            ++network_.outcome.superfluous;
         if (packet.step == wireup::Step::hello && network_.scenario.repeat_hellos) {
             Connection& repeat = network_.connections.emplace_back(Connection{rank_});
             repeat.ends[rank_].owner = Owner::ghost;

@@ -3,11 +3,11 @@
 namespace ferry::rma {
 
 Lane::Lane(const RmaServices& services, RailNumber rail)
-    : PolledChannel(services.poller, takes_none), services_(services), rail_(rail) {
+    : PolledChannel(services.poller, handles_messages), services_(services), rail_(rail) {
     has_session = poll_is_syscall = true;
 }
 
-// The peer uses a lane only once it has heard from this end, so a refusal needs no LaneCloseAck.
+// The peer uses a lane only once it has heard from this end, so a refusal needs no LaneClose.
 void Lane::adopt(std::unique_ptr<Stream> stream, Generation number, Origin& origin) {
     if (!stream || state_ != State::free || number <= newest_)
         return services_.observer.on_lane_ended({rail_, number}, false);
@@ -19,7 +19,7 @@ void Lane::adopt(std::unique_ptr<Stream> stream, Generation number, Origin& orig
     stream->attach(*this);
     session_->attach(std::move(stream));
     number_ = newest_ = number;
-    peer_ack_.reset();
+    peer_close_.reset();
     faulty_ = stalled_ = false;
     state_ = State::up;
     wake();
@@ -28,43 +28,43 @@ void Lane::adopt(std::unique_ptr<Stream> stream, Generation number, Origin& orig
 void Lane::drop() noexcept {
     if (!is_up()) return;
     const auto [packet, placed] = session_->half_received();
-    our_ack_ = {.rail = rail_,
-                .lane = number_,
-                .taken = rma_link_->target.taken(),
-                .refusals = rma_link_->target.refusals(),
-                .placed = decode<RmaRequest>(packet) ? placed : 0};
+    our_close_ = {.rail = rail_,
+                  .lane = number_,
+                  .taken = rma_link_->target.taken(),
+                  .nak_bitmap = rma_link_->target.nak_bitmap(),
+                  .placed = decode<RmaRequest>(packet) ? placed : 0};
     poller_.unwatch(*this);
     channel_ = nullptr;
     session_.reset();
     state_ = State::dropped;
 }
 
-void Lane::on_close_ack(const LaneCloseAck& close_ack) noexcept {
-    newest_ = std::max(newest_, close_ack.lane);
-    if (close_ack.lane != number_ || peer_ack_) return;
-    peer_ack_ = close_ack;
+void Lane::on_peer_close(const LaneClose& lane_close) noexcept {
+    newest_ = std::max(newest_, lane_close.lane);
+    if (lane_close.lane != number_ || peer_close_) return;
+    peer_close_ = lane_close;
     drop();
 }
 
 bool Lane::recover(InflightQueue& main, TxBatch& batch) noexcept {
-    if (our_ack_ && !batch.post(bytes_of(*our_ack_), {})) return true;
-    our_ack_.reset();
+    if (our_close_ && !batch.post(bytes_of(*our_close_), {})) return true;
+    our_close_.reset();
     for (auto& chunks = inflight().chunks; !chunks.empty(); chunks.pop()) {
-        if (!peer_ack_) return true;
+        if (!peer_close_) return true;
         InflightQueue::Chunk chunk = chunks.front();
-        if (peer_ack_->taken > chunks.pushed()) return false;
+        if (peer_close_->taken > chunks.pushed()) return false;
         if (chunk.operation == nullptr) continue;
 
         // A get is requested again, and so is a refused put, whose status was lost with the lane.
-        if (has_first_landed()) {
+        if (is_oldest_put_written()) {
             rma_link_->origin.complete_chunk(chunk, FERRY_DONE);
             continue;
         }
         if (chunk.direction == RmaTransport::Direction::out &&
-            chunks.popped() == peer_ack_->taken) {
-            if (peer_ack_->placed > chunk.size) return false;
-            chunk.at += peer_ack_->placed;
-            chunk.size -= peer_ack_->placed;
+            chunks.popped() == peer_close_->taken) {
+            if (peer_close_->placed > chunk.size) return false;
+            chunk.at += peer_close_->placed;
+            chunk.size -= peer_close_->placed;
         }
         chunk.measured = false;
         if (!Origin::issue(chunk, main, batch)) return true;
@@ -75,22 +75,22 @@ bool Lane::recover(InflightQueue& main, TxBatch& batch) noexcept {
     return true;
 }
 
-// Whether the oldest chunk in flight is of a put that the peer's LaneCloseAck reports as written.
-bool Lane::has_first_landed() noexcept {
+// Whether the oldest chunk in flight is of a put that the peer's LaneClose reports as written.
+bool Lane::is_oldest_put_written() noexcept {
     auto& chunks = inflight().chunks;
-    if (!peer_ack_ || chunks.front().direction != RmaTransport::Direction::out) return false;
-    const std::uint64_t later = peer_ack_->taken - chunks.popped() - 1;
-    return later < most_in_flight && (peer_ack_->refusals >> later & 1) == 0;
+    if (!peer_close_ || chunks.front().direction != RmaTransport::Direction::out) return false;
+    const std::uint64_t later = peer_close_->taken - chunks.popped() - 1;
+    return later < most_in_flight && (peer_close_->nak_bitmap >> later & 1) == 0;
 }
 
 void Lane::fail(Status status) noexcept {
     drop();
     while (rma_link_ && !inflight().chunks.empty()) {
-        const Status result = has_first_landed() ? FERRY_DONE : status;
+        const Status result = is_oldest_put_written() ? FERRY_DONE : status;
         rma_link_->origin.complete_chunk(inflight().chunks.pop(), result);
     }
     rma_link_.reset();
-    our_ack_.reset();
+    our_close_.reset();
     state_ = State::free;
 }
 
@@ -127,7 +127,7 @@ std::byte* Lane::rx_buffer_for(Bytes packet, std::size_t size, std::size_t ahead
 }
 
 void Lane::rx_done(Bytes packet, bool intact) noexcept {
-    faulty_ = faulty_ || !rma_link_->take(packet, intact, *session_->rma_transport());
+    faulty_ = faulty_ || !rma_link_->handle_packet(packet, intact, *session_->rma_transport());
     send_replies();
 }
 

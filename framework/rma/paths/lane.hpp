@@ -1,7 +1,7 @@
 // An extra link to a peer on another rail, for chunks of large puts and gets. On the data path.
 //
 // A lane is never resumed, so its failure cannot stall or end the endpoint. The end that drops it
-// closes the stream and then sends a LaneCloseAck over the session, and the other end does the
+// closes the stream and then sends a LaneClose over the session, and the other end does the
 // same. No late byte can land after that, and each end resends over the session what its peer has
 // not received.
 #pragma once
@@ -23,9 +23,9 @@ public:
     /// Starts to use the stream. It is closed instead if the lane is busy, or the number is stale.
     void adopt(std::unique_ptr<Stream> stream, Generation number, Origin& origin);
     void drop() noexcept;
-    void on_close_ack(const LaneCloseAck& close_ack) noexcept;
-    /// After a drop, sends the LaneCloseAck and resends unfinished chunks, as far as the session
-    /// has room. False if the peer's LaneCloseAck is invalid.
+    void on_peer_close(const LaneClose& lane_close) noexcept;
+    /// After a drop, sends the LaneClose and resends unfinished chunks, as far as the session
+    /// has room. False if the peer's LaneClose is invalid.
     bool recover(InflightQueue& main, TxBatch& batch) noexcept;
     void fail(Status status) noexcept;
     void revoke(const Region& region) noexcept;
@@ -36,7 +36,7 @@ public:
     }
     [[nodiscard]] bool is_up() const noexcept { return state_ == State::up; }
     [[nodiscard]] bool is_recovering() const noexcept { return state_ == State::dropped; }
-    [[nodiscard]] bool owes_close_ack() const noexcept { return our_ack_.has_value(); }
+    [[nodiscard]] bool owes_lane_close() const noexcept { return our_close_.has_value(); }
 
     /// For a lane that is up: returns `use(inflight, batch)`, and has what that posts flushed.
     template <typename Use>
@@ -59,7 +59,7 @@ private:
     enum class State {
         free,
         up,
-        dropped,    // LaneCloseAcks are being exchanged, and chunks resent.
+        dropped,    // LaneClose packets are being exchanged, and chunks resent.
         recovered,  // The connection manager has yet to be told.
     };
 
@@ -68,10 +68,10 @@ private:
     void rx_done(Bytes packet, bool intact) noexcept override;
     void ended(std::error_code /*error*/) noexcept override { faulty_ = true; }
 
-    [[nodiscard]] bool has_first_landed() noexcept;
+    [[nodiscard]] bool is_oldest_put_written() noexcept;
     bool send_replies() noexcept;
 
-    static constexpr bool takes_none = false;
+    static constexpr bool handles_messages = false;
 
     const RmaServices& services_;
     RailNumber rail_;
@@ -80,8 +80,8 @@ private:
     Generation newest_ = 0;  // The highest number that either end has used.
     std::unique_ptr<session::Session> session_;
     std::unique_ptr<RmaLink> rma_link_;
-    std::optional<LaneCloseAck> our_ack_;
-    std::optional<LaneCloseAck> peer_ack_;
+    std::optional<LaneClose> our_close_;
+    std::optional<LaneClose> peer_close_;
     bool faulty_ = false;
     bool stalled_ = false;
 };

@@ -24,9 +24,9 @@ void Striper::poll_lanes() noexcept {
     }
 }
 
-bool Striper::on_close_ack(const LaneCloseAck& close_ack) noexcept {
-    if (close_ack.rail >= lanes_.size()) return false;
-    lanes_[close_ack.rail].on_close_ack(close_ack);
+bool Striper::on_peer_close(const LaneClose& lane_close) noexcept {
+    if (lane_close.rail >= lanes_.size()) return false;
+    lanes_[lane_close.rail].on_peer_close(lane_close);
     return true;
 }
 
@@ -107,7 +107,7 @@ void Striper::probe_link(Lane* lane, RmaTransport::Direction direction, TxBatch&
 
 bool Striper::close_lanes() noexcept {
     for (Lane& lane : lanes_) lane.drop();
-    return std::none_of(lanes_.begin(), lanes_.end(), std::mem_fn(&Lane::owes_close_ack));
+    return std::none_of(lanes_.begin(), lanes_.end(), std::mem_fn(&Lane::owes_lane_close));
 }
 
 void Striper::revoke(const Region& region) noexcept {

@@ -23,7 +23,7 @@ public:
     /// The peer has begun a large transfer, so its lanes are worth polling.
     void poll_lanes() noexcept;
     /// False if there is no such rail.
-    bool on_close_ack(const LaneCloseAck& close_ack) noexcept;
+    bool on_peer_close(const LaneClose& lane_close) noexcept;
 
     /// Updates the rate estimates from the replies so far, and continues the recovery of dropped
     /// lanes. False on a protocol error.
@@ -33,7 +33,7 @@ public:
     /// if the session did, and nothing if it has to wait.
     std::optional<std::uint64_t> issue(const Operation& operation, TxBatch& main) noexcept;
 
-    /// Drops every lane. True once every LaneCloseAck has been posted to the session.
+    /// Drops every lane. True once every LaneClose has been posted to the session.
     bool close_lanes() noexcept;
     void revoke(const Region& region) noexcept;
     /// The peer has ended. The session must not be used afterwards, and no lane is up.

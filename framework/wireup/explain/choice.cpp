@@ -1,5 +1,4 @@
-#include "framework/wireup/explain/choice.hpp"
-
+// Explains the choice of a link's route, under btl_base_verbose.
 #include <algorithm>
 
 #include "framework/base/strings.hpp"

@@ -21,15 +21,15 @@ std::string seconds(Duration duration) {
     return fmt::format("{:.1f}", std::chrono::duration<double>(duration).count());
 }
 
-const char* topic_of(Refusal refusal) {
-    switch (refusal) {
-        case Refusal::component: return "refused-component";
-        case Refusal::source: return "refused-source";
-        case Refusal::superfluous: return "refused-superfluous";
-        case Refusal::descriptors: return "refused-descriptors";
-        case Refusal::memory: return "refused-memory";
-        case Refusal::unusable: return "refused-unusable";
-        case Refusal::large_packets: return "refused-large-packets";
+const char* topic_of(RejectReason reject_reason) {
+    switch (reject_reason) {
+        case RejectReason::component: return "refused-component";
+        case RejectReason::source: return "refused-source";
+        case RejectReason::superfluous: return "refused-superfluous";
+        case RejectReason::descriptors: return "refused-descriptors";
+        case RejectReason::memory: return "refused-memory";
+        case RejectReason::unusable: return "refused-unusable";
+        case RejectReason::large_packets: return "refused-large-packets";
         default: return "refused-ended";
     }
 }
@@ -45,14 +45,14 @@ const Dialer::Candidate* candidate_with(const Peer& peer, Predicate holds) {
 // The likeliest cause, from the most telling of the outcomes.
 const char* advice_for(const Peer& peer) {
     const auto any = [&](auto holds) { return candidate_with(peer, holds) != nullptr; };
-    const auto refused_for = [&](Refusal refusal) {
-        return any([&](const Outcome& outcome) { return outcome.refusal == refusal; });
+    const auto refused_for = [&](RejectReason reject_reason) {
+        return any([&](const Outcome& outcome) { return outcome.reject_reason == reject_reason; });
     };
     if (peer.transport_failures > 1 && peer.transport->capabilities.has_own_fabric)
         return "advice-unusable";
     if (any(&Outcome::lacked_descriptors)) return "advice-descriptors";
-    if (refused_for(Refusal::source)) return "advice-source";
-    if (refused_for(Refusal::unusable)) return "advice-unusable";
+    if (refused_for(RejectReason::source)) return "advice-source";
+    if (refused_for(RejectReason::unusable)) return "advice-unusable";
     if (any(&Outcome::lacked_memory)) return "advice-memory";
     if (any(&Outcome::dropped_large_packets)) return "advice-mtu";
     if (any([](const Outcome& each) { return each.cause == Cause::parked; }))
@@ -96,7 +96,8 @@ Text reason_to_wait(const Peer& peer) {
         return render(silent->outcome.cause == Cause::parked ? "awaited-parked"
                                                              : "awaited-process");
     if (peer.dialer->candidates().empty()) return render("awaited-dial");
-    if (candidate_with(peer, [](const Outcome& each) { return each.refusal == Refusal::unusable; }))
+    if (candidate_with(
+            peer, [](const Outcome& each) { return each.reject_reason == RejectReason::unusable; }))
         return render("awaited-port");
     const auto* silent = candidate_with(peer, &Outcome::host_is_silent);
     const Dialer::Candidate& shown =
@@ -147,7 +148,7 @@ Text describe(const Outcome& outcome) {
         case Cause::hung_up: return render("outcome-hung-up");
         case Cause::bad_handshake: return render("outcome-bad-handshake");
         case Cause::parked: return render("outcome-parked");
-        case Cause::refused: return render(topic_of(outcome.refusal));
+        case Cause::rejected: return render(topic_of(outcome.reject_reason));
         case Cause::system: break;
     }
     return describe(outcome.error);

@@ -1,6 +1,8 @@
-// Builds the messages that say why a peer could not be reached. Any thread may use it.
+// Builds the messages that say how a peer was reached, or why it could not be. Any thread may use
+// it.
 #pragma once
 
+#include "framework/mca/components.hpp"
 #include "framework/wireup/peer.hpp"
 
 namespace ferry::wireup {
@@ -17,5 +19,11 @@ help::Text describe_wait(const Peer& peer, const CmSettings& settings);
 /// The whole message for a peer that has been given up. `selection` describes the `btl` setting.
 help::Text diagnose(const Peer& peer, const CmSettings& settings, const help::Text& selection,
                     Time now);
+
+/// The verbose message that says which route a link uses, and why each other was passed over.
+/// Call this just before the link is established on `socket`. `dialed` is empty if the peer dialed.
+help::Text explain_choice(const Peer& peer, const std::optional<net::Route>& dialed,
+                          const Descriptor& socket, const CmSettings& settings,
+                          const mca::Components& components);
 
 }  // namespace ferry::wireup

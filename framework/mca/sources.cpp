@@ -1,4 +1,4 @@
-#include "framework/mca/settings.hpp"
+#include "framework/mca/sources.hpp"
 
 #include <unistd.h>
 

@@ -1,17 +1,17 @@
-#include "framework/worker/stream_link.hpp"
+#include "framework/worker/link_monitor.hpp"
 
 namespace ferry::worker {
 
 using wireup::CmCommand;
 
-bool StreamLink::attach(wireup::CmEvent::Linked& linked, Waker& waker) noexcept {
+bool LinkMonitor::attach(wireup::CmEvent::Linked& linked, Waker& waker) noexcept {
     std::unique_ptr<Stream>& stream = *std::get_if<std::unique_ptr<Stream>>(&linked.link);
     stream->attach(waker);
     session_.attach(std::move(stream));
     return std::exchange(info_, linked.info).rail == linked.info.rail;
 }
 
-void StreamLink::report_break() {
+void LinkMonitor::report_break() {
     const std::optional<LinkBreak> cause = session_.close_cause();
     if (!cause) return;
     shared_.commands.post({peer_, CmCommand::LinkBroke{info_.generation, *cause}});
@@ -20,7 +20,7 @@ void StreamLink::report_break() {
         help::render("link-broke", {{"peer", description_}, {"error", cause->error.message()}}));
 }
 
-bool StreamLink::housekeeping(bool wants_lanes) {
+bool LinkMonitor::housekeeping(bool wants_lanes) {
     // A fabric's stream stalls only when its device has failed.
     using OnStall = session::Session::OnStall;
     const bool was_stalled = session_.stall().has_value();
@@ -37,7 +37,7 @@ bool StreamLink::housekeeping(bool wants_lanes) {
     return in_use;
 }
 
-void StreamLink::probe_rails(bool wants_lanes) {
+void LinkMonitor::probe_rails(bool wants_lanes) {
     if (wants_lanes || info_.may_move)
         shared_.commands.post({peer_, CmCommand::ProbeRails{wants_lanes}});
 }

@@ -1,11 +1,11 @@
-#include "framework/rma/rma_peer.hpp"
+#include "framework/rma/rma_endpoint.hpp"
 
 #include <sched.h>
 
 namespace ferry::rma {
 
-Status RmaPeer::start(const RmaRequest& request, std::byte* local, const KeyFields& key,
-                      ferry_request& handle) noexcept {
+Status RmaEndpoint::start(const RmaRequest& request, std::byte* local, const KeyFields& key,
+                          ferry_request& handle) noexcept {
     ++services_.counters.operations;
     services_.counters.operation_bytes += request.length;
     if (const auto status = apply_locally(request, local)) return *status;
@@ -14,15 +14,16 @@ Status RmaPeer::start(const RmaRequest& request, std::byte* local, const KeyFiel
 }
 
 // For a region that this process can address: its own, or one that it has mapped.
-std::optional<Status> RmaPeer::apply_locally(const RmaRequest& request, std::byte* local) noexcept {
-    if (link_.channel == nullptr || transport_ != nullptr)
+std::optional<Status> RmaEndpoint::apply_locally(const RmaRequest& request,
+                                                 std::byte* local) noexcept {
+    if (channel_info_.channel == nullptr || transport_ != nullptr)
         return request.wants_mapping != 0 ? origin_.mappings().apply(request, local) : std::nullopt;
     const Region* region = services_.regions.find(request.region);
     if (region == nullptr) return FERRY_BAD_KEY;
     return check_and_apply(request, region->bytes(), region->rights(), local);
 }
 
-Status RmaPeer::start_flush(ferry_request& handle) noexcept {
+Status RmaEndpoint::start_flush(ferry_request& handle) noexcept {
     if (is_idle() && !services_.dispatcher.holds_requests()) return FERRY_DONE;
     auto& flush =
         poll::begin_operation<Operation>(handle, RmaRequest{.kind = RmaRequest::Kind::flush});
@@ -31,32 +32,33 @@ Status RmaPeer::start_flush(ferry_request& handle) noexcept {
     return FERRY_POSTED;
 }
 
-void RmaPeer::revoke(const Region& region, RmaTransport& transport) noexcept {
+void RmaEndpoint::revoke(const Region& region, RmaTransport& transport) noexcept {
     if (striper_) striper_->revoke(region);
     while (!transport.revoke(&region, region.bytes())) sched_yield();
 }
 
-void RmaPeer::rx_done(Bytes packet, bool intact) noexcept {
-    if (const auto close_ack = decode<LaneCloseAck>(packet)) {
-        has_protocol_error_ |= !start_striping() || !striper_->on_close_ack(*close_ack);
+void RmaEndpoint::rx_done(Bytes packet, bool intact) noexcept {
+    if (const auto lane_close = decode<LaneClose>(packet)) {
+        has_protocol_error_ |= !start_striping() || !striper_->on_peer_close(*lane_close);
         return;
     }
     // The target asks for lanes too, since it may be the only end that can dial.
-    const auto request = link_.stripes ? decode<RmaRequest>(packet) : std::nullopt;
+    const auto request = channel_info_.stripes ? decode<RmaRequest>(packet) : std::nullopt;
     if (request && Striper::wants(*request) && start_striping()) striper_->poll_lanes();
-    has_protocol_error_ |= !main_.take(packet, intact, *transport_);
-    if (link_.session == nullptr) services_.counters.limitation = link_.channel->limitation();
+    has_protocol_error_ |= !main_.handle_packet(packet, intact, *transport_);
+    if (channel_info_.session == nullptr)
+        services_.counters.limitation = channel_info_.channel->limitation();
 }
 
-[[gnu::flatten]] bool RmaPeer::send_packets() noexcept {
+[[gnu::flatten]] bool RmaEndpoint::send_packets() noexcept {
     if (transport_ == nullptr || has_protocol_error_ || !(striper_ || has_output())) return false;
     TxBatch batch{*transport_};
     has_protocol_error_ = striper_ && !striper_->update(batch);
     bool moved = false;
     if (rdma_path_) {
-        Rdma* rdma = link_.session->rdma();
+        Rdma* rdma = channel_info_.session->rdma();
         if (rdma != nullptr) moved = rdma_path_->collect(*rdma);
-        if (link_.session->is_resumed()) rdma_path_->resend(main_.inflight, batch);
+        if (channel_info_.session->is_resumed()) rdma_path_->resend(main_.inflight, batch);
         services_.counters.limitation = rdma != nullptr ? rdma_path_->limitation() : nullptr;
     }
     // Requests and replies alternate, so that a stream of either cannot hold the other up.
@@ -71,7 +73,7 @@ void RmaPeer::rx_done(Bytes packet, bool intact) noexcept {
     return batch.posted || moved;
 }
 
-bool RmaPeer::send_one(bool is_request, TxBatch& batch, bool& moved) noexcept {
+bool RmaEndpoint::send_one(bool is_request, TxBatch& batch, bool& moved) noexcept {
     if (!is_request) return main_.target.send_one(batch);
     const Operation* operation = origin_.next();
     return operation != nullptr && issue_next_chunk(*operation, batch, moved);
@@ -79,16 +81,18 @@ bool RmaPeer::send_one(bool is_request, TxBatch& batch, bool& moved) noexcept {
 
 // The one place where a chunk's path is chosen: RDMA if it can, then striping, then the channel.
 // False if the chunk must wait for room. `moved` is set if it has gone another way than the batch.
-bool RmaPeer::issue_next_chunk(const Operation& operation, TxBatch& batch, bool& moved) noexcept {
-    if (Rdma* rdma =
-            operation.remote && link_.session != nullptr ? link_.session->rdma() : nullptr) {
+bool RmaEndpoint::issue_next_chunk(const Operation& operation, TxBatch& batch,
+                                   bool& moved) noexcept {
+    if (Rdma* rdma = operation.remote && channel_info_.session != nullptr
+                         ? channel_info_.session->rdma()
+                         : nullptr) {
         if (!rdma_path_) rdma_path_ = try_make<RdmaPath>(origin_);
         const Rdma::Started started =
             rdma_path_ ? rdma_path_->start(operation, *rdma) : Rdma::Started::cannot;
         moved |= started == Rdma::Started::yes;
         if (started != Rdma::Started::cannot) return started == Rdma::Started::yes;
     }
-    if (link_.stripes && Striper::wants(operation.request) && start_striping()) {
+    if (channel_info_.stripes && Striper::wants(operation.request) && start_striping()) {
         const auto striped = striper_->issue(operation, batch);
         services_.counters.striped_bytes += striped.value_or(0);
         moved |= striped > 0;
@@ -98,42 +102,44 @@ bool RmaPeer::issue_next_chunk(const Operation& operation, TxBatch& batch, bool&
 }
 
 // False if there is nothing to stripe over, or no memory for it.
-bool RmaPeer::start_striping() noexcept try {
-    if (striper_ || link_.rails == 0) return is_striping();
-    striper_ = std::make_unique<Striper>(services_, main_, *link_.session, link_.rails);
+bool RmaEndpoint::start_striping() noexcept try {
+    if (striper_ || channel_info_.rails == 0) return is_striping();
+    striper_ =
+        std::make_unique<Striper>(services_, main_, *channel_info_.session, channel_info_.rails);
     services_.observer.on_lanes_wanted();
     return true;
 } catch (const std::bad_alloc&) {
     return is_striping();
 }
 
-void RmaPeer::attach(const ChannelInfo& link, bool on_same_rail) noexcept {
-    link_ = link;
-    link_.stripes &= link.rails > 0;
+void RmaEndpoint::attach(const ChannelInfo& link, bool on_same_rail) noexcept {
+    channel_info_ = link;
+    channel_info_.stripes &= link.rails > 0;
     transport_ = link.channel->rma_transport();
     if (striper_) striper_->relinked(on_same_rail);
 }
 
-void RmaPeer::on_link_lost() noexcept {
-    if (Rdma* rdma = rdma_path_ && link_.session != nullptr ? link_.session->rdma() : nullptr)
+void RmaEndpoint::on_link_lost() noexcept {
+    if (Rdma* rdma = rdma_path_ && channel_info_.session != nullptr ? channel_info_.session->rdma()
+                                                                    : nullptr)
         rdma_path_->interrupt(*rdma);
 }
 
-void RmaPeer::adopt_lane(std::unique_ptr<Stream> stream, LaneName lane) {
+void RmaEndpoint::adopt_lane(std::unique_ptr<Stream> stream, LaneName lane) {
     if (!start_striping()) return;
     ++services_.counters.extra_links;
     striper_->lane(lane.rail).adopt(std::move(stream), lane.number, origin_);
 }
 
 // The striper stays, since the poller may still list its lanes.
-void RmaPeer::fail(Status status) noexcept {
+void RmaEndpoint::fail(Status status) noexcept {
     if (striper_) striper_->fail(status);
     while (!main_.inflight.chunks.empty())
         origin_.complete_chunk(main_.inflight.chunks.pop(), status);
     if (rdma_path_) rdma_path_->fail(status);
     origin_.fail_waiting(status);
     origin_.mappings() = {};
-    link_ = {};
+    channel_info_ = {};
     transport_ = nullptr;
 }
 

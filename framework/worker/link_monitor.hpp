@@ -8,10 +8,10 @@
 
 namespace ferry::worker {
 
-class StreamLink {
+class LinkMonitor {
 public:
     /// The name and the description are the endpoint's, and outlive this.
-    StreamLink(WorkerState& shared, const Name& peer, const help::Text& description) noexcept
+    LinkMonitor(WorkerState& shared, const Name& peer, const help::Text& description) noexcept
         : shared_(shared), peer_(peer), description_(description) {}
 
     [[nodiscard]] session::Session& session() noexcept { return session_; }

@@ -8,7 +8,7 @@
 
 namespace ferry::rma {
 
-class RmaPeer {
+class RmaEndpoint {
 public:
     /// The peer's channel, as it is after a new link has been made.
     struct ChannelInfo {
@@ -18,7 +18,7 @@ public:
         bool stripes = false;  ///< The link's component supports striping.
     };
 
-    explicit RmaPeer(const RmaServices& services) noexcept
+    explicit RmaEndpoint(const RmaServices& services) noexcept
         : services_(services),
           origin_(services.dispatcher),
           main_(origin_, services.regions, services.peer) {}
@@ -58,7 +58,7 @@ public:
     /// Must be called before the session's stream is destroyed.
     void on_link_lost() noexcept;
     void adopt_lane(std::unique_ptr<Stream> stream, LaneName lane);
-    /// Closes every lane. True once every LaneCloseAck has been posted to the session.
+    /// Closes every lane. True once every LaneClose has been posted to the session.
     bool close_lanes() noexcept { return !striper_ || striper_->close_lanes(); }
     /// The peer has ended. Every pending operation completes with the status.
     void fail(Status status) noexcept;
@@ -70,7 +70,7 @@ private:
     [[gnu::noinline]] bool start_striping() noexcept;
 
     RmaServices services_;
-    ChannelInfo link_;
+    ChannelInfo channel_info_;
     // Null while there is no channel, and when the peer is this rank itself.
     RmaTransport* transport_ = nullptr;
     Origin origin_;

@@ -1,4 +1,4 @@
-#include "framework/net/record.hpp"
+#include "framework/net/modex_record.hpp"
 
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -10,8 +10,7 @@
 namespace ferry::net {
 namespace {
 
-template <typename Codec, typename SomeAddress>
-void visit_details(Codec& codec, SomeAddress& entry) {
+void visit_details(auto& codec, auto& entry) {
     codec.field(entry.address.bytes);
     codec.field(entry.kind);
     codec.field(entry.prefix);
@@ -80,8 +79,7 @@ private:
 };
 
 // Defines the wire layout, for both encoding and decoding.
-template <typename Codec, typename SomeRecord>
-void visit(Codec& codec, SomeRecord& record) {
+void visit(auto& codec, auto& record) {
     codec.field(record.name.job);
     codec.field(record.name.rank);
     codec.field(record.host_name);
