@@ -51,6 +51,7 @@ Sent RmaRing::post(Bytes packet, Bytes payload, RegionId region_id) noexcept {
     }
     writer_.commit(Tag(packet.size()), size, offers ? SlotHeader::offered : 0);
     has_posted_ = true;
+    ++unanswered_;
     doorbell_.ring_if_asleep(Segment::for_packet);
     return Sent::yes;
 }
@@ -129,7 +130,7 @@ void RmaRing::receive(SlotHeader slot, Receiver& receiver) noexcept {
                    payload.empty() ? nullptr : receiver.rx_buffer_for(packet, payload.size(), 0)) {
         copy_bytes(payload, buffer);
     }
-    writer_.prefetch_line();  // For the reply, or for the next request.
+    if (unanswered_-- <= 0) writer_.prefetch_line();  // For the reply.
     receiver.rx_done(packet, intact);
 }
 

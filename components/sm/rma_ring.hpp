@@ -60,6 +60,7 @@ private:
     Segment& theirs_;
     Doorbell& doorbell_;
     bool has_posted_ = false;
+    int unanswered_ = 0;  // Packets posted less those received. At zero, the next is a request.
     bool was_quiet_ = false;
     PeerMemory peer_;
     CmaQueue offered_{CmaQueue::Role::sender, peer_};
