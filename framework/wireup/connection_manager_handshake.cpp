@@ -369,7 +369,7 @@ void ConnectionManager::expire(PendingConnection& conn, Time now) {
     if (conn.handshake.awaits_padding()) return reject(conn, RejectReason::large_packets, now);
     // A probe may last as long as its survey, unless it is in another's way.
     if (conn.probe != nullptr &&
-        !(conn.stage().cause == Cause::no_answer && conn.probe->survey.is_blocked()))
+        !(conn.stage().cause == Cause::no_answer && conn.probe->survey.has_queue()))
         return connection_timers_.set(conn.id, now + Survey::least_connect_time);
     fail(conn, conn.stage(), now);
 }

@@ -88,7 +88,7 @@ void Survey::start(Time now, Duration timeout) noexcept {
 Survey::Probe* Survey::start_next(Time now) {
     while (!waiting_.empty() && (now >= last_dial_ || waiting_.front()->best->source))
         waiting_.pop_front();
-    if (waiting_.empty() || is_blocked()) return nullptr;
+    if (waiting_.empty() || open_ >= limit_) return nullptr;
     Probe* probe = waiting_.front();
     waiting_.pop_front();
     ++open_;

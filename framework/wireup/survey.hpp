@@ -41,12 +41,12 @@ public:
     Probe* start_next(Time now);
     /// No more connections may be open at once than are open now.
     void limit_connections() noexcept;
-    /// Whether a probe is waiting for another's descriptor.
-    [[nodiscard]] bool is_blocked() const noexcept { return open_ >= limit_ && !waiting_.empty(); }
+    /// Whether probes have to wait for others' descriptors.
+    [[nodiscard]] bool has_queue() const noexcept { return limit_ < SIZE_MAX && !waiting_.empty(); }
     void proven(Probe& probe, const std::optional<net::Address>& source) noexcept;
     void failed(Probe& probe, const Outcome& outcome);
     [[nodiscard]] Time next_event(Time now) const noexcept {
-        return waiting_.empty() || is_blocked() ? deadline_ : now;
+        return waiting_.empty() || open_ >= limit_ ? deadline_ : now;
     }
     [[nodiscard]] bool is_over(Time now) const noexcept;
     [[nodiscard]] const std::deque<Probe>& probes() const noexcept { return probes_; }
