@@ -3,6 +3,7 @@ components = {
   'self': files('self/self.cpp'),
   'sm': files(
     'sm/channel.cpp',
+    'sm/channel_poller.cpp',
     'sm/doorbell.cpp',
     'sm/cma_queue.cpp',
     'sm/rma_ring.cpp',

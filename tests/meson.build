@@ -54,6 +54,7 @@ suites = {
   'faults': {
     'sources': files(
       'faults/attach_test.cpp',
+      'faults/full_node_test.cpp',
       'faults/handshake_test.cpp',
       'faults/local_errors_test.cpp',
       'faults/modex_test.cpp',
@@ -68,6 +69,8 @@ suites = {
   'unit': {
     'sources': files(
       'unit/abi_test.cpp',
+      'unit/batch_policy_test.cpp',
+      'unit/block_pool_test.cpp',
       'unit/protocol_tuner_test.cpp',
       'unit/cpu_quota_test.cpp',
       'unit/diagnosis_test.cpp',

@@ -182,15 +182,16 @@ bool Device::poll() noexcept {
     return count > 0;
 }
 
-bool Device::arm() noexcept {
+bool Device::arm(bool /*wants_messages*/) noexcept {
     ibv_req_notify_cq(queue_.get(), 0);
     return !poll();
 }
 
-void Device::on_readable() noexcept {
+bool Device::on_readable() noexcept {
     ibv_cq* queue = nullptr;
     void* unused = nullptr;
     while (ibv_get_cq_event(channel_.get(), &queue, &unused) == 0) ibv_ack_cq_events(queue, 1);
+    return !has_failed();
 }
 
 }  // namespace ferry::openib

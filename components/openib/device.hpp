@@ -63,11 +63,9 @@ public:
         }
     }
     bool poll() noexcept override;
-    bool arm() noexcept override;
-    void on_readable() noexcept override;
-    [[nodiscard]] int descriptor() const noexcept override {
-        return has_failed() ? -1 : channel_->fd;
-    }
+    bool arm(bool wants_messages) noexcept override;
+    bool on_readable() noexcept override;
+    [[nodiscard]] int descriptor() const noexcept override { return channel_->fd; }
 
 private:
     using Clock = std::chrono::steady_clock;

@@ -39,7 +39,6 @@ public:
     }
 
     [[nodiscard]] bool has_messages() const noexcept override { return filled_ > 0; }
-    [[nodiscard]] bool is_idle() const noexcept override { return filled_ == 0 && !closed_; }
     WaitFor arm(const Receiver& /*receiver*/) noexcept override {
         return closed_ ? WaitFor::nothing : WaitFor::readable;
     }

@@ -1,10 +1,12 @@
 #include "channel.hpp"
 
+#include "channel_poller.hpp"
+
 namespace ferry::sm {
 namespace {
 
 // One poll delivers at most this many messages, so that a flood cannot starve the other peers.
-constexpr unsigned longest_batch = Ring::line_count / 4;
+constexpr unsigned longest_batch = Geometry::most_ring_lines / 4;
 // Each read of the cache line that a sender is filling stalls it for a line transfer. So a reader
 // that has caught up with a burst pauses this long, which may delay the burst's last message.
 constexpr std::chrono::nanoseconds shortest_pause{120};
@@ -12,8 +14,6 @@ constexpr std::chrono::nanoseconds shortest_pause{120};
 constexpr std::chrono::nanoseconds longest_pause{2000};
 // Beyond this many bytes, the hardware prefetcher has taken over.
 constexpr std::size_t most_prefetched = 65 * line;
-// A prompt reply comes during the reply spin, so a ping-pong never pays for a fence.
-constexpr unsigned idle_polls_before_fence = 8;
 
 // Loads the first cache lines in parallel, while the handler is still busy with the header.
 void prefetch_for_read(Bytes bytes) noexcept {
@@ -23,31 +23,58 @@ void prefetch_for_read(Bytes bytes) noexcept {
 
 }  // namespace
 
-SmChannel::SmChannel(Descriptor socket, SharedMemory ours, SharedMemory theirs,
+SmChannel::SmChannel(ChannelPoller& poller, Descriptor socket, Inbox ours, Inbox theirs,
                      PeerMemory peer) noexcept
-    : our_memory_(std::move(ours)),
-      their_memory_(std::move(theirs)),
+    : poller_(poller),
+      ours_(std::move(ours)),
+      theirs_(std::move(theirs)),
       doorbell_(std::move(socket), ours_, theirs_),
       rma_(ours_, theirs_, doorbell_, peer) {}
 
+// Whichever end leaves second frees the blocks that the first could not.
+SmChannel::~SmChannel() {
+    ours_.mark_abandoned();
+    const bool peer_is_gone = doorbell_.error() == std::errc::connection_reset;
+    reader_.discard(peer_is_gone);
+    rma_.reader().discard(peer_is_gone);
+    if (peer_is_gone || theirs_.state().departure.load() == Departure::abandoned) {
+        writer_.free_blocks();
+        rma_.writer().free_blocks();
+    }
+    if (waker_ == nullptr) return;  // This may be the progress thread.
+    poller_.remove(*this);
+    poller_.on_block_freed(ours_);
+}
+
+void SmChannel::attach(Waker& waker) noexcept {
+    waker_ = &waker;
+    if (!poller_.add(*this)) doorbell_.fail(ENOMEM);
+}
+
 bool SmChannel::commit(Tag tag, std::size_t size) noexcept {
     writer_.commit(tag, size, has_sent_ ? SlotHeader::in_burst : 0);
-    has_sent_ = true;
-    doorbell_.ring_if_asleep(Segment::for_message);
+    after_send();
     return false;
 }
 
+void SmChannel::after_send() noexcept {
+    if (!std::exchange(has_sent_, true)) poller_.count_sender();
+    doorbell_.notify_if_wanted(for_message);
+}
+
 // The rate of small messages is set by the number of instructions here.
-Sent SmChannel::send(Tag tag, Bytes header, Bytes payload) noexcept {
-    const std::size_t size = header.size() + payload.size();
-    if (size > few_bytes || !has_sent_ || !writer_.has_cleared_space()) [[unlikely]]
+[[gnu::flatten]] Sent SmChannel::send(Tag tag, Bytes header, Bytes payload) noexcept {
+    if (header.size() + payload.size() > few_bytes || !writer_.has_cleared_space()) [[unlikely]]
         return send_general(tag, header, payload);
-    std::byte* room = writer_.inline_data();
-    copy_few_bytes(header, room);
-    copy_few_bytes(payload, room + header.size());
-    writer_.publish_slot(
-        {std::uint32_t(size), tag, SlotHeader::in_burst, std::uint16_t(SlotHeader::span(size))});
-    doorbell_.ring_if_asleep(Segment::for_message);
+    if (!has_sent_) return send_first(tag, header, payload);
+    writer_.write_inline(tag, header, payload, SlotHeader::in_burst);
+    doorbell_.notify_if_wanted(for_message);
+    return Sent::yes;
+}
+
+[[gnu::flatten]] Sent SmChannel::send_first(Tag tag, Bytes header, Bytes payload) noexcept {
+    writer_.write_inline(tag, header, payload, 0);
+    after_send();
     return Sent::yes;
 }
 
@@ -56,25 +83,30 @@ Sent SmChannel::send(Tag tag, Bytes header, Bytes payload) noexcept {
 }
 
 bool SmChannel::poll(Receiver& receiver) noexcept {
-    doorbell_.wake();
     const bool has_posted = rma_.take_has_posted();
     if (has_sent_ || has_posted) spin_for_reply(receiver);
     const bool has_arrived = !is_paused() && has_messages();
     bool moved = has_arrived && receiver.takes_messages();
     moved ? deliver_batch(receiver) : writer_.prefetch_payload_ring();
     moved |= writer_.regained_room();
-    moved |= rma_.poll(receiver);
-    idle_polls_ = moved || has_arrived ? 0 : idle_polls_ + 1;
-    if (idle_polls_ >= idle_polls_before_fence) doorbell_.ring_if_missed();
+    if (rma_.poll(receiver)) {
+        moved = true;
+        doorbell_.withdraw_request();
+        if (rma_.reader().take_has_freed_block()) poller_.on_block_freed(ours_);
+    }
+    has_waited_ = !moved && !has_arrived;
+    if (has_waited_ && rma_.awaits_peer()) rma_.remind_if_overdue();
     if (closing_ || doorbell_.has_hung_up()) [[unlikely]]
         report_end(receiver);
     return moved;
 }
 
 void SmChannel::spin_for_reply(const Receiver& receiver) noexcept {
+    doorbell_.withdraw_request();
     has_sent_ = false;
-    idle_polls_ = 0;
-    if (!receiver.takes_messages() || is_paused() || !rma_.is_quiet()) return;
+    has_waited_ = false;
+    if (!receiver.takes_messages() || is_paused() || !rma_.is_quiet() || poller_.had_many_senders())
+        return;
     writer_.prefetch_payload_ring();
     const std::atomic_ref message(*reader_.next_slot());
     const std::atomic_ref packet(*rma_.next_slot());
@@ -83,7 +115,7 @@ void SmChannel::spin_for_reply(const Receiver& receiver) noexcept {
                0;
     };
     if (!reply_spin_.spin(has_arrived)) return;
-    idle_polls_ = 1;  // The spin counts as a poll that found nothing.
+    has_waited_ = true;
     rma_.mark_waited();
 }
 
@@ -92,10 +124,10 @@ void SmChannel::report_end(Receiver& receiver) noexcept {
         // The peer keeps its own mapping, so what was sent is safe. But its CMA copies to and from
         // this process's memory must have ended.
         if (!rma_.revoke_all()) return;
-        ours_.departure.store(Departure::closed, std::memory_order_release);
+        ours_.state().departure.store(Departure::closed, std::memory_order_release);
         receiver.ended({});
     } else if (!rma_.has_work()) {  // A reply that is still in the ring completes an operation.
-        switch (theirs_.departure.load(std::memory_order_acquire)) {
+        switch (theirs_.state().departure.load(std::memory_order_acquire)) {
             case Departure::closed: return receiver.ended({});
             case Departure::abandoned:
                 return receiver.ended(make_error_code(std::errc::connection_aborted));
@@ -124,7 +156,7 @@ void SmChannel::deliver_batch(Receiver& receiver) noexcept {
     for (unsigned count = 1;; ++count) {
         const Bytes bytes = reader_.bytes(slot);
         const bool in_payload_ring = (slot.flags & SlotHeader::in_payload_ring) != 0;
-        if (in_payload_ring) prefetch_for_read(bytes);
+        if (bytes.size() > SlotHeader::capacity) prefetch_for_read(bytes);
         receiver.deliver(slot.tag, bytes);
         reader_.take(slot);
         if (in_payload_ring) reader_.publish();
@@ -132,7 +164,7 @@ void SmChannel::deliver_batch(Receiver& receiver) noexcept {
         // more would delay the reply by a cache miss, and the next poll is soon enough.
         const bool in_burst = (slot.flags & SlotHeader::in_burst) != 0;
         if (!in_burst) first_caught_up_ = {};
-        if ((!in_burst && idle_polls_ > 0) || count == longest_batch) break;
+        if ((!in_burst && has_waited_) || count == longest_batch) break;
         slot = reader_.peek();
         if (slot) continue;
         if (in_burst) pause_reading(in_payload_ring);
@@ -140,22 +172,30 @@ void SmChannel::deliver_batch(Receiver& receiver) noexcept {
     }
     if (!has_sent_) writer_.prefetch_for_reply();  // Any earlier, and the peer would take it back.
     reader_.publish();
-    doorbell_.ring_if_asleep(Segment::for_room);
-}
-
-bool SmChannel::is_idle() const noexcept {
-    return idle_polls_ >= idle_polls_before_fence && !has_sent_ && !closing_ &&
-           !doorbell_.has_hung_up() && !writer_.is_starved() && rma_.is_quiet() && !has_messages();
+    doorbell_.notify_if_wanted(for_room);
+    doorbell_.withdraw_request();
+    if (reader_.take_has_freed_block()) [[unlikely]]
+        poller_.on_block_freed(ours_);
 }
 
 WaitFor SmChannel::arm(const Receiver& receiver) noexcept {
     if (closing_ || doorbell_.has_hung_up()) return WaitFor::nothing;
-    // A message that is already waiting keeps this channel polled, so more need no wake-up.
-    doorbell_.sleep(Segment::for_packet | (has_messages() ? 0 : Segment::for_message) |
-                    (writer_.is_starved() || rma_.is_starved() ? Segment::for_room : 0));
-    const bool has_work = (receiver.takes_messages() && has_messages()) ||
-                          writer_.has_regained_room() || rma_.has_work();
-    return has_work ? WaitFor::nothing : WaitFor::readable;
+    // A message that is already waiting keeps this channel polled, so more need no notice.
+    const bool leaves_messages = has_messages() && !receiver.takes_messages();
+    const bool is_starved = writer_.is_starved() || rma_.writer().is_starved();
+    const std::uint32_t reasons =
+        for_packet | (leaves_messages ? 0U : for_message) | (is_starved ? for_room : 0U);
+    if (std::exchange(reasons_, reasons) != reasons) doorbell_.withdraw_request();
+    if (has_work()) return WaitFor::nothing;
+    poller_.watch(*this);
+    return WaitFor::readable;
+}
+
+void SmChannel::prepare_to_sleep() noexcept {
+    request_notice();
+    if (writer_.awaits_block() || rma_.writer().awaits_block())
+        theirs_.header().has_block_waiter.store(true);
+    rma_.remind_before_sleep();
 }
 
 }  // namespace ferry::sm

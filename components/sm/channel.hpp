@@ -6,29 +6,55 @@
 
 namespace ferry::sm {
 
+class ChannelPoller;
+
 class SmChannel final : public Channel {
 public:
-    SmChannel(Descriptor socket, SharedMemory ours, SharedMemory theirs, PeerMemory peer) noexcept;
+    SmChannel(ChannelPoller& poller, Descriptor socket, Inbox ours, Inbox theirs,
+              PeerMemory peer) noexcept;
+    ~SmChannel() override;
 
-    ~SmChannel() override { mark_abandoned(our_memory_); }
-
-    std::byte* reserve(std::size_t size) noexcept override { return writer_.reserve(size); }
+    void attach(Waker& waker) noexcept override;
+    std::byte* reserve(std::size_t size) noexcept override {
+        return writer_.reserve(size, [] { return true; });
+    }
     bool commit(Tag tag, std::size_t size) noexcept override;
     Sent send(Tag tag, Bytes header, Bytes payload) noexcept override;
     RmaTransport* rma_transport() noexcept override { return &rma_; }
     [[nodiscard]] const char* limitation() const noexcept override { return rma_.limitation(); }
     bool poll(Receiver& receiver) noexcept override;
     [[nodiscard]] bool has_messages() const noexcept override { return reader_.has_next(); }
-    [[nodiscard]] bool can_assist() const noexcept override { return rma_.has_offers(); }
-    [[nodiscard]] bool is_idle() const noexcept override;
+    // A block may be freed by a third process, which cannot notify this one.
+    [[nodiscard]] bool wants_polling() const noexcept override {
+        return rma_.wants_polling() || writer_.awaits_block();
+    }
     WaitFor arm(const Receiver& receiver) noexcept override;
     void on_readable() noexcept override { doorbell_.listen(); }
     [[nodiscard]] int descriptor() const noexcept override { return doorbell_.socket().get(); }
     void close() noexcept override { closing_ = true; }
 
+    // For the ChannelPoller, while the channel is armed.
+    [[nodiscard]] const Inbox& inbox() const noexcept { return ours_; }
+    [[nodiscard]] Doorbell& doorbell() noexcept { return doorbell_; }
+    [[nodiscard]] bool has_work() const noexcept {
+        return ((reasons_ & for_message) != 0 && has_messages()) || writer_.has_regained_room() ||
+               rma_.has_work();
+    }
+    /// Whether it waits for something of which no notice is sure to come.
+    [[nodiscard]] bool must_be_watched() const noexcept { return (reasons_ & for_room) != 0; }
+    void request_notice() noexcept { doorbell_.request_notice(reasons_); }
+    void prepare_to_sleep() noexcept;
+    void wake() noexcept {
+        doorbell_.withdraw_request();
+        waker_->wake();
+    }
+    bool is_watched = false;
+
 private:
     using Clock = std::chrono::steady_clock;
 
+    void after_send() noexcept;
+    [[gnu::noinline]] Sent send_first(Tag tag, Bytes header, Bytes payload) noexcept;
     [[gnu::noinline]] Sent send_general(Tag tag, Bytes header, Bytes payload) noexcept;
     void spin_for_reply(const Receiver& receiver) noexcept;
     bool is_paused() noexcept;
@@ -36,19 +62,20 @@ private:
     void deliver_batch(Receiver& receiver) noexcept;
     [[gnu::noinline]] void report_end(Receiver& receiver) noexcept;
 
-    SharedMemory our_memory_;
-    SharedMemory their_memory_;
-    Segment& ours_ = segment_in(our_memory_);
-    Segment& theirs_ = segment_in(their_memory_);
+    ChannelPoller& poller_;
+    Waker* waker_ = nullptr;
+    Inbox ours_;
+    Inbox theirs_;
     Doorbell doorbell_;
-    RingWriter writer_{theirs_.messages};
-    RingReader reader_{ours_.messages};
-    bool has_sent_ = false;  // Since the last poll.
+    RingWriter writer_{theirs_, Inbox::messages};
+    RingReader reader_{ours_, Inbox::messages};
+    std::uint32_t reasons_ = 0;  // What it was last armed for.
+    bool has_sent_ = false;      // Since the last poll.
     ReplySpin reply_spin_;
     Clock::time_point paused_until_{};
     Clock::time_point first_caught_up_{};  // When this reader first drained the current burst.
     bool closing_ = false;
-    unsigned idle_polls_ = 0;
+    bool has_waited_ = false;  // The last poll found no message.
     RmaRing rma_;
 };
 

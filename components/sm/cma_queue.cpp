@@ -62,7 +62,7 @@ void CmaQueue::accept(CmaTransfer& transfer, std::byte* buffer, std::size_t size
     transfer.destination.store(reinterpret_cast<std::uintptr_t>(buffer), std::memory_order_release);
 }
 
-bool CmaQueue::copy() noexcept {
+bool CmaQueue::copy(bool alone) noexcept {
     // Not zeroed: only what is filled in is used.
     std::array<iovec, most_accepted> ours;
     std::array<iovec, most_accepted> theirs;
@@ -87,7 +87,8 @@ bool CmaQueue::copy() noexcept {
             bytes += length;
         }
     };
-    gather(Share::own_half, most_accepted);
+    if (alone) gather(Share::any, most_accepted);
+    gather(alone ? Share::any : Share::own_half, most_accepted);
     if (count == 0) gather(Share::any, most_accepted / 4);
     if (count == 0) return false;
 

@@ -49,13 +49,14 @@ public:
     void accept(CmaTransfer& transfer, std::byte* buffer, std::size_t size) noexcept;
     void pop() noexcept { open_.pop(); }
 
-    /// Takes some pieces and copies them in one system call. False if there were none.
-    bool copy() noexcept;
+    /// Takes some pieces and copies them in one system call. False if there were none. With
+    /// `alone`, the peer is not expected to help, so whole transfers are taken.
+    bool copy(bool alone = false) noexcept;
 
 private:
     Role role_;
     PeerMemory& peer_;
-    BoundedQueue<Active, Ring::line_count> open_;
+    BoundedQueue<Active, Geometry::most_ring_lines> open_;
 };
 
 }  // namespace ferry::sm

@@ -13,27 +13,18 @@ constexpr char descriptor_follows = 'p';
 
 }  // namespace
 
+void Doorbell::notify(Reason reason) noexcept {
+    theirs_.fetch_and(~reason);
+    their_header_.notices.fetch_or(their_bit_);
+    if ((their_header_.asleep.load() & reason) != 0 && their_header_.asleep.exchange(0) != 0)
+        ring();
+}
+
 void Doorbell::ring() noexcept {
-    if (theirs_.exchange(0, std::memory_order_relaxed) == 0) return;
     // A lost wake-up would leave the peer asleep, so it is an error. Other failures are harmless: a
     // full socket already holds a wake-up, and listen() detects a closed one.
     if (send(socket_.get(), &wake_up, 1, MSG_NOSIGNAL) < 0 && (errno == ENOMEM || errno == ENOBUFS))
         error_ = errno;
-}
-
-void Doorbell::ring_if_missed() noexcept {
-    if (unfenced_ == 0) return;
-    // Pairs with the fence in the peer's sleep().
-    std::atomic_thread_fence(std::memory_order_seq_cst);
-    ring_if_asleep(unfenced_);
-    unfenced_ = 0;
-}
-
-void Doorbell::sleep(std::uint32_t reasons) noexcept {
-    ring_if_missed();
-    sleeping_ = true;
-    ours_.store(reasons, std::memory_order_relaxed);
-    std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 
 void Doorbell::listen() noexcept {

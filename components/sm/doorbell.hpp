@@ -1,40 +1,51 @@
-// The Unix socket from wire-up, which stays open. A byte on it wakes a rank that has stopped
-// polling, and may carry a descriptor. End of file means the peer has gone. Runs on the data path.
+// Tells the peer of an event on a link that it has stopped polling. If it still polls its segment,
+// a notice there is enough. Only a sleeping process needs a byte on the Unix socket from wire-up,
+// which also passes descriptors, and whose end means that the peer has gone. Runs on the data path.
 #pragma once
 
-#include "layout.hpp"
+#include "segment.hpp"
 
 namespace ferry::sm {
 
 class Doorbell {
 public:
-    Doorbell(Descriptor socket, Segment& ours, Segment& theirs) noexcept
-        : socket_(std::move(socket)), ours_(ours.asleep), theirs_(theirs.asleep) {}
+    Doorbell(Descriptor socket, const Inbox& ours, const Inbox& theirs) noexcept
+        : ours_(ours.state().wanted),
+          theirs_(theirs.state().wanted),
+          their_header_(theirs.header()),
+          their_bit_(std::uint64_t{1} << theirs.link % 64),
+          socket_(std::move(socket)) {}
 
     /// Call after a store that the peer may be waiting for. It has no fence, which would stall
-    /// every send until its store reached the other core. So it can miss a peer that is just
-    /// falling asleep.
-    void ring_if_asleep(std::uint32_t reason) noexcept {
-        if ((theirs_.load(std::memory_order_relaxed) & reason) == 0) [[likely]] {
-            if ((unfenced_ & reason) == 0) unfenced_ |= reason;
-        } else {
-            ring();
-        }
+    /// every send until its store reached the other core. So it can miss a request that is made in
+    /// that instant, and the peer checks the link once more some time after a request.
+    void notify_if_wanted(Reason reason) noexcept {
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+        if ((theirs_.load(std::memory_order_relaxed) & reason) != 0) [[unlikely]]
+            notify(reason);
     }
-    /// Repeats that check behind a fence. Call it once this side is idle or stops polling.
-    void ring_if_missed() noexcept;
+    /// Wakes the peer's progress thread, and any of its threads that waits.
+    void ring() noexcept;
+    [[nodiscard]] bool peer_is_copying() const noexcept {
+        return their_header_.is_copying.load(std::memory_order_relaxed);
+    }
 
-    /// Asks to be woken for these reasons. The caller must then check for work once more.
-    void sleep(std::uint32_t reasons) noexcept;
-    void wake() noexcept {
-        if (!sleeping_) [[likely]]
+    /// Asks for a notice of these events. The caller must then check for work once more.
+    void request_notice(std::uint32_t reasons) noexcept {
+        has_requested_ = true;
+        ours_.store(reasons);
+    }
+    void withdraw_request() noexcept {
+        if (!has_requested_) [[likely]]
             return;
-        sleeping_ = false;
+        has_requested_ = false;
         ours_.store(0, std::memory_order_relaxed);
     }
+    [[nodiscard]] bool has_requested() const noexcept { return has_requested_; }
 
     /// Reads what has come on the socket.
     void listen() noexcept;
+    void fail(int error) noexcept { error_ = error; }
     /// The socket has ended or failed.
     [[nodiscard]] bool has_hung_up() const noexcept { return error_ != 0; }
     /// ECONNRESET for end of file, and otherwise the local error.
@@ -47,13 +58,14 @@ public:
     Descriptor receive_descriptor() noexcept;
 
 private:
-    [[gnu::cold, gnu::noinline]] void ring() noexcept;
+    [[gnu::noinline]] void notify(Reason reason) noexcept;
 
-    Descriptor socket_;
     std::atomic<std::uint32_t>& ours_;
     std::atomic<std::uint32_t>& theirs_;
-    std::uint32_t unfenced_ = 0;
-    bool sleeping_ = false;
+    SegmentHeader& their_header_;
+    std::uint64_t their_bit_;
+    Descriptor socket_;
+    bool has_requested_ = false;
     int error_ = 0;
     std::vector<Descriptor> passed_;  // Oldest first.
 };

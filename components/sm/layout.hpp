@@ -1,5 +1,7 @@
-// The layout of the memory that two ranks share. Each owns a Segment, in a memfd that both map, and
-// receives through it.
+// The layout of the memory through which a rank receives. It is a segment, in a memfd that the
+// rank's peers map. Each peer has rings of its own there, which are smaller the more peers there
+// are. Payloads that are too long for those go in blocks that all the peers share. So a rank's
+// memory is bounded, and a peer that stops or dies holds up nobody else.
 //
 // Latency is set by how many cache lines move between cores. So a slot header and its bytes share a
 // line, and positions are private. The reader publishes its position once a batch, on a line that
@@ -9,6 +11,7 @@
 
 #include <ferry/component.hpp>
 
+#include <algorithm>
 #include <atomic>
 #include <bit>
 
@@ -18,12 +21,17 @@ inline constexpr std::size_t line = 64;
 /// Lines are prefetched in pairs, so what different cores write is kept two lines apart.
 inline constexpr std::size_t line_pair = 2 * line;
 
+constexpr std::size_t round_up(std::size_t size, std::size_t unit) noexcept {
+    return (size + unit - 1) / unit * unit;
+}
+
 /// Precedes each message in a ring, and is zero until the message is written. Its release store
 /// pairs with the reader's acquire load, and so publishes the bytes.
 struct SlotHeader {
     static constexpr std::uint8_t in_payload_ring = 1;  ///< The bytes are not inline.
     static constexpr std::uint8_t in_burst = 2;  ///< The sender has not polled since its last send.
     static constexpr std::uint8_t offered = 4;   ///< The RMA packet's payload is in a CmaTransfer.
+    static constexpr std::uint8_t in_block = 8;  ///< The word after the header names a block.
 
     /// The most bytes that can follow a header inline.
     static constexpr std::size_t capacity = line - 8;
@@ -48,33 +56,78 @@ struct alignas(8) Position {
     std::uint32_t payload_ring = 0;
 };
 
+/// The sizes of everything in a segment, which its owner chooses and tells its peers.
+struct Geometry {
+    static constexpr std::uint32_t least_payload_ring = 1024;
+    static constexpr std::uint32_t most_payload_ring = 16 << 20;
+    static constexpr std::uint32_t most_links = 4096;
+    static constexpr std::uint32_t most_large_blocks = 256;
+
+    [[nodiscard]] bool is_valid() const noexcept {
+        return links - 1 < most_links && std::has_single_bit(payload_ring) &&
+               payload_ring >= least_payload_ring && payload_ring <= most_payload_ring &&
+               large_blocks - 1 < most_large_blocks;
+    }
+    /// More lines let a sender run further ahead, and take more of both cores' caches.
+    [[nodiscard]] std::uint32_t ring_lines() const noexcept {
+        return std::clamp(payload_ring / std::uint32_t{2 * line}, 16U, most_ring_lines);
+    }
+    static constexpr std::uint32_t most_ring_lines = 256;
+
+    std::uint32_t links;
+    std::uint32_t payload_ring;  ///< Bytes, in each ring of each link.
+    std::uint32_t large_blocks;
+};
+
 /// A single-producer, single-consumer ring of slots, with a payload ring for messages that do not
 /// fit inline. Both arrays have spare room at the end, so that a message never wraps.
-struct Ring {
+class Ring {
+public:
     static constexpr std::uint32_t line_words = line / sizeof(SlotHeader);
-    /// More lines let a sender run further ahead, and take more of both cores' caches.
-    static constexpr std::uint32_t line_count = 256;
-    static constexpr std::uint32_t word_count = line_count * line_words;
-    /// Room for three of the largest messages, so that one is written while another is read.
-    static constexpr std::uint32_t payload_ring_size = 256 * 1024;
 
-    static constexpr std::uint32_t payload_ring_span(std::size_t size) noexcept {
-        return static_cast<std::uint32_t>((size + line - 1) / line * line);
+    static constexpr std::uint32_t payload_span(std::size_t size) noexcept {
+        return std::uint32_t(round_up(size, line));
+    }
+    /// A third of the payload ring, so that one message is written while another is read.
+    static std::uint32_t longest_payload(const Geometry& geometry) noexcept {
+        return std::uint32_t(std::min(geometry.payload_ring / 3 / line * line, max_message));
+    }
+    static std::size_t size(const Geometry& geometry) noexcept {
+        return line_pair + words_size(geometry) +
+               round_up(geometry.payload_ring + longest_payload(geometry), line_pair);
     }
 
-    static constexpr std::size_t line_of(Position position) noexcept {
-        return position.word / line_words % line_count;
-    }
+    Ring(std::byte* memory, const Geometry& geometry) noexcept
+        : taken(*reinterpret_cast<std::atomic<Position>*>(memory)),
+          word_count(geometry.ring_lines() * line_words),
+          payload_size(geometry.payload_ring),
+          longest(longest_payload(geometry)),
+          words_(reinterpret_cast<std::uint64_t*>(memory + line_pair)),
+          payload_(memory + line_pair + words_size(geometry)) {}
 
-    std::uint64_t* word_at(std::uint32_t word) noexcept { return &words[word % word_count]; }
-    std::byte* payload_ring_at(std::uint32_t byte) noexcept {
-        return &payload_ring[byte % payload_ring_size];
+    [[nodiscard]] std::size_t line_of(Position position) const noexcept {
+        return (position.word & (word_count - 1)) / line_words;
+    }
+    [[nodiscard]] std::uint64_t* word_at(std::uint32_t word) const noexcept {
+        return &words_[word & (word_count - 1)];
+    }
+    [[nodiscard]] std::byte* payload_at(std::uint32_t byte) const noexcept {
+        return &payload_[byte & (payload_size - 1)];
     }
 
     /// Release by the reader pairs with acquire by the writer, who may then reuse the room.
-    alignas(line_pair) std::atomic<Position> taken;
-    alignas(line_pair) std::array<std::uint64_t, word_count + line_words> words;
-    alignas(line_pair) std::array<std::byte, payload_ring_size + max_message> payload_ring;
+    std::atomic<Position>& taken;
+    const std::uint32_t word_count;
+    const std::uint32_t payload_size;
+    const std::uint32_t longest;
+
+private:
+    static std::size_t words_size(const Geometry& geometry) noexcept {
+        return geometry.ring_lines() * line + line_pair;
+    }
+
+    std::uint64_t* words_;
+    std::byte* payload_;
 };
 
 /// A payload that is copied straight from the sender's memory to the receiver's, in pieces. The
@@ -100,40 +153,35 @@ struct alignas(line_pair) CmaTransfer {
 /// How a process left a link. One that dies leaves `unknown`.
 enum class Departure : std::uint8_t { unknown, closed, abandoned };
 
-struct Segment {
-    /// Bits of `asleep`: the events for which the owner wants a wake-up while it does not poll.
-    static constexpr std::uint32_t for_message = 1;
-    static constexpr std::uint32_t for_room = 2;
-    static constexpr std::uint32_t for_packet = 4;
+/// The events of which a rank may want to be told, as bits.
+enum Reason : std::uint32_t { for_message = 1, for_room = 2, for_packet = 4 };
 
-    /// Ordered by the fences in Doorbell.
-    alignas(line_pair) std::atomic<std::uint32_t> asleep;
+/// What a segment's owner tells the peer of one link.
+struct alignas(line_pair) LinkState {
+    /// The owner has stopped polling this link, and wants a notice of these events.
+    std::atomic<std::uint32_t> wanted;
     /// Set by the owner before it hangs up. Release pairs with the peer's acquire.
     std::atomic<Departure> departure;
     /// The owner can read the peer's memory, and so accepts CMA transfers. A transfer that is
     /// offered on a stale value fails and is resent, so this orders nothing.
     std::atomic<bool> accepts_cma;
-    /// A random number, which the peer reads by CMA to verify the owner's pid.
-    std::uint64_t token;
-    Ring messages;
-    Ring rma_packets;
-    /// One for each cache line of `rma_packets`.
-    std::array<CmaTransfer, Ring::line_count> cma_transfers;
 };
 
-inline Segment& segment_in(const SharedMemory& memory) noexcept {
-    return *reinterpret_cast<Segment*>(memory.bytes().data());
-}
-
-/// Call before dropping the socket of an unclosed link, so that the peer does not report a death.
-inline void mark_abandoned(const SharedMemory& ours) noexcept {
-    if (ours.bytes().data() == nullptr) return;
-    Departure expected = Departure::unknown;
-    segment_in(ours).departure.compare_exchange_strong(expected, Departure::abandoned,
-                                                       std::memory_order_release);
-}
+/// The start of a segment.
+struct SegmentHeader {
+    /// The links that have a notice, by their numbers modulo 64. This and the next are sequentially
+    /// consistent: a peer sets one and reads the other, and the owner does the reverse.
+    alignas(line_pair) std::atomic<std::uint64_t> notices;
+    /// The owner's process is asleep, and wants its doorbell rung for these events.
+    std::atomic<std::uint32_t> asleep;
+    /// The owner is in the middle of a long copy, and has not gone away. It is a hint.
+    alignas(line_pair) std::atomic<bool> is_copying;
+    /// A peer is waiting for a block. It is a hint, and that peer checks again.
+    alignas(line_pair) std::atomic<bool> has_block_waiter;
+    /// A random number, which a peer reads by CMA to verify the owner's pid.
+    std::uint64_t token;
+};
 
 static_assert(std::atomic<Position>::is_always_lock_free);
-static_assert(3 * Ring::payload_ring_span(max_message) <= Ring::payload_ring_size);
 
 }  // namespace ferry::sm

@@ -7,39 +7,42 @@
 #include <algorithm>
 #include <optional>
 
-#include "layout.hpp"
+#include "segment.hpp"
 
 namespace ferry::sm {
 
 class RingWriter {
 public:
-    explicit RingWriter(Ring& ring) noexcept : ring_(ring) {}
+    RingWriter(const Inbox& inbox, Inbox::Half half) noexcept
+        : ring_(inbox.ring(half)), pool_(inbox.pool(half)), departure_(inbox.state().departure) {}
 
-    std::byte* reserve(std::size_t size) noexcept {
+    /// `may_claim()` is asked before a block is claimed. If it refuses, the reader must move later.
+    template <typename Condition>
+    std::byte* reserve(std::size_t size, Condition may_claim) noexcept {
         in_payload_ring_ = size > SlotHeader::capacity;
         // A string copy (rep movsb) ends at about the time that the header's line arrives.
         if (size > longest_plain_copy) prefetch_line();
         if (!has_cleared_space()) clear_ahead();
+        if (size > ring_.longest && has_cleared_space()) [[unlikely]]
+            return reserve_block(size, may_claim);
         if (has_cleared_space() &&
-            (!in_payload_ring_ || payload_ring_has_room(Ring::payload_ring_span(size)))) [[likely]]
-            return in_payload_ring_ ? ring_.payload_ring_at(written_.payload_ring) : inline_data();
+            (!in_payload_ring_ || payload_ring_has_room(Ring::payload_span(size)))) [[likely]]
+            return in_payload_ring_ ? ring_.payload_at(written_.payload_ring) : inline_data();
         starved_at_ = taken_;
         return nullptr;
     }
-    /// Outside a burst, the next message starts on a new cache line, so that it fits in one.
     void commit(Tag tag, std::size_t size, std::uint8_t flags) noexcept {
-        std::uint32_t stride = SlotHeader::span(in_payload_ring_ ? 0 : size);
-        if ((flags & SlotHeader::in_burst) == 0)
-            stride += -(written_.word + stride) % Ring::line_words;
-        publish_slot({std::uint32_t(size), tag,
-                      std::uint8_t(flags | (in_payload_ring_ ? SlotHeader::in_payload_ring : 0)),
-                      std::uint16_t(stride)});
+        const bool in_block = std::exchange(in_block_, false);
+        if (in_block) flags |= SlotHeader::in_block;
+        if (in_payload_ring_) flags |= SlotHeader::in_payload_ring;
+        const std::size_t inline_size = in_payload_ring_ ? 0 : in_block ? 1 : size;
+        publish(ring_.word_at(written_.word),
+                {std::uint32_t(size), tag, flags, stride(inline_size, flags)});
         if (in_payload_ring_) {
-            const std::uint32_t span = Ring::payload_ring_span(size);
+            const std::uint32_t span = Ring::payload_span(size);
             written_.payload_ring += span;
             to_prefetch_ = span <= longest_plain_copy ? span : 0;
-            // A burst has no idle moment, so each message prefetches the room of the third after
-            // it.
+            // A burst has no idle moment, so each message prefetches room for a later one.
             if ((flags & SlotHeader::in_burst) != 0 && span <= longest_plain_copy)
                 prefetch_payload(2 * span, std::min(span, bytes_prefetched_in_burst));
         }
@@ -50,14 +53,19 @@ public:
     [[nodiscard]] bool has_cleared_space() const noexcept {
         return cleared_ - written_.word > 2 * Ring::line_words;
     }
-    // Given cleared space, these two are a quicker reserve() and commit() for a small message.
-    std::byte* inline_data() noexcept {
-        return reinterpret_cast<std::byte*>(ring_.word_at(written_.word) + 1);
-    }
-    void publish_slot(SlotHeader slot) noexcept {
-        const std::atomic_ref header(*ring_.word_at(written_.word));
-        written_.word += slot.stride;
-        header.store(std::bit_cast<std::uint64_t>(slot), std::memory_order_release);
+    /// A quicker reserve() and commit() for at most few_bytes, given cleared space. Nothing comes
+    /// between its stores to the slot, since the reader may take the line away after any of them.
+    void write_inline(Tag tag, Bytes header, Bytes payload, std::uint8_t flags) noexcept {
+        const std::size_t size = header.size() + payload.size();
+        const SlotHeader slot{std::uint32_t(size), tag, flags, stride(size, flags)};
+        std::uint64_t* word = ring_.word_at(written_.word);
+        auto* room = reinterpret_cast<std::byte*>(word + 1);
+        copy_few_bytes(header, room);
+        copy_few_bytes(payload, room + header.size());
+        publish(word, slot);
+        if ((flags & SlotHeader::in_burst) != 0) return;
+        in_payload_ring_ = false;
+        if (!has_cleared_space()) clear_ahead();
     }
 
     /// Call only when a send is a few dozen nanoseconds away. The reader polls the next slot's
@@ -74,18 +82,24 @@ public:
         if (to_prefetch_ != 0) prefetch_payload(0, std::exchange(to_prefetch_, 0));
     }
 
-    [[nodiscard]] std::size_t line_number() const noexcept { return Ring::line_of(written_); }
+    [[nodiscard]] std::size_t line_number() const noexcept { return ring_.line_of(written_); }
     [[nodiscard]] bool is_starved() const noexcept { return starved_at_.has_value(); }
+    [[nodiscard]] bool awaits_block() const noexcept { return awaited_block_ > 0; }
     /// A reserve has failed, and the reader has freed something since.
     [[nodiscard]] bool has_regained_room() const noexcept {
-        return starved_at_ && *starved_at_ != ring_.taken.load(std::memory_order_relaxed);
+        if (!starved_at_) return false;
+        return *starved_at_ != ring_.taken.load(std::memory_order_relaxed) ||
+               (awaits_block() && pool_.has_room(awaited_block_));
     }
     /// Like has_regained_room(), but true only once.
     bool regained_room() noexcept {
         if (!has_regained_room()) return false;
         starved_at_.reset();
+        awaited_block_ = 0;
         return true;
     }
+    /// The reader has left the link, so it will never free this end's blocks.
+    void free_blocks() noexcept { pool_.free_all(); }
 
 private:
     // Beyond this, glibc's memcpy uses rep movsb on recent x86. That overwrites whole cache lines
@@ -96,17 +110,51 @@ private:
     // Enough for the next lines to arrive while the messages in these are written.
     static constexpr std::uint32_t words_cleared_at_once = 8 * Ring::line_words;
 
-    static void prefetch_for_write(const void* address) noexcept { __builtin_prefetch(address, 1); }
+    // Without the asm, GCC may take a function that only prefetches for pure, and drop its call.
+    static void prefetch_for_write(const void* address) noexcept {
+        __builtin_prefetch(address, 1);
+        asm volatile("");
+    }
 
+    std::byte* inline_data() noexcept {
+        return reinterpret_cast<std::byte*>(ring_.word_at(written_.word) + 1);
+    }
+    // Outside a burst, the next message starts on a new cache line, so that it fits in one.
+    [[nodiscard]] std::uint16_t stride(std::size_t size, std::uint8_t flags) const noexcept {
+        const std::uint32_t span = SlotHeader::span(size);
+        const bool pads = (flags & SlotHeader::in_burst) == 0;
+        return std::uint16_t(span + (pads ? -(written_.word + span) % Ring::line_words : 0));
+    }
+    // NOLINTNEXTLINE(readability-non-const-parameter): the atomic_ref writes to it.
+    void publish(std::uint64_t* word, SlotHeader slot) noexcept {
+        std::atomic_ref(*word).store(std::bit_cast<std::uint64_t>(slot), std::memory_order_release);
+        written_.word += slot.stride;
+    }
+    // A reader that has left frees no more blocks, so none is claimed then.
+    template <typename Condition>
+    [[gnu::noinline]] std::byte* reserve_block(std::size_t size, Condition may_claim) noexcept {
+        in_payload_ring_ = false;
+        const bool claims =
+            departure_.load(std::memory_order_relaxed) == Departure::unknown && may_claim();
+        if (const auto block = claims ? pool_.claim(size) : std::nullopt) {
+            in_block_ = true;
+            std::memcpy(inline_data(), &*block, sizeof *block);
+            return pool_.bytes(*block).data();
+        }
+        starved_at_ = taken_;  // From before the refusal, so that no later move is missed.
+        load_reader_position();
+        awaited_block_ = claims ? size : 0;
+        return nullptr;
+    }
     void prefetch_payload(std::uint32_t ahead, std::uint32_t size) noexcept {
         if (!payload_ring_has_room(ahead + size)) return;
         for (std::uint32_t at = ahead; at < ahead + size; at += line)
-            prefetch_for_write(ring_.payload_ring_at(written_.payload_ring + at));
+            prefetch_for_write(ring_.payload_at(written_.payload_ring + at));
     }
     void load_reader_position() noexcept { taken_ = ring_.taken.load(std::memory_order_acquire); }
     bool payload_ring_has_room(std::uint32_t size) noexcept {
         const auto fits = [&] {
-            return written_.payload_ring + size - taken_.payload_ring <= Ring::payload_ring_size;
+            return written_.payload_ring + size - taken_.payload_ring <= ring_.payload_size;
         };
         if (!fits()) load_reader_position();
         return fits();
@@ -114,7 +162,7 @@ private:
     // Zeroes the lines that the last call prefetched, and prefetches the next.
     [[gnu::noinline]] void clear_ahead() noexcept {
         const auto is_free = [&](std::uint32_t word) {
-            return word + Ring::line_words - taken_.word <= Ring::word_count;
+            return word + Ring::line_words - taken_.word <= ring_.word_count;
         };
         const std::uint32_t end = cleared_ + words_cleared_at_once;
         if (!is_free(end + words_cleared_at_once)) load_reader_position();
@@ -125,19 +173,24 @@ private:
         }
     }
 
-    Ring& ring_;
+    Ring ring_;
     Position written_;
-    std::uint32_t cleared_ = Ring::word_count;
+    std::uint32_t cleared_ = ring_.word_count;
     Position taken_;
     bool in_payload_ring_ = false;
+    bool in_block_ = false;
     std::uint32_t to_prefetch_ = 0;
     std::optional<Position> starved_at_;  // The reader's position when a reserve last failed.
+    std::size_t awaited_block_ = 0;       // The size that it was for, if no block was free.
+    BlockPool pool_;
+    const std::atomic<Departure>& departure_;
 };
 
 /// A copy of a reader can look ahead without moving the original.
 class RingReader {
 public:
-    explicit RingReader(Ring& ring) noexcept : ring_(ring) {}
+    RingReader(const Inbox& inbox, Inbox::Half half) noexcept
+        : ring_(inbox.ring(half)), pool_(inbox.pool(half)) {}
 
     [[nodiscard]] std::uint64_t* next_slot() const noexcept { return ring_.word_at(taken_.word); }
     [[nodiscard]] SlotHeader peek() const noexcept {
@@ -145,27 +198,51 @@ public:
             std::atomic_ref(*next_slot()).load(std::memory_order_acquire));
     }
     [[nodiscard]] bool has_next() const noexcept { return bool(peek()); }
-    [[nodiscard]] std::size_t line_number() const noexcept { return Ring::line_of(taken_); }
+    [[nodiscard]] std::size_t line_number() const noexcept { return ring_.line_of(taken_); }
 
     /// The bytes of the next slot. A corrupt size is clamped, so that they stay within the ring.
     [[nodiscard]] Bytes bytes(SlotHeader slot) const noexcept {
         if ((slot.flags & SlotHeader::in_payload_ring) != 0)
-            return {ring_.payload_ring_at(taken_.payload_ring),
-                    std::min<std::size_t>(slot.size, max_message)};
+            return {ring_.payload_at(taken_.payload_ring), std::min(slot.size, ring_.longest)};
+        if ((slot.flags & SlotHeader::in_block) != 0) [[unlikely]] {
+            const Bytes room = pool_.bytes(next_block());
+            return room.first(std::min<std::size_t>(slot.size, room.size()));
+        }
         return {reinterpret_cast<std::byte*>(next_slot() + 1),
                 std::min<std::size_t>(slot.size, SlotHeader::capacity)};
     }
-    /// Advances past the slot. Its bytes stay valid until publish().
+    /// Advances past the slot, whose bytes must not be used any more.
     void take(SlotHeader slot) noexcept {
+        if ((slot.flags & SlotHeader::in_block) != 0) [[unlikely]] {
+            pool_.free(next_block());
+            has_freed_block_ = true;
+        }
         taken_.word += slot.stride;
         if ((slot.flags & SlotHeader::in_payload_ring) != 0)
-            taken_.payload_ring += Ring::payload_ring_span(slot.size);
+            taken_.payload_ring += Ring::payload_span(slot.size);
     }
     void publish() noexcept { ring_.taken.store(taken_, std::memory_order_release); }
+    /// Whether a block has been freed since the last call.
+    bool take_has_freed_block() noexcept {
+        return has_freed_block_ && std::exchange(has_freed_block_, false);
+    }
+    /// Frees the blocks of a link that is ending. A writer that lives may still be filling one.
+    void discard(bool writer_is_gone) noexcept {
+        if (writer_is_gone) return pool_.free_all();
+        for (std::uint32_t slots = 0; slots < ring_.word_count && has_next(); ++slots) take(peek());
+    }
 
 private:
-    Ring& ring_;
+    [[nodiscard]] BlockPool::Block next_block() const noexcept {
+        BlockPool::Block block = 0;
+        std::memcpy(&block, next_slot() + 1, sizeof block);
+        return block;
+    }
+
+    Ring ring_;
     Position taken_;
+    bool has_freed_block_ = false;
+    BlockPool pool_;
 };
 
 }  // namespace ferry::sm

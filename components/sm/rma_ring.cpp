@@ -8,6 +8,10 @@ namespace {
 
 // One poll copies at most the transfers that have been accepted, so this bounds its duration.
 constexpr std::size_t largest_transfer = std::size_t{4} << 20;
+// A peer that has not answered for this long is taken to be computing. Waking its progress thread
+// costs it about a tenth of that. The wait doubles while there is still no answer.
+constexpr std::chrono::microseconds first_patience{200};
+constexpr std::chrono::microseconds longest_patience{10'000};
 constexpr unsigned most_packets_per_poll = 32;
 
 bool is_offered(SlotHeader slot) noexcept {
@@ -21,9 +25,10 @@ Bytes packet_in(Bytes bytes, SlotHeader slot) noexcept {
 
 }  // namespace
 
-RmaRing::RmaRing(Segment& ours, Segment& theirs, Doorbell& doorbell, PeerMemory peer) noexcept
-    : reader_(ours.rma_packets),
-      writer_(theirs.rma_packets),
+RmaRing::RmaRing(const Inbox& ours, const Inbox& theirs, Doorbell& doorbell,
+                 PeerMemory peer) noexcept
+    : reader_(ours, Inbox::rma_packets),
+      writer_(theirs, Inbox::rma_packets),
       ours_(ours),
       theirs_(theirs),
       doorbell_(doorbell),
@@ -31,8 +36,8 @@ RmaRing::RmaRing(Segment& ours, Segment& theirs, Doorbell& doorbell, PeerMemory 
 
 std::size_t RmaRing::chunk(Direction direction, std::size_t remaining) const noexcept {
     if (remaining <= copy_in_out_chunk) return remaining;
-    const Segment& receiver = direction == Direction::out ? theirs_ : ours_;
-    return receiver.accepts_cma.load(std::memory_order_relaxed)
+    const Inbox& receiver = direction == Direction::out ? theirs_ : ours_;
+    return receiver.state().accepts_cma.load(std::memory_order_relaxed)
                ? std::min(remaining, largest_transfer)
                : copy_in_out_chunk;
 }
@@ -40,19 +45,21 @@ std::size_t RmaRing::chunk(Direction direction, std::size_t remaining) const noe
 Sent RmaRing::post(Bytes packet, Bytes payload, RegionId region_id) noexcept {
     const bool offers = payload.size() > copy_in_out_chunk;
     const std::size_t size = packet.size() + (offers ? 0 : payload.size());
-    std::byte* room = writer_.reserve(size);
+    // If this process stopped in the middle of a shared copy, the blocks behind it would stay held.
+    std::byte* room = writer_.reserve(size, [this] { return forget_finished(), offered_.empty(); });
     if (room == nullptr) return Sent::no_room;
     std::memcpy(room, packet.data(), packet.size());
     if (offers) {
         forget_finished();  // Includes this line's earlier transfer, which the reader has passed.
-        offered_.offer(theirs_.cma_transfers[writer_.line_number()], payload, region_id);
+        offered_.offer(theirs_.cma_transfers()[writer_.line_number()], payload, region_id);
     } else {
         copy_bytes(payload, room + packet.size());
     }
     writer_.commit(Tag(packet.size()), size, offers ? SlotHeader::offered : 0);
     has_posted_ = true;
+    has_reminded_ = false;
     ++unanswered_;
-    doorbell_.ring_if_asleep(Segment::for_packet);
+    doorbell_.notify_if_wanted(for_packet);
     return Sent::yes;
 }
 
@@ -74,7 +81,7 @@ bool RmaRing::revoke_if(Offered is_offered, Accepted is_accepted) noexcept {
     for (std::size_t i = 0; i < offered_.size(); ++i) {
         if (!is_offered(offered_[i])) continue;
         offered_[i].fail();
-        doorbell_.ring_if_asleep(Segment::for_packet);
+        doorbell_.notify_if_wanted(for_packet);
         is_revoked &= offered_[i].is_finished();
     }
     for (std::size_t i = 0; i < accepted_.size(); ++i) {
@@ -91,6 +98,20 @@ bool RmaRing::has_work() const noexcept {
     if (writer_.has_regained_room()) return true;
     if (accepted_.empty()) return reader_.has_next();
     return accepted_[0].is_finished() || accepted_[0].has_unclaimed();
+}
+
+void RmaRing::remind_if_overdue() noexcept {
+    const Clock::time_point now = Clock::now();
+    const bool is_waiting = patience_ != Clock::duration();
+    if (is_waiting && now < remind_at_) return;
+    if (is_waiting && !doorbell_.peer_is_copying()) doorbell_.ring();
+    patience_ = std::clamp<Clock::duration>(2 * patience_, first_patience, longest_patience);
+    remind_at_ = now + patience_;
+}
+
+// Once is enough, since a peer that has been woken asks for notices before it sleeps again.
+void RmaRing::remind_before_sleep() noexcept {
+    if (awaits_peer() && !std::exchange(has_reminded_, true)) doorbell_.ring();
 }
 
 bool RmaRing::work(Receiver& receiver, bool was_quiet) noexcept {
@@ -110,11 +131,15 @@ bool RmaRing::work(Receiver& receiver, bool was_quiet) noexcept {
         receive(slot, receiver);
         reader_.take(slot);
         reader_.publish();
-        doorbell_.ring_if_asleep(Segment::for_room);
+        doorbell_.notify_if_wanted(for_room);
         moved = true;
     }
     // While the application computes, leave it the core, and let the peer copy alone.
     if (!offered_.empty() && receiver.takes_messages()) moved |= copy_offered();
+    if (moved) {
+        patience_ = {};
+        has_reminded_ = false;
+    }
     return moved;
 }
 
@@ -142,7 +167,7 @@ void RmaRing::accept_transfers(std::uint8_t packet_size, Receiver& receiver) noe
         const SlotHeader slot = lookahead.peek();
         if (!is_offered(slot) || slot.tag != packet_size) return;
         if (ahead == accepted_.size()) {
-            CmaTransfer& transfer = ours_.cma_transfers[lookahead.line_number()];
+            CmaTransfer& transfer = ours_.cma_transfers()[lookahead.line_number()];
             const std::size_t size = transfer.size;
             accepted_.accept(
                 transfer,
@@ -155,14 +180,18 @@ void RmaRing::accept_transfers(std::uint8_t packet_size, Receiver& receiver) noe
 
 bool RmaRing::copy_first_transfer() noexcept {
     bool copied = false;
-    while (accepted_[0].has_unclaimed() && accepted_.copy()) copied = true;
-    if (copied && !peer_.is_usable()) ours_.accepts_cma.store(false, std::memory_order_relaxed);
+    ours_.header().is_copying.store(true, std::memory_order_relaxed);
+    // With offers of this end's to read, the peer is as busy, and sharing would only add calls.
+    while (accepted_[0].has_unclaimed() && accepted_.copy(!offered_.empty())) copied = true;
+    ours_.header().is_copying.store(false, std::memory_order_relaxed);
+    if (copied && !peer_.is_usable())
+        ours_.state().accepts_cma.store(false, std::memory_order_relaxed);
     return copied;
 }
 
 bool RmaRing::copy_offered() noexcept {
     const bool copied = peer_.is_usable() && offered_.copy();
-    copied ? doorbell_.ring_if_asleep(Segment::for_packet) : forget_finished();
+    copied ? doorbell_.notify_if_wanted(for_packet) : forget_finished();
     return copied;
 }
 

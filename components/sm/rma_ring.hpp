@@ -11,7 +11,7 @@ namespace ferry::sm {
 
 class RmaRing final : public RmaTransport {
 public:
-    RmaRing(Segment& ours, Segment& theirs, Doorbell& doorbell, PeerMemory peer) noexcept;
+    RmaRing(const Inbox& ours, const Inbox& theirs, Doorbell& doorbell, PeerMemory peer) noexcept;
 
     [[nodiscard]] std::size_t chunk(Direction direction,
                                     std::size_t remaining) const noexcept override;
@@ -40,11 +40,22 @@ public:
         return !reader_.has_next() && offered_.empty() && !writer_.is_starved();
     }
     [[nodiscard]] std::uint64_t* next_slot() const noexcept { return reader_.next_slot(); }
-    [[nodiscard]] bool has_offers() const noexcept { return !offered_.empty(); }
+    /// Whether this end has a copy to share, or waits for the peer to answer.
+    [[nodiscard]] bool wants_polling() const noexcept { return !offered_.empty() || awaits_peer(); }
+    [[nodiscard]] bool awaits_peer() const noexcept {
+        return unanswered_ > 0 || writer_.is_starved();
+    }
+    /// Call after a poll that found nothing while awaits_peer().
+    void remind_if_overdue() noexcept;
+    /// Wakes a peer that owes an answer, in case its application has gone away.
+    void remind_before_sleep() noexcept;
     [[nodiscard]] bool has_work() const noexcept;
-    [[nodiscard]] bool is_starved() const noexcept { return writer_.is_starved(); }
+    [[nodiscard]] RingReader& reader() noexcept { return reader_; }
+    [[nodiscard]] RingWriter& writer() noexcept { return writer_; }
 
 private:
+    using Clock = std::chrono::steady_clock;
+
     template <typename Offered, typename Accepted>
     bool revoke_if(Offered is_offered, Accepted is_accepted) noexcept;
     [[gnu::noinline]] bool work(Receiver& receiver, bool was_quiet) noexcept;
@@ -56,12 +67,15 @@ private:
 
     RingReader reader_;
     RingWriter writer_;
-    Segment& ours_;
-    Segment& theirs_;
+    const Inbox& ours_;
+    const Inbox& theirs_;
     Doorbell& doorbell_;
     bool has_posted_ = false;
+    bool has_reminded_ = false;
     int unanswered_ = 0;  // Packets posted less those received. At zero, the next is a request.
     bool was_quiet_ = false;
+    Clock::duration patience_{};  // Zero until this end has begun to wait for the peer.
+    Clock::time_point remind_at_{};
     PeerMemory peer_;
     CmaQueue offered_{CmaQueue::Role::sender, peer_};
     CmaQueue accepted_{CmaQueue::Role::receiver, peer_};  // For the reader's next packets.

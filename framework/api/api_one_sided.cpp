@@ -58,20 +58,23 @@ void ferry_region_key(const ferry_region* region, ferry_key* key) {
     *key = static_cast<const rma::Region*>(region)->key();
 }
 
-ferry_status ferry_put(ferry_endpoint* endpoint, const void* from, size_t size,
-                       const ferry_key* key, uint64_t offset, ferry_request* request) {
+[[gnu::flatten]] ferry_status ferry_put(ferry_endpoint* endpoint, const void* from, size_t size,
+                                        const ferry_key* key, uint64_t offset,
+                                        ferry_request* request) {
     return start(endpoint, {.kind = rma::RmaRequest::Kind::put, .offset = offset, .length = size},
                  from, key, request);
 }
 
-ferry_status ferry_get(ferry_endpoint* endpoint, void* into, size_t size, const ferry_key* key,
-                       uint64_t offset, ferry_request* request) {
+[[gnu::flatten]] ferry_status ferry_get(ferry_endpoint* endpoint, void* into, size_t size,
+                                        const ferry_key* key, uint64_t offset,
+                                        ferry_request* request) {
     return start(endpoint, {.kind = rma::RmaRequest::Kind::get, .offset = offset, .length = size},
                  into, key, request);
 }
 
-ferry_status ferry_atomic(ferry_endpoint* endpoint, const ferry_update* update, void* before,
-                          const ferry_key* key, uint64_t offset, ferry_request* request) {
+[[gnu::flatten]] ferry_status ferry_atomic(ferry_endpoint* endpoint, const ferry_update* update,
+                                           void* before, const ferry_key* key, uint64_t offset,
+                                           ferry_request* request) {
     if ((update->size != 4 && update->size != 8) || unsigned(update->op) > FERRY_COMPARE_SWAP)
         return FERRY_INVALID;
     const rma::RmaRequest params{.kind = rma::RmaRequest::Kind::atomic,

@@ -9,14 +9,14 @@ namespace ferry::api {
 Context::Context(const ferry_options& options, std::shared_ptr<Log> log)
     : log_(std::move(log)),
       modex_client_(options, *log_),
-      placement_(host_topology(membership().topology)),
+      placement_(host_topology(membership().topology), membership().local_size),
       configuration_(options, placement_),
       record_(listen_and_publish()),
       commands_(std::make_shared<wireup::CmCommandQueue>()),
       worker_({record_.name, configuration_.components.best(Reach::process),
                configuration_.parameters.describe("btl"), *commands_, *log_,
                configuration_.parameters.boolean("btl_base_background_handlers"),
-               configuration_.components.in_use(), may_need_the_network()},
+               configuration_.components.in_use(), may_need_the_network(), session_settings()},
               (options.flags & FERRY_THREAD_SAFE) != 0 ||
                   configuration_.parameters.boolean("btl_base_thread_safe") || !has_membarrier_),
       waiter_(worker_, membership().local_size, *log_),
@@ -70,7 +70,7 @@ Status Context::survey(std::span<ferry_endpoint* const> peers, Duration timeout,
 std::size_t Context::eager_limit() const noexcept {
     const mca::Candidate* best =
         configuration_.components.best(may_need_the_network() ? Reach::network : Reach::host);
-    return best == nullptr ? Plugin{}.eager_limit : best->file.plugin->eager_limit;
+    return best == nullptr ? Plugin{}.eager_limit : best->eager_limit;
 }
 
 void Context::report_counters() {
@@ -141,6 +141,13 @@ wireup::CmSettings Context::connection_manager_settings() const {
             .timeouts = {timeout("btl_base_connect_timeout"), timeout("btl_base_outage_timeout")},
             .strict_source = parameters.text("btl_tcp_source_check") == "strict",
             .seed = randombytes_random()};
+}
+
+worker::SessionSettings Context::session_settings() const {
+    const mca::Parameters& parameters = configuration_.parameters;
+    return {std::size_t(parameters.integer("btl_base_batch_size")),
+            std::size_t(parameters.integer("btl_base_buffer_pool_size")),
+            parameters.boolean("btl_base_striping")};
 }
 
 // Registering a region pins it, which a job that uses only shared memory should not pay for.

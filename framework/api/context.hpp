@@ -41,6 +41,7 @@ public:
 private:
     net::Record listen_and_publish();
     [[nodiscard]] wireup::CmSettings connection_manager_settings() const;
+    [[nodiscard]] worker::SessionSettings session_settings() const;
     [[nodiscard]] bool may_need_the_network() const noexcept;
     void report_counters();
 

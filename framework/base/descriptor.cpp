@@ -9,12 +9,15 @@
 
 #include <mutex>
 
+#include "framework/base/fork.hpp"
+
 namespace ferry {
 namespace {
 
 struct Table {
     std::mutex mutex;  // Held across system calls that do not wait, or across a fork.
     std::vector<bool> owned;
+    unsigned fork_depth = 0;  // Changes only in a child, while it has one thread.
 };
 
 Table& table() {
@@ -25,6 +28,7 @@ Table& table() {
                 if (owned[number]) close(static_cast<int>(number));
             }
             owned.clear();
+            ++table().fork_depth;
             table().mutex.unlock();
         };
         pthread_atfork([] { table().mutex.lock(); }, [] { table().mutex.unlock(); }, close_all);
@@ -60,6 +64,10 @@ int move_above_standard(int number) {
 }
 
 }  // namespace
+
+unsigned fork_depth() noexcept {
+    return table().fork_depth;
+}
 
 Descriptor Descriptor::open(const std::function<int()>& create) noexcept {
     Descriptor descriptor;

@@ -27,9 +27,19 @@ std::error_code send_whole(const Descriptor& socket, Bytes bytes,
     *message.control = {CMSG_LEN(sizeof number), SOL_SOCKET, SCM_RIGHTS};
     std::memcpy(CMSG_DATA(message.control), &number, sizeof number);
     if (!passed) message.header.msg_controllen = 0;
-    // MSG_EOR keeps TCP from putting later bytes in the same packet.
-    const ssize_t sent = sendmsg(socket.get(), &message.header, MSG_NOSIGNAL | MSG_EOR);
-    if (sent < 0) return last_error();
+    ssize_t sent = 0;
+    std::error_code error;
+    // RLIMIT_NOFILE also bounds the descriptors that a user has in flight, which a full node
+    // exceeds as it connects. Descriptor::open raises the limit on EMFILE.
+    const auto send = [&] {
+        // MSG_EOR keeps TCP from putting later bytes in the same packet.
+        sent = sendmsg(socket.get(), &message.header, MSG_NOSIGNAL | MSG_EOR);
+        error = sent < 0 ? last_error() : std::error_code();
+        errno = error.value() == ETOOMANYREFS ? EMFILE : 0;
+        return -1;
+    };
+    passed ? void(Descriptor::open(std::ref(send))) : void(send());
+    if (error) return error;
     if (std::size_t(sent) < bytes.size()) return make_error_code(std::errc::no_buffer_space);
     return {};
 }

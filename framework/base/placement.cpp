@@ -38,8 +38,9 @@ hwloc_topology* host_topology(const std::string& offered) {
     return topology;
 }
 
-Placement::Placement(hwloc_topology* topology, const hwloc_bitmap_s* processors)
-    : topology_(topology), cores_(new_bitmap()), nodes_(new_bitmap()) {
+Placement::Placement(hwloc_topology* topology, std::uint32_t local_ranks,
+                     const hwloc_bitmap_s* processors)
+    : topology_(topology), local_ranks_(local_ranks), cores_(new_bitmap()), nodes_(new_bitmap()) {
     const Bitmap bound = new_bitmap();
     if (processors != nullptr ||
         hwloc_get_cpubind(topology, bound.get(), HWLOC_CPUBIND_THREAD) != 0) {

@@ -16,8 +16,10 @@ public:
     using Bitmap = std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_s*)>;
 
     /// For the calling thread's binding or, if they are given, for those processors.
-    explicit Placement(hwloc_topology* topology, const hwloc_bitmap_s* processors = nullptr);
+    Placement(hwloc_topology* topology, std::uint32_t local_ranks,
+              const hwloc_bitmap_s* processors = nullptr);
 
+    [[nodiscard]] std::uint32_t local_ranks() const noexcept override { return local_ranks_; }
     void bind_to_local_numa(std::span<std::byte> memory) const noexcept override;
     [[nodiscard]] bool is_near(const char* device) const noexcept override;
 
@@ -30,6 +32,7 @@ public:
 
 private:
     hwloc_topology* topology_;
+    std::uint32_t local_ranks_;
     Bitmap cores_;
     Bitmap nodes_;
 };

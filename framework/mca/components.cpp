@@ -42,6 +42,16 @@ int declare_priority(const PluginFile& file, Parameters& parameters, Notices& no
     return static_cast<int>(parameters.integer(name));
 }
 
+std::size_t declare_eager_limit(const PluginFile& file, Parameters& parameters, Notices& notices) {
+    const std::string name = "btl_" + file.name + "_eager_limit";
+    const std::string usual = std::to_string(file.plugin->eager_limit);
+    parameters.declare(
+        {name, Parameter::Type::integer, usual,
+         "The longest payload that a runtime should send as a message.", 1024, 65536},
+        notices);
+    return static_cast<std::size_t>(parameters.integer(name));
+}
+
 void open(Candidate& candidate, const Parameters& parameters, const Machine& machine) {
     auto component = candidate.file.plugin->make();
     if (!component) throw std::bad_alloc();
@@ -108,6 +118,8 @@ Components::Components(Parameters& parameters, const Machine& machine, Notices& 
             continue;
         }
         candidate.priority = declare_priority(candidate.file, parameters, notices);
+        if (candidate.reach() != Reach::process)
+            candidate.eager_limit = declare_eager_limit(candidate.file, parameters, notices);
         for (const Parameter& parameter : candidate.file.plugin->parameters) {
             parameters.declare(parameter, notices);
         }

@@ -10,6 +10,7 @@ namespace ferry::mca {
 struct Candidate {
     PluginFile file;
     int priority = 0;
+    std::size_t eager_limit = 0;
     std::unique_ptr<Component> component{};  ///< Null if it is not in use,
     help::Text unused_because{};             ///< for this reason.
 

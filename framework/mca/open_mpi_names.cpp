@@ -48,12 +48,15 @@ struct SharedParameter {
 };
 
 // A lowest port is not clamped to the limit, since that would name a port that nobody asked for.
-constexpr std::array<SharedParameter, 12> shared_parameters{{
+constexpr std::array<SharedParameter, 15> shared_parameters{{
     {"btl_base_verbose", read_verbosity},
+    {"btl_openib_eager_limit", read_number<1024, 65536>},
     {"btl_openib_gid_index", read_number<-1, 256>},
     {"btl_openib_if_exclude"},
     {"btl_openib_if_include"},
+    {"btl_sm_eager_limit", read_number<1024, 65536>},
     {"btl_sm_single_copy_mechanism", read_mechanism},
+    {"btl_tcp_eager_limit", read_number<1024, 65536>},
     {"btl_tcp_if_exclude"},
     {"btl_tcp_if_include"},
     {"btl_tcp_port_min_v4", read_number<-1, 65536>},

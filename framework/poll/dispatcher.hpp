@@ -35,7 +35,16 @@ public:
             return drop(message);
         lock_.run_callback([handler, &message] { handler.function(handler.user, &message); });
     }
+    /// Constructs an operation of type `Kind` inside the request. It is pending until complete().
+    template <typename Kind, typename... Members>
+    Kind& begin(ferry_request& request, const Members&... members) noexcept {
+        static_assert(sizeof(Kind) <= sizeof request.internal);
+        ++pending_;
+        return *new (static_cast<void*>(request.internal)) Kind{Operation{&request}, members...};
+    }
+    [[nodiscard]] bool has_pending() const noexcept { return pending_ > 0; }
     void complete(Operation& operation, Status status) noexcept {
+        --pending_;
         operation.status = status;
         completed_.push(operation);
     }
@@ -81,6 +90,7 @@ private:
     bool closed_ = false;
     bool completing_ = false;
     unsigned events_ = 0;
+    std::size_t pending_ = 0;
     OperationQueue<Operation> completed_;
     std::deque<End> ends_;
     Callback<ferry_end_handler> end_handler_;

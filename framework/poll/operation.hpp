@@ -14,13 +14,6 @@ struct Operation {
     Status status = FERRY_POSTED;
 };
 
-/// Constructs an operation of type `Kind` inside the request.
-template <typename Kind, typename... Members>
-Kind& begin_operation(ferry_request& request, Members... members) noexcept {
-    static_assert(sizeof(Kind) <= sizeof request.internal);
-    return *new (static_cast<void*>(request.internal)) Kind{{&request}, members...};
-}
-
 /// An intrusive FIFO queue. An operation is on at most one queue.
 template <typename Kind>
 class OperationQueue {

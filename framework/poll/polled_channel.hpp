@@ -14,7 +14,7 @@ public:
     }
 
     void wake() noexcept final { poller_.activate(*this); }
-    void flush(bool /*by_timer*/) noexcept override {
+    void flush() noexcept final {
         if (channel_ != nullptr) channel_->flush();
     }
     void on_readable() noexcept final {
@@ -23,8 +23,8 @@ public:
     [[nodiscard]] bool has_messages() const noexcept final {
         return channel_ != nullptr && channel_->has_messages();
     }
-    [[nodiscard]] bool can_assist() const noexcept final {
-        return channel_ && channel_->can_assist();
+    [[nodiscard]] bool wants_polling() const noexcept final {
+        return channel_ && channel_->wants_polling();
     }
     [[nodiscard]] int descriptor() const noexcept override {
         return channel_ != nullptr ? channel_->descriptor() : -1;

@@ -6,25 +6,38 @@
 namespace ferry::poll {
 namespace {
 
+using namespace std::chrono_literals;
 using Slot = Polled::Slot;
 
-// An idle stream costs a system call at each poll. Beyond this many, one epoll_wait is cheaper.
-constexpr std::size_t most_hot_streams = 4;
-// Cooling an endpoint makes every pass cheaper, and delays its next message by a few microseconds.
+// After so many empty polls, a link in memory is left to its completion queue, and a socket is read
+// only now and then. That delays the next message a little, and makes the polls between cheaper.
+constexpr std::uint32_t polls_until_idle = 64;
+// An idle socket costs a system call at each poll. Beyond this many, one epoll_wait is cheaper.
+constexpr std::size_t most_hot_sockets = 4;
 constexpr std::uint32_t ticks_to_cool = 4;
-// More empty polls than fit into a round trip through shared memory, so that a ping-pong makes no
-// system call, yet few enough that a cold peer is seen within microseconds.
-constexpr unsigned idle_polls_per_collect = 128;
-// With nothing hot, every message waits for a collect, so more fast polls would add latency.
-constexpr unsigned fast_polls_while_all_is_cold = 15;
-// A fast poll delays the message that it finds, so fast polls do not begin in a short gap.
-constexpr unsigned idle_polls_before_fast_polling = 8;
+// In an epoll set, each packet costs its sender a callback, so a socket that is this busy leaves.
+constexpr std::uint32_t polls_that_make_busy = 8;
+// How often idle sockets are looked at. The system call would delay messages in shared memory, so
+// it is rarer while those are flowing.
+constexpr Duration socket_interval = 400ns;
+constexpr Duration socket_interval_beside_memory = 3us;
+// The polls between two looks are counted, not timed. More would take long to use up if the
+// application began to compute between them.
+constexpr Duration::rep most_polls_between_sockets = 16;
+constexpr Duration::rep most_polls_beside_memory = 128;
 constexpr std::chrono::seconds housekeeping_interval{1};
+
+using EpollEvents = std::array<epoll_event, 64>;
 
 }  // namespace
 
 Poller::Poller(const EventFd& events) {
-    epoll_.add(events.descriptor(), EPOLLIN, nullptr);
+    doorbells_.add(events.descriptor(), EPOLLIN, this);
+}
+
+void Poller::add(CompletionQueue& queue) {
+    queues_.push_back(&queue);
+    if (queue.descriptor() >= 0) doorbells_.add(queue.descriptor(), EPOLLIN, &queue);
 }
 
 void Poller::reserve_slot() {
@@ -34,93 +47,132 @@ void Poller::reserve_slot() {
 
 void Poller::reactivate(Polled& polled) noexcept {
     Slot& slot = polled.slot;
-    slot.idle_ticks = 0;
-    fast_polls_left_ = 0;
-    resume_ticks();
-    if (std::exchange(slot.state, Slot::State::hot) != Slot::State::cold) return;
-    slot.hot_ticks = 0;
-    hot_.push_back(&polled);
-    if (polled.has_session && !std::exchange(slot.needs_housekeeping, true))
-        housekeeping_list_.push_back(&polled);
+    if (std::exchange(slot.state, Slot::State::hot) == Slot::State::cold) hot_.push_back(&polled);
+    if (has_sleeper_)
+        timer_.request();  // It may be a send to oneself, for which the sleeper waits.
+    if (!polled.has_session) return;
+    timer_.keep_running();
+    if (!std::exchange(slot.needs_housekeeping, true)) housekeeping_list_.push_back(&polled);
+}
+
+// A descriptor that is no data socket reports the peer's death, so it is watched even while hot.
+void Poller::on_linked(Polled& polled) {
+    has_sockets_ |= polled.poll_is_syscall;
+    // The progress thread may just be stopping its timer, having seen no session.
+    if (polled.has_session && !has_sessions_.exchange(true, std::memory_order_relaxed))
+        timer_.request();
+    if (!polled.poll_is_syscall) watch(polled, EPOLLIN);
+    if (polled.slot.state == Slot::State::hot) polled.slot.state = Slot::State::holding;
+    activate(polled);
 }
 
 void Poller::unwatch(Polled& polled) noexcept {
-    Slot& slot = polled.slot;
-    if (slot.descriptor >= 0) epoll_.remove(std::exchange(slot.descriptor, -1));
+    Epoll* epoll = std::exchange(polled.slot.epoll, nullptr);
+    if (epoll == &sockets_) --watched_sockets_;
+    if (epoll != nullptr) epoll->remove(polled.slot.descriptor);
 }
 
-bool Poller::should_collect() const noexcept {
-    return hot_.empty() || eager_ticks_ > 0 ||
-           idle_polls_ % idle_polls_per_collect == idle_polls_per_collect - 1;
-}
-
-bool Poller::collect() noexcept {
-    std::array<epoll_event, 64> room;  // Not zeroed: only what is filled in is used.
-    bool events = false;
-    for (const epoll_event& event : epoll_.ready(room)) {
-        if (auto* polled = static_cast<Polled*>(event.data.ptr)) {
-            polled->on_readable();
-            activate(*polled);
+bool Poller::collect_doorbells() noexcept {
+    EpollEvents room;  // Not zeroed: only what is filled in is used.
+    bool has_events = false;
+    for (const epoll_event& event : doorbells_.ready(room)) {
+        if (event.data.ptr == this) {
+            has_events = true;
+        } else if (const auto queue = std::ranges::find(queues_, event.data.ptr);
+                   queue != queues_.end()) {
+            if (!(*queue)->on_readable()) doorbells_.remove((*queue)->descriptor());
         } else {
-            events = true;
+            static_cast<Polled*>(event.data.ptr)->on_readable();
+            activate(*static_cast<Polled*>(event.data.ptr));
         }
     }
-    return events;
+    return has_events;
+}
+
+void Poller::collect_sockets() noexcept {
+    polls_until_sockets_ = 1;
+    if (!has_sockets_) return;
+    const Time now = Clock::now();
+    const Duration each = (now - sockets_checked_) / polls_between_sockets_ + 1ns;
+    polls_until_sockets_ = polls_between_sockets_ = unsigned(
+        socket_moved_last_
+            ? std::clamp<Duration::rep>(socket_interval / each, 1, most_polls_between_sockets)
+            : std::clamp<Duration::rep>(socket_interval_beside_memory / each, 1,
+                                        most_polls_beside_memory));
+    if (watched_sockets_ == 0) return;
+    EpollEvents room;
+    for (const epoll_event& event : sockets_.ready(room)) {
+        static_cast<Polled*>(event.data.ptr)->on_readable();
+        activate(*static_cast<Polled*>(event.data.ptr));
+    }
 }
 
 bool Poller::poll() {
-    fast_polls_left_ = 0;
-    if (!hot_.empty()) resume_ticks();
+    has_sleeper_ = false;
+    const bool checks_sockets = polls_until_sockets_ == 0;
+    if (checks_sockets) collect_sockets();
+    polls_until_sockets_ -= has_sockets_ ? 1 : 0;
     bool moved = false;
+    for (CompletionQueue* queue : queues_) moved |= queue->poll();
+    is_quiet_ = true;
+    bool has_idle = false;
     // NOLINTNEXTLINE(modernize-loop-convert): a handler's send may lengthen the list.
     for (std::size_t i = 0; i < hot_.size(); ++i) {
         Polled& polled = *hot_[i];
-        polled.slot.active = polled.poll();
-        if (!polled.slot.active) continue;
-        polled.slot.idle_ticks = 0;
-        moved = true;
+        Slot& slot = polled.slot;
+        const bool is_idle_socket = polled.poll_is_syscall && slot.idle_polls >= polls_until_idle;
+        if (is_idle_socket && !checks_sockets) continue;
+        if (polled.poll()) {
+            moved = true;
+            socket_moved_last_ = polled.poll_is_syscall;
+            activate(polled);
+            if (polled.poll_is_syscall && ++slot.busy_polls == polls_that_make_busy)
+                unwatch(polled);
+        } else if (!is_idle_socket) {
+            is_quiet_ = false;
+            has_idle |=
+                ++slot.idle_polls * hot_.size() >= polls_until_idle && !polled.poll_is_syscall;
+        }
     }
-    if (has_batch()) flush(false);
-    if (hot_.size() > most_hot_streams) limit_hot_streams();
-    idle_polls_ = moved ? 0 : idle_polls_ + 1;
+    if (checks_sockets && has_sockets_) sockets_checked_ = Clock::now();
+    if (has_batch()) flush();
+    if (has_idle || hot_.size() > most_hot_sockets) cool_idle();
     return moved;
 }
 
-void Poller::allow_fast_polls() noexcept {
-    if (idle_polls_ < idle_polls_before_fast_polling || eager_ticks_ > 0) return;
-    fast_polls_left_ = hot_.empty()
-                           ? fast_polls_while_all_is_cold
-                           : idle_polls_per_collect - 1 - idle_polls_ % idle_polls_per_collect;
-}
-
-void Poller::flush(bool by_timer) noexcept {
+void Poller::flush() noexcept {
     batch_waiting_.store(false, std::memory_order_relaxed);
-    for (Polled* polled : hot_) polled->flush(by_timer);
+    for (Polled* polled : hot_) polled->flush();
 }
 
-void Poller::tick() {
-    if (eager_ticks_ > 0) --eager_ticks_;
-    cool_if([this](Polled& polled) {
-        Slot& slot = polled.slot;
-        slot.hot_ticks = std::min<std::uint8_t>(slot.hot_ticks + 1, 2);
-        // In the epoll set, a busy socket would cost a wake-up for each packet. Any other channel's
-        // descriptor is quiet while it is polled, and reports the peer's death.
-        if (!polled.poll_is_syscall) {
-            watch(polled, EPOLLIN);
-        } else if (slot.hot_ticks > 1) {
-            unwatch(polled);
-        }
-        slot.idle_ticks = std::min(slot.idle_ticks + 1, ticks_to_cool);
-        return slot.idle_ticks == ticks_to_cool;
+// The more links are hot, the more each pass costs, and so the sooner an idle one is cooled.
+void Poller::cool_idle() {
+    const std::size_t links = hot_.size();
+    const auto sockets = std::size_t(std::ranges::count(hot_, true, &Polled::poll_is_syscall));
+    cool_if([&](const Polled& polled) {
+        if (polled.poll_is_syscall) return sockets > most_hot_sockets && polled.slot.idle_polls > 0;
+        return polled.slot.idle_polls * links >= polls_until_idle;
     });
 }
 
-bool Poller::arm() {
-    return cool_if([](const Polled&) { return true; });
+void Poller::tick() {
+    check_sockets_next();
+    cool_if([](Polled& polled) {
+        return polled.poll_is_syscall && ++polled.slot.idle_ticks > ticks_to_cool;
+    });
 }
 
-void Poller::housekeeping(Time now) {
-    if (now < next_housekeeping_) return;
+bool Poller::arm(bool wants_messages) {
+    if (!cool_if([](const Polled&) { return true; })) return false;
+    check_sockets_next();
+    const bool is_armed = std::ranges::all_of(
+        queues_, [wants_messages](CompletionQueue* queue) { return queue->arm(wants_messages); });
+    has_sleeper_ = is_armed && wants_messages;
+    return is_armed;
+}
+
+bool Poller::housekeeping(Time now) {
+    if (now < next_housekeeping_) return false;
     next_housekeeping_ = now + housekeeping_interval;
     // Arming one may activate another, which lengthens the list.
     for (std::size_t i = 0; i < housekeeping_list_.size();) {
@@ -135,59 +187,62 @@ void Poller::housekeeping(Time now) {
             housekeeping_list_.pop_back();
         }
     }
+    return true;
 }
 
 bool Poller::has_messages() const noexcept {
-    return std::any_of(hot_.begin(), hot_.end(),
-                       [](const Polled* polled) { return polled->has_messages(); });
+    return std::ranges::any_of(hot_, &Polled::has_messages);
+}
+
+bool Poller::wants_polling() const noexcept {
+    return std::ranges::any_of(hot_, &Polled::wants_polling);
 }
 
 bool Poller::arm(Polled& polled) {
     const WaitFor wait_for = polled.arm();
     if (wait_for == WaitFor::nothing) return false;
     watch(polled, wait_for == WaitFor::readable ? EPOLLIN : EPOLLIN | EPOLLOUT);
+    polled.slot.busy_polls = 0;
+    needs_recheck_ |= polled.slot.state == Slot::State::hot && !polled.has_session;
     return true;
 }
 
 void Poller::watch(Polled& polled, std::uint32_t events) {
     Slot& slot = polled.slot;
-    if (slot.descriptor == polled.descriptor() && slot.events == events) return;
+    const int descriptor = polled.descriptor();
+    if (slot.epoll != nullptr && slot.descriptor == descriptor && slot.events == events) return;
     unwatch(polled);
-    if (polled.descriptor() < 0) return;
-    epoll_.add(polled.descriptor(), events, &polled);
-    slot.descriptor = polled.descriptor();
+    if (descriptor < 0) return;
+    Epoll& epoll = polled.poll_is_syscall ? sockets_ : doorbells_;
+    epoll.add(descriptor, events, &polled);
+    watched_sockets_ += polled.poll_is_syscall ? 1 : 0;
+    slot.epoll = &epoll;
+    slot.descriptor = descriptor;
     slot.events = events;
 }
 
-// Arms and cools those that match. True if all of them could be armed. One that has work for
-// the application is armed, but stays on the hot list so that the application finds it.
+// Arms and cools those that match. True if all of them could be armed. One that has work for the
+// application is armed, but stays on the hot list so that the application finds it.
 template <typename Predicate>
 bool Poller::cool_if(Predicate wanted) {
-    fast_polls_left_ = 0;
+    is_quiet_ = false;
     bool all_armed = true;
-    for (std::size_t i = 0; i < hot_.size();) {
+    for (std::size_t i = 0; i < hot_.size(); ++i) {
         Polled& polled = *hot_[i];
-        const bool is_wanted = wanted(polled);
-        const bool armed = is_wanted && arm(polled);
-        all_armed &= armed == is_wanted;
-        if (is_wanted) polled.slot.state = armed ? Slot::State::holding : Slot::State::hot;
-        if (is_wanted && !armed) resume_ticks();
-        if (armed && !polled.has_messages() && !polled.can_assist()) {
-            polled.slot.state = Slot::State::cold;
-            hot_[i] = hot_.back();
-            hot_.pop_back();
+        if (!wanted(polled)) continue;
+        polled.slot.idle_polls = 0;
+        if (!arm(polled)) {
+            all_armed = false;
+            activate(polled);
+        } else if (polled.has_messages() || polled.wants_polling()) {
+            polled.slot.state = Slot::State::holding;
         } else {
-            ++i;
+            polled.slot.state = Slot::State::cold;
+            hot_[i--] = hot_.back();
+            hot_.pop_back();
         }
     }
     return all_armed;
-}
-
-void Poller::limit_hot_streams() {
-    const auto is_stream = [](const Polled* polled) { return polled->poll_is_syscall; };
-    if (std::size_t(std::count_if(hot_.begin(), hot_.end(), is_stream)) <= most_hot_streams) return;
-    cool_if([](const Polled& polled) { return polled.poll_is_syscall && !polled.slot.active; });
-    eager_ticks_ = ticks_to_cool;
 }
 
 }  // namespace ferry::poll

@@ -1,51 +1,52 @@
 // Decides which endpoints are polled. Those in recent use are "hot", and are polled directly. The
-// rest are armed and left to an epoll set, so that idle peers cost nothing. On the data path.
+// rest are armed, so that idle peers cost nothing: a component's completion queue wakes them, or
+// for a socket an epoll set does. On the data path.
 #pragma once
 
-#include <atomic>
 #include <vector>
 
-#include "framework/base/event_fds.hpp"
-#include "framework/base/name.hpp"
+#include "framework/base/clock.hpp"
+#include "framework/poll/async_timer.hpp"
 
 namespace ferry::poll {
 
-/// What the poller drives: an endpoint, a lane or a component's completion queue.
+/// What the poller drives: an endpoint or a lane.
 class Polled : public Interface {
 public:
     /// The poller's own state for this object.
     struct Slot {
         enum class State : std::uint8_t {
-            cold,  ///< Armed, and left to the epoll set.
+            cold,  ///< Armed, and not polled.
             hot,
             holding,  ///< Armed, yet on the hot list, since it has work for the application.
         };
 
-        State state = State::cold;
+        // Each send clears these two with one store, which must not straddle cache lines.
+        alignas(8) std::uint32_t idle_polls = 0;
         std::uint32_t idle_ticks = 0;
+        State state = State::cold;
         bool needs_housekeeping = false;
-        bool active = false;  ///< Its last poll moved something.
-        std::uint8_t hot_ticks = 0;
-        int descriptor = -1;  ///< What the epoll set holds for it.
+        std::uint32_t busy_polls = 0;  ///< Since it was last armed.
+        Epoll* epoll = nullptr;        ///< The set that holds `descriptor`, if any does.
+        int descriptor = -1;
         std::uint32_t events = 0;
     };
 
     /// Sends and receives what it can without blocking. True if anything moved.
     virtual bool poll() = 0;
-    /// Writes out batched sends. `by_timer` means that the application did not poll in time.
-    virtual void flush(bool /*by_timer*/) noexcept {}
-    /// As in Channel.
-    [[nodiscard]] virtual bool is_idle() const noexcept { return false; }
-    /// Polling is about to stop, so new work must make descriptor() ready. Returns what to wait
-    /// for, which is `nothing` if there is work to do first.
+    /// Writes out batched sends.
+    virtual void flush() noexcept = 0;
+    /// Polling is about to stop, so new work must wake it or make descriptor() ready. Returns what
+    /// to wait for, which is `nothing` if there is work to do first.
     virtual WaitFor arm() noexcept = 0;
     /// epoll has reported descriptor() as ready. A poll follows.
     virtual void on_readable() noexcept = 0;
     /// Called about once a second after use. False if no call is needed until the next use.
-    virtual bool housekeeping() { return false; }
+    virtual bool housekeeping() = 0;
     /// Whether it holds received messages that wait for handlers to be allowed to run.
-    [[nodiscard]] virtual bool has_messages() const noexcept { return false; }
-    [[nodiscard]] virtual bool can_assist() const noexcept { return false; }
+    [[nodiscard]] virtual bool has_messages() const noexcept = 0;
+    /// Whether the application should go on polling it, though it is armed.
+    [[nodiscard]] virtual bool wants_polling() const noexcept = 0;
     /// What epoll should watch, or -1. Call Poller::unwatch() before closing it.
     [[nodiscard]] virtual int descriptor() const noexcept = 0;
 
@@ -56,93 +57,102 @@ public:
 
 class Poller {
 public:
-    /// The longest that a batch is left waiting. Each tick takes some microseconds from the core.
-    static constexpr std::chrono::milliseconds tick_length{1};
-
-    /// `events` joins the epoll set, so that one descriptor reports everything that can happen.
+    /// `events` is watched too, so that the poller reports everything that can happen.
     explicit Poller(const EventFd& events);
 
+    void add(CompletionQueue& queue);
     /// Call once for each new Polled, so that activate() never allocates.
     void reserve_slot();
-    /// Puts it on the hot list, and restarts the progress thread's ticks if they have stopped.
+    /// Puts it on the hot list.
     void activate(Polled& polled) noexcept {
-        const Polled::Slot& slot = polled.slot;
-        if (slot.state != Polled::Slot::State::hot || slot.idle_ticks != 0) [[unlikely]]
+        polled.slot.idle_polls = polled.slot.idle_ticks = 0;
+        is_quiet_ = false;
+        if (polled.slot.state != Polled::Slot::State::hot) [[unlikely]]
             reactivate(polled);
     }
-    /// Removes it from the epoll set, which must be done before its descriptor closes.
+    /// Call when it has a new link.
+    void on_linked(Polled& polled);
+    /// Removes it from its epoll set, which must be done before its descriptor closes.
     void unwatch(Polled& polled) noexcept;
-    void mark_batch() noexcept { batch_waiting_.store(true, std::memory_order_relaxed); }
-    /// The progress thread stops ticking, until the use of an endpoint starts wake_timer().
-    void fall_asleep() noexcept { asleep_ = true; }
-    void stay_awake() noexcept { asleep_ = false; }
-
-    /// Whether it is worth a system call to look for cold endpoints that have become ready.
-    [[nodiscard]] bool should_collect() const noexcept;
-    /// Activates those endpoints. True if the connection manager has posted events.
-    [[gnu::noinline]] bool collect() noexcept;
-    /// Polls the hot endpoints. True if anything moved.
-    bool poll();
-    [[gnu::noinline]] void flush(bool by_timer) noexcept;
-
-    /// Call after a progress pass that found nothing. An application may poll between any two steps
-    /// of its work, so while it is idle, fast_poll() replaces most passes.
-    void allow_fast_polls() noexcept;
-    /// True if a poll would find nothing.
-    bool fast_poll() noexcept {
-        if (fast_polls_left_ == 0) return false;
-        for (const Polled* polled : hot_) {
-            if (!polled->is_idle()) return false;
-        }
-        --fast_polls_left_;
-        ++idle_polls_;
-        return true;
+    void mark_batch() noexcept {
+        batch_waiting_.store(true, std::memory_order_relaxed);
+        timer_.request();
     }
 
-    /// Cools the endpoints that have been idle for a while.
+    /// Activates those whose doorbells are readable. True if the connection manager has posted.
+    [[gnu::noinline]] bool collect_doorbells() noexcept;
+    /// Has the next poll look at the idle sockets too.
+    void check_sockets_next() noexcept { polls_until_sockets_ = 0; }
+    /// Polls the completion queues and the hot endpoints. True if anything moved.
+    bool poll();
+    /// True if a poll would find nothing. An application may poll between any two steps of its
+    /// work, so this replaces most polls while all is quiet.
+    bool fast_poll() noexcept {
+        if (!is_quiet_ || polls_until_sockets_ == 0) return false;
+        polls_until_sockets_ -= has_sockets_ ? 1 : 0;
+        for (CompletionQueue* queue : queues_) queue->poll();
+        return is_quiet_;
+    }
+    /// The next poll must not be a fast one.
+    void disturb() noexcept { is_quiet_ = false; }
+    [[gnu::noinline]] void flush() noexcept;
+
+    /// Cools the sockets that have been idle for a while.
     void tick();
-    /// Arms them all. False if one has work to do first.
-    bool arm();
-    /// Runs Polled::housekeeping(), at most once a second, on the endpoints that have been used.
-    void housekeeping(Time now);
+    /// Arms everything, for a thread that will sleep. False if there is work to do first.
+    bool arm(bool wants_messages);
+    /// Whether a link has been armed since the last call. A peer in shared memory may have sent in
+    /// that instant without seeing it, so such a link must be checked once more, a tick later.
+    bool take_needs_recheck() noexcept { return std::exchange(needs_recheck_, false); }
+    /// Runs Polled::housekeeping() on those that have been used. False if it is not yet due.
+    bool housekeeping(Time now);
     [[nodiscard]] Time next_housekeeping() const noexcept {
         return housekeeping_list_.empty() ? never : next_housekeeping_;
     }
     [[nodiscard]] bool has_messages() const noexcept;
+    [[nodiscard]] bool wants_polling() const noexcept;
 
     // Any thread.
     [[nodiscard]] bool has_batch() const noexcept {
         return batch_waiting_.load(std::memory_order_relaxed);
     }
-    [[nodiscard]] const TimerFd& wake_timer() const noexcept { return wake_timer_; }
-    [[nodiscard]] int descriptor() const noexcept { return epoll_.descriptor(); }
+    [[nodiscard]] bool has_sessions() const noexcept {
+        return has_sessions_.load(std::memory_order_relaxed);
+    }
+    [[nodiscard]] AsyncTimer& timer() noexcept { return timer_; }
+    /// Readable when a cold link that is polled by system call has data, or room.
+    [[nodiscard]] const Epoll& sockets() const noexcept { return sockets_; }
+    /// Readable for all else. These descriptors are quiet while data flows between polling ranks.
+    [[nodiscard]] const Epoll& doorbells() const noexcept { return doorbells_; }
 
 private:
     [[gnu::noinline]] void reactivate(Polled& polled) noexcept;
+    [[gnu::noinline]] void collect_sockets() noexcept;
     bool arm(Polled& polled);
     void watch(Polled& polled, std::uint32_t events);
     template <typename Predicate>
     bool cool_if(Predicate wanted);
-    [[gnu::noinline]] void limit_hot_streams();
+    [[gnu::noinline]] void cool_idle();
 
-    void resume_ticks() noexcept {
-        if (!asleep_) [[likely]]
-            return;
-        asleep_ = false;
-        wake_timer_.start(tick_length);
-    }
-
-    Epoll epoll_;
-    TimerFd wake_timer_;
-    bool asleep_ = false;
-    std::size_t slots_ = 0;
+    bool is_quiet_ = false;  // Nothing is hot but sockets that have long been idle.
+    bool has_sockets_ = false;
+    bool socket_moved_last_ = false;
+    bool has_sleeper_ = false;  // All was armed for messages, and nothing has polled since.
+    bool needs_recheck_ = false;
+    unsigned polls_until_sockets_ = 0;
+    unsigned polls_between_sockets_ = 1;
+    std::vector<CompletionQueue*> queues_;
     std::vector<Polled*> hot_;
+    std::atomic<bool> batch_waiting_{false};  // These two are hints, and order nothing.
+    std::atomic<bool> has_sessions_{false};
+    AsyncTimer timer_;
+    Epoll sockets_;
+    Epoll doorbells_;
+    std::size_t watched_sockets_ = 0;
+    Time sockets_checked_{};
+    std::size_t slots_ = 0;
     std::vector<Polled*> housekeeping_list_;
-    unsigned idle_polls_ = 0;
-    unsigned fast_polls_left_ = 0;
-    unsigned eager_ticks_ = 0;  // For so many more ticks, every poll collects.
     Time next_housekeeping_{};
-    std::atomic<bool> batch_waiting_{false};  // A hint for the progress thread; orders nothing.
 };
 
 }  // namespace ferry::poll

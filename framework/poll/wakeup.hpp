@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "framework/base/event_fds.hpp"
+#include "framework/poll/poller.hpp"
 
 namespace ferry::poll {
 
@@ -13,9 +13,10 @@ public:
     /// Each has a descriptor of its own, so that neither can clear the other's wake-up.
     enum class Sleeper { waiter, host };
 
-    explicit Wakeup(int poller_descriptor) {
+    explicit Wakeup(const Poller& poller) {
         for (Alarm& alarm : alarms_) {
-            alarm.epoll.add(poller_descriptor, EPOLLIN, nullptr);
+            alarm.epoll.add(poller.sockets().descriptor(), EPOLLIN, nullptr);
+            alarm.epoll.add(poller.doorbells().descriptor(), EPOLLIN, nullptr);
             alarm.epoll.add(alarm.event.descriptor(), EPOLLIN, nullptr);
         }
     }
@@ -26,6 +27,7 @@ public:
         if (std::exchange(alarm.signalled, false)) alarm.event.clear();
         alarm.armed = true;
     }
+    [[nodiscard]] bool is_armed() const noexcept { return alarms_[0].armed || alarms_[1].armed; }
     void disarm() noexcept {
         for (Alarm& alarm : alarms_) alarm.armed = false;
     }

@@ -13,10 +13,14 @@ namespace ferry::rma {
 
 /// A put, get, atomic or flush that is pending.
 struct Operation : poll::Operation {
-    RmaRequest request{};
-    std::byte* local = nullptr;  ///< The source of a put; where a get or an atomic's result goes.
-    std::optional<RemoteAddress> remote{};  ///< Set if RDMA can reach the region.
-    std::uint64_t issued = 0;               ///< How many bytes have been requested.
+    Operation(poll::Operation base, const RmaRequest& asked, std::byte* buffer = nullptr,
+              const std::optional<RemoteAddress>& address = {}) noexcept
+        : poll::Operation(base), request(asked), local(buffer), remote(address) {}
+
+    RmaRequest request;
+    std::byte* local;  ///< The source of a put; where a get or an atomic's result goes.
+    std::optional<RemoteAddress> remote;  ///< Set if RDMA can reach the region.
+    std::uint64_t issued = 0;             ///< How many bytes have been requested.
     std::uint32_t chunks_in_flight = 0;
     bool repeat = false;    ///< A payload could not be copied, so the operation starts again.
     bool is_timed = false;  ///< The protocol tuner is measuring it.

@@ -9,7 +9,8 @@ Status RmaEndpoint::start(const RmaRequest& request, std::byte* local, const Key
     ++services_.counters.operations;
     services_.counters.operation_bytes += request.length;
     if (const auto status = apply_locally(request, local)) return *status;
-    origin_.start(poll::begin_operation<Operation>(handle, request, local, key.locate(request)));
+    origin_.start(
+        services_.dispatcher.begin<Operation>(handle, request, local, key.locate(request)));
     return FERRY_POSTED;
 }
 
@@ -26,7 +27,7 @@ std::optional<Status> RmaEndpoint::apply_locally(const RmaRequest& request,
 Status RmaEndpoint::start_flush(ferry_request& handle) noexcept {
     if (is_idle() && !services_.dispatcher.holds_requests()) return FERRY_DONE;
     auto& flush =
-        poll::begin_operation<Operation>(handle, RmaRequest{.kind = RmaRequest::Kind::flush});
+        services_.dispatcher.begin<Operation>(handle, RmaRequest{.kind = RmaRequest::Kind::flush});
     // With nothing pending, it only has to follow the completions that have not yet run.
     is_idle() ? services_.dispatcher.complete(flush, FERRY_DONE) : origin_.start(flush);
     return FERRY_POSTED;

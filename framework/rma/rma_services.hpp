@@ -1,6 +1,7 @@
 // What one-sided operations need of the worker and the endpoint above them. On the data path.
 #pragma once
 
+#include "framework/base/name.hpp"
 #include "framework/poll/dispatcher.hpp"
 #include "framework/poll/polled_channel.hpp"
 #include "framework/rma/regions.hpp"

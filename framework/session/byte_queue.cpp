@@ -1,13 +1,12 @@
 #include "framework/session/byte_queue.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 namespace ferry::session {
 namespace {
 
-constexpr std::size_t least_capacity = 1024;
+constexpr std::size_t page = 4096;
 // Contents move only when they fill at most this share of the buffer, which bounds the bytes moved
 // for each byte queued. A larger share would save memory and copy more.
 constexpr std::size_t slack = 4;
@@ -15,8 +14,8 @@ constexpr std::size_t slack = 4;
 }  // namespace
 
 void ByteQueue::trim() noexcept {
-    const std::size_t enough = std::max(least_capacity, std::bit_ceil(size() + alignment));
-    if (enough < capacity_) move_to(enough);
+    if (2 * (size() + page) < capacity_ || (large_ && size() + alignment <= small_.size()))
+        move_to(size() + alignment);
 }
 
 void ByteQueue::align() noexcept {
@@ -29,18 +28,22 @@ void ByteQueue::align() noexcept {
 
 bool ByteQueue::make_room(std::size_t size) noexcept {
     const std::size_t needed = std::max(this->size() * slack, this->size() + size + alignment);
-    return move_to(std::max({capacity_, least_capacity, std::bit_ceil(needed)}));
+    return move_to(std::max(capacity_, needed));
 }
 
 bool ByteQueue::move_to(std::size_t capacity) noexcept {
-    std::byte* target =
-        capacity == capacity_ ? storage_.get() : new (std::nothrow) std::byte[capacity];
+    const bool is_small = capacity <= small_.size();
+    capacity = is_small ? small_.size() : (capacity + page - 1) / page * page;
+    std::byte* target = is_small                ? small_.data()
+                        : capacity == capacity_ ? storage_
+                                                : new (std::nothrow) std::byte[capacity];
     if (target == nullptr) return false;
     const Bytes live = contents();
     head_ %= alignment;
     tail_ = head_ + live.size();
     if (!live.empty()) std::memmove(target + head_, live.data(), live.size());
-    if (target != storage_.get()) storage_.reset(target);
+    if (target != storage_) large_.reset(is_small ? nullptr : target);
+    storage_ = target;
     capacity_ = capacity;
     return true;
 }

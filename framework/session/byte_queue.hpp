@@ -2,6 +2,7 @@
 // allocates nothing, and an idle peer costs almost no memory. On the data path.
 #pragma once
 
+#include <array>
 #include <ferry/ferry.hpp>
 
 namespace ferry::session {
@@ -9,14 +10,18 @@ namespace ferry::session {
 /// A byte's address keeps its remainder modulo 8 when the contents move.
 class ByteQueue {
 public:
-    [[nodiscard]] Bytes contents() const noexcept { return {storage_.get() + head_, size()}; }
+    ByteQueue() = default;
+    ByteQueue(ByteQueue&&) = delete;
+
+    [[nodiscard]] Bytes contents() const noexcept { return {storage_ + head_, size()}; }
     [[nodiscard]] std::size_t size() const noexcept { return tail_ - head_; }
+    [[nodiscard]] std::size_t capacity() const noexcept { return capacity_; }
     [[nodiscard]] bool empty() const noexcept { return tail_ == head_; }
 
     /// Room for `size` more bytes, or null if memory has run out. The contents may move.
     std::byte* reserve(std::size_t size) noexcept {
         if (capacity_ - tail_ < size && !make_room(size)) return nullptr;
-        return storage_.get() + tail_;
+        return storage_ + tail_;
     }
     void commit(std::size_t size) noexcept { tail_ += size; }
     /// Moves the contents, if need be, to begin at a multiple of 8.
@@ -35,8 +40,12 @@ private:
     bool make_room(std::size_t size) noexcept;
     bool move_to(std::size_t capacity) noexcept;
 
-    std::unique_ptr<std::byte[]> storage_;  // NOLINT(*-avoid-c-arrays): a vector would zero it.
-    std::size_t capacity_ = 0;
+    // A queue that is nearly empty allocates nothing, which would fragment the heap among the
+    // large buffers that all peers take turns with.
+    alignas(alignment) std::array<std::byte, 640> small_;
+    std::unique_ptr<std::byte[]> large_;  // NOLINT(*-avoid-c-arrays): a vector would zero it.
+    std::byte* storage_ = small_.data();
+    std::size_t capacity_ = small_.size();
     std::size_t head_ = 0;
     std::size_t tail_ = 0;
 };

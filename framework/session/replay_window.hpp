@@ -41,6 +41,7 @@ public:
     /// than was written, or less than it had acknowledged.
     [[nodiscard]] bool resume(Offset received) noexcept;
 
+    [[nodiscard]] std::size_t capacity() const noexcept { return copied_.capacity(); }
     void trim() noexcept { copied_.trim(); }
 
 private:

@@ -1,6 +1,6 @@
 // A reliable channel over a stream that may break and be replaced. It does framing, credit-based
-// flow control, batching, and replay after a reconnect. It makes no system call of its own and
-// reads no clock. On the data path.
+// flow control, batching, and replay after a reconnect. It makes no system call of its own, and
+// only its BatchPolicy reads a clock. On the data path.
 //
 // Sending touches only the replay window and the stream's write side. Everything else happens in
 // poll(), which is never re-entered. That is why a handler may send.
@@ -11,6 +11,7 @@
 #include <optional>
 
 #include "framework/base/name.hpp"
+#include "framework/session/batch_policy.hpp"
 #include "framework/session/replay_window.hpp"
 
 namespace ferry::session {
@@ -23,6 +24,13 @@ inline bool is_local(std::error_code error) noexcept {
 
 class Session final : public Channel, RmaTransport {
 public:
+    /// Each write ends in a short TCP segment, so fewer writes are faster. A larger batch would
+    /// keep the receiver waiting for too much of the credit window.
+    static constexpr std::size_t largest_batch = credit / 4;
+
+    explicit Session(BatchPolicy batching = BatchPolicy(largest_batch)) noexcept
+        : batching_(batching) {}
+
     /// Closes the old stream before it sends its received count on the new one, so that no late
     /// byte can arrive.
     void attach(std::unique_ptr<Stream> stream) noexcept;
@@ -57,8 +65,11 @@ public:
     /// Called about once a second. Sends an overdue ack, detects a stall, and frees idle buffers.
     /// False once it need not be called again until the session is next used.
     bool housekeeping(OnStall on_stall = OnStall::breaks) noexcept;
-    /// The progress thread's timer is about to flush a batch that the application left behind.
-    void count_timer_flush() noexcept;
+    [[nodiscard]] std::size_t buffer_bytes() const noexcept {
+        return window_.capacity() + rx_buffer_.capacity() + backlog_.capacity();
+    }
+    /// Frees the buffers that are empty, and lets the peer free its own by an early ack.
+    void release_buffers() noexcept;
     /// Whether any message is still unacknowledged.
     [[nodiscard]] bool has_undelivered() const noexcept {
         return window_.acknowledged() < messages_end_;
@@ -67,7 +78,10 @@ public:
     std::byte* reserve(std::size_t size) noexcept override;
     bool commit(Tag tag, std::size_t size) noexcept override;
     Sent send(Tag tag, Bytes header, Bytes payload) noexcept override;
-    void flush() noexcept override;
+    void flush() noexcept override {
+        batching_.end_burst();
+        write_pending();
+    }
     RmaTransport* rma_transport() noexcept override { return this; }
     bool poll(Receiver& receiver) noexcept override;
     [[nodiscard]] bool has_messages() const noexcept override { return !backlog_.empty(); }
@@ -109,6 +123,7 @@ private:
     void finish_frame(std::byte* frame, Frame::Kind kind, Tag tag, std::size_t size) noexcept;
     bool append(Frame::Kind kind, Bytes body, Tag tag = 0) noexcept;
     void acknowledge() noexcept;
+    void write_pending() noexcept;
     void write() noexcept;
     void say_goodbye() noexcept;
     [[nodiscard]] bool has_output() const noexcept;
@@ -142,8 +157,7 @@ private:
     Offset messages_end_ = 0;
     Offset goodbye_end_ = 0;
     bool wrote_in_bulk_ = false;  // A congested stream has made progress since the last poll.
-    unsigned burst_ = 0;          // Sends since the last poll.
-    unsigned timer_flushes_ = 0;
+    BatchPolicy batching_;
     std::size_t write_budget_ = usual_write_budget;
     bool congested_ = false;  // The stream or the write budget has held bytes back.
     Phase phase_ = Phase::open;

@@ -30,8 +30,6 @@ bool is_well_formed(const Frame& frame) noexcept {
 
 bool Session::poll(Receiver& receiver) noexcept {
     write_budget_ = incoming_ ? write_budget_while_receiving : usual_write_budget;
-    // The application has polled after its burst, so that batch did not need the timer.
-    if (std::exchange(burst_, 0) > 1 && timer_flushes_ > 0) --timer_flushes_;
     // Nobody waits for this ack, so it was delayed in case it could be piggybacked on a send.
     if (!incoming_ && next_ack_.received - last_ack_.received >= ack_interval) acknowledge();
     flush();
@@ -43,7 +41,6 @@ bool Session::poll(Receiver& receiver) noexcept {
     say_goodbye();
     if (!incoming_ && is_ack_due()) acknowledge();
     flush();
-    burst_ = 0;
     moved |= std::exchange(wrote_in_bulk_, false);
 
     const bool goodbye_arrived =

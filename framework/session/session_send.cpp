@@ -6,13 +6,10 @@
 namespace ferry::session {
 namespace {
 
-// Each write ends in a short TCP segment, so fewer writes are faster. A larger batch would keep the
-// receiver waiting for too much of the credit window.
-constexpr std::size_t full_batch = credit / 4;
 // A smaller payload is cheaper to copy than to keep track of, and can share a write.
 constexpr std::size_t least_zero_copy = std::size_t{16} * 1024;
-// After so many batches in a row were left to the progress thread, sends go out one by one.
-constexpr unsigned timer_flushes_that_stop_batching = 3;
+// Fewer bytes are not worth the system calls of an ack that cannot be piggybacked.
+constexpr std::size_t least_early_ack = std::size_t{16} * 1024;
 
 }  // namespace
 
@@ -94,24 +91,17 @@ bool Session::revoke(RegionId region_id, Bytes /*memory*/) noexcept {
     return true;
 }
 
-// The first frame after a poll leaves at once, for latency. Those that follow it share a write.
+// True if bytes are left for a later flush.
 bool Session::batch_or_flush() noexcept {
-    if (congested_) return false;
-    const bool batching = burst_++ > 0 && timer_flushes_ < timer_flushes_that_stop_batching;
-    if (batching && window_.unwritten() < full_batch) return true;
-    flush();
-    return false;
+    if (congested_ || batching_.holds_back(window_.unwritten())) return true;
+    write_pending();
+    return congested_;
 }
 
-void Session::flush() noexcept {
+void Session::write_pending() noexcept {
     if (!has_output()) return;
     if (!congested_) acknowledge();
     write();
-}
-
-void Session::count_timer_flush() noexcept {
-    if (burst_ > 1 && timer_flushes_ < timer_flushes_that_stop_batching) ++timer_flushes_;
-    burst_ = 0;
 }
 
 void Session::close() noexcept {
@@ -150,6 +140,14 @@ bool Session::housekeeping(OnStall on_stall) noexcept {
                       is_resumed() && window_.acknowledged() > peer_offset_};
     }
     return used || health != Stream::Health::idle;
+}
+
+void Session::release_buffers() noexcept {
+    if (next_ack_.received - last_ack_.received >= least_early_ack && !incoming_) acknowledge();
+    // An ack is never acknowledged at once, so a few bytes usually stay in the window.
+    if (window_.end() - window_.acknowledged() < least_early_ack) window_.trim();
+    if (rx_buffer_.empty()) rx_buffer_.trim();
+    if (backlog_.empty()) backlog_.trim();
 }
 
 // Finishes a frame whose body is in place. The padding must not leak what the buffer held before.

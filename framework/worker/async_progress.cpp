@@ -3,57 +3,86 @@
 namespace ferry::worker {
 namespace {
 
-constexpr Duration tick = poll::Poller::tick_length;
+using poll::AsyncTimer;
+
+// How long a doorbell is left to an application that may still be polling. Whoever rang is waiting.
+constexpr std::chrono::microseconds doorbell_grace{100};
 
 }  // namespace
 
 AsyncProgress::AsyncProgress(progress::Loop& loop, Worker& worker)
     : worker_(worker),
-      timer_(loop, [this] { on_timer(); }),
-      readable_(loop, [this] { on_readable(); }),
-      wake_timer_(loop, [this] { on_wake_timer(); }) {
-    wake_timer_.when_readable(worker.poller().wake_timer().descriptor());
-    enter(State::ticking, tick);
+      started_(loop, [this] { on_started(); }),
+      tick_(loop, [this] { on_tick(); }),
+      doorbell_(loop, [this] { on_doorbell(); }),
+      socket_(loop, [this] { on_socket(); }) {
+    started_.when_readable(poller_.timer().timer().descriptor());
+    doorbell_.when_readable(poller_.doorbells().descriptor());
 }
 
-// The application used an endpoint a tick ago, so ticking must resume.
-void AsyncProgress::on_wake_timer() {
-    worker_.poller().wake_timer().clear();
-    wake_timer_.when_readable(worker_.poller().wake_timer().descriptor());
-    if (state_ == State::asleep) on_timer();
+void AsyncProgress::on_started() {
+    poller_.timer().timer().clear();
+    started_.when_readable(poller_.timer().timer().descriptor());
+    on_tick();
 }
 
-void AsyncProgress::on_timer() {
-    if (worker_.polls() == polls_seen_) return serve();
-    polls_seen_ = worker_.polls();
-    worker_.signal(Worker::ticked);
-    enter(State::ticking, tick);
-    if (!worker_.poller().has_batch()) return;
-    if (const std::unique_lock guard(worker_.lock(), std::try_to_lock); guard)
-        worker_.flush_by_timer();
+void AsyncProgress::on_tick() {
+    AsyncTimer& timer = poller_.timer();
+    const bool is_requested = timer.is_requested();
+    const bool was_fast = timer.pace() == Pace::fast;
+    // A fast tick that is no longer wanted is too short to show that the application has gone.
+    const bool is_due =
+        std::exchange(must_serve_, false) || is_requested || (poller_.has_sessions() && !was_fast);
+    if (!application_has_polled() && is_due) return serve();
+
+    socket_.cancel();  // The application reads them.
+    doorbell_.when_readable(poller_.doorbells().descriptor());
+    if (poller_.has_sessions()) worker_.signal(Worker::ticked);
+    if (timer.take_is_renewed() || is_requested) {
+        tick_after(Pace::fast, AsyncTimer::fast_tick);
+    } else if (was_fast || poller_.has_sessions()) {
+        tick_after(Pace::slow, AsyncTimer::slow_tick);
+    } else {
+        tick_after(Pace::stopped, Duration::max());
+    }
+    if (!poller_.has_batch()) return;
+    if (const std::unique_lock guard(worker_.lock(), std::try_to_lock); guard) poller_.flush();
 }
 
-// While the application polls, it is signalled at most once a tick, and reads the data itself.
-void AsyncProgress::on_readable() {
-    watching_ = false;
+void AsyncProgress::on_doorbell() {
     worker_.signal(Worker::readable);
-    if (state_ == State::asleep) on_timer();
+    if (!application_has_polled()) return serve();
+    must_serve_ = true;
+    tick_.after(doorbell_grace);
+}
+
+// The sockets are watched only from a pass of this thread's until the application is seen again.
+void AsyncProgress::on_socket() {
+    must_serve_ = true;
+    on_tick();
+}
+
+bool AsyncProgress::application_has_polled() noexcept {
+    const unsigned polls = worker_.polls();
+    return std::exchange(polls_seen_, polls) != polls;
 }
 
 void AsyncProgress::serve() {
-    enter(State::ticking, tick);  // In case the lock is busy, or the pass throws.
+    must_serve_ = true;
+    tick_after(Pace::fast, AsyncTimer::fast_tick);  // In case the lock is busy, or the pass throws.
     const std::unique_lock guard(worker_.lock(), std::try_to_lock);
     if (!guard || worker_.is_in_pass()) return;
+    const std::optional<Time> next = worker_.progress_async();
     // Between passes the lock is released and the event loop runs, so handshakes still progress.
-    if (!worker_.progress_async()) return enter(State::serving, Duration::zero());
-    const Time housekeeping = worker_.poller().next_housekeeping();
-    enter(State::asleep, housekeeping == never ? Duration::max() : housekeeping - Clock::now());
+    if (!next) return tick_.after({});
+    tick_after(Pace::stopped, *next == never ? Duration::max() : *next - Clock::now());
+    doorbell_.when_readable(poller_.doorbells().descriptor());
+    socket_.when_readable(poller_.sockets().descriptor());
 }
 
-void AsyncProgress::enter(State state, Duration until_timer) {
-    state_ = state;
-    until_timer == Duration::max() ? timer_.cancel() : timer_.after(until_timer);
-    if (!std::exchange(watching_, true)) readable_.when_readable(worker_.poller().descriptor());
+void AsyncProgress::tick_after(Pace pace, Duration delay) {
+    poller_.timer().set_pace(pace);
+    delay == Duration::max() ? tick_.cancel() : tick_.after(delay);
 }
 
 }  // namespace ferry::worker

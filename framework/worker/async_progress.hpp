@@ -1,6 +1,6 @@
-// Asynchronous progress, on the progress thread. While the application polls, this only ticks.
-// After a tick with no poll it runs progress passes itself, and then sleeps until a link is ready
-// or the application returns.
+// Asynchronous progress, on the progress thread. It sleeps unless the data path has started its
+// timer or a doorbell has rung. It then checks whether the application is still polling. If not, it
+// runs progress passes itself, arms every link, and sleeps on them.
 #pragma once
 
 #include "framework/worker/worker.hpp"
@@ -13,20 +13,23 @@ public:
     AsyncProgress(progress::Loop& loop, Worker& worker);
 
 private:
-    enum class State { ticking, serving, asleep };
+    using Pace = poll::AsyncTimer::Pace;
 
-    void on_timer();
-    void on_readable();
-    void on_wake_timer();
+    void on_started();
+    void on_tick();
+    void on_doorbell();
+    void on_socket();
+    [[nodiscard]] bool application_has_polled() noexcept;
     void serve();
-    void enter(State state, Duration until_timer);
+    void tick_after(Pace pace, Duration delay);
 
     Worker& worker_;
-    progress::Event timer_;
-    progress::Event readable_;
-    progress::Event wake_timer_;
-    State state_ = State::ticking;
-    bool watching_ = false;
+    poll::Poller& poller_ = worker_.poller();
+    progress::Event started_;
+    progress::Event tick_;
+    progress::Event doorbell_;
+    progress::Event socket_;
+    bool must_serve_ = false;  // If the application has not polled by the next tick.
     unsigned polls_seen_ = 0;
 };
 

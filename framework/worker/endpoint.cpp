@@ -36,7 +36,8 @@ Status Endpoint::refuse_send() noexcept try {
 
 Status Endpoint::send(Tag tag, Bytes header, Bytes payload, ferry_request& request) noexcept {
     if (const Status status = send(tag, header, payload); status != FERRY_AGAIN) return status;
-    queue_.push(poll::begin_operation<QueuedSend>(request, tag, header, payload));
+    queue_.push(shared_.dispatcher.begin<QueuedSend>(request, tag, header, payload));
+    poller_.timer().request();
     return FERRY_POSTED;
 }
 
@@ -50,7 +51,7 @@ Status Endpoint::start(const rma::RmaRequest& params, std::byte* local, ferry_re
 
 Status Endpoint::start_flush(ferry_request& request) {
     if (const Status status = prepare_rma(); status < 0) return status;
-    flush(false);
+    flush();
     return send_if_posted(rma_->start_flush(request));
 }
 
@@ -60,9 +61,10 @@ Status Endpoint::prepare_rma() {
 }
 
 Status Endpoint::send_if_posted(Status status) noexcept {
-    if (status != FERRY_POSTED || channel_ == nullptr) return status;
-    send_packets();
+    if (status != FERRY_POSTED) return status;
+    if (channel_ != nullptr) send_packets();
     wake();
+    poller_.timer().request();
     return status;
 }
 
@@ -103,6 +105,7 @@ void Endpoint::on_event(wireup::CmEvent::Linked linked) {
     if (auto* channel = std::get_if<std::unique_ptr<Channel>>(&linked.link)) {
         own_channel_ = std::move(*channel);
         channel_ = own_channel_.get();
+        channel_->attach(*this);
     } else {
         if (monitor_) ++counters_.resumes;
         if (!monitor_) monitor_ = std::make_unique<LinkMonitor>(shared_, name_, description_);
@@ -120,7 +123,7 @@ void Endpoint::on_event(wireup::CmEvent::Linked linked) {
             "link-limited", {{"peer", description_}, {"limitation", counters_.limitation}}));
     }
     enter(shared_.closing ? State::closing : State::open);
-    wake();
+    poller_.on_linked(*this);
     shared_.dispatcher.count_event();
 }
 
@@ -148,11 +151,6 @@ void Endpoint::detach() noexcept {
     monitor_->session().detach();
 }
 
-void Endpoint::flush(bool by_timer) noexcept {
-    if (by_timer && monitor_) monitor_->session().count_timer_flush();
-    PolledChannel::flush(by_timer);
-}
-
 WaitFor Endpoint::arm() noexcept {
     if (takes_messages() && has_messages()) return WaitFor::nothing;
     if (!channel_ || state_ == State::draining) return WaitFor::readable;
@@ -175,6 +173,7 @@ std::byte* Endpoint::rx_buffer_for(Bytes packet, std::size_t size, std::size_t a
 [[gnu::flatten]] void Endpoint::rx_done(Bytes packet, bool intact) noexcept {
     if (state_ == State::ending || state_ == State::draining) return;
     if (rma_endpoint() == nullptr) return ended(make_error_code(std::errc::not_enough_memory));
+    shared_.serves_while_away |= monitor_ && !takes_messages();
     rma_->rx_done(packet, intact);
     send_packets();
 }
@@ -199,7 +198,8 @@ rma::RmaEndpoint* Endpoint::rma_endpoint() noexcept {
 void Endpoint::attach_rma(bool on_same_rail) noexcept {
     if (!monitor_) return rma_->attach({channel_}, on_same_rail);
     const wireup::LinkInfo& info = monitor_->info();
-    rma_->attach({channel_, &monitor_->session(), info.rails, info.capabilities.stripes},
+    rma_->attach({channel_, &monitor_->session(), info.rails,
+                  info.capabilities.stripes && shared_.session_settings.stripes},
                  on_same_rail);
 }
 

@@ -65,12 +65,9 @@ public:
     bool poll() override {
         if (channel_ == nullptr) return false;
         const bool moved = channel_->poll(*this);
+        if (monitor_) monitor_->limit_buffers();
         return is_routine() ? moved : follow_up(moved);
     }
-    [[nodiscard]] bool is_idle() const noexcept override {
-        return channel_ != nullptr && is_routine() && channel_->is_idle();
-    }
-    void flush(bool by_timer) noexcept override;
     WaitFor arm() noexcept override;
     bool housekeeping() override {
         return monitor_ && monitor_->housekeeping(rma_ && rma_->is_striping());
@@ -133,7 +130,7 @@ private:
     [[gnu::noinline]] bool follow_up(bool moved);
     bool send_queued() noexcept;
     rma::RmaEndpoint* rma_endpoint() noexcept;
-    Status prepare_rma();
+    [[gnu::noinline]] Status prepare_rma();
     Status send_if_posted(Status status) noexcept;
     [[gnu::noinline]] bool send_packets() noexcept;
     void attach_rma(bool on_same_rail) noexcept;

@@ -20,12 +20,21 @@ void LinkMonitor::report_break() {
         help::render("link-broke", {{"peer", description_}, {"error", cause->error.message()}}));
 }
 
+void LinkMonitor::limit_buffers() noexcept {
+    std::size_t& total = shared_.buffer_bytes;
+    total -= counted_bytes_;
+    if (total > shared_.session_settings.buffer_pool_size) session_.release_buffers();
+    counted_bytes_ = session_.buffer_bytes();
+    total += counted_bytes_;
+}
+
 bool LinkMonitor::housekeeping(bool wants_lanes) {
     // A fabric's stream stalls only when its device has failed.
     using OnStall = session::Session::OnStall;
     const bool was_stalled = session_.stall().has_value();
     const bool in_use =
         session_.housekeeping(info_.capabilities.has_own_fabric ? OnStall::breaks : OnStall::keeps);
+    limit_buffers();
     if (const auto& stall = session_.stall(); stall && !was_stalled) {
         shared_.log.detail(help::render("link-stalled", {{"peer", description_}}));
         shared_.commands.post({peer_, CmCommand::LinkStalled{info_.generation, *stall}});

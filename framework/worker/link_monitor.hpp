@@ -12,7 +12,12 @@ class LinkMonitor {
 public:
     /// The name and the description are the endpoint's, and outlive this.
     LinkMonitor(WorkerState& shared, const Name& peer, const help::Text& description) noexcept
-        : shared_(shared), peer_(peer), description_(description) {}
+        : shared_(shared),
+          peer_(peer),
+          description_(description),
+          session_(session::BatchPolicy(shared.session_settings.batch_size)) {}
+    LinkMonitor(LinkMonitor&&) = delete;
+    ~LinkMonitor() { shared_.buffer_bytes -= counted_bytes_; }
 
     [[nodiscard]] session::Session& session() noexcept { return session_; }
     [[nodiscard]] const wireup::LinkInfo& info() const noexcept { return info_; }
@@ -21,6 +26,8 @@ public:
     bool attach(wireup::CmEvent::Linked& linked, Waker& waker) noexcept;
     /// Tells the connection manager how the stream fared, if there is one, before it is detached.
     void report_break();
+    /// Has the session free its empty buffers, if the others have used up the worker's pool.
+    [[gnu::noinline]] void limit_buffers() noexcept;
     /// Runs the session's housekeeping, and reports a stall or a recovery. Returns as in Polled.
     bool housekeeping(bool wants_lanes);
     /// Asks for the other rails to be probed, if lanes are wanted or a better rail may exist.
@@ -32,6 +39,7 @@ private:
     const help::Text& description_;
     session::Session session_;
     wireup::LinkInfo info_;
+    std::size_t counted_bytes_ = 0;
 };
 
 }  // namespace ferry::worker

@@ -6,7 +6,7 @@ Worker::Worker(Dependencies dependencies, bool shared)
     : deps_(std::move(dependencies)), lock_(shared || deps_.background_handlers) {
     for (const mca::Candidate* each : deps_.components) {
         if (CompletionQueue* completions = each->component->completion_queue())
-            queues_.emplace_back(*completions, poller_);
+            poller_.add(*completions);
     }
 }
 
@@ -19,11 +19,21 @@ Worker::Pass Worker::progress_fully() noexcept try {
     const bool signalled = signals_.load(std::memory_order_relaxed) != 0;
     const Pass done =
         run_pass(signalled ? signals_.exchange(0, std::memory_order_relaxed) : 0, true);
-    if (!done.moved && done.events == 0) poller_.allow_fast_polls();
+    if (done.events > 0) poller_.disturb();
+    if (signalled || poller_.timer().is_requested()) update_timer();
     return done;
 } catch (const std::exception& error) {
     fail(error.what());
     return {};
+}
+
+void Worker::update_timer() noexcept {
+    const bool expects_rma =
+        (new_regions_ > 0 || shared_.serves_while_away) && poller_.has_sessions();
+    // A thread that is asleep relies on the links' being armed again once this one stops polling.
+    const bool is_needed = dispatcher_.has_pending() || poller_.has_batch() || expects_rma ||
+                           deps_.background_handlers || wakeup_.is_armed();
+    is_needed ? poller_.timer().request() : poller_.timer().withdraw();
 }
 
 Worker::Arming Worker::arm(poll::Wakeup::Sleeper sleeper) noexcept try {
@@ -31,27 +41,36 @@ Worker::Arming Worker::arm(poll::Wakeup::Sleeper sleeper) noexcept try {
     if (is_in_pass()) return Arming::callback_running;
     dispatcher_.allow(true);
     const bool has_failure = (signals_.load(std::memory_order_relaxed) & failed) != 0;
-    if (has_failure || !poller_.arm() || dispatcher_.has_work()) return Arming::work_to_do;
+    if (has_failure || !poller_.arm(true) || dispatcher_.has_work()) return Arming::work_to_do;
     wakeup_.arm(sleeper);
+    signal(readable);  // So that the next pass looks for whatever has ended the sleep.
+    if (poller_.take_needs_recheck()) poller_.timer().request();
     return Arming::done;
 } catch (const std::exception& error) {
     fail(error.what());
     return Arming::work_to_do;
 }
 
-bool Worker::progress_async() {
-    poller_.stay_awake();
-    if (poller_.has_batch()) flush_by_timer();
+std::optional<Time> Worker::progress_async() {
+    if (poller_.has_batch()) poller_.flush();
     // Until its first poll, the application may still be setting handlers.
     const bool handles = deps_.background_handlers && has_polled_;
     const unsigned failure =
         signals_.fetch_and(~unsigned{failed}, std::memory_order_relaxed) & failed;
     const bool moved = run_pass(readable | failure, handles).moved;
-    poller_.housekeeping(Clock::now());
-    const bool armed = !moved && poller_.arm() && !(handles && dispatcher_.has_work());
+    housekeeping();
+    poller_.disturb();
+    const bool armed = !moved && poller_.arm(handles || wakeup_.is_armed()) &&
+                       !(handles && dispatcher_.has_work());
     if (dispatcher_.has_work() || poller_.has_messages()) wakeup_.wake();
-    if (armed) poller_.fall_asleep();
-    return armed;
+    if (!armed) return std::nullopt;
+    poller_.timer().withdraw();
+    signal(returned);
+    if (poller_.take_needs_recheck()) return Clock::now() + poll::AsyncTimer::fast_tick;
+    // A link in shared memory may have to remind its peer of a request, or look for a free block.
+    if (dispatcher_.has_pending() || poller_.wants_polling())
+        return Clock::now() + poll::AsyncTimer::slow_tick;
+    return poller_.next_housekeeping();
 }
 
 Worker::Pass Worker::run_pass(unsigned signals, bool runs_callbacks) {
@@ -59,12 +78,12 @@ Worker::Pass Worker::run_pass(unsigned signals, bool runs_callbacks) {
     const ScopeExit pass_ends([this] { in_pass_ = false; });
     if (lock_.is_shared()) pass_thread_ = std::this_thread::get_id();
     dispatcher_.allow(runs_callbacks);
-    if (signals != 0 || poller_.should_collect()) [[unlikely]]
+    if (signals != 0) [[unlikely]]
         handle_signals(signals);
     Pass pass{.moved = poller_.poll()};
     if (runs_callbacks && dispatcher_.has_work()) {
         pass.events = dispatcher_.run();
-        if (poller_.has_batch()) poller_.flush(false);
+        if (poller_.has_batch()) poller_.flush();
         wakeup_.count_events();
     }
     return pass;
@@ -74,14 +93,20 @@ void Worker::handle_signals(unsigned signals) {
     if ((signals & failed) != 0) {
         for (auto& [name, endpoint] : endpoints_) endpoint.fail_locally();
     }
-    // Callbacks that are already queued are not kept waiting for a system call.
-    const bool collects =
-        (signals & readable) != 0 || (poller_.should_collect() && !dispatcher_.has_work());
-    if (collects && poller_.collect()) read_events();
+    if ((signals & readable) != 0) {
+        poller_.check_sockets_next();
+        if (poller_.collect_doorbells()) read_events();
+    }
     if ((signals & ticked) != 0) {
         poller_.tick();
-        poller_.housekeeping(Clock::now());
+        housekeeping();
     }
+}
+
+void Worker::housekeeping() {
+    if (!poller_.housekeeping(Clock::now())) return;
+    new_regions_ = 0;
+    shared_.serves_while_away = false;
 }
 
 void Worker::fail(const char* error) noexcept {
@@ -97,6 +122,7 @@ void Worker::fail(const char* error) noexcept {
 
 void Worker::post(wireup::CmEvent event) {
     if (events_.post(std::move(event))) events_posted_.signal();
+    signal(readable);
 }
 
 void Worker::read_events() {
@@ -149,6 +175,8 @@ void Worker::link_to_self(Endpoint& endpoint) {
 rma::Region& Worker::add_region(std::unique_ptr<rma::Region> region) {
     const poll::BiasedLock::OwnerGuard guard(lock_);
     rma::Region& added = regions_.add(std::move(region));
+    ++new_regions_;
+    if (poller_.has_sessions()) poller_.timer().request();
     if (!deps_.registers_regions) return added;
     for (const mca::Candidate* each : deps_.components) added.register_memory(*each->component);
     return added;
@@ -164,6 +192,7 @@ void Worker::release(rma::Region& region) noexcept {
         static_cast<Endpoint*>(region.user)->revoke(region);
     }
     regions_.remove(region);
+    if (new_regions_ > 0) --new_regions_;
 }
 
 bool Worker::is_in_callback() noexcept {
@@ -174,6 +203,7 @@ bool Worker::is_in_callback() noexcept {
 void Worker::begin_close() {
     const poll::BiasedLock::OwnerGuard guard(lock_);
     shared_.closing = true;
+    poller_.disturb();
     dispatcher_.close();
     regions_.close();
     std::vector<Name> needed;

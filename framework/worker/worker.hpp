@@ -2,13 +2,11 @@
 // application drives it, and the progress thread takes over while the application is not polling.
 #pragma once
 
-#include <unistd.h>
-
 #include <map>
 #include <thread>
 
+#include "framework/base/fork.hpp"
 #include "framework/mca/components.hpp"
-#include "framework/poll/completion_queue_poller.hpp"
 #include "framework/poll/wakeup.hpp"
 #include "framework/worker/endpoint.hpp"
 
@@ -20,8 +18,9 @@ public:
         unsigned events = 0;
         bool moved = false;  ///< Bytes moved, though perhaps no event came of it.
     };
-    /// What the progress thread has seen on the application's behalf.
-    enum Signal : unsigned { readable = 1, ticked = 2, failed = 4 };
+    /// What the application's next pass must look at. `returned` is for its first pass, and for the
+    /// first after the progress thread's.
+    enum Signal : unsigned { readable = 1, ticked = 2, failed = 4, returned = 8 };
 
     enum class Arming { done, work_to_do, callback_running };
 
@@ -35,12 +34,13 @@ public:
         std::vector<const mca::Candidate*> components{};  ///< Those in use.
         /// Whether to register regions for RDMA at once. Otherwise it begins when a link offers it.
         bool registers_regions = false;
+        SessionSettings session_settings{};
     };
 
     Worker(Dependencies dependencies, bool shared);
 
     /// In the child of a fork, the threads and descriptors are gone, and nothing may be touched.
-    [[nodiscard]] bool is_inherited() const noexcept { return getpid() != owner_; }
+    [[nodiscard]] bool is_inherited() const noexcept { return fork_depth() != fork_depth_; }
     [[nodiscard]] poll::BiasedLock& lock() noexcept { return lock_; }
     /// Its use needs the lock.
     [[nodiscard]] poll::Dispatcher& dispatcher() noexcept { return dispatcher_; }
@@ -72,15 +72,14 @@ public:
     void post(wireup::CmEvent event);
     void signal(Signal signal) noexcept { signals_.fetch_or(signal, std::memory_order_relaxed); }
     [[nodiscard]] unsigned polls() const noexcept { return polls_.load(std::memory_order_relaxed); }
-    [[nodiscard]] const poll::Poller& poller() const noexcept { return poller_; }
+    [[nodiscard]] poll::Poller& poller() noexcept { return poller_; }
 
     // For the progress thread, while it holds the data path's lock.
     /// Whether another thread is in the middle of a pass, running a callback.
     [[nodiscard]] bool is_in_pass() const noexcept { return in_pass_; }
-    void flush_by_timer() noexcept { poller_.flush(true); }
-    /// Runs one pass. True if everything is then armed, so that nothing happens until the poller's
-    /// descriptor is readable.
-    bool progress_async();
+    /// Runs one pass. If everything is then armed, it returns when the next is due though none of
+    /// the poller's descriptors is readable.
+    std::optional<Time> progress_async();
 
 private:
     /// True if progress() would find nothing, so that it can be skipped.
@@ -95,11 +94,13 @@ private:
     [[gnu::flatten, gnu::noinline]] Pass progress_fully() noexcept;
     Pass run_pass(unsigned signals, bool runs_callbacks);
     [[gnu::noinline]] void handle_signals(unsigned signals);
+    void housekeeping();
+    void update_timer() noexcept;
     void read_events();
     Endpoint& endpoint_named(const Name& name);
     void link_to_self(Endpoint& endpoint);
 
-    const pid_t owner_ = getpid();
+    const unsigned fork_depth_ = fork_depth();
     Dependencies deps_;
     poll::BiasedLock lock_;
     bool has_polled_ = false;
@@ -107,16 +108,18 @@ private:
     bool in_pass_ = false;
     std::thread::id pass_thread_;     // Set only if the lock is shared.
     std::atomic<unsigned> polls_{0};  // These two are hints, and order nothing.
-    std::atomic<unsigned> signals_{0};
+    std::atomic<unsigned> signals_{returned};
     std::atomic<bool> has_failed_{false};  // Orders nothing.
     EventFd events_posted_;
     progress::Mailbox<wireup::CmEvent> events_;
     poll::Poller poller_{events_posted_};
-    poll::Wakeup wakeup_{poller_.descriptor()};
+    poll::Wakeup wakeup_{poller_};
     poll::Dispatcher dispatcher_{lock_, deps_.log};
     rma::Regions regions_;
-    WorkerState shared_{lock_, dispatcher_, poller_, regions_, deps_.commands, deps_.log};
-    std::deque<poll::CompletionQueuePoller> queues_;
+    WorkerState shared_{lock_,     dispatcher_,           poller_, regions_, deps_.commands,
+                        deps_.log, deps_.session_settings};
+    // Regions that were made within about a second and still exist, which a peer will soon use.
+    std::size_t new_regions_ = 0;
     JobTable jobs_;
     std::map<Name, Endpoint> endpoints_;
 };

@@ -4,9 +4,17 @@
 #include "framework/poll/dispatcher.hpp"
 #include "framework/poll/poller.hpp"
 #include "framework/rma/regions.hpp"
+#include "framework/session/session.hpp"
 #include "framework/wireup/commands.hpp"
 
 namespace ferry::worker {
+
+/// The parameters of a worker's sessions.
+struct SessionSettings {
+    std::size_t batch_size = session::Session::largest_batch;
+    std::size_t buffer_pool_size = SIZE_MAX;
+    bool stripes = true;
+};
 
 struct WorkerState {
     poll::BiasedLock& lock;
@@ -15,7 +23,11 @@ struct WorkerState {
     rma::Regions& regions;
     wireup::CmCommandQueue& commands;
     Log& log;
+    SessionSettings session_settings;
+    std::size_t buffer_bytes = 0;  ///< What the sessions held after each was last polled.
     bool closing = false;
+    /// A session has lately brought RMA packets while the application was away.
+    bool serves_while_away = false;
     std::size_t live_endpoints = 0;  ///< Those that a close must wait for.
     Status close_status = FERRY_DONE;
 };

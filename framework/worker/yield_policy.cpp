@@ -15,10 +15,9 @@ using namespace std::chrono_literals;
 constexpr auto relaxed = std::memory_order_relaxed;
 
 // A probe costs three system calls, so a rank that is not oversubscribed makes one only after this
-// long a wait. The wait doubles while probes find no other thread, but stays below the spin before
-// a sleep.
+// long a wait. The wait doubles while probes find no other thread, up to about a time slice.
 constexpr Duration idle_before_probe = 20us;
-constexpr int most_doublings = 3;
+constexpr int most_doublings = 8;
 constexpr unsigned yields_per_probe = 16;
 // About so many probes in a row must find no other thread before the rank spins again.
 constexpr int highest_score = 8;

@@ -1,5 +1,6 @@
 // Counts the allocations and system calls that small messages cost between two contexts over sm,
 // and prints them for each of many batches. The first batch has one of each added, as a control.
+// The later batches follow pauses. The last line says how often ferry's threads woke during those.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/ioctl.h>
@@ -8,6 +9,8 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <filesystem>
+#include <fstream>
 #include <thread>
 
 #include "tests/support/job.hpp"
@@ -37,6 +40,20 @@ void count_system_calls() {
     if (listener < 0) throw std::system_error(errno, std::generic_category(), "seccomp");
 }
 
+long wakeups_of_ferry_threads() {
+    long total = 0;
+    for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+        std::ifstream status(task.path() / "status");
+        std::string word;
+        if (!(status >> word >> word) || !word.starts_with("ferry-")) continue;
+        while (status >> word && word != "voluntary_ctxt_switches:") {
+        }
+        status >> word;
+        total += std::stol(word);
+    }
+    return total;
+}
+
 }  // namespace
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-*)
@@ -63,21 +80,28 @@ int main() try {
         for (long i = 0; i < count; ++i)
             ferry::check(peers[from].send(1, ferry::Bytes(payload).first(size)));
         arrived = 0;
-        while (arrived < count) job[1 - from].progress();
+        while (arrived < count) job[1 - from].poll();
     };
 
     count_system_calls();
-    std::array<std::pair<long, long>, 1000> costs{};
-    for (auto& cost : costs) {
+    std::array<std::pair<long, long>, 1020> costs{};
+    long wakeups = 0;
+    for (std::size_t batch = 0; batch < costs.size(); ++batch) {
+        if (batch == 1000) wakeups = -wakeups_of_ferry_threads();
+        if (batch >= 1000)
+            std::this_thread::sleep_for(std::chrono::milliseconds(3 * (batch - 999)));
         const std::pair before(allocations, system_calls.load());
-        if (&cost == costs.data()) operator delete(operator new(std::size_t(getppid() % 2 + 1)));
+        if (batch == 0) operator delete(operator new(std::size_t(getppid() % 2 + 1)));
+        for (std::uint32_t polls = 0; polls < 200; ++polls) job[polls % 2].poll();
         for (const std::size_t size : {0U, 8U, 56U, 1024U}) {
             for (std::uint32_t turn = 0; turn < 50; ++turn) send(turn % 2, size, 1);
             send(0, size, 50);
         }
-        cost = {allocations - before.first, system_calls - before.second};
+        costs[batch] = {allocations - before.first, system_calls - before.second};
     }
+    wakeups += wakeups_of_ferry_threads();
     for (const auto& [allocated, called] : costs) std::printf("%ld %ld\n", allocated, called);
+    std::printf("%ld\n", wakeups);
 } catch (const std::exception& error) {
     return std::puts(error.what()), 1;
 }

@@ -52,11 +52,15 @@ def test_a_part_that_needs_a_crowd_says_so(bench):
 def test_small_messages_in_shared_memory_cost_no_allocation_and_no_system_call(build):
     done = run(build / "tests/costs")
     assert done.returncode == 0, done.stdout
-    control, *batches = [tuple(map(int, line.split())) for line in done.stdout.splitlines()]
+    *lines, wakeups = done.stdout.splitlines()
+    control, *batches = [tuple(map(int, line.split())) for line in lines]
     assert min(control) >= 1
     assert {allocations for allocations, _ in batches} == {0}
-    # A batch is 400 messages. One that is preempted has to take its links back from ferry's thread.
+    # The first batches may still meet the end of wire-up. The last 20 follow pauses of 3 to 60 ms.
     assert sum(calls == 0 for _, calls in batches) > 0.9 * len(batches)
+    assert batches[-20:] == [(0, 0)] * 20
+    # A thread that woke each millisecond would count 630. Wire-up leaves a few timers behind.
+    assert int(wakeups) < 10
 
 
 def test_the_mpi_benchmark_can_give_the_crossing_around_each_row(over, build, tmp_path):

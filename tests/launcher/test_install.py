@@ -52,8 +52,9 @@ def test_the_library_has_a_versioned_name_and_exports_its_api_alone(prefix):
     assert "[libferry.so.0]" in succeed("readelf", "--dynamic", library)
     header = (prefix / "include/ferry/ferry.h").read_text()
     for_components = ["Descriptor::open", "Descriptor::disown", "Descriptor::~Descriptor",
-                      *(f"ThreadPool::{name}" for name in ["ThreadPool", "~ThreadPool", "run",
-                                                          "backlog", "finish_within", "abandon"]),
+                      *(f"ThreadPool::{name}" for name in [
+                          "ThreadPool", "~ThreadPool", "run", "backlog", "finish_within",
+                          "abandon"]),
                       "SharedMemory::create", "SharedMemory::map", "SharedMemory::Unmap::operator",
                       "send_whole", "receive_some"]
     assert exports(library) == {*re.findall(r"^FERRY_API .*?(ferry_\w+)\(", header, re.M),

@@ -55,6 +55,7 @@ Context& Job::open(std::uint32_t rank, const Settings& settings, Options options
         .job = name_.c_str(),
         .rank = rank,
         .size = std::uint32_t(ranks_.size()),
+        .local_size = local_size,
         .user = &ranks_.at(rank),
         .publish =
             [](void* user, const void* record, std::size_t size) {

@@ -50,6 +50,9 @@ public:
     void release(std::uint32_t viewer, std::uint32_t rank);
     std::size_t lookups(std::uint32_t viewer, std::uint32_t rank, const std::string& job = "");
 
+    /// What the modex tells the ranks that are opened from now on. 0 means that it is not known.
+    std::uint32_t local_size = 0;
+
 private:
     struct View {
         std::optional<RecordBytes> shown;

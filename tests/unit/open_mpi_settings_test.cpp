@@ -166,7 +166,7 @@ TEST_CASE("a setting that ferry lacks is said to have no effect, with no guess a
     const ConfiguredHost launched({"OMPI_MCA_btl_tcp_links=2"});
     CHECK(says(launched.said, "unsupported-setting"));
     CHECK_FALSE(says(launched.said, "did-you-mean"));
-    CHECK(says(ConfiguredHost({}, "btl_vader_eager_limit = 8192").said, "unsupported-setting"));
+    CHECK(says(ConfiguredHost({}, "btl_vader_fbox_size = 8192").said, "unsupported-setting"));
     CHECK(says(ConfiguredHost({"OMPI_MCA_btl_openib_allow_ib=1"}).said, "unsupported-setting"));
     CHECK(ConfiguredHost({}, "btl_openib_allow_ib = 1\nbtl_base_warn_component_unused = 0")
               .said.empty());

@@ -29,7 +29,7 @@ TEST_CASE("rings go to the rank's NUMA nodes and the progress thread to its core
     const Placement::Bitmap bound(hwloc_bitmap_alloc(), hwloc_bitmap_free);
     hwloc_bitmap_list_sscanf(bound.get(), binding);
 
-    const Placement placement(topology, bound.get());
+    const Placement placement(topology, 1, bound.get());
     CHECK(listed(placement.thread_processors()) == thread);
     CHECK(listed(placement.nodes()) == nodes);
     Scratch device;

@@ -113,6 +113,11 @@ int send(mca_btl_base_module_t* base, mca_btl_base_endpoint_t* endpoint,
     Fragment& fragment = *static_cast<Fragment*>(descriptor);
     fragment.endpoint = endpoint;
     fragment.tag = tag;
+    if (endpoint == Module::of(base).own_endpoint) {
+        hand_over(base, endpoint, tag, {fragment.des_segments, fragment.des_segment_count});
+        finish(fragment, (fragment.des_flags & MCA_BTL_DES_SEND_ALWAYS_CALLBACK) != 0);
+        return 1;
+    }
     fragment.request.user = &fragment;
     fragment.request.completion = complete_send;
     const auto& [header, payload] = fragment.segments;
@@ -135,16 +140,27 @@ int send_inline(mca_btl_base_module_t* base, mca_btl_base_endpoint_t* endpoint,
                 std::size_t payload_size, std::uint8_t order, std::uint32_t flags,
                 mca_btl_base_tag_t tag, mca_btl_base_descriptor_t** descriptor) noexcept {
     Status status = FERRY_AGAIN;
-    if (payload_size > 0 && needs_packing(convertor)) {
+    const bool packs = payload_size > 0 && needs_packing(convertor);
+    const bool is_own = endpoint == Module::of(base).own_endpoint;
+    if (packs && !is_own) {
         status =
             Endpoint(Module::peer(endpoint))
                 .send_packed(tag, header_size + payload_size, [&](std::span<std::byte> room) {
                     std::memcpy(room.data(), header, header_size);
                     return header_size + pack(convertor, &room[header_size], payload_size).iov_len;
                 });
-    } else {
+    } else if (!packs) {
         void* payload = nullptr;  // With no payload, the convertor is not even initialised.
         if (payload_size > 0) opal_convertor_get_current_pointer(convertor, &payload);
+        if (is_own) {
+            std::array<mca_btl_base_segment_t, 2> segments{};
+            segments[0].seg_addr.pval = header;
+            segments[0].seg_len = header_size;
+            segments[1].seg_addr.pval = payload;
+            segments[1].seg_len = payload_size;
+            hand_over(base, endpoint, tag, {segments.data(), payload_size > 0 ? 2U : 1U});
+            return OPAL_SUCCESS;
+        }
         status = ferry_send(Module::peer(endpoint), tag, header, header_size, payload, payload_size,
                             nullptr);
     }
@@ -159,7 +175,8 @@ void receive(void* module, const ferry_message* message) noexcept {
     segment.seg_addr.pval = const_cast<void*>(message->data);
     segment.seg_len = message->size;
     hand_over(static_cast<Module*>(module),
-              reinterpret_cast<mca_btl_base_endpoint_t*>(message->source), message->tag, segment);
+              reinterpret_cast<mca_btl_base_endpoint_t*>(message->source), message->tag,
+              {&segment, 1});
 }
 
 void receive_unless_finalizing(void* user, const ferry_message* message) noexcept {
@@ -183,8 +200,13 @@ void receive_cid(void* module, const ferry_message* message) noexcept {
 void offer_messages(Module& module) {
     // In place, so that a send that has to queue is not copied twice.
     module.btl_flags |= MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_SEND_INPLACE;
-    module.btl_eager_limit = module.btl_rndv_eager_limit = module.btl_max_send_size =
+    module.btl_eager_limit = module.btl_rndv_eager_limit =
         module.context.eager_limit() + header_room;
+    // A low eager limit must not shorten the fragments of a long message.
+    module.btl_max_send_size = std::max(module.btl_eager_limit, std::size_t{32} * 1024);
+    Endpoint self = module.context.endpoint(module.context.rank());
+    if (self.counters().component == std::string_view("self"))
+        module.own_endpoint = reinterpret_cast<mca_btl_base_endpoint_t*>(self.handle());
     module.btl_alloc = allocate;
     module.btl_free = release;
     module.btl_prepare_src = prepare;

@@ -121,6 +121,8 @@ struct Module : mca_btl_base_module_t {
     std::map<ferry_endpoint*, opal_proc_t*> procs;
     ferry_endpoint* last_checked = nullptr;
     std::deque<Loss> unreported;
+    /// This rank, if ferry's self component serves it. Its sends go straight to their handlers.
+    mca_btl_base_endpoint_t* own_endpoint = nullptr;
     Context context;  ///< Last, since closing it runs completions that use the rest.
 };
 

@@ -1,6 +1,7 @@
 // Open MPI's internal headers, and what differs between its versions 4.1 and 5.0.
 #pragma once
 
+#include <span>
 // clang-format off
 #include <opal_config.h>
 
@@ -57,9 +58,10 @@ inline bool is_declared_failed(const opal_proc_t* proc) noexcept {
 }
 
 inline void hand_over(mca_btl_base_module_t* module, mca_btl_base_endpoint_t* source,
-                      mca_btl_base_tag_t tag, mca_btl_base_segment_t& segment) {
+                      mca_btl_base_tag_t tag, std::span<mca_btl_base_segment_t> segments) {
     const mca_btl_active_message_callback_t& callback = mca_btl_base_active_message_trigger[tag];
-    const mca_btl_base_receive_descriptor_t descriptor{source, &segment, 1, tag, callback.cbdata};
+    const mca_btl_base_receive_descriptor_t descriptor{source, segments.data(), segments.size(),
+                                                       tag, callback.cbdata};
     callback.cbfunc(module, &descriptor);
 }
 
@@ -81,11 +83,11 @@ inline bool is_declared_failed(const opal_proc_t* /*proc*/) noexcept {
 }
 
 inline void hand_over(mca_btl_base_module_t* module, mca_btl_base_endpoint_t* /*source*/,
-                      mca_btl_base_tag_t tag, mca_btl_base_segment_t& segment) {
+                      mca_btl_base_tag_t tag, std::span<mca_btl_base_segment_t> segments) {
     const mca_btl_active_message_callback_t& callback = mca_btl_base_active_message_trigger[tag];
     mca_btl_base_descriptor_t descriptor;  // Receivers read only the segments.
-    descriptor.des_segments = &segment;
-    descriptor.des_segment_count = 1;
+    descriptor.des_segments = segments.data();
+    descriptor.des_segment_count = segments.size();
     callback.cbfunc(module, tag, &descriptor, callback.cbdata);
 }
 

@@ -205,6 +205,12 @@ public:
     virtual Descriptor receive_descriptor() noexcept { return {}; }
 };
 
+/// Asks for a link to be polled, though its descriptor is not ready. Call it on the data path.
+class Waker : public Interface {
+public:
+    virtual void wake() noexcept = 0;
+};
+
 /// The state of its descriptor that a link waits for. With `nothing`, it must be polled again.
 enum class WaitFor { nothing, readable, readable_or_writable };
 
@@ -229,12 +235,13 @@ public:
     /// Delivers a bounded batch. True if anything arrived, or room appeared after a failed reserve.
     virtual bool poll(Receiver& receiver) noexcept = 0;
     [[nodiscard]] virtual bool has_messages() const noexcept = 0;
-    /// Whether a poll by the application could speed a transfer up. That needs no wake-up.
-    [[nodiscard]] virtual bool can_assist() const noexcept { return false; }
-    /// True only if a poll would do nothing, so that it can be skipped.
-    [[nodiscard]] virtual bool is_idle() const noexcept { return false; }
+    /// Whether polls should go on though it is armed. While all sleep, they come every few ms.
+    [[nodiscard]] virtual bool wants_polling() const noexcept { return false; }
 
-    /// Polling is about to stop. The channel must make its descriptor ready when there is work.
+    /// The first call on the data path.
+    virtual void attach(Waker& /*waker*/) noexcept {}
+    /// Polling is about to stop. When there is work, the channel must make its descriptor ready, or
+    /// its component's CompletionQueue must call the waker.
     virtual WaitFor arm(const Receiver& receiver) noexcept = 0;
     /// The descriptor was ready. A poll follows.
     virtual void on_readable() noexcept {}
@@ -274,12 +281,6 @@ public:
     /// The result of the oldest operation, once it has completed. Those in flight when the stream
     /// breaks get no result, and the framework resends them whole.
     virtual std::optional<Status> finished() noexcept = 0;
-};
-
-/// Asks for a stream to be polled, though its descriptor is not ready. Call it on the data path.
-class Waker : public Interface {
-public:
-    virtual void wake() noexcept = 0;
 };
 
 /// A link that carries bytes in order, and may break at any byte. The framework adds framing, flow
@@ -362,24 +363,28 @@ public:
     [[nodiscard]] virtual std::vector<std::string> list(std::string_view name) const = 0;
 };
 
-/// This rank's NUMA locality; by default, that of an unbound rank. It outlives the component.
+/// This rank's place in its host; by default, that of an unbound rank. It outlives the component.
 class Machine : public Interface {
 public:
+    /// How many of the job's ranks run on this host, or 0 if that is not known.
+    [[nodiscard]] virtual std::uint32_t local_ranks() const noexcept { return 0; }
     /// Binds untouched pages to this rank's NUMA nodes, whichever process touches them first.
     virtual void bind_to_local_numa(std::span<std::byte> /*memory*/) const noexcept {}
     /// Whether the device with this sysfs directory is local to this rank's cores.
     [[nodiscard]] virtual bool is_near(const char* /*device*/) const noexcept { return true; }
 };
 
-/// The completion queue that a component's streams share. A poll wakes those with completions.
+/// What a component's links share, in place of a descriptor each. Every progress pass polls it.
 class CompletionQueue : public Interface {
 public:
-    /// True if there were any completions.
+    /// Wakes the links that have work. True if there were any.
     virtual bool poll() noexcept = 0;
-    /// Requests notification. True if the next completion will make the descriptor readable.
-    virtual bool arm() noexcept = 0;
-    virtual void on_readable() noexcept = 0;
-    [[nodiscard]] virtual int descriptor() const noexcept = 0;
+    /// The process is about to sleep, with every link armed. True if the next work will make this
+    /// descriptor or a link's readable. Messages need not, unless they are wanted.
+    virtual bool arm(bool wants_messages) noexcept = 0;
+    /// False if the descriptor is not to be watched any more.
+    virtual bool on_readable() noexcept { return true; }
+    [[nodiscard]] virtual int descriptor() const noexcept { return -1; }
 };
 
 /// Keeps a region registered for peers' RDMA. Once it is destroyed, no RDMA touches the memory.
@@ -436,7 +441,7 @@ struct Plugin {
     std::unique_ptr<Component> (*make)() noexcept;
     /// False if the bytes go through a fabric of its own. It only sets the default capabilities.
     bool uses_socket = true;
-    /// What ferry_eager_limit() returns for this component.
+    /// The default of `btl_<name>_eager_limit`, which ferry_eager_limit() returns.
     std::size_t eager_limit = std::size_t{64} * 1024;
     Capabilities capabilities = uses_socket ? Capabilities() : Capabilities::over_own_fabric();
 };

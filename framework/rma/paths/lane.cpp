@@ -22,7 +22,7 @@ void Lane::adopt(std::unique_ptr<Stream> stream, Generation number, Origin& orig
     peer_close_.reset();
     faulty_ = stalled_ = false;
     state_ = State::up;
-    wake();
+    poller_.on_linked(*this);
 }
 
 void Lane::drop() noexcept {

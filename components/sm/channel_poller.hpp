@@ -1,0 +1,52 @@
+// Finds the armed channels that have work, with no system call. It reads the rings of those that
+// were lately in use, and for all the rest one word of notices in each segment. Runs on the data
+// path.
+#pragma once
+
+#include "channel.hpp"
+
+namespace ferry::sm {
+
+class ChannelPoller final : public CompletionQueue {
+public:
+    /// False if memory has run out.
+    bool add(SmChannel& channel) noexcept;
+    void remove(SmChannel& channel) noexcept;
+    /// The channel has been armed.
+    void watch(SmChannel& channel) noexcept {
+        if (!std::exchange(channel.is_watched, true)) watched_.push_back(&channel);
+    }
+    /// A channel has sent for the first time since it was polled.
+    void count_sender() noexcept { ++senders_; }
+    /// Whether several had sent before this pass, so that waiting for one's reply would delay the
+    /// rest.
+    [[nodiscard]] bool had_many_senders() const noexcept { return had_many_senders_; }
+    /// Tells the peers that sleep for want of a block of that segment.
+    void on_block_freed(const Inbox& inbox) noexcept;
+
+    bool poll() noexcept override;
+    bool arm(bool wants_messages) noexcept override;
+
+private:
+    struct Links {
+        SegmentHeader* header;
+        std::vector<SmChannel*> channels;  // By link number. Some are null.
+    };
+
+    Links* links_of(const Inbox& inbox) noexcept;
+    [[gnu::noinline]] static void take_notices(Links& links) noexcept;
+    [[gnu::noinline]] void wake(std::size_t watched) noexcept;
+    [[gnu::noinline]] void set_asleep(std::uint32_t reasons) noexcept;
+    [[gnu::noinline]] void unwatch_oldest() noexcept;
+    bool find_work() noexcept;
+
+    std::vector<Links> segments_;
+    std::vector<SmChannel*> watched_;  // The one that was armed longest ago comes first.
+    std::size_t channel_count_ = 0;
+    unsigned polls_ = 0;
+    unsigned senders_ = 0;
+    bool had_many_senders_ = false;
+    bool is_asleep_ = false;
+};
+
+}  // namespace ferry::sm
