@@ -132,11 +132,12 @@ TEST_CASE("puts of every size land while many origins share one block") {
             node[rank].endpoint(0).put(bytes, region.key(), number * room, request);
         }
     }
-    for (std::size_t number = 0; auto& [bytes, request] : puts) {
-        // The target never polls, so its progress thread must be woken for all of it.
-        CHECK(node[std::uint32_t(1 + number / lengths.size())].finish(request) == FERRY_DONE);
+    // The target does not poll, so its progress thread must be woken for all of it.
+    for (std::uint32_t number = 0; const auto& [bytes, request] : puts)
+        CHECK(node[1 + number++ / std::uint32_t{lengths.size()}].finish(request) == FERRY_DONE);
+    node[0].poll();  // ThreadSanitizer sees no order in memory that is mapped twice.
+    for (std::size_t number = 0; const auto& [bytes, request] : puts)
         CHECK(std::ranges::equal(bytes, std::span(memory).subspan(number++ * room, bytes.size())));
-    }
 }
 
 TEST_CASE("network peers work with no batches and no buffers kept") {
