@@ -12,7 +12,10 @@ constexpr std::size_t largest_transfer = std::size_t{4} << 20;
 // costs it about a tenth of that. The wait doubles while there is still no answer.
 constexpr std::chrono::microseconds first_patience{200};
 constexpr std::chrono::microseconds longest_patience{10'000};
+// A prompt answer comes within so many polls, each of which a reading of the clock would lengthen.
+constexpr unsigned polls_before_timing = 8;
 constexpr unsigned most_packets_per_poll = 32;
+constexpr std::size_t longest_unpublished = 2 * line;
 
 bool is_offered(SlotHeader slot) noexcept {
     return (slot.flags & SlotHeader::offered) != 0;
@@ -101,6 +104,7 @@ bool RmaRing::has_work() const noexcept {
 }
 
 void RmaRing::remind_if_overdue() noexcept {
+    if (empty_polls_ < polls_before_timing) return void(++empty_polls_);
     const Clock::time_point now = Clock::now();
     const bool is_waiting = patience_ != Clock::duration();
     if (is_waiting && now < remind_at_) return;
@@ -117,6 +121,11 @@ void RmaRing::remind_before_sleep() noexcept {
 bool RmaRing::work(Receiver& receiver, bool was_quiet) noexcept {
     bool moved = writer_.regained_room();
     bool has_copied = false;
+    bool has_taken = false;
+    const auto publish = [this] {
+        reader_.publish();
+        doorbell_.notify_if_wanted(for_room);
+    };
     // As with messages, the first packet after a wait is likely to be alone.
     for (unsigned left = was_quiet ? 1 : most_packets_per_poll; left > 0; --left) {
         const SlotHeader slot = reader_.peek();
@@ -130,14 +139,17 @@ bool RmaRing::work(Receiver& receiver, bool was_quiet) noexcept {
         }
         receive(slot, receiver);
         reader_.take(slot);
-        reader_.publish();
-        doorbell_.notify_if_wanted(for_room);
-        moved = true;
+        has_taken = true;
+        // The writer of a long payload may be waiting for its room. Short ones share one store.
+        if (slot.size > longest_unpublished) publish();
     }
+    if (has_taken) publish();
+    moved |= has_taken;
     // While the application computes, leave it the core, and let the peer copy alone.
     if (!offered_.empty() && receiver.takes_messages()) moved |= copy_offered();
     if (moved) {
         patience_ = {};
+        empty_polls_ = 0;
         has_reminded_ = false;
     }
     return moved;

@@ -74,6 +74,7 @@ private:
     bool has_reminded_ = false;
     int unanswered_ = 0;  // Packets posted less those received. At zero, the next is a request.
     bool was_quiet_ = false;
+    unsigned empty_polls_ = 0;
     Clock::duration patience_{};  // Zero until this end has begun to wait for the peer.
     Clock::time_point remind_at_{};
     PeerMemory peer_;
