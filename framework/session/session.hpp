@@ -33,10 +33,10 @@ public:
 
     /// Closes the old stream before it sends its received count on the new one, so that no late
     /// byte can arrive.
-    void attach(std::unique_ptr<Stream> stream) noexcept;
+    void attach_stream(std::unique_ptr<Stream> stream) noexcept;
     /// Set once the stream has failed. The owner then detaches it and finds another.
     [[nodiscard]] const std::optional<LinkBreak>& broken() const noexcept { return broken_; }
-    void detach() noexcept;
+    void detach_stream() noexcept;
     /// Set while nothing gets through the stream. The stream is kept, in case it is only slow.
     [[nodiscard]] const std::optional<LinkBreak>& stall() const noexcept { return stall_; }
     /// Nothing more is read or written, and the next poll reports the end.

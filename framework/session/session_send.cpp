@@ -13,14 +13,14 @@ constexpr std::size_t least_early_ack = std::size_t{16} * 1024;
 
 }  // namespace
 
-void Session::attach(std::unique_ptr<Stream> stream) noexcept {
-    detach();
+void Session::attach_stream(std::unique_ptr<Stream> stream) noexcept {
+    detach_stream();
     stream_ = std::move(stream);
     our_offset_ = next_ack_.received;
     write();
 }
 
-void Session::detach() noexcept {
+void Session::detach_stream() noexcept {
     stream_.reset();
     broken_.reset();
     stall_.reset();

@@ -148,7 +148,7 @@ void Endpoint::detach() noexcept {
     poller_.unwatch(*this);
     if (!monitor_) return;
     if (rma_) rma_->on_link_lost();
-    monitor_->session().detach();
+    monitor_->session().detach_stream();
 }
 
 WaitFor Endpoint::arm() noexcept {

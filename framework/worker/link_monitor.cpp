@@ -7,7 +7,7 @@ using wireup::CmCommand;
 bool LinkMonitor::attach(wireup::CmEvent::Linked& linked, Waker& waker) noexcept {
     std::unique_ptr<Stream>& stream = *std::get_if<std::unique_ptr<Stream>>(&linked.link);
     stream->attach(waker);
-    session_.attach(std::move(stream));
+    session_.attach_stream(std::move(stream));
     return std::exchange(info_, linked.info).rail == linked.info.rail;
 }
 

@@ -192,11 +192,11 @@ private:
         if (const auto last = session_.close_cause())
             manager_.execute({peer_, CmCommand::LinkBroke{generation_, *last}}, network_.now);
         if (links_.front().second == nullptr) {
-            session_.detach();
+            session_.detach_stream();
             return links_.pop_front();
         }
         generation_ = links_.front().first;
-        session_.attach(std::move(links_.front().second));
+        session_.attach_stream(std::move(links_.front().second));
         links_.pop_front();
         network_.outcome.links = std::max(network_.outcome.links, ++adopted_);
     }
@@ -215,7 +215,7 @@ private:
         if (session_.poll(*this)) ++network_.activity;
         if (network_.random() % 8 == 0) session_.housekeeping();
         if (const auto broke = session_.broken()) {
-            session_.detach();
+            session_.detach_stream();
             ++network_.activity;
             manager_.execute({peer_, CmCommand::LinkBroke{generation_, *broke}}, network_.now);
         }

@@ -17,7 +17,7 @@ void Lane::adopt(std::unique_ptr<Stream> stream, Generation number, Origin& orig
     estimators = {};
     for (RateEstimator& estimator : estimators) estimator.reset(stream->round_trip(), {});
     stream->attach(*this);
-    session_->attach(std::move(stream));
+    session_->attach_stream(std::move(stream));
     number_ = newest_ = number;
     peer_close_.reset();
     faulty_ = stalled_ = false;
