@@ -68,8 +68,7 @@ std::optional<Time> Worker::progress_async() {
     signal(returned);
     if (poller_.take_needs_recheck()) return Clock::now() + poll::AsyncTimer::fast_tick;
     // A link in shared memory may have to remind its peer of a request, or look for a free block.
-    if (dispatcher_.has_pending() || poller_.wants_polling())
-        return Clock::now() + poll::AsyncTimer::slow_tick;
+    if (poller_.wants_polling()) return Clock::now() + poll::AsyncTimer::slow_tick;
     return poller_.next_housekeeping();
 }
 
