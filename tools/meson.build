@@ -43,7 +43,7 @@ tools += executable(
   files('check/examination.cpp', 'check/facts.cpp', 'check/main.cpp', 'check/team.cpp', 'check/terminal.cpp', 'check/trial.cpp'),
   pmix_glue_sources,
   include_directories: all_headers,
-  dependencies: [ferry_dep, fmt_dep, json_dep, pmix_dep, threads_dep],
+  dependencies: [dependency('dl'), ferry_dep, fmt_dep, json_dep, pmix_dep, threads_dep],
   link_with: [check_logic, command_line],
   override_options: lightly_optimised,
   install: true,
