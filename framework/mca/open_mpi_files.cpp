@@ -24,7 +24,9 @@ bool is_there(const Path& path) {
 }
 
 // These variables are how an Open MPI that has been moved finds its own folders.
-Path open_mpi_folder(const char* variable, const char* within_prefix, const char* as_built) {
+Path open_mpi_folder(const char* given, const char* variable, const char* within_prefix,
+                     const char* as_built) {
+    if (given != nullptr) return given;
     if (const std::string named = variable_or_empty(variable); !named.empty()) return named;
     const Path prefix = variable_or_empty("OPAL_PREFIX");
     const bool has_moved = !prefix.empty() && is_there(prefix / "etc" / system_file_name);
@@ -32,14 +34,11 @@ Path open_mpi_folder(const char* variable, const char* within_prefix, const char
 }
 
 // A bare name is looked for along a search path. Other names are relative to where mpirun started.
-void add_named_files(std::vector<Path>& files, const char* variable, const char* separator) {
+void add_named_files(std::vector<Path>& files, const char* variable, const char* separator,
+                     const Path& data) {
     const std::string forced = variable_or_empty("OMPI_MCA_mca_base_param_file_path_force");
     std::string search = variable_or_empty("OMPI_MCA_mca_base_param_file_path");
-    if (search.empty()) {
-        const Path data =
-            open_mpi_folder("OPAL_PKGDATADIR", "share/openmpi", config::open_mpi_pkgdatadir);
-        search = (data / "amca-param-sets").native() + ":.";
-    }
+    if (search.empty()) search = (data / "amca-param-sets").native() + ":.";
     const std::vector<std::string> folders = split_list(forced + ":" + search, ":");
     for (const Path name : split_list(variable_or_empty(variable), separator)) {
         const auto folder =
@@ -51,17 +50,20 @@ void add_named_files(std::vector<Path>& files, const char* variable, const char*
 
 }  // namespace
 
-OpenMpiFiles find_open_mpi_files() {
+OpenMpiFiles find_open_mpi_files(const ferry_options& options) {
     std::string listed = variable_or_empty("OMPI_MCA_mca_base_param_files");
     if (listed.empty()) listed = variable_or_empty("OMPI_MCA_mca_param_files");
     if (listed == "none") return {};
 
-    const Path system = open_mpi_folder("OPAL_SYSCONFDIR", "etc", config::open_mpi_sysconfdir);
+    const Path system = open_mpi_folder(options.open_mpi_sysconfdir, "OPAL_SYSCONFDIR", "etc",
+                                        config::open_mpi_sysconfdir);
+    const Path data = open_mpi_folder(options.open_mpi_pkgdatadir, "OPAL_PKGDATADIR",
+                                      "share/openmpi", config::open_mpi_pkgdatadir);
     OpenMpiFiles files{.overriding = {system / "openmpi-mca-params-override.conf"},
                        .are_in_environment = std::getenv("OPAL_USER_PARAMS_GIVEN") != nullptr ||
                                              std::getenv("OPAL_SYS_PARAMS_GIVEN") != nullptr};
-    add_named_files(files.of_job, "OMPI_MCA_mca_base_envar_file_prefix", ",");
-    add_named_files(files.of_job, "OMPI_MCA_mca_base_param_file_prefix", ":");
+    add_named_files(files.of_job, "OMPI_MCA_mca_base_envar_file_prefix", ",", data);
+    add_named_files(files.of_job, "OMPI_MCA_mca_base_param_file_prefix", ":", data);
     for (const std::string& file : split_list(listed, ",")) files.of_site.emplace_back(file);
     if (listed.empty()) {
         const Path home = variable_or_empty("HOME");

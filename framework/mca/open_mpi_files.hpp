@@ -1,6 +1,8 @@
 // Finds the parameter files that Open MPI would read in this process, without loading Open MPI.
 #pragma once
 
+#include <ferry/ferry.h>
+
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -17,7 +19,7 @@ struct OpenMpiFiles {
     bool are_in_environment = false;
 };
 
-OpenMpiFiles find_open_mpi_files();
+OpenMpiFiles find_open_mpi_files(const ferry_options& options);
 
 /// Expands ~/ to the home folder at the start and after each colon, as Open MPI does.
 std::string expand_home(std::string_view value);

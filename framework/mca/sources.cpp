@@ -144,7 +144,7 @@ void merge_port_ranges(Settings& settings, Notices& notices) {
 Sources usual_sources(const ferry_options& options) {
     const auto has = [&](std::uint32_t flag) { return (options.flags & flag) != 0; };
     Sources sources{.given = {options.settings, options.setting_count},
-                    .open_mpi_files = find_open_mpi_files(),
+                    .open_mpi_files = find_open_mpi_files(options),
                     .beside_open_mpi = has(FERRY_SHARES_LAUNCHER) && !has(FERRY_IN_OPEN_MPI)};
     for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry)
         sources.environment.emplace_back(*entry);

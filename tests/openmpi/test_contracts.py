@@ -1,5 +1,8 @@
 """What both Open MPI 4.1 and 5.0 ask of a BTL, beyond moving bytes between healthy ranks."""
 
+import re
+from pathlib import Path
+
 import pytest
 from launch import COMPONENTS, MPIRUN, mca, needs_namespace, run
 from nodes import ON_NODES, WITH_A_NIC
@@ -64,6 +67,14 @@ def test_the_plugin_declines_in_a_build_with_other_structures(job, programs):
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stderr.count("whose opal_free_list_item_t has") == 1
     assert "Counters" not in done.stderr
+
+
+def test_ferry_adds_nothing_to_the_environment_that_pmixs_thread_reads(job, programs):
+    preload = ["env", f"LD_PRELOAD={programs}/environment_spy.so"]
+    done = job("tcp", "-np", 2, *preload, programs / "contracts", "truncate")
+    assert carried(done, "tcp", "one-sided") > 0
+    libraries = {Path(path).name for path in re.findall("environment changed by (.*)", done.stderr)}
+    assert libraries and not [name for name in libraries if "ferry" in name]
 
 
 def test_libpmix_is_loaded_only_under_a_launcher(ring):

@@ -1,9 +1,10 @@
 // Callers that were compiled with an older or a newer ferry.h.
-#include <ferry/ferry.h>
+#include <ferry/ferry.hpp>
 
 #include <array>
 
 #include "tests/support/catch.hpp"
+#include "tests/support/scratch.hpp"
 
 namespace ferry::test {
 namespace {
@@ -61,6 +62,16 @@ TEST_CASE("a caller of version 0.1 has its structs read and written at their fir
                           reinterpret_cast<const ferry_inspector*>(inspector.data())) ==
           FERRY_DONE);
     CHECK(hosts == 1);
+}
+
+TEST_CASE("a host can say where its Open MPI keeps the system's parameter files") {
+    Scratch scratch;
+    scratch.write("openmpi-mca-params.conf", "btl_tcp_port_range_v4 = 77\n");
+    const ferry_modex modex{"job", 0, 1, 1, nullptr, publish_nothing, find_nothing};
+    const Context context(Options{.settings = {{"btl", "self"}},
+                                  .modex = &modex,
+                                  .open_mpi_sysconfdir = scratch.path().c_str()});
+    CHECK(context.parameter("btl_tcp_port_range_v4") == "77");
 }
 
 TEST_CASE("a caller of a later version is served unless it sets a member that ferry lacks") {

@@ -76,7 +76,8 @@ int finalize(mca_btl_base_module_t* /*base*/) noexcept {
 mca_btl_base_module_t** initialize(int* count, bool /*progress_threads*/, bool mpi_threads) noexcept
     try {
     *count = 0;
-    Options options{.shares_launcher = true, .in_open_mpi = true};
+    Options options = options_for_this_open_mpi();
+    options.shares_launcher = options.in_open_mpi = true;
     options.thread_safe = mpi_threads || opal_using_threads() || may_switch_threads_on();
 #if OPAL_MAJOR_VERSION < 5
     options.modex = &modex.emplace().callbacks();

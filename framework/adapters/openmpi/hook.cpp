@@ -173,6 +173,7 @@ bool can_read_open_mpis_lists() noexcept {
 }
 
 // Without ferry-openmpi's demand for the BTL, the job runs as it would have without the wrapper.
+// Unlike setenv, unsetenv frees nothing that another thread's getenv could be reading.
 void withdraw() noexcept {
     const auto is = [](const char* variable, std::string_view value) {
         const char* found = std::getenv(variable);

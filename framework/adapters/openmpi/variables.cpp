@@ -1,7 +1,5 @@
 #include "variables.hpp"
 
-#include <cstdlib>
-
 extern "C" {
 #include <opal/mca/installdirs/installdirs.h>
 }
@@ -18,16 +16,20 @@ std::string suffix_for(std::string_view parameter) {
 
 }  // namespace
 
+// The folders cannot go in the environment: PMIx's thread may be reading it, and setenv frees it.
+Options options_for_this_open_mpi() {
+    return {.open_mpi_sysconfdir = opal_install_dirs.sysconfdir,
+            .open_mpi_pkgdatadir = opal_install_dirs.opaldatadir};
+}
+
 Variables::Variables(const mca_base_component_t& component) : component_(component) {
-    // This Open MPI may be installed elsewhere than the one that ferry was built against.
-    setenv("OPAL_SYSCONFDIR", opal_install_dirs.sysconfdir, 0);
-    setenv("OPAL_PKGDATADIR", opal_install_dirs.opaldatadir, 0);
     const ferry_inspector inspector{
         .user = this, .parameter = [](void* self, const ferry_parameter_info* parameter) {
             static_cast<Variables*>(self)->add(*parameter);
         }};
     // A wrong setting is reported when the context opens, and then only once for the job.
-    const Options quiet{.log = [](void* /*user*/, const char* /*text*/) {}};
+    Options quiet = options_for_this_open_mpi();
+    quiet.log = [](void* /*user*/, const char* /*text*/) {};
     (void)quiet.lend(
         [&](const ferry_options& options) { return ferry_inspect(&options, &inspector); });
 }

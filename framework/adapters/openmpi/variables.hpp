@@ -10,6 +10,9 @@
 
 namespace ferry::openmpi {
 
+/// Has ferry read the files of the running Open MPI, which may not be where it was built against.
+Options options_for_this_open_mpi();
+
 class Variables {
 public:
     /// Registers one for each parameter that ferry has on this host.

@@ -107,6 +107,10 @@ typedef struct ferry_options {
     /* Takes ferry's messages in place of stderr. It runs on a thread of its own and may block. */
     void (*log)(void* user, const char* text);
     void* log_user;
+    /* Where the host's Open MPI keeps openmpi-mca-params.conf and amca-param-sets. With null, ferry
+     * looks where the Open MPI that it was built against does. */
+    const char* open_mpi_sysconfdir;
+    const char* open_mpi_pkgdatadir;
 } ferry_options;
 
 /* Joins the job. `options` may be null. On failure, the reason has been logged. */

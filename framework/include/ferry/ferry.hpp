@@ -181,6 +181,8 @@ struct Options {
     void (*log)(void* user, const char* text) = nullptr;
     void* log_user = nullptr;
     bool in_open_mpi = false;
+    const char* open_mpi_sysconfdir = nullptr;
+    const char* open_mpi_pkgdatadir = nullptr;
 
     /// Calls `use` with the C form of these options.
     template <typename Use>
@@ -194,7 +196,7 @@ struct Options {
                                     (shares_launcher ? FERRY_SHARES_LAUNCHER : 0) |
                                     (in_open_mpi ? FERRY_IN_OPEN_MPI : 0);
         return use(ferry_options{sizeof(ferry_options), flags, raw.data(), raw.size(), modex, log,
-                                 log_user});
+                                 log_user, open_mpi_sysconfdir, open_mpi_pkgdatadir});
     }
 };
 
