@@ -83,7 +83,7 @@ void SmChannel::after_send() noexcept {
 }
 
 bool SmChannel::poll(Receiver& receiver) noexcept {
-    const bool has_posted = rma_.take_has_posted();
+    const bool has_posted = rma_.test_and_clear_posted();
     if (has_sent_ || has_posted) spin_for_reply(receiver);
     const bool has_arrived = !is_paused() && has_messages();
     bool moved = has_arrived && receiver.takes_messages();
@@ -92,10 +92,10 @@ bool SmChannel::poll(Receiver& receiver) noexcept {
     if (rma_.poll(receiver)) {
         moved = true;
         doorbell_.withdraw_request();
-        if (rma_.reader().take_has_freed_block()) poller_.on_block_freed(ours_);
+        if (rma_.reader().test_and_clear_freed_block()) poller_.on_block_freed(ours_);
     }
     has_waited_ = !moved && !has_arrived;
-    if (has_waited_ && rma_.awaits_peer()) rma_.remind_if_overdue();
+    if (has_waited_ && rma_.awaits_peer()) rma_.wake_peer_if_overdue();
     if (closing_ || doorbell_.has_hung_up()) [[unlikely]]
         report_end(receiver);
     return moved;
@@ -174,13 +174,13 @@ void SmChannel::deliver_batch(Receiver& receiver) noexcept {
     reader_.publish();
     doorbell_.notify_if_wanted(for_room);
     doorbell_.withdraw_request();
-    if (reader_.take_has_freed_block()) [[unlikely]]
+    if (reader_.test_and_clear_freed_block()) [[unlikely]]
         poller_.on_block_freed(ours_);
 }
 
 WaitFor SmChannel::arm(const Receiver& receiver) noexcept {
     if (closing_ || doorbell_.has_hung_up()) return WaitFor::nothing;
-    // A message that is already waiting keeps this channel polled, so more need no notice.
+    // A message that is already waiting keeps this channel polled, so more need no notification.
     const bool leaves_messages = has_messages() && !receiver.takes_messages();
     const bool is_starved = writer_.is_starved() || rma_.writer().is_starved();
     const std::uint32_t reasons =
@@ -192,10 +192,10 @@ WaitFor SmChannel::arm(const Receiver& receiver) noexcept {
 }
 
 void SmChannel::prepare_to_sleep() noexcept {
-    request_notice();
+    request_notify();
     if (writer_.awaits_block() || rma_.writer().awaits_block())
         theirs_.header().has_block_waiter.store(true);
-    rma_.remind_before_sleep();
+    rma_.wake_peer_before_sleep();
 }
 
 }  // namespace ferry::sm

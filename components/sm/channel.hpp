@@ -40,9 +40,9 @@ public:
         return ((reasons_ & for_message) != 0 && has_messages()) || writer_.has_regained_room() ||
                rma_.has_work();
     }
-    /// Whether it waits for something of which no notice is sure to come.
+    /// Whether it waits for something of which no notification is sure to come.
     [[nodiscard]] bool must_be_watched() const noexcept { return (reasons_ & for_room) != 0; }
-    void request_notice() noexcept { doorbell_.request_notice(reasons_); }
+    void request_notify() noexcept { doorbell_.request_notify(reasons_); }
     void prepare_to_sleep() noexcept;
     void wake() noexcept {
         doorbell_.withdraw_request();

@@ -3,8 +3,8 @@
 namespace ferry::sm {
 namespace {
 
-// A notice delays its message by two more transfers of a cache line. Watching a ring adds about a
-// nanosecond to every empty poll.
+// A notification delays its message by two more transfers of a cache line. Watching a ring adds
+// about a nanosecond to every empty poll.
 constexpr std::size_t always_watched = 8;
 // This many polls take far longer than any store takes to reach another core.
 constexpr unsigned polls_per_sweep = 4096;
@@ -65,9 +65,9 @@ bool ChannelPoller::find_work() noexcept {
         found = true;
     }
     for (Links& links : segments_) {
-        if (links.header->notices.load() == 0) [[likely]]
+        if (links.header->ready_links.load() == 0) [[likely]]
             continue;
-        take_notices(links);
+        wake_ready_links(links);
         found = true;
     }
     return found;
@@ -80,8 +80,8 @@ void ChannelPoller::wake(std::size_t watched) noexcept {
     channel.wake();
 }
 
-void ChannelPoller::take_notices(Links& links) noexcept {
-    for (std::uint64_t bits = links.header->notices.exchange(0); bits != 0; bits &= bits - 1) {
+void ChannelPoller::wake_ready_links(Links& links) noexcept {
+    for (std::uint64_t bits = links.header->ready_links.exchange(0); bits != 0; bits &= bits - 1) {
         for (auto link = std::size_t(std::countr_zero(bits)); link < links.channels.size();
              link += 64) {
             if (links.channels[link] != nullptr) links.channels[link]->wake();
@@ -89,13 +89,13 @@ void ChannelPoller::take_notices(Links& links) noexcept {
     }
 }
 
-// A peer may miss a request for notices in the instant that it is made. So a channel stays watched
-// from the sweep that makes its request until the next.
+// A peer may miss a request for notifications in the instant that it is made. So a channel stays
+// watched from the sweep that makes its request until the next.
 void ChannelPoller::unwatch_oldest() noexcept {
     for (SmChannel* channel : std::span(watched_).first(watched_.size() - always_watched)) {
         if (channel->must_be_watched()) continue;
         channel->is_watched = !channel->doorbell().has_requested();
-        if (channel->is_watched) channel->request_notice();
+        if (channel->is_watched) channel->request_notify();
     }
     std::erase_if(watched_, [](const SmChannel* channel) { return !channel->is_watched; });
 }

@@ -1,5 +1,5 @@
 // Finds the armed channels that have work, with no system call. It reads the rings of those that
-// were lately in use, and for all the rest one word of notices in each segment. Runs on the data
+// were lately in use, and for all the rest one ready bitmap in each segment. Runs on the data
 // path.
 #pragma once
 
@@ -34,7 +34,7 @@ private:
     };
 
     Links* links_of(const Inbox& inbox) noexcept;
-    [[gnu::noinline]] static void take_notices(Links& links) noexcept;
+    [[gnu::noinline]] static void wake_ready_links(Links& links) noexcept;
     [[gnu::noinline]] void wake(std::size_t watched) noexcept;
     [[gnu::noinline]] void set_asleep(std::uint32_t reasons) noexcept;
     [[gnu::noinline]] void unwatch_oldest() noexcept;

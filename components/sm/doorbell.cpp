@@ -15,7 +15,7 @@ constexpr char descriptor_follows = 'p';
 
 void Doorbell::notify(Reason reason) noexcept {
     theirs_.fetch_and(~reason);
-    their_header_.notices.fetch_or(their_bit_);
+    their_header_.ready_links.fetch_or(their_bit_);
     if ((their_header_.asleep.load() & reason) != 0 && their_header_.asleep.exchange(0) != 0)
         ring();
 }

@@ -1,6 +1,7 @@
 // Tells the peer of an event on a link that it has stopped polling. If it still polls its segment,
-// a notice there is enough. Only a sleeping process needs a byte on the Unix socket from wire-up,
-// which also passes descriptors, and whose end means that the peer has gone. Runs on the data path.
+// a bit in the ready bitmap there is enough. Only a sleeping process needs a byte on the Unix
+// socket from wire-up, which also passes descriptors, and whose end means that the peer has gone.
+// Runs on the data path.
 #pragma once
 
 #include "segment.hpp"
@@ -30,8 +31,8 @@ public:
         return their_header_.is_copying.load(std::memory_order_relaxed);
     }
 
-    /// Asks for a notice of these events. The caller must then check for work once more.
-    void request_notice(std::uint32_t reasons) noexcept {
+    /// Asks for a notification of these events. The caller must then check for work once more.
+    void request_notify(std::uint32_t reasons) noexcept {
         has_requested_ = true;
         ours_.store(reasons);
     }

@@ -158,7 +158,7 @@ enum Reason : std::uint32_t { for_message = 1, for_room = 2, for_packet = 4 };
 
 /// What a segment's owner tells the peer of one link.
 struct alignas(line_pair) LinkState {
-    /// The owner has stopped polling this link, and wants a notice of these events.
+    /// The owner has stopped polling this link, and wants a notification of these events.
     std::atomic<std::uint32_t> wanted;
     /// Set by the owner before it hangs up. Release pairs with the peer's acquire.
     std::atomic<Departure> departure;
@@ -169,9 +169,10 @@ struct alignas(line_pair) LinkState {
 
 /// The start of a segment.
 struct SegmentHeader {
-    /// The links that have a notice, by their numbers modulo 64. This and the next are sequentially
-    /// consistent: a peer sets one and reads the other, and the owner does the reverse.
-    alignas(line_pair) std::atomic<std::uint64_t> notices;
+    /// A bitmap of the links that have work, by their numbers modulo 64. This and the next are
+    /// sequentially consistent: a peer sets one and reads the other, and the owner does the
+    /// reverse.
+    alignas(line_pair) std::atomic<std::uint64_t> ready_links;
     /// The owner's process is asleep, and wants its doorbell rung for these events.
     std::atomic<std::uint32_t> asleep;
     /// The owner is in the middle of a long copy, and has not gone away. It is a hint.

@@ -223,7 +223,7 @@ public:
     }
     void publish() noexcept { ring_.taken.store(taken_, std::memory_order_release); }
     /// Whether a block has been freed since the last call.
-    bool take_has_freed_block() noexcept {
+    bool test_and_clear_freed_block() noexcept {
         return has_freed_block_ && std::exchange(has_freed_block_, false);
     }
     /// Frees the blocks of a link that is ending. A writer that lives may still be filling one.

@@ -8,12 +8,6 @@ namespace {
 
 // One poll copies at most the transfers that have been accepted, so this bounds its duration.
 constexpr std::size_t largest_transfer = std::size_t{4} << 20;
-// A peer that has not answered for this long is taken to be computing. Waking its progress thread
-// costs it about a tenth of that. The wait doubles while there is still no answer.
-constexpr std::chrono::microseconds first_patience{200};
-constexpr std::chrono::microseconds longest_patience{10'000};
-// A prompt answer comes within so many polls, each of which a reading of the clock would lengthen.
-constexpr unsigned polls_before_timing = 8;
 constexpr unsigned most_packets_per_poll = 32;
 constexpr std::size_t longest_unpublished = 2 * line;
 
@@ -60,7 +54,7 @@ Sent RmaRing::post(Bytes packet, Bytes payload, RegionId region_id) noexcept {
     }
     writer_.commit(Tag(packet.size()), size, offers ? SlotHeader::offered : 0);
     has_posted_ = true;
-    has_reminded_ = false;
+    has_woken_peer_ = false;
     ++unanswered_;
     doorbell_.notify_if_wanted(for_packet);
     return Sent::yes;
@@ -103,19 +97,13 @@ bool RmaRing::has_work() const noexcept {
     return accepted_[0].is_finished() || accepted_[0].has_unclaimed();
 }
 
-void RmaRing::remind_if_overdue() noexcept {
-    if (empty_polls_ < polls_before_timing) return void(++empty_polls_);
-    const Clock::time_point now = Clock::now();
-    const bool is_waiting = patience_ != Clock::duration();
-    if (is_waiting && now < remind_at_) return;
-    if (is_waiting && !doorbell_.peer_is_copying()) doorbell_.ring();
-    patience_ = std::clamp<Clock::duration>(2 * patience_, first_patience, longest_patience);
-    remind_at_ = now + patience_;
+void RmaRing::wake_peer_if_overdue() noexcept {
+    if (reply_timeout_.has_expired() && !doorbell_.peer_is_copying()) doorbell_.ring();
 }
 
-// Once is enough, since a peer that has been woken asks for notices before it sleeps again.
-void RmaRing::remind_before_sleep() noexcept {
-    if (awaits_peer() && !std::exchange(has_reminded_, true)) doorbell_.ring();
+// Once is enough, since a peer that has been woken asks for notifications before it sleeps again.
+void RmaRing::wake_peer_before_sleep() noexcept {
+    if (awaits_peer() && !std::exchange(has_woken_peer_, true)) doorbell_.ring();
 }
 
 bool RmaRing::work(Receiver& receiver, bool was_quiet) noexcept {
@@ -148,9 +136,8 @@ bool RmaRing::work(Receiver& receiver, bool was_quiet) noexcept {
     // While the application computes, leave it the core, and let the peer copy alone.
     if (!offered_.empty() && receiver.takes_messages()) moved |= copy_offered();
     if (moved) {
-        patience_ = {};
-        empty_polls_ = 0;
-        has_reminded_ = false;
+        reply_timeout_.reset();
+        has_woken_peer_ = false;
     }
     return moved;
 }

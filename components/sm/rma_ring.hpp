@@ -5,6 +5,7 @@
 
 #include "cma_queue.hpp"
 #include "doorbell.hpp"
+#include "reply_timeout.hpp"
 #include "ring.hpp"
 
 namespace ferry::sm {
@@ -27,7 +28,7 @@ public:
     [[nodiscard]] const char* limitation() const noexcept { return peer_.limitation(); }
 
     /// Whether a packet has been posted since the last call.
-    bool take_has_posted() noexcept { return std::exchange(has_posted_, false); }
+    bool test_and_clear_posted() noexcept { return std::exchange(has_posted_, false); }
     /// Records that the caller has spun for the next packet, outside poll().
     void mark_waited() noexcept { was_quiet_ = true; }
     /// True if anything moved.
@@ -46,16 +47,14 @@ public:
         return unanswered_ > 0 || writer_.is_starved();
     }
     /// Call after a poll that found nothing while awaits_peer().
-    void remind_if_overdue() noexcept;
+    void wake_peer_if_overdue() noexcept;
     /// Wakes a peer that owes an answer, in case its application has gone away.
-    void remind_before_sleep() noexcept;
+    void wake_peer_before_sleep() noexcept;
     [[nodiscard]] bool has_work() const noexcept;
     [[nodiscard]] RingReader& reader() noexcept { return reader_; }
     [[nodiscard]] RingWriter& writer() noexcept { return writer_; }
 
 private:
-    using Clock = std::chrono::steady_clock;
-
     template <typename Offered, typename Accepted>
     bool revoke_if(Offered is_offered, Accepted is_accepted) noexcept;
     [[gnu::noinline]] bool work(Receiver& receiver, bool was_quiet) noexcept;
@@ -71,12 +70,10 @@ private:
     const Inbox& theirs_;
     Doorbell& doorbell_;
     bool has_posted_ = false;
-    bool has_reminded_ = false;
+    bool has_woken_peer_ = false;
     int unanswered_ = 0;  // Packets posted less those received. At zero, the next is a request.
     bool was_quiet_ = false;
-    unsigned empty_polls_ = 0;
-    Clock::duration patience_{};  // Zero until this end has begun to wait for the peer.
-    Clock::time_point remind_at_{};
+    ReplyTimeout reply_timeout_;
     PeerMemory peer_;
     CmaQueue offered_{CmaQueue::Role::sender, peer_};
     CmaQueue accepted_{CmaQueue::Role::receiver, peer_};  // For the reader's next packets.

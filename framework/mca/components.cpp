@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "framework/base/strings.hpp"
+#include "framework/mca/framework_parameters.hpp"
 
 namespace ferry::mca {
 namespace {
@@ -32,24 +33,15 @@ struct Selection {
     std::vector<std::string> names;
 };
 
-int declare_priority(const PluginFile& file, Parameters& parameters, Notices& notices) {
-    const std::string name = "btl_" + file.name + "_priority";
-    const std::string usual = std::to_string(file.plugin->priority);
-    parameters.declare(
-        {name, Parameter::Type::integer, usual,
-         "Of the components that can reach a peer, the highest is tried first.", 0, 100},
-        notices);
-    return static_cast<int>(parameters.integer(name));
-}
-
-std::size_t declare_eager_limit(const PluginFile& file, Parameters& parameters, Notices& notices) {
-    const std::string name = "btl_" + file.name + "_eager_limit";
-    const std::string usual = std::to_string(file.plugin->eager_limit);
-    parameters.declare(
-        {name, Parameter::Type::integer, usual,
-         "The longest payload that a runtime should send as a message.", 1024, 65536},
-        notices);
-    return static_cast<std::size_t>(parameters.integer(name));
+// Declares btl_<component>_<suffix>, which every component has, and returns its value.
+std::int64_t declare_integer(const PluginFile& file, Parameter parameter, std::int64_t usual,
+                             Parameters& parameters, Notices& notices) {
+    const std::string name = "btl_" + file.name + "_" + std::string(parameter.name);
+    const std::string default_value = std::to_string(usual);
+    parameter.name = name;
+    parameter.default_value = default_value;
+    parameters.declare(parameter, notices);
+    return parameters.integer(name);
 }
 
 void open(Candidate& candidate, const Parameters& parameters, const Machine& machine) {
@@ -117,12 +109,15 @@ Components::Components(Parameters& parameters, const Machine& machine, Notices& 
             candidate.unused_because = candidate.file.fault;
             continue;
         }
-        candidate.priority = declare_priority(candidate.file, parameters, notices);
-        if (candidate.reach() != Reach::process)
-            candidate.eager_limit = declare_eager_limit(candidate.file, parameters, notices);
-        for (const Parameter& parameter : candidate.file.plugin->parameters) {
-            parameters.declare(parameter, notices);
+        const Plugin& plugin = *candidate.file.plugin;
+        candidate.priority = int(declare_integer(candidate.file, priority_parameter,
+                                                 plugin.priority, parameters, notices));
+        if (plugin.reach != Reach::process) {
+            candidate.eager_limit =
+                std::size_t(declare_integer(candidate.file, eager_limit_parameter,
+                                            std::int64_t(plugin.eager_limit), parameters, notices));
         }
+        for (const Parameter& parameter : plugin.parameters) parameters.declare(parameter, notices);
         if (selection.allows(candidate.name())) {
             open(candidate, parameters, machine);
         } else {
@@ -134,13 +129,11 @@ Components::Components(Parameters& parameters, const Machine& machine, Notices& 
         [](const Candidate& a, const Candidate& b) { return a.priority > b.priority; });
 
     for (const Candidate& candidate : candidates_) {
-        if (!candidate.component) continue;
-        in_use_.push_back(&candidate);
-        names_in_use_.push_back(candidate.name());
+        if (candidate.component) in_use_.push_back(&candidate);
     }
     for (const Candidate& candidate : candidates_) {
         if (candidate.component || !selection.allows(candidate.name())) continue;
-        if (selection.demands(candidate.name()) && !contains(names_in_use_, candidate.name())) {
+        if (selection.demands(candidate.name()) && !contains(names_in_use(), candidate.name())) {
             notices.error(help::render("demanded-component-unusable",
                                        {{"name", candidate.name()},
                                         {"setting", setting},
@@ -159,6 +152,12 @@ Components::Components(Parameters& parameters, const Machine& machine, Notices& 
             "no-components",
             {{"selection", setting}, {"path", parameters.describe("mca_base_component_path")}}));
     }
+}
+
+std::vector<std::string> Components::names_in_use() const {
+    std::vector<std::string> names(in_use_.size());
+    std::ranges::transform(in_use_, names.begin(), &Candidate::name);
+    return names;
 }
 
 const Candidate* Components::best(Reach reach) const noexcept {

@@ -26,14 +26,13 @@ public:
     /// Highest priority first.
     [[nodiscard]] const std::vector<Candidate>& candidates() const noexcept { return candidates_; }
     [[nodiscard]] const std::vector<const Candidate*>& in_use() const noexcept { return in_use_; }
-    [[nodiscard]] const auto& names_in_use() const noexcept { return names_in_use_; }
+    [[nodiscard]] std::vector<std::string> names_in_use() const;
     /// The best component in use that has this reach, or null.
     [[nodiscard]] const Candidate* best(Reach reach) const noexcept;
 
 private:
     std::vector<Candidate> candidates_;
     std::vector<const Candidate*> in_use_;
-    std::vector<std::string> names_in_use_;
 };
 
 }  // namespace ferry::mca

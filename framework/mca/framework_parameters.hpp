@@ -8,6 +8,19 @@ namespace ferry::mca {
 
 using Type = Parameter::Type;
 
+// Each component gets these two as btl_<component>_<name>, with a default of its own.
+inline constexpr Parameter priority_parameter{
+    "priority", Type::integer,
+    "",         "Of the components that can reach a peer, the highest is tried first.",
+    0,          100};
+inline constexpr Parameter eager_limit_parameter{
+    "eager_limit",
+    Type::integer,
+    "",
+    "The longest payload that a runtime should send as a message.",
+    1024,
+    65536};
+
 inline constexpr std::array framework_parameters{
     Parameter{"btl_base_background_handlers", Type::boolean, "0",
               "Let handlers and completions run on ferry's thread while the application is away."},

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "framework/base/strings.hpp"
+#include "framework/mca/framework_parameters.hpp"
 #include "framework/mca/open_mpi_files.hpp"
 
 namespace ferry::mca {
@@ -29,6 +30,9 @@ std::string read_number(const std::string& value) {
     return std::to_string(number);
 }
 
+constexpr auto read_eager_limit =
+    read_number<eager_limit_parameter.least, eager_limit_parameter.most>;
+
 std::string read_verbosity(const std::string& value) {
     if (contains({"none", "error"}, value)) return "0";
     if (contains({"component", "warn", "info", "trace", "debug", "max"}, value)) return "1";
@@ -50,13 +54,13 @@ struct SharedParameter {
 // A lowest port is not clamped to the limit, since that would name a port that nobody asked for.
 constexpr std::array<SharedParameter, 15> shared_parameters{{
     {"btl_base_verbose", read_verbosity},
-    {"btl_openib_eager_limit", read_number<1024, 65536>},
+    {"btl_openib_eager_limit", read_eager_limit},
     {"btl_openib_gid_index", read_number<-1, 256>},
     {"btl_openib_if_exclude"},
     {"btl_openib_if_include"},
-    {"btl_sm_eager_limit", read_number<1024, 65536>},
+    {"btl_sm_eager_limit", read_eager_limit},
     {"btl_sm_single_copy_mechanism", read_mechanism},
-    {"btl_tcp_eager_limit", read_number<1024, 65536>},
+    {"btl_tcp_eager_limit", read_eager_limit},
     {"btl_tcp_if_exclude"},
     {"btl_tcp_if_include"},
     {"btl_tcp_port_min_v4", read_number<-1, 65536>},

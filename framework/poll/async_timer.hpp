@@ -43,12 +43,13 @@ public:
     }
     /// Whether requests have come and gone since the last call. Keeping the fast pace for those is
     /// cheaper than having the application restart it.
-    bool take_is_renewed() noexcept {
+    bool test_and_clear_renewed() noexcept {
         return is_renewed_.exchange(false, std::memory_order_relaxed);
     }
     [[nodiscard]] Pace pace() const noexcept { return pace_.load(std::memory_order_relaxed); }
     void set_pace(Pace pace) noexcept { pace_.store(pace, std::memory_order_relaxed); }
-    [[nodiscard]] const TimerFd& timer() const noexcept { return timer_; }
+    [[nodiscard]] int descriptor() const noexcept { return timer_.descriptor(); }
+    void clear() const noexcept { timer_.clear(); }
 
 private:
     [[gnu::noinline]] void start(Pace pace, std::chrono::milliseconds delay) noexcept {

@@ -94,7 +94,7 @@ public:
         return is_quiet_;
     }
     /// The next poll must not be a fast one.
-    void disturb() noexcept { is_quiet_ = false; }
+    void require_full_poll() noexcept { is_quiet_ = false; }
     [[gnu::noinline]] void flush() noexcept;
 
     /// Cools the sockets that have been idle for a while.
@@ -103,7 +103,7 @@ public:
     bool arm(bool wants_messages);
     /// Whether a link has been armed since the last call. A peer in shared memory may have sent in
     /// that instant without seeing it, so such a link must be checked once more, a tick later.
-    bool take_needs_recheck() noexcept { return std::exchange(needs_recheck_, false); }
+    bool test_and_clear_recheck() noexcept { return std::exchange(needs_recheck_, false); }
     /// Runs Polled::housekeeping() on those that have been used. False if it is not yet due.
     bool housekeeping(Time now);
     [[nodiscard]] Time next_housekeeping() const noexcept {

@@ -16,13 +16,13 @@ AsyncProgress::AsyncProgress(progress::Loop& loop, Worker& worker)
       tick_(loop, [this] { on_tick(); }),
       doorbell_(loop, [this] { on_doorbell(); }),
       socket_(loop, [this] { on_socket(); }) {
-    started_.when_readable(poller_.timer().timer().descriptor());
+    started_.when_readable(poller_.timer().descriptor());
     doorbell_.when_readable(poller_.doorbells().descriptor());
 }
 
 void AsyncProgress::on_started() {
-    poller_.timer().timer().clear();
-    started_.when_readable(poller_.timer().timer().descriptor());
+    poller_.timer().clear();
+    started_.when_readable(poller_.timer().descriptor());
     on_tick();
 }
 
@@ -38,7 +38,7 @@ void AsyncProgress::on_tick() {
     socket_.cancel();  // The application reads them.
     doorbell_.when_readable(poller_.doorbells().descriptor());
     if (poller_.has_sessions()) worker_.signal(Worker::ticked);
-    if (timer.take_is_renewed() || is_requested) {
+    if (timer.test_and_clear_renewed() || is_requested) {
         tick_after(Pace::fast, AsyncTimer::fast_tick);
     } else if (was_fast || poller_.has_sessions()) {
         tick_after(Pace::slow, AsyncTimer::slow_tick);

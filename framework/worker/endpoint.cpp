@@ -173,7 +173,7 @@ std::byte* Endpoint::rx_buffer_for(Bytes packet, std::size_t size, std::size_t a
 [[gnu::flatten]] void Endpoint::rx_done(Bytes packet, bool intact) noexcept {
     if (state_ == State::ending || state_ == State::draining) return;
     if (rma_endpoint() == nullptr) return ended(make_error_code(std::errc::not_enough_memory));
-    shared_.serves_while_away |= monitor_ && !takes_messages();
+    shared_.has_async_rma |= monitor_ && !takes_messages();
     rma_->rx_done(packet, intact);
     send_packets();
 }

@@ -19,7 +19,7 @@ Worker::Pass Worker::progress_fully() noexcept try {
     const bool signalled = signals_.load(std::memory_order_relaxed) != 0;
     const Pass done =
         run_pass(signalled ? signals_.exchange(0, std::memory_order_relaxed) : 0, true);
-    if (done.events > 0) poller_.disturb();
+    if (done.events > 0) poller_.require_full_poll();
     if (signalled || poller_.timer().is_requested()) update_timer();
     return done;
 } catch (const std::exception& error) {
@@ -28,8 +28,7 @@ Worker::Pass Worker::progress_fully() noexcept try {
 }
 
 void Worker::update_timer() noexcept {
-    const bool expects_rma =
-        (new_regions_ > 0 || shared_.serves_while_away) && poller_.has_sessions();
+    const bool expects_rma = (new_regions_ > 0 || shared_.has_async_rma) && poller_.has_sessions();
     // A thread that is asleep relies on the links' being armed again once this one stops polling.
     const bool is_needed = dispatcher_.has_pending() || poller_.has_batch() || expects_rma ||
                            deps_.background_handlers || wakeup_.is_armed();
@@ -44,7 +43,7 @@ Worker::Arming Worker::arm(poll::Wakeup::Sleeper sleeper) noexcept try {
     if (has_failure || !poller_.arm(true) || dispatcher_.has_work()) return Arming::work_to_do;
     wakeup_.arm(sleeper);
     signal(readable);  // So that the next pass looks for whatever has ended the sleep.
-    if (poller_.take_needs_recheck()) poller_.timer().request();
+    if (poller_.test_and_clear_recheck()) poller_.timer().request();
     return Arming::done;
 } catch (const std::exception& error) {
     fail(error.what());
@@ -59,15 +58,15 @@ std::optional<Time> Worker::progress_async() {
         signals_.fetch_and(~unsigned{failed}, std::memory_order_relaxed) & failed;
     const bool moved = run_pass(readable | failure, handles).moved;
     housekeeping();
-    poller_.disturb();
+    poller_.require_full_poll();
     const bool armed = !moved && poller_.arm(handles || wakeup_.is_armed()) &&
                        !(handles && dispatcher_.has_work());
     if (dispatcher_.has_work() || poller_.has_messages()) wakeup_.wake();
     if (!armed) return std::nullopt;
     poller_.timer().withdraw();
     signal(returned);
-    if (poller_.take_needs_recheck()) return Clock::now() + poll::AsyncTimer::fast_tick;
-    // A link in shared memory may have to remind its peer of a request, or look for a free block.
+    if (poller_.test_and_clear_recheck()) return Clock::now() + poll::AsyncTimer::fast_tick;
+    // A link in shared memory may have to wake its peer for a request, or look for a free block.
     if (poller_.wants_polling()) return Clock::now() + poll::AsyncTimer::slow_tick;
     return poller_.next_housekeeping();
 }
@@ -105,7 +104,7 @@ void Worker::handle_signals(unsigned signals) {
 void Worker::housekeeping() {
     if (!poller_.housekeeping(Clock::now())) return;
     new_regions_ = 0;
-    shared_.serves_while_away = false;
+    shared_.has_async_rma = false;
 }
 
 void Worker::fail(const char* error) noexcept {
@@ -202,7 +201,7 @@ bool Worker::is_in_callback() noexcept {
 void Worker::begin_close() {
     const poll::BiasedLock::OwnerGuard guard(lock_);
     shared_.closing = true;
-    poller_.disturb();
+    poller_.require_full_poll();
     dispatcher_.close();
     regions_.close();
     std::vector<Name> needed;

@@ -134,35 +134,39 @@ int send(mca_btl_base_module_t* base, mca_btl_base_endpoint_t* endpoint,
     return 1;
 }
 
+Status send_contiguous(Module& module, mca_btl_base_endpoint_t* endpoint, mca_btl_base_tag_t tag,
+                       iovec header, iovec payload) noexcept {
+    if (endpoint != module.own_endpoint) {
+        return ferry_send(Module::peer(endpoint), tag, header.iov_base, header.iov_len,
+                          payload.iov_base, payload.iov_len, nullptr);
+    }
+    std::array<mca_btl_base_segment_t, 2> segments{};
+    segments[0].seg_addr.pval = header.iov_base;
+    segments[0].seg_len = header.iov_len;
+    segments[1].seg_addr.pval = payload.iov_base;
+    segments[1].seg_len = payload.iov_len;
+    hand_over(&module, endpoint, tag, {segments.data(), payload.iov_len > 0 ? 2U : 1U});
+    return FERRY_DONE;
+}
+
 // If this fails, for whatever reason, ob1 goes on to send().
 int send_inline(mca_btl_base_module_t* base, mca_btl_base_endpoint_t* endpoint,
                 opal_convertor_t* convertor, void* header, std::size_t header_size,
                 std::size_t payload_size, std::uint8_t order, std::uint32_t flags,
                 mca_btl_base_tag_t tag, mca_btl_base_descriptor_t** descriptor) noexcept {
+    Module& module = Module::of(base);
     Status status = FERRY_AGAIN;
-    const bool packs = payload_size > 0 && needs_packing(convertor);
-    const bool is_own = endpoint == Module::of(base).own_endpoint;
-    if (packs && !is_own) {
+    if (payload_size == 0 || !needs_packing(convertor)) {
+        iovec payload{nullptr, payload_size};  // With none, the convertor is not even initialised.
+        if (payload_size > 0) opal_convertor_get_current_pointer(convertor, &payload.iov_base);
+        status = send_contiguous(module, endpoint, tag, {header, header_size}, payload);
+    } else if (endpoint != module.own_endpoint) {
         status =
             Endpoint(Module::peer(endpoint))
                 .send_packed(tag, header_size + payload_size, [&](std::span<std::byte> room) {
                     std::memcpy(room.data(), header, header_size);
                     return header_size + pack(convertor, &room[header_size], payload_size).iov_len;
                 });
-    } else if (!packs) {
-        void* payload = nullptr;  // With no payload, the convertor is not even initialised.
-        if (payload_size > 0) opal_convertor_get_current_pointer(convertor, &payload);
-        if (is_own) {
-            std::array<mca_btl_base_segment_t, 2> segments{};
-            segments[0].seg_addr.pval = header;
-            segments[0].seg_len = header_size;
-            segments[1].seg_addr.pval = payload;
-            segments[1].seg_len = payload_size;
-            hand_over(base, endpoint, tag, {segments.data(), payload_size > 0 ? 2U : 1U});
-            return OPAL_SUCCESS;
-        }
-        status = ferry_send(Module::peer(endpoint), tag, header, header_size, payload, payload_size,
-                            nullptr);
     }
     if (status == FERRY_DONE) return OPAL_SUCCESS;
     if (descriptor != nullptr)
