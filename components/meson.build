@@ -10,7 +10,7 @@ components = {
     'sm/peer_memory.cpp',
     'sm/sm.cpp',
   ),
-  'tcp': files('tcp/tcp.cpp'),
+  'tcp': files('tcp/splicer.cpp', 'tcp/tcp.cpp'),
 }
 extra_deps = {}
 verbs_dep = dependency('libibverbs', version: '>= 1.14', include_type: 'system', required: get_option('openib'))

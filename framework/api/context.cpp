@@ -147,6 +147,7 @@ worker::SessionSettings Context::session_settings() const {
     const mca::Parameters& parameters = configuration_.parameters;
     return {std::size_t(parameters.integer("btl_base_batch_size")),
             std::size_t(parameters.integer("btl_base_buffer_pool_size")),
+            std::size_t(parameters.integer("btl_base_credit_pool_size")),
             parameters.boolean("btl_base_striping")};
 }
 

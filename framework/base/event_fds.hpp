@@ -56,6 +56,10 @@ struct Epoll : WaitDescriptor {
         if (epoll_ctl(descriptor(), EPOLL_CTL_ADD, member, &event) != 0)
             throw std::system_error(last_error(), "epoll_ctl");
     }
+    void modify(int member, std::uint32_t events) noexcept {
+        epoll_event event{events, {}};
+        epoll_ctl(descriptor(), EPOLL_CTL_MOD, member, &event);
+    }
     void remove(int member) noexcept { epoll_ctl(descriptor(), EPOLL_CTL_DEL, member, nullptr); }
     /// Fills the start of `room` with members that are ready, and returns those. Does not wait.
     [[nodiscard]] std::span<epoll_event> ready(std::span<epoll_event> room) const noexcept {

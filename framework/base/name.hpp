@@ -1,6 +1,7 @@
 // The names of peers, links, rails and lanes, which wire-up and the data path share.
 #pragma once
 
+#include <array>
 #include <compare>
 #include <cstdint>
 #include <map>
@@ -43,6 +44,22 @@ using Generation = std::uint32_t;
 using RailNumber = std::uint8_t;
 inline constexpr RailNumber no_rail = UINT8_MAX;
 inline constexpr std::size_t most_rails = 8;
+/// A rail with less than this fraction of the best one's bandwidth is too slow to matter.
+inline constexpr double least_useful_rail = 1.0 / 16;
+/// A set of rails, with a bit for each.
+using RailMask = std::uint8_t;
+
+constexpr RailMask mask_of(RailNumber rail) noexcept {
+    return RailMask(1U << rail);
+}
+
+/// The rails to one peer.
+struct RailSet {
+    std::size_t count = 0;
+    RailNumber main = no_rail;  ///< The one that the session is on.
+    /// What every rank of this host calls each rail. 0 for one whose driver says it is too slow.
+    std::array<std::uint64_t, most_rails> ids{};
+};
 
 /// A lane is an extra link for large transfers. Lanes are numbered separately from the main link.
 struct LaneName {

@@ -11,9 +11,11 @@ namespace {
 
 // Fits the smallest MTU that IPv6 allows, and so any tunnel that is worth using.
 constexpr int small_mss_bytes = 1200;
-// An idle link is probed after 5 s and found dead 3 s later. Sooner would mean more packets from
-// every idle pair in the job.
-constexpr int keepalive_idle_s = 5;
+// An idle link is probed after 5 s and found dead 3 s later. Each link beyond a rank's first 20
+// waits a little longer, so that even 10,000 idle peers cost only about 35 probes a second.
+constexpr std::size_t least_keepalive_idle_s = 5;
+constexpr std::size_t most_keepalive_idle_s = 600;
+constexpr std::size_t links_per_idle_second = 4;
 constexpr int keepalive_interval_s = 1;
 constexpr int keepalive_probes = 3;
 constexpr int most_keepalive_probes = 127;  // The kernel's limit.
@@ -46,9 +48,11 @@ void enable_option(const Descriptor& socket, int level, int option) noexcept {
     setsockopt(socket.get(), level, option, &on, sizeof on);
 }
 
-void keep_alive(const Descriptor& socket) noexcept {
+void keep_alive(const Descriptor& socket, std::size_t links) noexcept {
+    const std::size_t idle_s =
+        std::clamp(links / links_per_idle_second, least_keepalive_idle_s, most_keepalive_idle_s);
     enable_option(socket, SOL_SOCKET, SO_KEEPALIVE);
-    set_tcp_option(socket, TCP_KEEPIDLE, keepalive_idle_s);
+    set_tcp_option(socket, TCP_KEEPIDLE, int(idle_s));
     set_tcp_option(socket, TCP_KEEPINTVL, keepalive_interval_s);
     const auto slowness = 4 * round_trip_of(socket).recent / std::chrono::seconds(1);
     set_tcp_option(socket, TCP_KEEPCNT,

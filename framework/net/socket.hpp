@@ -15,7 +15,8 @@ struct RoundTrip {
 
 Descriptor open_socket(int family) noexcept;
 void enable_option(const Descriptor& socket, int level, int option) noexcept;
-void keep_alive(const Descriptor& socket) noexcept;
+/// The more `links` this rank has, the longer this one may be idle before it is probed.
+void keep_alive(const Descriptor& socket, std::size_t links) noexcept;
 
 /// Begins to connect. When the socket is writable, connect_result() tells how that went.
 std::error_code start_connect(const Route& route, Descriptor& socket) noexcept;

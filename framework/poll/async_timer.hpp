@@ -19,6 +19,8 @@ public:
     /// Only the progress thread can tell that a stream's peer wants something of an application
     /// that has gone away. A longer tick would delay that peer's first request more.
     static constexpr std::chrono::milliseconds slow_tick{8};
+    /// With no region, a peer can only want its messages read, or its goodbye acknowledged.
+    static constexpr std::chrono::milliseconds slow_tick_without_regions{100};
 
     // For the holder of the data path's lock.
     /// There is work that must go on promptly if the application stops polling.
@@ -34,8 +36,9 @@ public:
     void withdraw() noexcept { is_requested_.store(false, std::memory_order_relaxed); }
     /// A session is in use, which needs the slow ticks.
     void keep_running() noexcept {
-        if (pace() == Pace::stopped) start(Pace::slow, slow_tick);
+        if (pace() == Pace::stopped) start(Pace::slow, session_tick());
     }
+    void set_has_regions(bool has) noexcept { has_regions_.store(has, std::memory_order_relaxed); }
 
     // For the progress thread, which times its own ticks once the descriptor has woken it.
     [[nodiscard]] bool is_requested() const noexcept {
@@ -45,6 +48,9 @@ public:
     /// cheaper than having the application restart it.
     bool test_and_clear_renewed() noexcept {
         return is_renewed_.exchange(false, std::memory_order_relaxed);
+    }
+    [[nodiscard]] std::chrono::milliseconds session_tick() const noexcept {
+        return has_regions_.load(std::memory_order_relaxed) ? slow_tick : slow_tick_without_regions;
     }
     [[nodiscard]] Pace pace() const noexcept { return pace_.load(std::memory_order_relaxed); }
     void set_pace(Pace pace) noexcept { pace_.store(pace, std::memory_order_relaxed); }
@@ -59,6 +65,7 @@ private:
 
     std::atomic<bool> is_requested_{false};
     std::atomic<bool> is_renewed_{false};
+    std::atomic<bool> has_regions_{false};
     std::atomic<Pace> pace_{Pace::stopped};
     TimerFd timer_;
 };

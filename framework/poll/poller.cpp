@@ -33,6 +33,7 @@ using EpollEvents = std::array<epoll_event, 64>;
 
 Poller::Poller(const EventFd& events) {
     doorbells_.add(events.descriptor(), EPOLLIN, this);
+    async_sockets_.add(sockets_.descriptor(), 0, nullptr);
 }
 
 void Poller::add(CompletionQueue& queue) {
@@ -51,6 +52,7 @@ void Poller::reactivate(Polled& polled) noexcept {
     if (has_sleeper_)
         timer_.request();  // It may be a send to oneself, for which the sleeper waits.
     if (!polled.has_session) return;
+    if (timer_.pace() == AsyncTimer::Pace::stopped) enable_async_sockets(false);
     timer_.keep_running();
     if (!std::exchange(slot.needs_housekeeping, true)) housekeeping_list_.push_back(&polled);
 }
@@ -169,6 +171,11 @@ bool Poller::arm(bool wants_messages) {
         queues_, [wants_messages](CompletionQueue* queue) { return queue->arm(wants_messages); });
     has_sleeper_ = is_armed && wants_messages;
     return is_armed;
+}
+
+void Poller::enable_async_sockets(bool enabled) noexcept {
+    if (std::exchange(are_async_sockets_enabled_, enabled) != enabled)
+        async_sockets_.modify(sockets_.descriptor(), enabled ? std::uint32_t{EPOLLIN} : 0);
 }
 
 bool Poller::housekeeping(Time now) {

@@ -101,6 +101,9 @@ public:
     void tick();
     /// Arms everything, for a thread that will sleep. False if there is work to do first.
     bool arm(bool wants_messages);
+    /// Sets whether async_sockets() reports. An application that has come back turns that off,
+    /// since waking the progress thread for the first reply would delay that reply.
+    void enable_async_sockets(bool enabled) noexcept;
     /// Whether a link has been armed since the last call. A peer in shared memory may have sent in
     /// that instant without seeing it, so such a link must be checked once more, a tick later.
     bool test_and_clear_recheck() noexcept { return std::exchange(needs_recheck_, false); }
@@ -122,6 +125,8 @@ public:
     [[nodiscard]] AsyncTimer& timer() noexcept { return timer_; }
     /// Readable when a cold link that is polled by system call has data, or room.
     [[nodiscard]] const Epoll& sockets() const noexcept { return sockets_; }
+    /// The same for the progress thread, while that is enabled.
+    [[nodiscard]] const Epoll& async_sockets() const noexcept { return async_sockets_; }
     /// Readable for all else. These descriptors are quiet while data flows between polling ranks.
     [[nodiscard]] const Epoll& doorbells() const noexcept { return doorbells_; }
 
@@ -147,6 +152,8 @@ private:
     std::atomic<bool> has_sessions_{false};
     AsyncTimer timer_;
     Epoll sockets_;
+    Epoll async_sockets_;
+    bool are_async_sockets_enabled_ = false;
     Epoll doorbells_;
     std::size_t watched_sockets_ = 0;
     Time sockets_checked_{};

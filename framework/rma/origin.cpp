@@ -4,9 +4,23 @@
 
 namespace ferry::rma {
 
+namespace {
+
 using Kind = RmaRequest::Kind;
 
-const Operation* Origin::next() noexcept {
+// Zero copy has costs that come after its timing. It must be validated, and it leaves the target's
+// memory in the origin's caches, which slows the target's next writes.
+constexpr float zero_copy_weight = 1.125F;
+
+// A put's bytes would be in the target's region before anyone could validate them.
+bool offers_zero_copy(const RmaTransport& transport, const Operation& operation,
+                      std::size_t chunk) noexcept {
+    return operation.request.kind == Kind::get && transport.offers_zero_copy(chunk);
+}
+
+}  // namespace
+
+Operation* Origin::next() noexcept {
     while (true) {
         // An operation that is repeated goes ahead of all that have not begun, and so ahead of any
         // flush that came after it.
@@ -26,7 +40,7 @@ bool Origin::issue(InflightQueue& inflight, TxBatch& batch, std::uint64_t measur
     if (operation.request.kind != Kind::atomic) size = next_chunk(batch.transport, size);
     if (!issue(InflightQueue::Chunk::next_of(operation, size, measured_size > 0), inflight, batch))
         return false;
-    operation.request.wants_mapping = 0;
+    operation.request.flags = 0;
     take_chunk(size);
     return true;
 }
@@ -35,13 +49,17 @@ std::uint64_t Origin::next_chunk(const RmaTransport& transport, std::uint64_t mo
     Operation& operation = waiting_.front();
     const RmaTransport::Direction direction = direction_of(operation.request);
     const std::size_t largest = transport.chunk(direction, most);
-    if (largest <= RmaTransport::copy_in_out_chunk || !transport.has_single_copy()) return largest;
-    if (operation.issued == 0 && operation.measurement.protocol == Protocol::single_copy) {
+    if (largest <= RmaTransport::copy_in_out_chunk) return largest;
+    const bool has_single_copy = transport.has_single_copy();
+    if (operation.issued == 0 && !operation.is_timed &&
+        operation.measurement.protocol == Protocol::single_copy &&
+        (has_single_copy || offers_zero_copy(transport, operation, largest))) {
         operation.is_timed = true;
         operation.measurement = tuner_.begin(direction, operation.request.length, Clock::now());
     }
-    return operation.measurement.protocol == Protocol::copy_in_out ? RmaTransport::copy_in_out_chunk
-                                                                   : largest;
+    const bool is_pipelined =
+        has_single_copy && operation.measurement.protocol == Protocol::copy_in_out;
+    return is_pipelined ? RmaTransport::copy_in_out_chunk : largest;
 }
 
 InflightQueue::Chunk Origin::take_chunk(std::uint64_t size) noexcept {
@@ -55,7 +73,7 @@ InflightQueue::Chunk Origin::take_chunk(std::uint64_t size) noexcept {
 }
 
 bool Origin::issue(InflightQueue::Chunk chunk, InflightQueue& inflight, TxBatch& batch) noexcept {
-    if (inflight.chunks.full()) return false;
+    if (inflight.chunks.size() == inflight.limit || !inflight.chunks.make_room()) return false;
     const bool outward = chunk.direction == RmaTransport::Direction::out;
     RmaRequest request{.kind = Kind::probe, .chunk_size = outward ? 0 : chunk.size};
     const std::byte* source = padding.data();
@@ -65,6 +83,13 @@ bool Origin::issue(InflightQueue::Chunk chunk, InflightQueue& inflight, TxBatch&
         if (request.kind != Kind::atomic) {
             request.chunk_offset = chunk.at;
             request.chunk_size = chunk.size;
+        }
+        if (chunk.operation->is_timed &&
+            chunk.operation->measurement.protocol == Protocol::single_copy &&
+            offers_zero_copy(batch.transport, *chunk.operation, chunk.size)) {
+            request.flags |= RmaRequest::allows_zero_copy;
+            chunk.operation->needs_validation = true;
+            chunk.operation->measurement.weight = zero_copy_weight;
         }
     }
     if (!batch.post(bytes_of(request), outward ? Bytes(source + chunk.at, chunk.size) : Bytes()))
@@ -109,12 +134,13 @@ void Origin::complete_chunk(const InflightQueue::Chunk& chunk, Status status) no
     if (status < 0) operation.status = status;
     operation.repeat |= status == FERRY_AGAIN;
     if (is_sending(operation) && (operation.status < 0 || operation.repeat)) waiting_.pop();
-    if (!is_sending(operation) && operation.chunks_in_flight == 0) finish(operation);
+    if (!is_sending(operation) && operation.chunks_in_flight == 0)
+        finish(operation, chunk.size == 0);
 }
 
 // Every chunk that was issued for the operation has completed, and no more will be issued.
-void Origin::finish(Operation& operation) noexcept {
-    if (operation.status < 0) return dispatcher_.complete(operation, operation.status);
+void Origin::finish(Operation& operation, bool is_validated) noexcept {
+    if (operation.status < 0) return fail(operation, operation.status);
     if (std::exchange(operation.repeat, false)) {
         // Copy-in/copy-out never asks for a repeat, so this cannot go on for ever. If the buffer's
         // address is bad, the plain copy faults in the process that owns it.
@@ -123,16 +149,24 @@ void Origin::finish(Operation& operation) noexcept {
         operation.issued = 0;
         return repeats_.push(operation);
     }
-    if (operation.is_timed) {
+    if (std::exchange(operation.is_timed, false)) {
         tuner_.finish(direction_of(operation.request), operation.request.length,
                       operation.measurement, Clock::now());
     }
+    if (operation.needs_validation && !is_validated) return repeats_.push(operation);
     dispatcher_.complete(operation, FERRY_DONE);
 }
 
+// What has arrived by zero copy may be what the target has since put in that memory.
+void Origin::fail(Operation& operation, Status status) noexcept {
+    if (operation.needs_validation && status != FERRY_BAD_BUFFER)
+        std::fill_n(operation.local, operation.issued, std::byte{});
+    dispatcher_.complete(operation, status);
+}
+
 void Origin::fail_waiting(Status status) noexcept {
-    while (!repeats_.empty()) dispatcher_.complete(repeats_.pop(), status);
-    while (!waiting_.empty()) dispatcher_.complete(waiting_.pop(), status);
+    while (!repeats_.empty()) fail(repeats_.pop(), status);
+    while (!waiting_.empty()) fail(waiting_.pop(), status);
 }
 
 }  // namespace ferry::rma

@@ -2,8 +2,6 @@
 // for each, and completes the operations from the replies. On the data path.
 #pragma once
 
-#include <ferry/bounded_queue.hpp>
-
 #include "framework/poll/dispatcher.hpp"
 #include "framework/rma/key.hpp"
 #include "framework/rma/mappings.hpp"
@@ -17,6 +15,11 @@ struct Operation : poll::Operation {
               const std::optional<RemoteAddress>& address = {}) noexcept
         : poll::Operation(base), request(asked), local(buffer), remote(address) {}
 
+    /// For an operation that is waiting to be issued.
+    [[nodiscard]] bool is_validating() const noexcept {
+        return issued == request.length && needs_validation;
+    }
+
     RmaRequest request;
     std::byte* local;  ///< The source of a put; where a get or an atomic's result goes.
     std::optional<RemoteAddress> remote;  ///< Set if RDMA can reach the region.
@@ -24,6 +27,9 @@ struct Operation : poll::Operation {
     std::uint32_t chunks_in_flight = 0;
     bool repeat = false;    ///< A payload could not be copied, so the operation starts again.
     bool is_timed = false;  ///< The protocol tuner is measuring it.
+    /// The target may have sent chunks of this get by zero copy. Those are right only if the region
+    /// was registered until they had all arrived, which a last, empty chunk checks.
+    bool needs_validation = false;
     ProtocolTuner::Measurement measurement{};
 };
 
@@ -46,7 +52,8 @@ struct InflightQueue {
         bool measured;  ///< It counts towards the link's rate estimate.
     };
 
-    BoundedQueue<Chunk, most_in_flight> chunks;
+    RequestQueue<Chunk> chunks;
+    std::size_t limit = most_in_flight;
     /// By direction, the bytes of measured chunks completed since the striper last looked.
     std::array<std::uint64_t, 2> completed{};
 };
@@ -63,7 +70,7 @@ public:
 
     void start(Operation& operation) noexcept { waiting_.push(operation); }
     /// The operation to issue next, if any. It first completes any flush that is due.
-    const Operation* next() noexcept;
+    Operation* next() noexcept;
 
     /// Issues the next chunk of next(): `measured_size` bytes, or else as many as suit the link.
     /// False if there is no room, and then nothing has changed.
@@ -90,7 +97,8 @@ private:
         return !waiting_.empty() && &waiting_.front() == &operation;
     }
     std::uint64_t next_chunk(const RmaTransport& transport, std::uint64_t most) noexcept;
-    void finish(Operation& operation) noexcept;
+    void finish(Operation& operation, bool is_validated) noexcept;
+    void fail(Operation& operation, Status status) noexcept;
 
     poll::Dispatcher& dispatcher_;
     Mappings mappings_;

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <array>
+#include <ferry/bounded_queue.hpp>
 #include <ferry/component.hpp>
 
+#include "framework/base/name.hpp"
 #include "framework/session/frames.hpp"
 
 namespace ferry::rma {
@@ -25,11 +27,21 @@ struct RmaRequest {
     /// A probe measures a link: its payload is dropped, and its reply has `chunk_size` bytes of
     /// padding. A flush is never sent.
     enum class Kind : std::uint8_t { put, get, atomic, probe, flush };
+    enum Flag : std::uint8_t {
+        wants_mapping = 1,
+        /// The origin will validate the region before it trusts this chunk of a get.
+        allows_zero_copy = 2,
+    };
+
+    [[nodiscard]] bool has(Flag flag) const noexcept { return (flags & flag) != 0; }
 
     PacketType type = own_type;
     Kind kind;
-    std::uint8_t op;  ///< An atomic's ferry_atomic_op.
-    std::uint8_t wants_mapping;
+    union {
+        std::uint8_t op;  ///< An atomic's ferry_atomic_op.
+        RailMask rails;   ///< For a put or get, the rails on which the origin wants lanes.
+    };
+    std::uint8_t flags;
     RegionName region;
     /// The range of the whole operation, so that its first chunk is refused if its last would be.
     std::uint64_t offset;
@@ -80,7 +92,9 @@ std::optional<Packet> decode(Bytes bytes) noexcept {
 /// Posts packets to a link, and records whether any went or await a flush.
 struct TxBatch {
     bool post(Bytes packet, Bytes payload, RmaTransport::RegionId region_id = nullptr) noexcept {
-        const Sent result = transport.post(packet, payload, region_id);
+        return record(transport.post(packet, payload, region_id));
+    }
+    bool record(Sent result) noexcept {
         batched |= result == Sent::batched;
         posted |= result != Sent::no_room;
         return result != Sent::no_room;
@@ -94,10 +108,13 @@ struct TxBatch {
 /// The payload of a probe.
 inline constexpr std::array<std::byte, std::size_t{64} * 1024> padding{};
 
-/// Replies need no flow control, since a link has at most this many requests in flight. More would
-/// enlarge every link's queues, and would not fit LaneClose::nak_bitmap.
-inline constexpr std::size_t most_in_flight = 64;
+/// Replies need no flow control, since a link has at most this many requests in flight. With fewer,
+/// a burst of small puts would take several round trips.
+inline constexpr std::size_t most_in_flight = 1024;
+inline constexpr std::size_t most_in_flight_on_lane = 8 * sizeof LaneClose::nak_bitmap;
 
-static_assert(most_in_flight <= 8 * sizeof LaneClose::nak_bitmap);
+/// Has an entry for each request in flight. Most peers never have more than a few.
+template <typename Entry>
+using RequestQueue = BoundedQueue<Entry, most_in_flight, 8>;
 
 }  // namespace ferry::rma

@@ -15,9 +15,22 @@ constexpr std::uint32_t untimed_transfers = 2;
 // The slower protocol gets at least one sample in this many. A longer run would waste less time on
 // it, and notice a change later.
 constexpr int longest_run = 128;
+// A trial that is left short, as by failed transfers, gets more after this many.
+constexpr std::uint32_t trial_retry_interval = 512;
 constexpr std::uint64_t first_size_class = std::uint64_t{64} * 1024;
 
 }  // namespace
+
+// Many transfers may begin before any finishes, and a trial needs only a sample's worth of them.
+ProtocolTuner::Measurement ProtocolTuner::begin(RmaTransport::Direction direction,
+                                                std::uint64_t length, Time now) noexcept {
+    SizeClass& size_class = size_class_for(direction, length);
+    if (size_class.running == size_class.best) return {now, size_class.best};
+    const std::uint64_t needed = std::max<std::uint64_t>(
+        transfers_per_sample, untimed_transfers + 1 + bytes_per_sample / length);
+    const bool is_needed = size_class.begun_in_trial++ % trial_retry_interval < needed;
+    return {now, is_needed ? size_class.running : size_class.best};
+}
 
 // Concurrent transfers are served one after another, so each is timed from the end of the last.
 void ProtocolTuner::finish(RmaTransport::Direction direction, std::uint64_t length,
@@ -27,14 +40,14 @@ void ProtocolTuner::finish(RmaTransport::Direction direction, std::uint64_t leng
     if (measurement.protocol != size_class.running || ++size_class.transfers <= untimed_transfers)
         return;
     size_class.bytes += length;
-    size_class.time += now - from;
+    size_class.time += std::chrono::duration_cast<Duration>((now - from) * measurement.weight);
     if (size_class.transfers >= transfers_per_sample && size_class.bytes >= bytes_per_sample)
         size_class.end_sample();
 }
 
 void ProtocolTuner::SizeClass::end_sample() noexcept {
     const double cost = double(std::exchange(time, {}).count()) / double(std::exchange(bytes, 0));
-    transfers = 0;
+    transfers = begun_in_trial = 0;
     if (running == best) {
         best_cost = samples == 0 ? cost : (best_cost + cost) / 2;
         if (++samples == run)

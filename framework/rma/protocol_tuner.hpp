@@ -10,20 +10,20 @@
 
 namespace ferry::rma {
 
-/// Single copy uses the link's largest chunks, and copy-in/copy-out chunks of copy_in_out_chunk.
+/// Single copy is cross-memory attach within a host, and a zero-copy send over a socket.
 enum class Protocol : std::uint8_t { single_copy, copy_in_out };
 
 class ProtocolTuner {
 public:
     struct Measurement {
-        Protocol protocol;
         Time begun;
+        Protocol protocol;
+        float weight = 1;  ///< Above 1 for a transfer with costs that its time does not show.
     };
 
+    /// Call once for each transfer.
     [[nodiscard]] Measurement begin(RmaTransport::Direction direction, std::uint64_t length,
-                                    Time now) noexcept {
-        return {size_class_for(direction, length).running, now};
-    }
+                                    Time now) noexcept;
     void finish(RmaTransport::Direction direction, std::uint64_t length, Measurement measurement,
                 Time now) noexcept;
 
@@ -38,7 +38,8 @@ private:
         Protocol running = Protocol::single_copy;
         std::uint8_t run = 1;
         std::uint8_t samples = 0;
-        std::uint32_t transfers = 0;
+        std::uint16_t begun_in_trial = 0;
+        std::uint16_t transfers = 0;
         std::uint64_t bytes = 0;
         Duration time{};
         double best_cost = 0;

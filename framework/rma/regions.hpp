@@ -72,6 +72,7 @@ public:
     void remove(const Region& region) noexcept;
     /// From now on find() fails, so that peers cannot prolong the close with new transfers.
     void close() noexcept { closed_ = true; }
+    [[nodiscard]] bool empty() const noexcept { return free_slots_.size() == slots_.size(); }
     [[nodiscard]] Region* find(const RegionName& name) const noexcept;
 
 private:

@@ -18,7 +18,8 @@ Status RmaEndpoint::start(const RmaRequest& request, std::byte* local, const Key
 std::optional<Status> RmaEndpoint::apply_locally(const RmaRequest& request,
                                                  std::byte* local) noexcept {
     if (channel_info_.channel == nullptr || transport_ != nullptr)
-        return request.wants_mapping != 0 ? origin_.mappings().apply(request, local) : std::nullopt;
+        return request.has(RmaRequest::wants_mapping) ? origin_.mappings().apply(request, local)
+                                                      : std::nullopt;
     const Region* region = services_.regions.find(request.region);
     if (region == nullptr) return FERRY_BAD_KEY;
     return check_and_apply(request, region->bytes(), region->rights(), local);
@@ -40,21 +41,22 @@ void RmaEndpoint::revoke(const Region& region, RmaTransport& transport) noexcept
 
 void RmaEndpoint::rx_done(Bytes packet, bool intact) noexcept {
     if (const auto lane_close = decode<LaneClose>(packet)) {
-        has_protocol_error_ |= !start_striping() || !striper_->on_peer_close(*lane_close);
+        has_failed_ |= !start_striping() || !striper_->on_peer_close(*lane_close);
         return;
     }
     // The target asks for lanes too, since it may be the only end that can dial.
     const auto request = channel_info_.stripes ? decode<RmaRequest>(packet) : std::nullopt;
-    if (request && Striper::wants(*request) && start_striping()) striper_->poll_lanes();
-    has_protocol_error_ |= !main_.handle_packet(packet, intact, *transport_);
+    if (request && Striper::wants(*request) && start_striping())
+        striper_->on_peer_request(request->rails);
+    has_failed_ |= !main_.handle_packet(packet, intact, *transport_);
     if (channel_info_.session == nullptr)
         services_.counters.limitation = channel_info_.channel->limitation();
 }
 
 [[gnu::flatten]] bool RmaEndpoint::send_packets() noexcept {
-    if (transport_ == nullptr || has_protocol_error_ || !(striper_ || has_output())) return false;
+    if (transport_ == nullptr || has_failed_ || !(striper_ || has_output())) return false;
     TxBatch batch{*transport_};
-    has_protocol_error_ = striper_ && !striper_->update(batch);
+    has_failed_ = striper_ && !striper_->update(batch);
     bool moved = false;
     if (rdma_path_) {
         Rdma* rdma = channel_info_.session->rdma();
@@ -76,14 +78,14 @@ void RmaEndpoint::rx_done(Bytes packet, bool intact) noexcept {
 
 bool RmaEndpoint::send_one(bool is_request, TxBatch& batch, bool& moved) noexcept {
     if (!is_request) return main_.target.send_one(batch);
-    const Operation* operation = origin_.next();
+    Operation* operation = origin_.next();
     return operation != nullptr && issue_next_chunk(*operation, batch, moved);
 }
 
 // The one place where a chunk's path is chosen: RDMA if it can, then striping, then the channel.
 // False if the chunk must wait for room. `moved` is set if it has gone another way than the batch.
-bool RmaEndpoint::issue_next_chunk(const Operation& operation, TxBatch& batch,
-                                   bool& moved) noexcept {
+bool RmaEndpoint::issue_next_chunk(Operation& operation, TxBatch& batch, bool& moved) noexcept {
+    if (operation.is_validating()) return origin_.issue(main_.inflight, batch);
     if (Rdma* rdma = operation.remote && channel_info_.session != nullptr
                          ? channel_info_.session->rdma()
                          : nullptr) {
@@ -104,20 +106,19 @@ bool RmaEndpoint::issue_next_chunk(const Operation& operation, TxBatch& batch,
 
 // False if there is nothing to stripe over, or no memory for it.
 bool RmaEndpoint::start_striping() noexcept try {
-    if (striper_ || channel_info_.rails == 0) return is_striping();
+    if (striper_ || channel_info_.rails.count == 0) return bool(striper_);
     striper_ =
         std::make_unique<Striper>(services_, main_, *channel_info_.session, channel_info_.rails);
-    services_.observer.on_lanes_wanted();
     return true;
 } catch (const std::bad_alloc&) {
-    return is_striping();
+    return false;
 }
 
 void RmaEndpoint::attach(const ChannelInfo& link, bool on_same_rail) noexcept {
     channel_info_ = link;
-    channel_info_.stripes &= link.rails > 0;
+    channel_info_.stripes &= link.rails.count > 0;
     transport_ = link.channel->rma_transport();
-    if (striper_) striper_->relinked(on_same_rail);
+    if (striper_) striper_->relinked(link.rails.main, on_same_rail);
 }
 
 void RmaEndpoint::on_link_lost() noexcept {

@@ -14,7 +14,7 @@ public:
     struct ChannelInfo {
         Channel* channel = nullptr;
         session::Session* session = nullptr;  ///< Null unless the channel is a session.
-        std::size_t rails = 0;
+        RailSet rails{};
         bool stripes = false;  ///< The link's component supports striping.
     };
 
@@ -33,9 +33,16 @@ public:
         return origin_.has_output() || main_.target.has_output() ||
                (rdma_path_ && !rdma_path_->is_idle());
     }
-    [[nodiscard]] bool is_striping() const noexcept { return bool(striper_); }
-    /// The peer has sent an invalid packet, so the endpoint must end.
-    [[nodiscard]] bool has_protocol_error() const noexcept { return has_protocol_error_; }
+    [[nodiscard]] RailMask wanted_lanes() const noexcept {
+        return striper_ ? striper_->wanted_lanes() : 0;
+    }
+    /// Set if the endpoint must end, as when the peer has sent an invalid packet.
+    [[nodiscard]] std::error_code error() const noexcept {
+        if (!has_failed_) [[likely]]
+            return {};
+        return make_error_code(main_.target.is_out_of_memory() ? std::errc::not_enough_memory
+                                                               : std::errc::protocol_error);
+    }
 
     // For the application. After FERRY_POSTED, call send_packets().
     Status start(const RmaRequest& request, std::byte* local, const KeyFields& key,
@@ -58,6 +65,8 @@ public:
     /// Must be called before the session's stream is destroyed.
     void on_link_lost() noexcept;
     void adopt_lane(std::unique_ptr<Stream> stream, LaneName lane);
+    /// As in Polled.
+    bool housekeeping() noexcept { return striper_ && striper_->housekeeping(); }
     /// Closes every lane. True once every LaneClose has been posted to the session.
     bool close_lanes() noexcept { return !striper_ || striper_->close_lanes(); }
     /// The peer has ended. Every pending operation completes with the status.
@@ -66,7 +75,7 @@ public:
 private:
     std::optional<Status> apply_locally(const RmaRequest& request, std::byte* local) noexcept;
     bool send_one(bool is_request, TxBatch& batch, bool& moved) noexcept;
-    bool issue_next_chunk(const Operation& operation, TxBatch& batch, bool& moved) noexcept;
+    bool issue_next_chunk(Operation& operation, TxBatch& batch, bool& moved) noexcept;
     [[gnu::noinline]] bool start_striping() noexcept;
 
     RmaServices services_;
@@ -78,7 +87,7 @@ private:
     std::unique_ptr<RdmaPath> rdma_path_;  // These two are made when they are first needed.
     std::unique_ptr<Striper> striper_;
     bool request_is_next_ = false;
-    bool has_protocol_error_ = false;
+    bool has_failed_ = false;
 };
 
 }  // namespace ferry::rma

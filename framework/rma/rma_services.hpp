@@ -11,8 +11,8 @@ namespace ferry::rma {
 /// The endpoint's part in striping. Only it can talk to the connection manager.
 class LaneObserver : public Interface {
 public:
-    /// There has been a large transfer, so lanes should be opened on the other rails.
-    virtual void on_lanes_wanted() = 0;
+    /// There has been a large transfer, so lanes should be opened on these rails.
+    virtual void on_lanes_wanted(RailMask rails) = 0;
     /// A lane has moved bytes or been dropped, so the channel may have packets to send.
     virtual void on_lane_activity() noexcept = 0;
     virtual void on_lane_ended(LaneName lane, bool stalled) = 0;

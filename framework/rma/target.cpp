@@ -36,6 +36,10 @@ std::byte* Target::rx_buffer_for(const RmaRequest& request, std::size_t size) no
 
 bool Target::handle_request(const RmaRequest& request, bool intact) noexcept {
     if (replies_.full() || !is_well_formed(request)) return false;
+    if (!replies_.make_room()) [[unlikely]] {
+        is_out_of_memory_ = true;
+        return false;
+    }
     Status status = FERRY_DONE;
     const Region* region = request.kind == Kind::probe ? nullptr : find_and_check(request, status);
     RmaReply reply{.status = region != nullptr && !intact ? FERRY_AGAIN : status};
@@ -51,10 +55,11 @@ bool Target::send_one(TxBatch& batch) noexcept {
     auto& [request, reply] = replies_.front();
     Bytes payload = Bytes(padding).first(request.kind == Kind::probe ? request.chunk_size : 0);
     // The region may have been released while the reply waited for room.
-    const bool needs_region = request.kind == Kind::get || request.wants_mapping != 0;
+    const bool needs_region = request.kind == Kind::get || request.has(RmaRequest::wants_mapping);
     const Region* region =
         reply.status == FERRY_DONE && needs_region ? regions_.find(request.region) : nullptr;
-    if (region != nullptr && std::exchange(request.wants_mapping, 0) != 0 && region->descriptor()) {
+    if (region != nullptr && request.has(RmaRequest::wants_mapping) && region->descriptor()) {
+        request.flags ^= RmaRequest::wants_mapping;
         reply.passed_mapping = batch.transport.send_descriptor(region->descriptor()) ? 1 : 0;
     }
     if (request.kind == Kind::get && reply.status == FERRY_DONE) {
@@ -69,7 +74,11 @@ bool Target::send_one(TxBatch& batch) noexcept {
                 region->bytes().subspan(request.offset + request.chunk_offset, request.chunk_size);
         }
     }
-    if (!batch.post(bytes_of(reply), payload, region)) return false;
+    const bool is_zero_copy = region != nullptr && request.has(RmaRequest::allows_zero_copy);
+    if (!batch.record(is_zero_copy
+                          ? batch.transport.post_zero_copy(bytes_of(reply), payload, region)
+                          : batch.transport.post(bytes_of(reply), payload, region)))
+        return false;
     replies_.pop();
     return true;
 }

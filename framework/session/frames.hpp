@@ -1,5 +1,6 @@
-// The wire format of a session. On each new stream, an end first sends how many bytes it has
-// received. It then continues the session's one sequence of frames from the peer's count.
+// The wire format of a session. On each new stream, an end first sends a preamble with how many
+// bytes it has received. It then continues the session's one sequence of frames from the peer's
+// count.
 #pragma once
 
 #include <ferry/ferry.hpp>
@@ -32,9 +33,17 @@ struct Ack {
     std::uint64_t handled;  ///< The span of all messages that have gone to their handlers.
 };
 
-/// How far a sender may run ahead of `handled`. It is the most that a receiver must hold for a
-/// peer, and is about what a 100 Gb/s link carries in a round trip of 80 us.
-inline constexpr std::size_t credit = std::size_t{1} << 20;
+struct Preamble {
+    Offset received;
+    /// How far a sender may run ahead of `Ack::handled`, and so the most that its receiver must
+    /// hold. Both directions use the lesser of the two ends' offers.
+    std::uint64_t credit;
+};
+
+/// About what a 100 Gb/s link carries in a round trip of 80 us.
+inline constexpr std::size_t most_credit = std::size_t{1} << 20;
+/// One message of the largest size can be sent while another is handled.
+inline constexpr std::size_t least_credit = 2 * Frame::span(max_message);
 
 /// The largest payload of one RMA packet. A larger one would need fewer requests, but a message
 /// that is sent behind it waits for all of it.

@@ -4,9 +4,10 @@
 
 namespace ferry::session {
 
-bool ReplayWindow::append_zero_copy(std::size_t ahead, Bytes bytes,
-                                    RmaTransport::RegionId region_id) noexcept try {
-    segments_.push_back({end_ + ahead, bytes, region_id});
+bool ReplayWindow::append_by_reference(std::size_t ahead, Bytes bytes,
+                                       RmaTransport::RegionId region_id, bool is_zero_copy) noexcept
+    try {
+    references_.push_back({end_ + ahead, bytes, region_id, is_zero_copy});
     end_ += bytes.size();
     return true;
 } catch (const std::bad_alloc&) {
@@ -14,54 +15,65 @@ bool ReplayWindow::append_zero_copy(std::size_t ahead, Bytes bytes,
 }
 
 bool ReplayWindow::revoke(RmaTransport::RegionId region_id) noexcept try {
-    for (ZeroCopySegment& segment : segments_) {
-        if (segment.region_id != region_id) continue;
-        segment.region_id = nullptr;
-        segment.copy.assign(segment.bytes.begin(), segment.bytes.end());
-        segment.bytes = segment.copy;
+    for (Reference& reference : references_) {
+        if (reference.region_id != region_id) continue;
+        reference.region_id = nullptr;
+        reference.is_zero_copy = false;
+        reference.copy.assign(reference.bytes.begin(), reference.bytes.end());
+        reference.bytes = reference.copy;
     }
     return true;
 } catch (const std::bad_alloc&) {
     return false;
 }
 
-std::span<iovec> ReplayWindow::gather(std::span<iovec> pieces, std::size_t most) const noexcept {
+bool ReplayWindow::has_zero_copy_in_flight(RmaTransport::RegionId region_id) const noexcept {
+    return std::ranges::any_of(references_, [&](const Reference& reference) {
+        return reference.is_zero_copy && reference.at < written_ &&
+               (region_id == nullptr || reference.region_id == region_id);
+    });
+}
+
+ReplayWindow::Gathered ReplayWindow::gather(std::span<iovec> pieces,
+                                            std::size_t most) const noexcept {
     std::size_t count = 0;
     Offset at = acknowledged_;
     const auto offer = [&](Bytes bytes) {
         const std::size_t written = std::clamp(written_, at, at + bytes.size()) - at;
         at += bytes.size();
         const std::size_t size = std::min(bytes.size() - written, most);
-        if (size == 0 || count == pieces.size()) return;
+        if (size == 0 || count == pieces.size()) return false;
         pieces[count++] = {const_cast<std::byte*>(bytes.data()) + written, size};
         most -= size;
+        return true;
     };
     Bytes copied = copied_.contents();
-    for (const ZeroCopySegment& segment : segments_) {
-        const std::size_t gap = segment.at - at;
+    for (const Reference& reference : references_) {
+        const std::size_t gap = reference.at - at;
         offer(copied.first(gap));
         copied = copied.subspan(gap);
-        offer(segment.bytes);
+        if (offer(reference.bytes) && reference.is_zero_copy) return {pieces.first(count), true};
     }
     offer(copied);
-    return pieces.first(count);
+    return {pieces.first(count)};
 }
 
 bool ReplayWindow::acknowledge(Offset received) noexcept {
     if (received > written_) return false;
     if (received <= acknowledged_) return true;  // An ack from before the last resume.
-    std::size_t zero_copy_size = 0;
-    for (ZeroCopySegment& segment : segments_) {
-        if (segment.at >= received) break;
-        const std::size_t size = std::min<std::size_t>(segment.bytes.size(), received - segment.at);
-        segment.at += size;
-        segment.bytes = segment.bytes.subspan(size);
-        zero_copy_size += size;
+    std::size_t referenced_size = 0;
+    for (Reference& reference : references_) {
+        if (reference.at >= received) break;
+        const std::size_t size =
+            std::min<std::size_t>(reference.bytes.size(), received - reference.at);
+        reference.at += size;
+        reference.bytes = reference.bytes.subspan(size);
+        referenced_size += size;
     }
-    if (zero_copy_size > 0)
-        std::erase_if(segments_,
-                      [](const ZeroCopySegment& segment) { return segment.bytes.empty(); });
-    copied_.consume(received - acknowledged_ - zero_copy_size);
+    if (referenced_size > 0)
+        std::erase_if(references_,
+                      [](const Reference& reference) { return reference.bytes.empty(); });
+    copied_.consume(received - acknowledged_ - referenced_size);
     acknowledged_ = received;
     return true;
 }

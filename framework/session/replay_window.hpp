@@ -1,6 +1,6 @@
 // The bytes that the peer has not yet acknowledged, kept for replay after a reconnect. Small frames
-// are copied into a buffer, where they coalesce into one write. Large payloads are zero-copy
-// segments, which refer to the caller's memory. It does no I/O. On the data path.
+// are copied into a buffer, where they coalesce into one write. Large payloads are kept as
+// references to the caller's memory. It does no I/O. On the data path.
 #pragma once
 
 #include <sys/uio.h>
@@ -17,22 +17,30 @@ namespace ferry::session {
 class ReplayWindow {
 public:
     std::byte* reserve(std::size_t size) noexcept { return copied_.reserve(size); }
-    /// Inserts a zero-copy segment after `ahead` reserved bytes. False if memory has run out.
-    [[nodiscard]] bool append_zero_copy(std::size_t ahead, Bytes bytes,
-                                        RmaTransport::RegionId region_id) noexcept;
+    /// Inserts a reference after `ahead` reserved bytes. False if memory has run out.
+    [[nodiscard]] bool append_by_reference(std::size_t ahead, Bytes bytes,
+                                           RmaTransport::RegionId region_id,
+                                           bool is_zero_copy) noexcept;
     void commit(std::size_t size) noexcept {
         copied_.commit(size);
         end_ += size;
     }
-    /// Replaces the region's zero-copy segments with copies. False if memory has run out.
+    /// Replaces the region's references with copies. False if memory has run out.
     [[nodiscard]] bool revoke(RmaTransport::RegionId region_id) noexcept;
 
     [[nodiscard]] Offset acknowledged() const noexcept { return acknowledged_; }
     [[nodiscard]] Offset end() const noexcept { return end_; }
     [[nodiscard]] std::size_t unwritten() const noexcept { return end_ - written_; }
 
-    /// Points the first of `pieces` at the next bytes to write, up to `most`, and returns those.
-    [[nodiscard]] std::span<iovec> gather(std::span<iovec> pieces, std::size_t most) const noexcept;
+    /// Whether the kernel may still read the memory of that region, or with null of any.
+    [[nodiscard]] bool has_zero_copy_in_flight(RmaTransport::RegionId region_id) const noexcept;
+
+    struct Gathered {
+        std::span<iovec> pieces;
+        bool ends_in_zero_copy = false;  ///< Only the last piece can be.
+    };
+    /// Points the first of `pieces` at the next bytes to write, up to `most`.
+    [[nodiscard]] Gathered gather(std::span<iovec> pieces, std::size_t most) const noexcept;
     void wrote(std::size_t size) noexcept { written_ += size; }
 
     /// Frees what the peer has received. False if it claims bytes that were never written.
@@ -45,15 +53,16 @@ public:
     void trim() noexcept { copied_.trim(); }
 
 private:
-    struct ZeroCopySegment {
+    struct Reference {
         Offset at;
         Bytes bytes;
         RmaTransport::RegionId region_id;
+        bool is_zero_copy;
         std::vector<std::byte> copy{};  // What `bytes` refers to after a revoke.
     };
 
     ByteQueue copied_;
-    std::vector<ZeroCopySegment> segments_;  // In order. Copied bytes fill the gaps.
+    std::vector<Reference> references_;  // In order. Copied bytes fill the gaps.
     Offset acknowledged_ = 0;
     Offset written_ = 0;
     Offset end_ = 0;

@@ -26,10 +26,18 @@ class Session final : public Channel, RmaTransport {
 public:
     /// Each write ends in a short TCP segment, so fewer writes are faster. A larger batch would
     /// keep the receiver waiting for too much of the credit window.
-    static constexpr std::size_t largest_batch = credit / 4;
+    static constexpr std::size_t largest_batch = most_credit / 4;
 
-    explicit Session(BatchPolicy batching = BatchPolicy(largest_batch)) noexcept
-        : batching_(batching) {}
+    struct Options {
+        std::size_t batch_size = largest_batch;
+        std::size_t credit = most_credit;  ///< What this end offers.
+        bool allows_zero_copy = false;
+    };
+
+    explicit Session(const Options& options) noexcept
+        : allows_zero_copy_(options.allows_zero_copy),
+          our_preamble_{0, options.credit},
+          batching_(options.batch_size) {}
 
     /// Closes the old stream before it sends its received count on the new one, so that no late
     /// byte can arrive.
@@ -50,7 +58,7 @@ public:
         return LinkBreak{make_error_code(std::errc::connection_reset), is_resumed()};
     }
     /// Whether the peer has been heard on the present stream.
-    [[nodiscard]] bool is_resumed() const noexcept { return offset_read_ == sizeof(Offset); }
+    [[nodiscard]] bool is_resumed() const noexcept { return preamble_read_ == sizeof(Preamble); }
     [[nodiscard]] std::chrono::microseconds round_trip() const noexcept {
         return stream_ ? stream_->round_trip() : std::chrono::microseconds();
     }
@@ -116,7 +124,16 @@ private:
     // session_send.cpp
     [[nodiscard]] std::size_t chunk(Direction direction,
                                     std::size_t remaining) const noexcept override;
-    Sent post(Bytes packet, Bytes payload, RegionId region_id) noexcept override;
+    Sent post(Bytes packet, Bytes payload, RegionId region_id) noexcept override {
+        return append_packet(packet, payload, region_id, false);
+    }
+    [[nodiscard]] bool offers_zero_copy(std::size_t size) const noexcept override {
+        return size >= zero_copy_threshold_;
+    }
+    Sent post_zero_copy(Bytes packet, Bytes payload, RegionId region_id) noexcept override {
+        return append_packet(packet, payload, region_id, true);
+    }
+    Sent append_packet(Bytes packet, Bytes payload, RegionId region_id, bool is_zero_copy) noexcept;
     bool revoke(RegionId region_id, Bytes memory) noexcept override;
     std::byte* reserve_in_window(std::size_t size) noexcept;
     bool batch_or_flush() noexcept;
@@ -129,7 +146,7 @@ private:
     [[nodiscard]] bool has_output() const noexcept;
 
     // session_receive.cpp
-    bool read_resume_offset() noexcept;
+    bool read_preamble() noexcept;
     bool read_frames(Receiver& receiver) noexcept;
     void parse_frames(Receiver& receiver) noexcept;
     bool copy_payload(Receiver& receiver) noexcept;
@@ -139,15 +156,20 @@ private:
     bool deliver_backlog(Receiver& receiver) noexcept;
     void deliver(Bytes whole, Receiver& receiver) noexcept;
     [[nodiscard]] bool is_ack_due() const noexcept;
+    // An ack that cannot be piggybacked is sent after this many bytes, before credit runs out.
+    [[nodiscard]] std::size_t ack_interval() const noexcept { return credit_ / 4; }
 
     // The link.
     std::unique_ptr<Stream> stream_;
     std::optional<LinkBreak> broken_;
     std::optional<LinkBreak> stall_;
-    Offset our_offset_ = 0;  // The resume offsets that open a stream, and their bytes moved so far.
-    Offset peer_offset_ = 0;
-    std::size_t offset_written_ = 0;
-    std::size_t offset_read_ = 0;
+    bool allows_zero_copy_;
+    std::size_t zero_copy_threshold_ = SIZE_MAX;
+    Preamble our_preamble_;
+    Preamble peer_preamble_{};
+    std::size_t preamble_written_ = 0;
+    std::size_t preamble_read_ = 0;
+    std::size_t credit_ = least_credit;  // Until the peer's offer has come.
 
     // Sending.
     ReplayWindow window_;
@@ -160,6 +182,7 @@ private:
     BatchPolicy batching_;
     std::size_t write_budget_ = usual_write_budget;
     bool congested_ = false;  // The stream or the write budget has held bytes back.
+    bool is_corked_ = false;  // More packets have arrived, whose replies can share a write.
     Phase phase_ = Phase::open;
 
     // Receiving.

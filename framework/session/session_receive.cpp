@@ -11,8 +11,6 @@ namespace {
 constexpr std::size_t most_read = std::size_t{256} * 1024;
 // From this size, a second read costs less than the copy that it spares.
 constexpr std::size_t large_payload = std::size_t{16} * 1024;
-// An ack that cannot be piggybacked is sent after this many bytes, before credit runs out.
-constexpr std::size_t ack_interval = credit / 4;
 
 bool is_well_formed(const Frame& frame) noexcept {
     switch (frame.kind) {
@@ -31,12 +29,12 @@ bool is_well_formed(const Frame& frame) noexcept {
 bool Session::poll(Receiver& receiver) noexcept {
     write_budget_ = incoming_ ? write_budget_while_receiving : usual_write_budget;
     // Nobody waits for this ack, so it was delayed in case it could be piggybacked on a send.
-    if (!incoming_ && next_ack_.received - last_ack_.received >= ack_interval) acknowledge();
+    if (!incoming_ && next_ack_.received - last_ack_.received >= ack_interval()) acknowledge();
     flush();
 
     bool moved = !backlog_.empty() && deliver_backlog(receiver);
     if (stream_ && !broken_ && !fault_)
-        moved |= is_resumed() ? read_frames(receiver) : read_resume_offset();
+        moved |= is_resumed() ? read_frames(receiver) : read_preamble();
 
     say_goodbye();
     if (!incoming_ && is_ack_due()) acknowledge();
@@ -49,13 +47,16 @@ bool Session::poll(Receiver& receiver) noexcept {
     return moved;
 }
 
-bool Session::read_resume_offset() noexcept {
-    const iovec rest{reinterpret_cast<std::byte*>(&peer_offset_) + offset_read_,
-                     sizeof peer_offset_ - offset_read_};
+bool Session::read_preamble() noexcept {
+    const iovec rest{reinterpret_cast<std::byte*>(&peer_preamble_) + preamble_read_,
+                     sizeof peer_preamble_ - preamble_read_};
     const std::size_t size = read({&rest, 1});
-    offset_read_ += size;
-    if (is_resumed() && !window_.resume(peer_offset_)) {
-        fault_ = make_error_code(std::errc::protocol_error);
+    preamble_read_ += size;
+    if (is_resumed()) {
+        credit_ =
+            std::clamp<std::size_t>(peer_preamble_.credit, least_credit, our_preamble_.credit);
+        if (!window_.resume(peer_preamble_.received))
+            fail(make_error_code(std::errc::protocol_error));
     }
     return size > 0;
 }
@@ -114,7 +115,9 @@ bool Session::copy_payload(Receiver& receiver) noexcept {
     rx_buffer_.consume(padding);
     rx_buffer_.align();  // Bytes that bypassed the buffer have left it misaligned.
     owes_ack_ = true;
+    is_corked_ = !rx_buffer_.empty();
     receiver.rx_done(incoming_->bytes(), true);
+    is_corked_ = false;
     incoming_.reset();
     return true;
 }
@@ -153,7 +156,7 @@ bool Session::handle_message(Bytes whole, Receiver& receiver) noexcept {
         deliver(whole, receiver);
         return true;
     }
-    if (backlog_.size() + whole.size() > credit) return false;
+    if (backlog_.size() + whole.size() > credit_) return false;
     std::byte* copied = backlog_.reserve(whole.size());
     if (copied == nullptr) {
         fault_ = make_error_code(std::errc::not_enough_memory);
@@ -182,7 +185,7 @@ void Session::deliver(Bytes whole, Receiver& receiver) noexcept {
 }
 
 bool Session::is_ack_due() const noexcept {
-    return (heard_goodbye_ && owes_ack_) || next_ack_.handled - last_ack_.handled >= ack_interval;
+    return (heard_goodbye_ && owes_ack_) || next_ack_.handled - last_ack_.handled >= ack_interval();
 }
 
 }  // namespace ferry::session

@@ -7,7 +7,7 @@ namespace ferry::session {
 namespace {
 
 // A smaller payload is cheaper to copy than to keep track of, and can share a write.
-constexpr std::size_t least_zero_copy = std::size_t{16} * 1024;
+constexpr std::size_t least_referenced = std::size_t{16} * 1024;
 // Fewer bytes are not worth the system calls of an ack that cannot be piggybacked.
 constexpr std::size_t least_early_ack = std::size_t{16} * 1024;
 
@@ -16,21 +16,24 @@ constexpr std::size_t least_early_ack = std::size_t{16} * 1024;
 void Session::attach_stream(std::unique_ptr<Stream> stream) noexcept {
     detach_stream();
     stream_ = std::move(stream);
-    our_offset_ = next_ack_.received;
+    zero_copy_threshold_ = allows_zero_copy_ ? stream_->zero_copy_threshold() : SIZE_MAX;
+    our_preamble_.received = next_ack_.received;
     write();
 }
 
 void Session::detach_stream() noexcept {
+    // A socket that is merely closed goes on sending.
+    if (stream_ && window_.has_zero_copy_in_flight(nullptr)) stream_->reset();
     stream_.reset();
     broken_.reset();
     stall_.reset();
-    offset_written_ = offset_read_ = 0;
+    preamble_written_ = preamble_read_ = 0;
     congested_ = false;
 }
 
 std::byte* Session::reserve(std::size_t size) noexcept {
-    if (credit_used_ - peer_handled_ + Frame::span(size) > credit) return nullptr;
-    // The ack goes first, so that the peer frees its zero-copy segments before this message's
+    if (credit_used_ - peer_handled_ + Frame::span(size) > credit_) return nullptr;
+    // The ack goes first, so that the peer frees its references before this message's
     // handler releases their region, which would force a copy.
     if (owes_ack_) acknowledge();
     reserved_ = reserve_in_window(Frame::span(size));
@@ -60,16 +63,19 @@ std::size_t Session::chunk(Direction /*direction*/, std::size_t remaining) const
 }
 
 // RMA packets enter the window only as the stream drains it, so messages and acks can interleave.
-Sent Session::post(Bytes packet, Bytes payload, RegionId region_id) noexcept {
-    if (window_.unwritten() >= largest_chunk) return Sent::no_room;
+Sent Session::append_packet(Bytes packet, Bytes payload, RegionId region_id,
+                            bool is_zero_copy) noexcept {
+    if (window_.unwritten() > usual_write_budget) return Sent::no_room;
+    if (owes_ack_) acknowledge();  // First, as for a message.
     const std::size_t size = packet.size() + payload.size();
-    const std::size_t zero_copy_size =
-        payload.size() < least_zero_copy ? 0 : payload.size() / 8 * 8;
-    std::byte* frame = reserve_in_window(Frame::span(size) - zero_copy_size);
+    const std::size_t referenced_size =
+        payload.size() < least_referenced ? 0 : payload.size() / 8 * 8;
+    std::byte* frame = reserve_in_window(Frame::span(size) - referenced_size);
     if (frame == nullptr) return Sent::no_room;
-    const std::size_t before_segment = sizeof(Frame) + packet.size();
-    if (zero_copy_size > 0 &&
-        !window_.append_zero_copy(before_segment, payload.first(zero_copy_size), region_id)) {
+    const std::size_t before_reference = sizeof(Frame) + packet.size();
+    if (referenced_size > 0 &&
+        !window_.append_by_reference(before_reference, payload.first(referenced_size), region_id,
+                                     is_zero_copy)) {
         fail(make_error_code(std::errc::not_enough_memory));
         return Sent::no_room;
     }
@@ -78,14 +84,16 @@ Sent Session::post(Bytes packet, Bytes payload, RegionId region_id) noexcept {
                        0};
     std::memcpy(frame, &header, sizeof header);
     std::copy(packet.begin(), packet.end(), frame + sizeof header);
-    std::byte* padding = std::copy(payload.begin() + std::ptrdiff_t(zero_copy_size), payload.end(),
-                                   frame + before_segment);
-    std::fill(padding, frame + Frame::span(size) - zero_copy_size, std::byte{});
-    window_.commit(Frame::span(size) - zero_copy_size);
+    std::byte* padding = std::copy(payload.begin() + std::ptrdiff_t(referenced_size), payload.end(),
+                                   frame + before_reference);
+    std::fill(padding, frame + Frame::span(size) - referenced_size, std::byte{});
+    window_.commit(Frame::span(size) - referenced_size);
     return batch_or_flush() ? Sent::batched : Sent::yes;
 }
 
 bool Session::revoke(RegionId region_id, Bytes /*memory*/) noexcept {
+    // The kernel cannot give single pages back, so the copies are sent on a new stream.
+    if (stream_ && window_.has_zero_copy_in_flight(region_id)) stream_->reset();
     if (window_.revoke(region_id)) return true;
     fault_ = make_error_code(std::errc::not_enough_memory);
     return true;
@@ -93,7 +101,7 @@ bool Session::revoke(RegionId region_id, Bytes /*memory*/) noexcept {
 
 // True if bytes are left for a later flush.
 bool Session::batch_or_flush() noexcept {
-    if (congested_ || batching_.holds_back(window_.unwritten())) return true;
+    if (congested_ || is_corked_ || batching_.holds_back(window_.unwritten())) return true;
     write_pending();
     return congested_;
 }
@@ -137,7 +145,7 @@ bool Session::housekeeping(OnStall on_stall) noexcept {
     if (health == Stream::Health::stalled) {
         (on_stall == OnStall::keeps && !heard_goodbye_ ? stall_ : broken_) =
             LinkBreak{make_error_code(std::errc::timed_out),
-                      is_resumed() && window_.acknowledged() > peer_offset_};
+                      is_resumed() && window_.acknowledged() > peer_preamble_.received};
     }
     return used || health != Stream::Health::idle;
 }
@@ -175,7 +183,7 @@ void Session::acknowledge() noexcept {
 
 bool Session::has_output() const noexcept {
     if (!stream_ || fault_) return false;
-    return offset_written_ < sizeof our_offset_ || (is_resumed() && window_.unwritten() > 0);
+    return preamble_written_ < sizeof our_preamble_ || (is_resumed() && window_.unwritten() > 0);
 }
 
 // A write error is left for the read side to find, so that all that the peer sent before the break
@@ -183,11 +191,12 @@ bool Session::has_output() const noexcept {
 void Session::write() noexcept {
     while (has_output()) {
         std::array<iovec, 16> room;  // Not zeroed: only what is filled in is used.
-        const bool sends_offset = offset_written_ < sizeof our_offset_;
-        room[0] = {reinterpret_cast<std::byte*>(&our_offset_) + offset_written_,
-                   sizeof our_offset_ - offset_written_};
-        const auto pieces =
-            sends_offset ? std::span(room).first(1) : window_.gather(room, write_budget_);
+        const bool sends_preamble = preamble_written_ < sizeof our_preamble_;
+        room[0] = {reinterpret_cast<std::byte*>(&our_preamble_) + preamble_written_,
+                   sizeof our_preamble_ - preamble_written_};
+        const auto [pieces, is_zero_copy] = sends_preamble
+                                                ? ReplayWindow::Gathered{std::span(room).first(1)}
+                                                : window_.gather(room, write_budget_);
         if (pieces.empty()) {  // The rest is for the next poll, which has nothing to wait for.
             congested_ = wrote_in_bulk_ = true;
             return;
@@ -195,11 +204,12 @@ void Session::write() noexcept {
         std::size_t offered = 0;
         for (const iovec& piece : pieces) offered += piece.iov_len;
 
-        const auto [taken, error] = stream_->write(pieces);
+        const bool has_more = !sends_preamble && offered < window_.unwritten();
+        const auto [taken, error] = stream_->write_hinted(pieces, {has_more, is_zero_copy});
         if (error && is_local(error)) [[unlikely]]
             return fail(error);
-        if (sends_offset) {
-            offset_written_ += taken;
+        if (sends_preamble) {
+            preamble_written_ += taken;
         } else {
             window_.wrote(taken);
             write_budget_ -= taken;

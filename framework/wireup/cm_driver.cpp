@@ -207,7 +207,8 @@ void CmDriver::establish(ConnectionId id, const Peer& peer) {
         deps_.log.say(explain_choice(peer, connection.route, connection.descriptor, settings(),
                                      deps_.components));
     }
-    const LinkInfo info{peer.generation, peer.rails.size(), peer.rails.main_rail(),
+    if (peer.generation == 1 && connection.candidate->reach() == Reach::network) ++network_peers_;
+    const LinkInfo info{peer.generation, peer.rails.describe(self().job),
                         peer.transport->capabilities, peer.rails.may_move()};
     deps_.post(
         {peer.name, CmEvent::Linked{finish(id), component.c_str(), describe(peer, self()), info}});
@@ -224,7 +225,8 @@ Link CmDriver::finish(ConnectionId id) {
     const auto taken = connections_.extract(id);
     Connection& connection = taken.mapped();
     connection.ready.cancel();
-    if (connection.candidate->reach() == Reach::network) net::keep_alive(connection.descriptor);
+    if (connection.candidate->reach() == Reach::network)
+        net::keep_alive(connection.descriptor, network_peers_);
     return connection.joint->finish(std::move(connection.descriptor));
 }
 

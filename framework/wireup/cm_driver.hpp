@@ -127,6 +127,7 @@ private:
     progress::Event commands_arrived_{deps_.loop, [this] { run_commands(); }};
     std::atomic<bool> stopping_{false};        // Ordered by the command queue's eventfd.
     std::atomic<std::uint64_t> strangers_{0};  // A counter that orders nothing, so relaxed.
+    std::size_t network_peers_ = 0;            // Those that have ever been linked.
     bool reported_shortage_ = false;
     bool posted_settled_ = false;
 };

@@ -33,7 +33,7 @@ struct CmCommand {
     };
     /// The peer is in use, so for a while its idle rails are worth dialing.
     struct ProbeRails {
-        bool wants_lanes;
+        RailMask wanted_lanes;
     };
     struct LaneEnded {
         LaneName lane;

@@ -86,7 +86,7 @@ void ConnectionManager::on_command(Peer& peer, CmCommand::LinkRecovered recovere
 }
 
 void ConnectionManager::on_command(Peer& peer, CmCommand::ProbeRails probe, Time now) {
-    peer.rails.probe(probe.wants_lanes, now);
+    peer.rails.probe(probe.wanted_lanes, now);
     peer_timers_.set(&peer, now);
 }
 

@@ -12,8 +12,7 @@ namespace ferry::wireup {
 /// What the connection manager knows of a link that it has made.
 struct LinkInfo {
     Generation generation = 0;
-    std::size_t rails = 0;
-    RailNumber rail = no_rail;
+    RailSet rails{};
     Capabilities capabilities{};
     bool may_move = false;  ///< Another rail may be better, and is worth probing.
 };

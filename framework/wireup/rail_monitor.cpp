@@ -29,6 +29,19 @@ void RailMonitor::close(bool peer_is_lost, Time now) {
     }
 }
 
+RailSet RailMonitor::describe(const std::string& job) const {
+    RailSet rails{size(), main_rail_};
+    for (std::size_t i = 0; i < size(); ++i) {
+        const net::Rail& rail = states_[i].rail;
+        const bool is_slow =
+            rail.speed() > 0 && rail.speed() < least_useful_rail * states_[0].rail.speed();
+        const std::string name =
+            job + " " + rail.ours.address.text() + " " + rail.theirs.address.text();
+        rails.ids[i] = is_slow ? 0 : std::hash<std::string>()(name) | 1;
+    }
+    return rails;
+}
+
 bool RailMonitor::is_open(RailNumber rail, Time now) const {
     return !closed_ && !states_[rail].is_held_down(now);
 }
@@ -59,11 +72,11 @@ void RailMonitor::on_main_link(RailNumber rail, const net::KnownHost& host, Time
     };
     const bool may_be_far = rail != no_rail && std::ranges::any_of(states_, may_be_nearer);
     may_move_ = rail != 0 || may_be_far;
-    if (may_be_far) probe(false, now);
+    if (may_be_far) probe(0, now);
 }
 
 Generation RailMonitor::grant_lane(RailNumber rail, bool peer_wants_it) {
-    if (!is_free(rail) || !(wants_lanes_ || peer_wants_it)) return 0;
+    if (!is_free(rail) || !(wants_lane(rail) || peer_wants_it)) return 0;
     return states_[rail].lane = ++lanes_granted_;
 }
 
@@ -76,8 +89,8 @@ void RailMonitor::on_lane_ended(LaneName lane, bool stalled, Time now) {
     if (release_lane(lane) && lane.rail != main_rail_) mark_down(lane.rail, stalled, now);
 }
 
-void RailMonitor::probe(bool wants_lanes, Time now) {
-    wants_lanes_ |= wants_lanes;
+void RailMonitor::probe(RailMask wanted_lanes, Time now) {
+    wanted_lanes_ |= wanted_lanes;
     probes_until_ = now + probe_period;
 }
 
@@ -90,10 +103,10 @@ Time RailMonitor::service(Time now, const std::function<void(RailNumber, Purpose
             now >= lost_at ? end_outage(rail, RailEvent::lost)
                            : void(next = std::min(next, lost_at));
         }
-        const bool is_of_use = now < probes_until_ && (wants_lanes_ || is_better(rail));
+        const bool is_of_use = now < probes_until_ && (wants_lane(rail) || is_better(rail));
         if (!is_free(rail) || state.dialing || !(is_of_use || state.is_down())) continue;
         state.dialing = now >= state.next_dial();
-        if (state.dialing) dial(rail, wants_lanes_ ? Purpose::lane : Purpose::probe);
+        if (state.dialing) dial(rail, wants_lane(rail) ? Purpose::lane : Purpose::probe);
         if (!state.dialing) next = std::min(next, state.next_dial());  // It may fail at once.
     }
     return next;

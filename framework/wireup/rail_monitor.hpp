@@ -22,6 +22,8 @@ public:
 
     [[nodiscard]] std::size_t size() const noexcept { return states_.size(); }
     [[nodiscard]] const net::Rail& operator[](RailNumber rail) const { return states_[rail].rail; }
+    /// For the data path of a rank of that job.
+    [[nodiscard]] RailSet describe(const std::string& job) const;
     /// Whether a new connection on the rail could be of use.
     [[nodiscard]] bool is_open(RailNumber rail, Time now) const;
     /// Among each transport's routes, puts last those that are far or have just stalled.
@@ -50,7 +52,7 @@ public:
 
     // Dials and outages.
     /// The peer is in use, so for a while its idle rails are worth dialing.
-    void probe(bool wants_lanes, Time now);
+    void probe(RailMask wanted_lanes, Time now);
     /// Starts the dials that are due, and reports lost rails. Returns when to call again.
     Time service(Time now, const std::function<void(RailNumber, Purpose)>& dial);
     void on_dial_failed(RailNumber rail, Time now) { states_[rail].dial_failed(now); }
@@ -65,6 +67,9 @@ public:
 
 private:
     [[nodiscard]] bool is_free(RailNumber rail) const;
+    [[nodiscard]] bool wants_lane(RailNumber rail) const {
+        return (wanted_lanes_ & mask_of(rail)) != 0;
+    }
     [[nodiscard]] bool is_better(RailNumber rail) const;
     void mark_down(RailNumber rail, bool stalled, Time now);
     void end_outage(RailNumber rail, RailEvent event);
@@ -77,7 +82,7 @@ private:
     Generation lanes_granted_ = 0;
     RailNumber main_rail_ = no_rail;
     bool may_move_ = false;
-    bool wants_lanes_ = false;
+    RailMask wanted_lanes_ = 0;
     bool closed_ = false;
 };
 

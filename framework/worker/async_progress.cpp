@@ -41,7 +41,7 @@ void AsyncProgress::on_tick() {
     if (timer.test_and_clear_renewed() || is_requested) {
         tick_after(Pace::fast, AsyncTimer::fast_tick);
     } else if (was_fast || poller_.has_sessions()) {
-        tick_after(Pace::slow, AsyncTimer::slow_tick);
+        tick_after(Pace::slow, was_fast ? AsyncTimer::slow_tick : timer.session_tick());
     } else {
         tick_after(Pace::stopped, Duration::max());
     }
@@ -77,7 +77,7 @@ void AsyncProgress::serve() {
     if (!next) return tick_.after({});
     tick_after(Pace::stopped, *next == never ? Duration::max() : *next - Clock::now());
     doorbell_.when_readable(poller_.doorbells().descriptor());
-    socket_.when_readable(poller_.sockets().descriptor());
+    socket_.when_readable(poller_.async_sockets().descriptor());
 }
 
 void AsyncProgress::tick_after(Pace pace, Duration delay) {

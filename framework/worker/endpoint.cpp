@@ -159,6 +159,12 @@ WaitFor Endpoint::arm() noexcept {
     return channel_->arm(*this);
 }
 
+bool Endpoint::housekeeping() {
+    if (!monitor_) return false;
+    const bool measures_rails = rma_ && rma_->housekeeping();
+    return monitor_->housekeeping(rma_ ? rma_->wanted_lanes() : 0) || measures_rails;
+}
+
 void Endpoint::deliver(Tag tag, Bytes message) noexcept {
     ++counters_.messages_received;
     counters_.bytes_received += message.size();
@@ -206,7 +212,7 @@ void Endpoint::attach_rma(bool on_same_rail) noexcept {
 [[gnu::flatten]] bool Endpoint::send_packets() noexcept {
     if (!rma_) return false;
     const bool moved = rma_->send_packets();
-    if (rma_->has_protocol_error()) ended(make_error_code(std::errc::protocol_error));
+    if (const std::error_code error = rma_->error()) ended(error);
     return moved;
 }
 

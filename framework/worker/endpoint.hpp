@@ -69,9 +69,7 @@ public:
         return is_routine() ? moved : follow_up(moved);
     }
     WaitFor arm() noexcept override;
-    bool housekeeping() override {
-        return monitor_ && monitor_->housekeeping(rma_ && rma_->is_striping());
-    }
+    bool housekeeping() override;
     [[nodiscard]] int descriptor() const noexcept override {
         return state_ == State::draining ? -1 : PolledChannel::descriptor();
     }
@@ -119,7 +117,7 @@ private:
     void rx_done(Bytes packet, bool intact) noexcept override;
     void ended(std::error_code error) noexcept override;
 
-    void on_lanes_wanted() override { monitor_->probe_rails(true); }
+    void on_lanes_wanted(RailMask rails) override { monitor_->probe_rails(rails); }
     void on_lane_activity() noexcept override;
     void on_lane_ended(LaneName lane, bool stalled) override {
         shared_.commands.post({name_, wireup::CmCommand::LaneEnded{lane, stalled}});

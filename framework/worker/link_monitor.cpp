@@ -8,7 +8,7 @@ bool LinkMonitor::attach(wireup::CmEvent::Linked& linked, Waker& waker) noexcept
     std::unique_ptr<Stream>& stream = *std::get_if<std::unique_ptr<Stream>>(&linked.link);
     stream->attach(waker);
     session_.attach_stream(std::move(stream));
-    return std::exchange(info_, linked.info).rail == linked.info.rail;
+    return std::exchange(info_, linked.info).rails.main == linked.info.rails.main;
 }
 
 void LinkMonitor::report_break() {
@@ -28,7 +28,7 @@ void LinkMonitor::limit_buffers() noexcept {
     total += counted_bytes_;
 }
 
-bool LinkMonitor::housekeeping(bool wants_lanes) {
+bool LinkMonitor::housekeeping(RailMask wanted_lanes) {
     // A fabric's stream stalls only when its device has failed.
     using OnStall = session::Session::OnStall;
     const bool was_stalled = session_.stall().has_value();
@@ -42,13 +42,13 @@ bool LinkMonitor::housekeeping(bool wants_lanes) {
         shared_.log.detail(help::render("link-recovered", {{"peer", description_}}));
         shared_.commands.post({peer_, CmCommand::LinkRecovered{info_.generation}});
     }
-    if (in_use && info_.rails > 0 && info_.capabilities.stripes) probe_rails(wants_lanes);
+    if (in_use && info_.rails.count > 0 && info_.capabilities.stripes) probe_rails(wanted_lanes);
     return in_use;
 }
 
-void LinkMonitor::probe_rails(bool wants_lanes) {
-    if (wants_lanes || info_.may_move)
-        shared_.commands.post({peer_, CmCommand::ProbeRails{wants_lanes}});
+void LinkMonitor::probe_rails(RailMask wanted_lanes) {
+    if (wanted_lanes != 0 || info_.may_move)
+        shared_.commands.post({peer_, CmCommand::ProbeRails{wanted_lanes}});
 }
 
 }  // namespace ferry::worker

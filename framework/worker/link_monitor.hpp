@@ -15,9 +15,13 @@ public:
         : shared_(shared),
           peer_(peer),
           description_(description),
-          session_(session::BatchPolicy(shared.session_settings.batch_size)) {}
+          credit_(shared.credit_pool.take()),
+          session_({shared.session_settings.batch_size, credit_, true}) {}
     LinkMonitor(LinkMonitor&&) = delete;
-    ~LinkMonitor() { shared_.buffer_bytes -= counted_bytes_; }
+    ~LinkMonitor() {
+        shared_.buffer_bytes -= counted_bytes_;
+        shared_.credit_pool.give_back(credit_);
+    }
 
     [[nodiscard]] session::Session& session() noexcept { return session_; }
     [[nodiscard]] const wireup::LinkInfo& info() const noexcept { return info_; }
@@ -29,14 +33,15 @@ public:
     /// Has the session free its empty buffers, if the others have used up the worker's pool.
     [[gnu::noinline]] void limit_buffers() noexcept;
     /// Runs the session's housekeeping, and reports a stall or a recovery. Returns as in Polled.
-    bool housekeeping(bool wants_lanes);
+    bool housekeeping(RailMask wanted_lanes);
     /// Asks for the other rails to be probed, if lanes are wanted or a better rail may exist.
-    void probe_rails(bool wants_lanes);
+    void probe_rails(RailMask wanted_lanes);
 
 private:
     WorkerState& shared_;
     const Name& peer_;
     const help::Text& description_;
+    std::size_t credit_;
     session::Session session_;
     wireup::LinkInfo info_;
     std::size_t counted_bytes_ = 0;

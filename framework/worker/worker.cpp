@@ -64,6 +64,7 @@ std::optional<Time> Worker::progress_async() {
     if (dispatcher_.has_work() || poller_.has_messages()) wakeup_.wake();
     if (!armed) return std::nullopt;
     poller_.timer().withdraw();
+    poller_.enable_async_sockets(poller_.has_sessions());
     signal(returned);
     if (poller_.test_and_clear_recheck()) return Clock::now() + poll::AsyncTimer::fast_tick;
     // A link in shared memory may have to wake its peer for a request, or look for a free block.
@@ -174,6 +175,7 @@ rma::Region& Worker::add_region(std::unique_ptr<rma::Region> region) {
     const poll::BiasedLock::OwnerGuard guard(lock_);
     rma::Region& added = regions_.add(std::move(region));
     ++new_regions_;
+    poller_.timer().set_has_regions(true);
     if (poller_.has_sessions()) poller_.timer().request();
     if (!deps_.registers_regions) return added;
     for (const mca::Candidate* each : deps_.components) added.register_memory(*each->component);
@@ -190,6 +192,7 @@ void Worker::release(rma::Region& region) noexcept {
         static_cast<Endpoint*>(region.user)->revoke(region);
     }
     regions_.remove(region);
+    poller_.timer().set_has_regions(!regions_.empty());
     if (new_regions_ > 0) --new_regions_;
 }
 

@@ -4,6 +4,7 @@
 #include "framework/poll/dispatcher.hpp"
 #include "framework/poll/poller.hpp"
 #include "framework/rma/regions.hpp"
+#include "framework/session/credit_pool.hpp"
 #include "framework/session/session.hpp"
 #include "framework/wireup/commands.hpp"
 
@@ -13,6 +14,7 @@ namespace ferry::worker {
 struct SessionSettings {
     std::size_t batch_size = session::Session::largest_batch;
     std::size_t buffer_pool_size = SIZE_MAX;
+    std::size_t credit_pool_size = PTRDIFF_MAX;
     bool stripes = true;
 };
 
@@ -24,6 +26,7 @@ struct WorkerState {
     wireup::CmCommandQueue& commands;
     Log& log;
     SessionSettings session_settings;
+    session::CreditPool credit_pool{session_settings.credit_pool_size};
     std::size_t buffer_bytes = 0;  ///< What the sessions held after each was last polled.
     bool closing = false;
     /// A session has lately brought RMA packets while the application was away.

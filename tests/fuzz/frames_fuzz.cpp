@@ -36,7 +36,7 @@ void append_next(Input& input, std::uint8_t choice, Pipe& pipe, const rma::Regio
         case 1:
             return packet(rma::RmaRequest{.kind = rma::RmaRequest::Kind(byte()),
                                           .op = byte(),
-                                          .wants_mapping = byte(),
+                                          .flags = byte(),
                                           .region = region,
                                           .offset = number(),
                                           .length = number() * 4,
@@ -70,7 +70,8 @@ void receive(Input input) {
 
     const auto plan = input.take<std::array<std::uint8_t, 7>>();
     for (std::size_t link = 0; link < in.size(); ++link) {
-        append(in[link], bytes_of(session::Offset(plan[0] == link + 1)));
+        append(in[link],
+               bytes_of(session::Preamble{plan[0] == link + 1, plan[0] * std::uint64_t{8192}}));
         in[link].pace = plan[1 + link] == 0 ? SIZE_MAX : std::size_t{plan[1 + link]} * 37;
     }
     worker.link(in[0], out[0]);

@@ -47,7 +47,9 @@ public:
             case 2:
                 manager_.execute({peer.name, CmCommand::RecordArrived{peer.encode()}}, now_);
                 break;
-            case 3: manager_.execute({peer.name, CmCommand::ProbeRails{detail > 1}}, now_); break;
+            case 3:
+                manager_.execute({peer.name, CmCommand::ProbeRails{RailMask(detail)}}, now_);
+                break;
             case 4:
                 if (!has_linked_[detail % 2]) break;
                 manager_.execute({peer.name,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <random>
 
 #include "framework/worker/worker.hpp"
 
@@ -60,8 +61,9 @@ public:
     }
 
     void link(Pipe& in, Pipe& out, std::size_t rails = 2) {
+        const RailSet set{rails, 0, {1, std::random_device()() | std::uint64_t{1} << 32}};
         worker_.post({name_, wireup::CmEvent::Linked{
-                                 std::make_unique<PipeStream>(in, out), "tcp", {}, {1, rails, 0}}});
+                                 std::make_unique<PipeStream>(in, out), "tcp", {}, {1, set}}});
     }
     void add_lane(Pipe& in, Pipe& out, Generation number) {
         worker_.post({name_, wireup::CmEvent::LaneEstablished{std::make_unique<PipeStream>(in, out),

@@ -297,7 +297,7 @@ private:
     std::deque<std::pair<Generation, std::unique_ptr<Stream>>> links_;
     std::size_t adopted_ = 0;
     Generation generation_ = 0;
-    session::Session session_;
+    session::Session session_{{}};
     std::uint64_t sent_ = 0;
     std::deque<std::vector<std::byte>> posted_;
     std::vector<std::byte> payload_;

@@ -194,6 +194,15 @@ public:
     [[nodiscard]] virtual bool has_single_copy() const noexcept { return false; }
     /// The packet's size is a multiple of 8. The payload may be read until the peer has it.
     virtual Sent post(Bytes packet, Bytes payload, RegionId region_id) noexcept = 0;
+    /// Whether a get's chunk of this size may be quicker by post_zero_copy().
+    [[nodiscard]] virtual bool offers_zero_copy(std::size_t /*size*/) const noexcept {
+        return false;
+    }
+    /// Like post(), but the peer may see what the memory holds after a revoke. So it must find the
+    /// region still registered before it trusts the payload.
+    virtual Sent post_zero_copy(Bytes packet, Bytes payload, RegionId region_id) noexcept {
+        return post(packet, payload, region_id);
+    }
     /// Stops reading that region's payloads and writing into `memory`. Returns false, and must be
     /// called again, while a copy is still under way.
     virtual bool revoke(RegionId region_id, Bytes memory) noexcept = 0;
@@ -304,6 +313,18 @@ public:
     }
     virtual void on_readable() noexcept {}
     virtual Rdma* rdma() noexcept { return nullptr; }
+
+    /// The least payload for which a zero-copy write may be quicker.
+    [[nodiscard]] virtual std::size_t zero_copy_threshold() const noexcept { return SIZE_MAX; }
+    struct WriteHints {
+        bool has_more;      ///< Another write will soon follow, so a short packet may wait for it.
+        bool is_zero_copy;  ///< The last piece may go on being read until the peer has it.
+    };
+    virtual Moved write_hinted(std::span<const iovec> pieces, WriteHints /*hints*/) noexcept {
+        return write(pieces);
+    }
+    /// Breaks the stream and drops what it has queued, so that it sends no more zero-copy pieces.
+    virtual void reset() noexcept {}
 
     enum class Health { idle, delivering, stalled };
     /// Called about once a second after a write, until the answer is `idle`.

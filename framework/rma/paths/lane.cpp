@@ -2,8 +2,11 @@
 
 namespace ferry::rma {
 
-Lane::Lane(const RmaServices& services, RailNumber rail)
-    : PolledChannel(services.poller, handles_messages), services_(services), rail_(rail) {
+Lane::Lane(const RmaServices& services, RailNumber rail, std::uint64_t rail_id)
+    : PolledChannel(services.poller, handles_messages),
+      policy(rail_id),
+      services_(services),
+      rail_(rail) {
     has_session = poll_is_syscall = true;
 }
 
@@ -12,7 +15,8 @@ void Lane::adopt(std::unique_ptr<Stream> stream, Generation number, Origin& orig
     if (!stream || state_ != State::free || number <= newest_)
         return services_.observer.on_lane_ended({rail_, number}, false);
     rma_link_ = std::make_unique<RmaLink>(origin, services_.regions, services_.peer);
-    session_ = std::make_unique<session::Session>();
+    rma_link_->inflight.limit = most_in_flight_on_lane;
+    session_ = std::make_unique<session::Session>(session::Session::Options());
     channel_ = session_.get();
     estimators = {};
     for (RateEstimator& estimator : estimators) estimator.reset(stream->round_trip(), {});
@@ -80,7 +84,7 @@ bool Lane::is_oldest_put_written() noexcept {
     auto& chunks = inflight().chunks;
     if (!peer_close_ || chunks.front().direction != RmaTransport::Direction::out) return false;
     const std::uint64_t later = peer_close_->taken - chunks.popped() - 1;
-    return later < most_in_flight && (peer_close_->nak_bitmap >> later & 1) == 0;
+    return later < most_in_flight_on_lane && (peer_close_->nak_bitmap >> later & 1) == 0;
 }
 
 void Lane::fail(Status status) noexcept {

@@ -6,6 +6,7 @@
 // not received.
 #pragma once
 
+#include "framework/rma/paths/rail_policy.hpp"
 #include "framework/rma/paths/rate_estimator.hpp"
 #include "framework/rma/rma_link.hpp"
 #include "framework/rma/rma_services.hpp"
@@ -18,7 +19,7 @@ using RateEstimators = std::array<RateEstimator, 2>;
 
 class Lane final : public poll::PolledChannel {
 public:
-    Lane(const RmaServices& services, RailNumber rail);
+    Lane(const RmaServices& services, RailNumber rail, std::uint64_t rail_id);
 
     /// Starts to use the stream. It is closed instead if the lane is busy, or the number is stale.
     void adopt(std::unique_ptr<Stream> stream, Generation number, Origin& origin);
@@ -54,6 +55,7 @@ public:
     bool housekeeping() override { return is_up() && session_->housekeeping(); }
 
     RateEstimators estimators;
+    RailPolicy policy;
 
 private:
     enum class State {

@@ -91,6 +91,12 @@ std::uint64_t RateEstimator::begin_probe(std::uint64_t most) noexcept {
     return probe_left_ = std::uint64_t(size);
 }
 
+void RateEstimator::assume(double rate) noexcept {
+    if (bytes_ > 0 || outstanding_ > 0) return;
+    bytes_ = least_chunk;
+    time_ = Seconds(bytes_ / rate);
+}
+
 void RateEstimator::add_unused_time(Seconds time) noexcept {
     if (outstanding_ == 0) unused_time_ += time;
 }

@@ -26,6 +26,8 @@ public:
     /// A link that is new, long unused or suddenly slow is probed with padding, which no transfer
     /// waits for. Returns how many bytes to issue now, if any.
     std::uint64_t begin_probe(std::uint64_t most) noexcept;
+    /// Takes the place of the first probe, if there has been none. The first chunks correct it.
+    void assume(double rate) noexcept;
     /// Another link has been busy for so long, which brings an idle link's next probe nearer.
     void add_unused_time(Seconds time) noexcept;
 

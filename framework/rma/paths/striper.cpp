@@ -5,23 +5,51 @@
 namespace ferry::rma {
 
 Striper::Striper(const RmaServices& services, RmaLink& main, session::Session& session,
-                 std::size_t rails)
-    : main_(main), session_(session) {
-    while (lanes_.size() < rails) lanes_.emplace_back(services, RailNumber(lanes_.size()));
-    relinked(false);
+                 const RailSet& rails)
+    : observer_(services.observer), main_(main), session_(session) {
+    for (RailNumber rail = 0; rail < rails.count; ++rail)
+        lanes_.emplace_back(services, rail, rails.ids[rail]);
+    relinked(rails.main, false);
 }
 
-void Striper::relinked(bool on_same_rail) noexcept {
+void Striper::relinked(RailNumber main_rail, bool on_same_rail) noexcept {
+    main_rail_ = main_rail;
     for (RateEstimator& estimator : estimators_) {
         on_same_rail ? estimator.resume(Clock::now())
                      : estimator.reset(session_.round_trip(), Clock::now());
     }
 }
 
-void Striper::poll_lanes() noexcept {
+void Striper::on_peer_request(RailMask rails) noexcept {
+    want_lanes(rails);
     for (Lane& lane : lanes_) {
         if (lane.is_up()) lane.wake();
     }
+}
+
+// Returns the rails that this end's own transfers may use.
+RailMask Striper::update_policies() noexcept {
+    const Time now = Clock::now();
+    RailMask rails = 0;
+    for (RailNumber rail = 0; rail < lanes_.size(); ++rail) {
+        if (rail == main_rail_) continue;
+        lanes_[rail].policy.update(now);
+        if (lanes_[rail].policy.is_wanted()) rails |= mask_of(rail);
+    }
+    want_lanes(rails);
+    return rails;
+}
+
+void Striper::want_lanes(RailMask rails) noexcept try {
+    if ((rails & ~wanted_lanes_) != 0) observer_.on_lanes_wanted(wanted_lanes_ |= rails);
+} catch (const std::bad_alloc&) {
+    // The endpoint's housekeeping asks again.
+}
+
+bool Striper::housekeeping() noexcept {
+    bool is_measuring = false;
+    for (Lane& lane : lanes_) is_measuring |= lane.policy.housekeeping();
+    return is_measuring;
 }
 
 bool Striper::on_peer_close(const LaneClose& lane_close) noexcept {
@@ -55,7 +83,8 @@ void Striper::record_completed(RateEstimators& estimators, InflightQueue& inflig
     }
 }
 
-std::optional<std::uint64_t> Striper::issue(const Operation& operation, TxBatch& main) noexcept {
+std::optional<std::uint64_t> Striper::issue(Operation& operation, TxBatch& main) noexcept {
+    operation.request.rails = update_policies();
     const RmaTransport::Direction direction = direction_of(operation.request);
     std::array<Lane*, most_rails + 1> links{};
     std::array<LinkCandidate, links.size()> candidates{};
@@ -66,7 +95,7 @@ std::optional<std::uint64_t> Striper::issue(const Operation& operation, TxBatch&
     };
     if (session_.is_resumed()) add_candidate(nullptr);
     for (Lane& lane : lanes_) {
-        if (lane.is_usable()) add_candidate(&lane);
+        if (is_candidate(lane, direction, main)) add_candidate(&lane);
     }
     if (count == 0) return std::nullopt;
     const std::size_t fastest_link = fastest({candidates.data(), count});
@@ -87,6 +116,19 @@ std::optional<std::uint64_t> Striper::issue(const Operation& operation, TxBatch&
         candidates[assignment->candidate].has_room = false;
     }
     return std::nullopt;
+}
+
+bool Striper::is_candidate(Lane& lane, RmaTransport::Direction direction, TxBatch& main) noexcept {
+    if (!lane.is_usable() || !lane.policy.is_wanted()) return false;
+    RateEstimator& estimator = lane.estimators[std::size_t(direction)];
+    const RateEstimator& of_session = estimators_[std::size_t(direction)];
+    if (!of_session.is_known()) return lane.policy.measures() || estimator.is_known();
+    if (!lane.policy.measures()) estimator.assume(of_session.rate());
+    if (!estimator.is_known()) return true;
+    const double ratio = estimator.rate() / of_session.rate();
+    lane.policy.on_measured(ratio);
+    if (ratio < least_useful_rail) probe_link(&lane, direction, main);
+    return ratio >= least_useful_rail;
 }
 
 void Striper::probe_link(Lane* lane, RmaTransport::Direction direction, TxBatch& main) noexcept {

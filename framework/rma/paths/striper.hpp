@@ -15,23 +15,28 @@ public:
     }
 
     Striper(const RmaServices& services, RmaLink& main, session::Session& session,
-            std::size_t rails);
+            const RailSet& rails);
 
     Lane& lane(RailNumber rail) { return lanes_.at(rail); }
     /// The session has a new link.
-    void relinked(bool on_same_rail) noexcept;
-    /// The peer has begun a large transfer, so its lanes are worth polling.
-    void poll_lanes() noexcept;
+    void relinked(RailNumber main_rail, bool on_same_rail) noexcept;
+    /// The peer has begun a large transfer, for which it wants lanes on these rails.
+    [[gnu::noinline]] void on_peer_request(RailMask rails) noexcept;
+    /// The rails on which either end has wanted a lane.
+    [[nodiscard]] RailMask wanted_lanes() const noexcept { return wanted_lanes_; }
+    /// As in Polled.
+    bool housekeeping() noexcept;
     /// False if there is no such rail.
     bool on_peer_close(const LaneClose& lane_close) noexcept;
 
     /// Updates the rate estimates from the replies so far, and continues the recovery of dropped
     /// lanes. False on a protocol error.
-    bool update(TxBatch& main) noexcept;
+    [[gnu::noinline]] bool update(TxBatch& main) noexcept;
     [[nodiscard]] bool is_recovering() const noexcept;
     /// Issues the next chunk of the origin's next operation. Returns its size if a lane took it, 0
     /// if the session did, and nothing if it has to wait.
-    std::optional<std::uint64_t> issue(const Operation& operation, TxBatch& main) noexcept;
+    [[gnu::noinline]] std::optional<std::uint64_t> issue(Operation& operation,
+                                                         TxBatch& main) noexcept;
 
     /// Drops every lane. True once every LaneClose has been posted to the session.
     bool close_lanes() noexcept;
@@ -49,12 +54,18 @@ private:
         return lane == nullptr ? use(main_.inflight, main) : lane->with_batch(use);
     }
     void record_completed(RateEstimators& estimators, InflightQueue& inflight) noexcept;
+    RailMask update_policies() noexcept;
+    void want_lanes(RailMask rails) noexcept;
+    bool is_candidate(Lane& lane, RmaTransport::Direction direction, TxBatch& main) noexcept;
     void probe_link(Lane* lane, RmaTransport::Direction direction, TxBatch& main) noexcept;
 
+    LaneObserver& observer_;
     RmaLink& main_;
     session::Session& session_;
     RateEstimators estimators_;
     std::deque<Lane> lanes_;  // One for each rail.
+    RailNumber main_rail_ = no_rail;
+    RailMask wanted_lanes_ = 0;
 };
 
 }  // namespace ferry::rma

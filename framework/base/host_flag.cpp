@@ -1,0 +1,31 @@
+#include "framework/base/host_flag.hpp"
+
+#include <fmt/format.h>
+
+namespace ferry {
+
+HostFlag::HostFlag(std::uint64_t number, char letter) noexcept : number_(number), letter_(letter) {}
+
+bool HostFlag::try_hold() noexcept {
+    if (!is_held_ && open(socket_, bind) == std::errc::address_in_use) {
+        release();
+        return false;
+    }
+    return is_held_ = true;
+}
+
+bool HostFlag::is_set() const noexcept {
+    Descriptor socket;
+    return is_held_ || !open(socket, connect);
+}
+
+std::error_code HostFlag::open(Descriptor& socket, decltype(connect)* attach) const noexcept {
+    sockaddr_un name{.sun_family = AF_UNIX, .sun_path = {}};
+    const char* end = fmt::format_to(&name.sun_path[1], "ferry-{:016x}-{}", number_, letter_);
+    const auto size = socklen_t(end - reinterpret_cast<char*>(&name));
+    socket = Descriptor::open([] { return ::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0); });
+    if (socket && attach(socket.get(), reinterpret_cast<sockaddr*>(&name), size) == 0) return {};
+    return last_error();
+}
+
+}  // namespace ferry

@@ -1,0 +1,41 @@
+// Decides whether one pair of ranks stripes over one rail. On the data path.
+//
+// Of all the pairs between two hosts, only one on each side measures a rail. If it finds the rail
+// fast, it sets a flag for its host, and the other pairs use the rail with no probe of their own.
+// So a slow network is left alone, however many ranks the hosts have.
+#pragma once
+
+#include "framework/base/clock.hpp"
+#include "framework/base/host_flag.hpp"
+
+namespace ferry::rma {
+
+class RailPolicy {
+public:
+    /// `id` is the same for all of this host's ranks, and 0 for a rail that is never to be used.
+    explicit RailPolicy(std::uint64_t id) noexcept
+        : is_allowed_(id != 0), measuring_(id, 'm'), fast_(id, 'f') {}
+
+    /// This pair has a large transfer. Takes on the measuring if nobody else has, or else looks at
+    /// the result.
+    void update(Time now) noexcept;
+    /// The rail has delivered this fraction of the best link's rate.
+    void on_measured(double ratio) noexcept;
+    /// Call about once a second. False once there is no measuring to hand on to a busier pair.
+    bool housekeeping() noexcept;
+
+    [[nodiscard]] bool measures() const noexcept { return measuring_.is_held(); }
+    [[nodiscard]] bool is_wanted() const noexcept { return measures() || is_fast_; }
+
+private:
+    bool is_allowed_;
+    bool is_fast_ = false;
+    bool has_measured_ = false;
+    unsigned idle_seconds_ = 0;
+    unsigned updates_ = 0;
+    Time next_update_{};
+    HostFlag measuring_;
+    HostFlag fast_;
+};
+
+}  // namespace ferry::rma
