@@ -10,6 +10,8 @@ constexpr unsigned longest_batch = Geometry::most_ring_lines / 4;
 // Each read of the cache line that a sender is filling stalls it for a line transfer. So a reader
 // that has caught up with a burst pauses this long, which may delay the burst's last message.
 constexpr std::chrono::nanoseconds shortest_pause{120};
+// A shorter burst is probably an exchange that is about to end, and not a stream.
+constexpr unsigned least_paused_burst = 8;
 // Longer messages take longer to write, so their pause grows to a quarter of the burst's age.
 constexpr std::chrono::nanoseconds longest_pause{2000};
 // Beyond this many bytes, the hardware prefetcher has taken over.
@@ -163,11 +165,12 @@ void SmChannel::deliver_batch(Receiver& receiver) noexcept {
         // A lone message to a rank that was waiting is likely to be answered at once. Checking for
         // more would delay the reply by a cache miss, and the next poll is soon enough.
         const bool in_burst = (slot.flags & SlotHeader::in_burst) != 0;
+        burst_length_ = in_burst ? burst_length_ + 1 : 0;
         if (!in_burst) first_caught_up_ = {};
         if ((!in_burst && has_waited_) || count == longest_batch) break;
         slot = reader_.peek();
         if (slot) continue;
-        if (in_burst) pause_reading(in_payload_ring);
+        if (burst_length_ >= least_paused_burst) pause_reading(in_payload_ring);
         break;
     }
     if (!has_sent_) writer_.prefetch_for_reply();  // Any earlier, and the peer would take it back.

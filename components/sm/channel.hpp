@@ -40,6 +40,13 @@ public:
         return ((reasons_ & for_message) != 0 && has_messages()) || writer_.has_regained_room() ||
                rma_.has_work();
     }
+    /// Whether has_work() can become true only by a store to one of next_slots().
+    [[nodiscard]] bool only_awaits_arrivals() const noexcept {
+        return !must_be_watched() && rma_.is_quiet();
+    }
+    [[nodiscard]] std::array<const std::uint64_t*, 2> next_slots() const noexcept {
+        return {reader_.next_slot(), rma_.next_slot()};
+    }
     /// Whether it waits for something of which no notification is sure to come.
     [[nodiscard]] bool must_be_watched() const noexcept { return (reasons_ & for_room) != 0; }
     void request_notify() noexcept { doorbell_.request_notify(reasons_); }
@@ -72,6 +79,7 @@ private:
     std::uint32_t reasons_ = 0;  // What it was last armed for.
     bool has_sent_ = false;      // Since the last poll.
     ReplySpin reply_spin_;
+    unsigned burst_length_ = 0;  // Of the one that is being received.
     Clock::time_point paused_until_{};
     Clock::time_point first_caught_up_{};  // When this reader first drained the current burst.
     bool closing_ = false;

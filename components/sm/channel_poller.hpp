@@ -14,6 +14,7 @@ public:
     void remove(SmChannel& channel) noexcept;
     /// The channel has been armed.
     void watch(SmChannel& channel) noexcept {
+        is_quiet_ = false;
         if (!std::exchange(channel.is_watched, true)) watched_.push_back(&channel);
     }
     /// A channel has sent for the first time since it was polled.
@@ -38,14 +39,19 @@ private:
     [[gnu::noinline]] void wake(std::size_t watched) noexcept;
     [[gnu::noinline]] void set_asleep(std::uint32_t reasons) noexcept;
     [[gnu::noinline]] void unwatch_oldest() noexcept;
+    [[gnu::noinline]] bool poll_fully() noexcept;
     bool find_work() noexcept;
+    void list_words() noexcept;
 
+    // While this is set, only a store to one of `words_` can bring work.
+    bool is_quiet_ = false;
+    bool had_many_senders_ = false;
+    unsigned senders_ = 0;
+    std::vector<const std::uint64_t*> words_;
     std::vector<Links> segments_;
     std::vector<SmChannel*> watched_;  // The one that was armed longest ago comes first.
     std::size_t channel_count_ = 0;
     unsigned polls_ = 0;
-    unsigned senders_ = 0;
-    bool had_many_senders_ = false;
     bool is_asleep_ = false;
 };
 
