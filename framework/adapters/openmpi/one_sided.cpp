@@ -1,4 +1,5 @@
 // Regions, puts, gets and atomics, for ob1's rendezvous and for osc/rdma.
+#include <algorithm>
 #include <climits>
 #include <cstdio>
 #include <cstring>
@@ -20,7 +21,7 @@ struct mca_btl_base_registration_handle_t {
 namespace ferry::openmpi {
 
 struct Registration : mca_btl_base_registration_handle_t {
-    ferry_region* region;  ///< Null for device memory.
+    ferry_region* region;  ///< Null for device memory, and for a message to oneself.
     bool is_receive;
     Transfer* get;  ///< Under ULFM, the one that is filling a receive buffer.
 };
@@ -32,7 +33,7 @@ using Peer = mca_btl_base_endpoint_t;
 using Handle = mca_btl_base_registration_handle_t;
 using Callback = mca_btl_base_rdma_completion_fn_t;
 
-Handle* register_memory(Base* base, Peer* /*endpoint*/, void* address, std::size_t size,
+Handle* register_memory(Base* base, Peer* endpoint, void* address, std::size_t size,
                         std::uint32_t flags) noexcept {
     const bool reads =
         (flags & (MCA_BTL_REG_FLAG_REMOTE_READ | MCA_BTL_REG_FLAG_REMOTE_ATOMIC)) != 0;
@@ -52,6 +53,9 @@ Handle* register_memory(Base* base, Peer* /*endpoint*/, void* address, std::size
             stderr);
         return nullptr;
     }
+    // A message to oneself is copied straight from its address.
+    if (endpoint != nullptr && endpoint == Module::of(base).own_endpoint && !may_have_devices())
+        return made.release();
     if (ferry_register(Module::of(base).context.handle(), address, size, access, &made->region) < 0)
         return nullptr;
     ferry_region_key(made->region, &made->key);
@@ -131,6 +135,11 @@ struct Call {
         return local_handle != nullptr && static_cast<Registration*>(local_handle)->is_receive;
     }
 
+    [[nodiscard]] bool is_within_rank(const Key& key) const noexcept {
+        return endpoint == Module::of(base).own_endpoint && !may_have_devices() &&
+               std::ranges::count(key.opaque, 0) == std::ssize(key.opaque);
+    }
+
     // `operation(transfer, key, offset)` calls ferry.
     template <typename Operation>
     [[nodiscard]] int start(bool fetches, Operation operation) const noexcept {
@@ -184,6 +193,12 @@ struct Call {
     [[nodiscard]] int copy(bool fetches, std::size_t size) const noexcept {
         return start(fetches, [&](Transfer& transfer, const Key& key, std::uint64_t offset) {
             if (is_on_device(local_address)) return start_staged(transfer, size, key, offset);
+            if (is_within_rank(key)) {
+                void* remote = reinterpret_cast<void*>(remote_address);  // NOLINT(*-int-to-ptr)
+                std::memmove(fetches ? local_address : remote, fetches ? remote : local_address,
+                             size);
+                return FERRY_DONE;
+            }
             return Move(Module::peer(endpoint), local_address, size, &key, offset,
                         &transfer.request);
         });
