@@ -148,7 +148,7 @@ worker::SessionSettings Context::session_settings() const {
     return {std::size_t(parameters.integer("btl_base_batch_size")),
             std::size_t(parameters.integer("btl_base_buffer_pool_size")),
             std::size_t(parameters.integer("btl_base_credit_pool_size")),
-            parameters.boolean("btl_base_striping")};
+            parameters.boolean("btl_base_striping"), membership().local_size};
 }
 
 // Registering a region pins it, which a job that uses only shared memory should not pay for.

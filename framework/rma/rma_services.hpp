@@ -25,6 +25,7 @@ struct RmaServices {
     LaneObserver& observer;
     ferry_endpoint* peer;
     ferry_counters& counters;
+    std::uint32_t local_ranks;  ///< 0 if not known.
 };
 
 }  // namespace ferry::rma

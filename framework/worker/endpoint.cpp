@@ -196,7 +196,8 @@ rma::RmaEndpoint* Endpoint::rma_endpoint() noexcept {
     if (rma_) [[likely]]
         return rma_.get();
     rma_ = try_make<rma::RmaEndpoint>(rma::RmaServices{shared_.poller, shared_.dispatcher,
-                                                       shared_.regions, *this, this, counters_});
+                                                       shared_.regions, *this, this, counters_,
+                                                       shared_.session_settings.local_ranks});
     if (rma_ && channel_) attach_rma(false);
     return rma_.get();
 }

@@ -16,6 +16,7 @@ struct SessionSettings {
     std::size_t buffer_pool_size = SIZE_MAX;
     std::size_t credit_pool_size = PTRDIFF_MAX;
     bool stripes = true;
+    std::uint32_t local_ranks = 0;
 };
 
 struct WorkerState {

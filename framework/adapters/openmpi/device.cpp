@@ -16,11 +16,6 @@ namespace ferry::openmpi {
 void start_device_support() noexcept {}
 void stop_device_support() noexcept {}
 
-bool may_have_devices() noexcept {
-    return opal_accelerator_base_selected_component.base_version.mca_component_name !=
-           std::string_view("null");
-}
-
 bool is_on_device(const void* address) noexcept {
     int device = MCA_ACCELERATOR_NO_DEVICE_ID;
     std::uint64_t flags = 0;
@@ -43,10 +38,6 @@ void stop_device_support() noexcept {
     mca_common_cuda_fini();
 }
 
-bool may_have_devices() noexcept {
-    return true;
-}
-
 bool is_on_device(const void* address) noexcept {
     return opal_cuda_check_one_buf(static_cast<char*>(const_cast<void*>(address)), nullptr);
 }
@@ -59,10 +50,6 @@ bool copy_with_device(void* to, const void* from, std::size_t size) noexcept {
 
 void start_device_support() noexcept {}
 void stop_device_support() noexcept {}
-
-bool may_have_devices() noexcept {
-    return false;
-}
 
 bool is_on_device(const void* /*address*/) noexcept {
     return false;

@@ -10,7 +10,6 @@ namespace ferry::openmpi {
 void start_device_support() noexcept;
 void stop_device_support() noexcept;
 
-bool may_have_devices() noexcept;
 bool is_on_device(const void* address) noexcept;
 
 /// Between host and device memory, in either direction. Returns whether it worked.

@@ -54,8 +54,7 @@ Handle* register_memory(Base* base, Peer* endpoint, void* address, std::size_t s
         return nullptr;
     }
     // A message to oneself is copied straight from its address.
-    if (endpoint != nullptr && endpoint == Module::of(base).own_endpoint && !may_have_devices())
-        return made.release();
+    if (endpoint != nullptr && endpoint == Module::of(base).own_endpoint) return made.release();
     if (ferry_register(Module::of(base).context.handle(), address, size, access, &made->region) < 0)
         return nullptr;
     ferry_region_key(made->region, &made->key);
@@ -136,8 +135,18 @@ struct Call {
     }
 
     [[nodiscard]] bool is_within_rank(const Key& key) const noexcept {
-        return endpoint == Module::of(base).own_endpoint && !may_have_devices() &&
+        return endpoint == Module::of(base).own_endpoint &&
                std::ranges::count(key.opaque, 0) == std::ssize(key.opaque);
+    }
+
+    [[nodiscard]] Status copy_within_rank(bool fetches, std::size_t size) const noexcept {
+        void* to = local_address;
+        void* from = reinterpret_cast<void*>(remote_address);  // NOLINT(*-no-int-to-ptr)
+        if (!fetches) std::swap(to, from);
+        if (is_on_device(to) || is_on_device(from))
+            return copy_with_device(to, from, size) ? FERRY_DONE : FERRY_BAD_BUFFER;
+        std::memmove(to, from, size);
+        return FERRY_DONE;
     }
 
     // `operation(transfer, key, offset)` calls ferry.
@@ -192,13 +201,8 @@ struct Call {
     template <auto Move>
     [[nodiscard]] int copy(bool fetches, std::size_t size) const noexcept {
         return start(fetches, [&](Transfer& transfer, const Key& key, std::uint64_t offset) {
+            if (is_within_rank(key)) return copy_within_rank(fetches, size);
             if (is_on_device(local_address)) return start_staged(transfer, size, key, offset);
-            if (is_within_rank(key)) {
-                void* remote = reinterpret_cast<void*>(remote_address);  // NOLINT(*-int-to-ptr)
-                std::memmove(fetches ? local_address : remote, fetches ? remote : local_address,
-                             size);
-                return FERRY_DONE;
-            }
             return Move(Module::peer(endpoint), local_address, size, &key, offset,
                         &transfer.request);
         });

@@ -4,7 +4,7 @@ namespace ferry::rma {
 
 Lane::Lane(const RmaServices& services, RailNumber rail, std::uint64_t rail_id)
     : PolledChannel(services.poller, handles_messages),
-      policy(rail_id),
+      policy(rail_id, services.local_ranks),
       services_(services),
       rail_(rail) {
     has_session = poll_is_syscall = true;

@@ -1,13 +1,18 @@
 #include "framework/rma/paths/rail_policy.hpp"
 
+#include "framework/base/name.hpp"
+
 namespace ferry::rma {
 namespace {
 
 using namespace std::chrono_literals;
 
-// The measuring pair has the rail to itself, and shares the best link with the other pairs. So the
-// rail must do better than least_useful_rail to be worth their while.
-constexpr double least_shared_ratio = 1.0 / 4;
+// The measuring pair has the rail to itself, but shares the session's rail with the host's other
+// ranks. So the more ranks there are, the better the rail must seem. With a higher limit, a rail
+// that is as good as the session's would be refused while those ranks were idle.
+constexpr std::uint32_t most_counted_ranks = 6;
+// The other pairs' lanes and first chunks have a cost, so the rail must be this much better still.
+constexpr double margin_for_sharing = 2;
 // An update costs six system calls. The first come sooner, since a result is then on its way.
 constexpr Duration first_update_interval = 5ms;
 constexpr Duration longest_update_interval = 1s;
@@ -16,6 +21,12 @@ constexpr unsigned idle_seconds_without_result = 2;
 constexpr unsigned idle_seconds_if_slow = 60;
 
 }  // namespace
+
+RailPolicy::RailPolicy(std::uint64_t id, std::uint32_t local_ranks) noexcept
+    : is_allowed_(id != 0),
+      least_useful_(least_useful_rail * std::clamp(local_ranks, 1U, most_counted_ranks)),
+      measuring_(id, 'm'),
+      fast_(id, 'f') {}
 
 void RailPolicy::update(Time now) noexcept {
     idle_seconds_ = 0;
@@ -26,15 +37,12 @@ void RailPolicy::update(Time now) noexcept {
     is_fast_ = !measuring_.try_hold() && fast_.is_set();
 }
 
-void RailPolicy::on_measured(double ratio) noexcept {
-    if (!measures()) return;
+bool RailPolicy::on_measured(double ratio) noexcept {
+    if (!measures()) return ratio >= least_useful_rail;
     has_measured_ = true;
-    // The gap keeps a rate near the limit from costing system calls at every chunk.
-    if (ratio >= least_shared_ratio) {
-        fast_.try_hold();
-    } else if (ratio < least_shared_ratio / 2) {
-        fast_.release();
-    }
+    if (ratio >= margin_for_sharing * least_useful_) fast_.try_hold();
+    if (ratio < least_useful_rail) fast_.release();
+    return fast_.is_held() || ratio >= least_useful_;
 }
 
 bool RailPolicy::housekeeping() noexcept {

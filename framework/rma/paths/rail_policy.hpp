@@ -13,14 +13,13 @@ namespace ferry::rma {
 class RailPolicy {
 public:
     /// `id` is the same for all of this host's ranks, and 0 for a rail that is never to be used.
-    explicit RailPolicy(std::uint64_t id) noexcept
-        : is_allowed_(id != 0), measuring_(id, 'm'), fast_(id, 'f') {}
+    RailPolicy(std::uint64_t id, std::uint32_t local_ranks) noexcept;
 
     /// This pair has a large transfer. Takes on the measuring if nobody else has, or else looks at
     /// the result.
     void update(Time now) noexcept;
-    /// The rail has delivered this fraction of the best link's rate.
-    void on_measured(double ratio) noexcept;
+    /// The rail delivers this fraction of the session's rate. Returns whether it is worth using.
+    bool on_measured(double ratio) noexcept;
     /// Call about once a second. False once there is no measuring to hand on to a busier pair.
     bool housekeeping() noexcept;
 
@@ -29,6 +28,7 @@ public:
 
 private:
     bool is_allowed_;
+    double least_useful_;  // For the pair that measures.
     bool is_fast_ = false;
     bool has_measured_ = false;
     unsigned idle_seconds_ = 0;

@@ -65,8 +65,6 @@ void RateEstimator::issued(std::uint64_t size, Time now) noexcept {
 
 Seconds RateEstimator::completed(std::uint64_t size, Time now) noexcept {
     Seconds took = std::max<Seconds>(now - std::exchange(busy_since_, now), 1us);
-    if (was_idle_ && double(size) >= least_window)
-        peak_rate_ = std::max(peak_rate_, double(size) / took.count());
     if (std::exchange(was_idle_, false)) took = std::max(took - round_trip_, took / 4);
     const double before = is_known() ? rate() : 0;
     const Seconds horizon = averaging_time + 8 * round_trip_;

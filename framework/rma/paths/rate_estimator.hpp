@@ -36,8 +36,6 @@ public:
     [[nodiscard]] double round_trip() const noexcept { return round_trip_.count(); }
     // These need is_known().
     [[nodiscard]] double rate() const noexcept { return bytes_ / time_.count(); }
-    /// The best that a large chunk has done, which is less sensitive to other traffic.
-    [[nodiscard]] double peak_rate() const noexcept { return std::max(peak_rate_, rate()); }
     /// How much to have outstanding at most.
     [[nodiscard]] double window() const noexcept;
 
@@ -49,7 +47,6 @@ private:
     std::uint64_t probe_left_ = 0;
     double bytes_ = 0;  // This and `time_` decay exponentially together.
     Seconds time_{};
-    double peak_rate_ = 0;
     Seconds unused_time_{};
     bool has_collapsed_ = false;  // The rate fell sharply, perhaps because a process was stopped.
 };

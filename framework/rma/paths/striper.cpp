@@ -125,10 +125,9 @@ bool Striper::is_candidate(Lane& lane, RmaTransport::Direction direction, TxBatc
     if (!of_session.is_known()) return lane.policy.measures() || estimator.is_known();
     if (!lane.policy.measures()) estimator.assume(of_session.rate());
     if (!estimator.is_known()) return true;
-    const double ratio = estimator.rate() / of_session.rate();
-    lane.policy.on_measured(ratio);
-    if (ratio < least_useful_rail) probe_link(&lane, direction, main);
-    return ratio >= least_useful_rail;
+    if (lane.policy.on_measured(estimator.rate() / of_session.rate())) return true;
+    probe_link(&lane, direction, main);
+    return false;
 }
 
 void Striper::probe_link(Lane* lane, RmaTransport::Direction direction, TxBatch& main) noexcept {
