@@ -27,7 +27,7 @@ inline constexpr std::array framework_parameters{
     Parameter{"btl_base_batch_size", Type::integer, "262144",
               "How many bytes of a burst of sends may share a write. 0 writes each at once.", 0,
               262144},
-    Parameter{"btl_base_buffer_pool_size", Type::integer, "1048576",
+    Parameter{"btl_base_buffer_pool_size", Type::integer, "131072",
               "How many bytes of buffers a rank keeps between uses, for all its network peers.", 0,
               std::int64_t{1} << 40},
     Parameter{"btl_base_connect_timeout", Type::seconds, "30",
