@@ -15,7 +15,7 @@ bool ChannelPoller::add(SmChannel& channel) noexcept try {
     const Inbox& inbox = channel.inbox();
     is_quiet_ = false;
     watched_.reserve(std::bit_ceil(++channel_count_));
-    words_.reserve(segments_.size() + 1 + 2 * always_watched);
+    words_.reserve(segments_.size() + 1 + 2 * watched_.capacity());
     if (links_of(inbox) == nullptr)
         segments_.push_back(
             {&inbox.header(), std::vector<SmChannel*>(inbox.segment->geometry.links)});
@@ -52,7 +52,7 @@ void ChannelPoller::on_block_freed(const Inbox& inbox) noexcept {
 
 bool ChannelPoller::poll() noexcept {
     had_many_senders_ = std::exchange(senders_, 0) > 1;
-    if (!is_quiet_) return poll_fully();
+    if (++polls_ % polls_per_sweep == 0 || !is_quiet_) return poll_fully();
     std::uint64_t any = 0;  // These loads order nothing, since poll_fully() repeats them.
     for (const std::uint64_t* word : words_) any |= __atomic_load_n(word, __ATOMIC_RELAXED);
     return any != 0 && poll_fully();
@@ -62,12 +62,9 @@ bool ChannelPoller::poll_fully() noexcept {
     if (is_asleep_) [[unlikely]]
         set_asleep(0);
     const bool found = find_work();
-    if (watched_.size() > always_watched) {
-        is_quiet_ = false;
-        if (++polls_ % polls_per_sweep == 0) unwatch_oldest();
-    } else {
-        list_words();
-    }
+    if (polls_ % polls_per_sweep == 0 && watched_.size() > always_watched) unwatch_oldest();
+    is_quiet_ = false;
+    if (!found) list_words();
     return found;
 }
 

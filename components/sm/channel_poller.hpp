@@ -47,11 +47,11 @@ private:
     bool is_quiet_ = false;
     bool had_many_senders_ = false;
     unsigned senders_ = 0;
+    unsigned polls_ = 0;
     std::vector<const std::uint64_t*> words_;
     std::vector<Links> segments_;
     std::vector<SmChannel*> watched_;  // The one that was armed longest ago comes first.
     std::size_t channel_count_ = 0;
-    unsigned polls_ = 0;
     bool is_asleep_ = false;
 };
 

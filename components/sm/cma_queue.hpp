@@ -44,6 +44,8 @@ public:
         return open_[index];
     }
 
+    /// Must succeed before an offer. A receiver always has room.
+    [[nodiscard]] bool make_room() noexcept { return open_.make_room(); }
     void offer(CmaTransfer& transfer, Bytes payload, RmaTransport::RegionId region_id) noexcept;
     /// With a null buffer, the payload is dropped.
     void accept(CmaTransfer& transfer, std::byte* buffer, std::size_t size) noexcept;
@@ -56,7 +58,7 @@ public:
 private:
     Role role_;
     PeerMemory& peer_;
-    BoundedQueue<Active, Geometry::most_ring_lines> open_;
+    BoundedQueue<Active, Geometry::most_ring_lines, most_accepted> open_;
 };
 
 }  // namespace ferry::sm

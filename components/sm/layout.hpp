@@ -179,6 +179,10 @@ struct SegmentHeader {
     alignas(line_pair) std::atomic<bool> is_copying;
     /// A peer is waiting for a block. It is a hint, and that peer checks again.
     alignas(line_pair) std::atomic<bool> has_block_waiter;
+    /// Some peer has posted an RMA packet. Until then those rings are not read, which spares their
+    /// pages and cache lines. It orders nothing, and is seen no later than the packet's
+    /// notification.
+    alignas(line_pair) std::atomic<std::uint64_t> has_packets;
     /// A random number, which a peer reads by CMA to verify the owner's pid.
     std::uint64_t token;
 };

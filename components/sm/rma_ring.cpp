@@ -26,6 +26,7 @@ RmaRing::RmaRing(const Inbox& ours, const Inbox& theirs, Doorbell& doorbell,
                  PeerMemory peer) noexcept
     : reader_(ours, Inbox::rma_packets),
       writer_(theirs, Inbox::rma_packets),
+      has_packets_(ours.header().has_packets),
       ours_(ours),
       theirs_(theirs),
       doorbell_(doorbell),
@@ -42,6 +43,9 @@ std::size_t RmaRing::chunk(Direction direction, std::size_t remaining) const noe
 Sent RmaRing::post(Bytes packet, Bytes payload, RegionId region_id) noexcept {
     const bool offers = payload.size() > copy_in_out_chunk;
     const std::size_t size = packet.size() + (offers ? 0 : payload.size());
+    if (offers && (forget_finished(), !offered_.make_room())) return Sent::no_room;
+    if (!std::exchange(has_ever_posted_, true))
+        theirs_.header().has_packets.store(1, std::memory_order_relaxed);
     // If this process stopped in the middle of a shared copy, the blocks behind it would stay held.
     std::byte* room = writer_.reserve(size, [this] { return forget_finished(), offered_.empty(); });
     if (room == nullptr) return Sent::no_room;
@@ -93,7 +97,7 @@ bool RmaRing::revoke_if(Offered is_offered, Accepted is_accepted) noexcept {
 
 bool RmaRing::has_work() const noexcept {
     if (writer_.has_regained_room()) return true;
-    if (accepted_.empty()) return reader_.has_next();
+    if (accepted_.empty()) return has_next();
     return accepted_[0].is_finished() || accepted_[0].has_unclaimed();
 }
 

@@ -38,9 +38,13 @@ public:
         return !quiet && work(receiver, was_quiet);
     }
     [[nodiscard]] bool is_quiet() const noexcept {
-        return !reader_.has_next() && offered_.empty() && !writer_.is_starved();
+        return !has_next() && offered_.empty() && !writer_.is_starved();
     }
-    [[nodiscard]] std::uint64_t* next_slot() const noexcept { return reader_.next_slot(); }
+    /// A word that is zero until a packet arrives.
+    [[nodiscard]] std::uint64_t* next_slot() const noexcept {
+        return may_have_packets() ? reader_.next_slot()
+                                  : reinterpret_cast<std::uint64_t*>(&has_packets_);
+    }
     /// Whether this end has a copy to share, or waits for the peer to answer.
     [[nodiscard]] bool wants_polling() const noexcept { return !offered_.empty() || awaits_peer(); }
     [[nodiscard]] bool awaits_peer() const noexcept {
@@ -55,6 +59,12 @@ public:
     [[nodiscard]] RingWriter& writer() noexcept { return writer_; }
 
 private:
+    [[nodiscard]] bool may_have_packets() const noexcept {
+        return has_packets_.load(std::memory_order_relaxed) != 0;
+    }
+    [[nodiscard]] bool has_next() const noexcept {
+        return may_have_packets() && reader_.has_next();
+    }
     template <typename Offered, typename Accepted>
     bool revoke_if(Offered is_offered, Accepted is_accepted) noexcept;
     [[gnu::noinline]] bool work(Receiver& receiver, bool was_quiet) noexcept;
@@ -66,9 +76,11 @@ private:
 
     RingReader reader_;
     RingWriter writer_;
+    std::atomic<std::uint64_t>& has_packets_;
     const Inbox& ours_;
     const Inbox& theirs_;
     Doorbell& doorbell_;
+    bool has_ever_posted_ = false;
     bool has_posted_ = false;
     bool has_woken_peer_ = false;
     int unanswered_ = 0;  // Packets posted less those received. At zero, the next is a request.
