@@ -60,7 +60,7 @@ bool SmChannel::commit(Tag tag, std::size_t size) noexcept {
 }
 
 void SmChannel::after_send() noexcept {
-    if (!std::exchange(has_sent_, true)) poller_.count_sender();
+    if (!std::exchange(has_sent_, true)) poller_.count_active();
     doorbell_.notify_if_wanted(for_message);
 }
 
@@ -107,7 +107,7 @@ void SmChannel::spin_for_reply(const Receiver& receiver) noexcept {
     doorbell_.withdraw_request();
     has_sent_ = false;
     has_waited_ = false;
-    if (!receiver.takes_messages() || is_paused() || !rma_.is_quiet() || poller_.had_many_senders())
+    if (!receiver.takes_messages() || is_paused() || !rma_.is_quiet() || poller_.has_many_active())
         return;
     writer_.prefetch_payload_ring();
     const std::atomic_ref message(*reader_.next_slot());
@@ -173,7 +173,8 @@ void SmChannel::deliver_batch(Receiver& receiver) noexcept {
         if (burst_length_ >= least_paused_burst) pause_reading(in_payload_ring);
         break;
     }
-    if (!has_sent_) writer_.prefetch_for_reply();  // Any earlier, and the peer would take it back.
+    // Any earlier, and the peer would take the line back.
+    if (!has_sent_ && !poller_.has_many_active()) writer_.prefetch_for_reply();
     reader_.publish();
     doorbell_.notify_if_wanted(for_room);
     doorbell_.withdraw_request();

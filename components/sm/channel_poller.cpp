@@ -51,7 +51,7 @@ void ChannelPoller::on_block_freed(const Inbox& inbox) noexcept {
 }
 
 bool ChannelPoller::poll() noexcept {
-    had_many_senders_ = std::exchange(senders_, 0) > 1;
+    has_many_active_ = std::exchange(active_, 0) > 1;
     if (++polls_ % polls_per_sweep == 0 || !is_quiet_) return poll_fully();
     std::uint64_t any = 0;  // These loads order nothing, since poll_fully() repeats them.
     for (const std::uint64_t* word : words_) any |= __atomic_load_n(word, __ATOMIC_RELAXED);
@@ -61,7 +61,9 @@ bool ChannelPoller::poll() noexcept {
 bool ChannelPoller::poll_fully() noexcept {
     if (is_asleep_) [[unlikely]]
         set_asleep(0);
+    const std::size_t watched = watched_.size();
     const bool found = find_work();
+    has_many_active_ |= watched_.size() + 1 < watched;
     if (polls_ % polls_per_sweep == 0 && watched_.size() > always_watched) unwatch_oldest();
     is_quiet_ = false;
     if (!found) list_words();

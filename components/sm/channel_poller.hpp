@@ -18,10 +18,10 @@ public:
         if (!std::exchange(channel.is_watched, true)) watched_.push_back(&channel);
     }
     /// A channel has sent for the first time since it was polled.
-    void count_sender() noexcept { ++senders_; }
-    /// Whether several had sent before this pass, so that waiting for one's reply would delay the
-    /// rest.
-    [[nodiscard]] bool had_many_senders() const noexcept { return had_many_senders_; }
+    void count_active() noexcept { ++active_; }
+    /// Whether several had sent before this pass, or have been woken by it. Waiting or prefetching
+    /// for one of them would then delay the rest.
+    [[nodiscard]] bool has_many_active() const noexcept { return has_many_active_; }
     /// Tells the peers that sleep for want of a block of that segment.
     void on_block_freed(const Inbox& inbox) noexcept;
 
@@ -45,8 +45,8 @@ private:
 
     // While this is set, only a store to one of `words_` can bring work.
     bool is_quiet_ = false;
-    bool had_many_senders_ = false;
-    unsigned senders_ = 0;
+    bool has_many_active_ = false;
+    unsigned active_ = 0;
     unsigned polls_ = 0;
     std::vector<const std::uint64_t*> words_;
     std::vector<Links> segments_;

@@ -1,7 +1,7 @@
 // A mapped segment, this rank's or a peer's, and where each link's parts lie in it. Any thread.
 //
 // Messages and RMA packets each have a half, with a block pool and then every link's ring. Pages
-// cost memory only once they are written, so a job with no RMA pays nothing for the second half.
+// cost memory only once they are used, so a job with no RMA pays nothing for the second half.
 #pragma once
 
 #include "block_pool.hpp"
@@ -10,14 +10,15 @@ namespace ferry::sm {
 
 struct Segment {
     static std::size_t size(const Geometry& geometry) noexcept {
-        return halves_at(geometry) + 2 * half_size(geometry) +
+        return sizeof(SegmentHeader) + 2 * half_size(geometry) +
                std::size_t{geometry.links} * geometry.ring_lines() * sizeof(CmaTransfer);
     }
-    static std::size_t halves_at(const Geometry& geometry) noexcept {
-        return sizeof(SegmentHeader) + geometry.links * sizeof(LinkState);
+    /// A link's state is just before its ring for messages, so that a send touches fewer pages.
+    static std::size_t link_size(const Geometry& geometry) noexcept {
+        return sizeof(LinkState) + Ring::size(geometry);
     }
     static std::size_t half_size(const Geometry& geometry) noexcept {
-        return BlockPool::size(geometry) + geometry.links * Ring::size(geometry);
+        return BlockPool::size(geometry) + geometry.links * link_size(geometry);
     }
 
     [[nodiscard]] std::byte* at(std::size_t offset) const noexcept {
@@ -37,24 +38,37 @@ struct Inbox {
 
     [[nodiscard]] SegmentHeader& header() const noexcept { return segment->header(); }
     [[nodiscard]] LinkState& state() const noexcept {
-        return reinterpret_cast<LinkState*>(segment->at(sizeof(SegmentHeader)))[link];
+        return *reinterpret_cast<LinkState*>(link_at(messages));
     }
     [[nodiscard]] BlockPool pool(Half half) const noexcept {
         return {segment->at(offset_of(half)), segment->geometry, link};
     }
     [[nodiscard]] Ring ring(Half half) const noexcept {
-        const Geometry& geometry = segment->geometry;
-        return {
-            segment->at(offset_of(half) + BlockPool::size(geometry) + link * Ring::size(geometry)),
-            geometry};
+        return {link_at(half) + sizeof(LinkState), segment->geometry};
     }
     /// One for each cache line of the ring for RMA packets.
     [[nodiscard]] CmaTransfer* cma_transfers() const noexcept {
         return reinterpret_cast<CmaTransfer*>(segment->at(offset_of(2))) +
                std::size_t{link} * segment->geometry.ring_lines();
     }
+    [[nodiscard]] std::byte* link_at(Half half) const noexcept {
+        const Geometry& geometry = segment->geometry;
+        return segment->at(offset_of(half) + BlockPool::size(geometry) +
+                           link * Segment::link_size(geometry));
+    }
     [[nodiscard]] std::size_t offset_of(unsigned half) const noexcept {
-        return Segment::halves_at(segment->geometry) + half * Segment::half_size(segment->geometry);
+        return sizeof(SegmentHeader) + half * Segment::half_size(segment->geometry);
+    }
+
+    /// Maps the pages that the link's first small messages would each fault on.
+    void prefault() const noexcept {
+        constexpr std::size_t page = 4096;
+        const std::size_t size = std::min(Segment::link_size(segment->geometry), 5 * page);
+        for (std::size_t at = 0; at < size + page; at += page) {
+            auto* word =
+                reinterpret_cast<std::uint64_t*>(link_at(messages) + std::min(at, size - line));
+            (void)std::atomic_ref(*word).load(std::memory_order_relaxed);
+        }
     }
 
     /// Call before dropping the socket of an unclosed link, so that the peer does not report a

@@ -117,6 +117,8 @@ public:
                                     ? PeerMemory(socket, token_address_, theirs_.header().token)
                                     : PeerMemory();
         ours_.state().accepts_cma.store(peer.is_usable(), std::memory_order_relaxed);
+        ours_.prefault();
+        theirs_.prefault();
         return try_make<SmChannel>(poller_, std::move(socket), std::move(ours_), std::move(theirs_),
                                    peer);
     }

@@ -31,12 +31,15 @@ def test_the_benchmark_prints_its_rows(bench, component):
 
 
 def test_the_benchmark_checks_its_payloads_in_the_other_patterns(bench):
-    parts = ["both", "fresh", "tail", "fan-in", "bystanders", "sweep"]
+    parts = ["both", "fresh", "tail", "compute", "fan-in", "all-to-all", "bystanders", "sweep"]
     *rows, step = names(mpirun("-np", 4, bench, *parts, seconds=280))
     assert rows == [
         *(f"both_{name}" for name in FLOW),
         *(f"fresh_latency_{1024 * size}" for size in (1, 16, 64, 256, 1024, 4096)),
-        "latency_p50_8", "latency_p99_8", "fan_in_rate_8", "fan_in_bandwidth_4096",
+        "latency_p50_8", "latency_p99_8",
+        *(f"round_trip_after_computing_{microseconds}" for microseconds in (100, 3000, 10000)),
+        "fan_in_rate_8", "fan_in_bandwidth_4096",
+        *(f"all_to_all_{size}" for size in (8, 4096, 32768)),
         "latency_with_idle_peers_0", "latency_with_idle_peers_2",
         *(f"sweep_{size}" for bits in range(3, 22)
           for size in (1 << bits, (1 << bits) + 1, 3 << bits - 1)), "sweep_4194304",

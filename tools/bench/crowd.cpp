@@ -8,7 +8,9 @@ namespace {
 
 constexpr std::uint32_t first_of_crowd = 2;
 
-/// Send so many messages to that rank. None means leave.
+constexpr std::uint32_t everyone = UINT32_MAX;
+
+/// Send so many messages to that rank, or take part in so many all-to-alls. None means leave.
 struct Order {
     std::uint32_t to;
     std::uint32_t size;
@@ -44,11 +46,47 @@ public:
     const std::size_t senders;
 };
 
+// One rank's part in exchanges in which every rank sends a message to every other.
+class AllToAll {
+public:
+    explicit AllToAll(Context& context) : context_(context), arrived_(context.size()) {
+        context.on_message(all_to_all_tag, [this](Endpoint source, Bytes bytes) {
+            std::ranges::copy(bytes, in_.begin());
+            ++arrived_[source.rank()];
+        });
+    }
+
+    void run(const Order& order) {
+        const std::uint32_t ranks = context_.size();
+        std::vector<Endpoint> peers;
+        for (std::uint32_t step = 1; step < ranks; ++step)
+            peers.push_back(context_.endpoint((context_.rank() + step) % ranks));
+        for (std::uint32_t round = 0; round < order.count; ++round) {
+            for (const Endpoint peer : peers)
+                check(context_.send(peer, all_to_all_tag, Bytes(out_).first(order.size)));
+            for (Endpoint peer : peers) {
+                while (arrived_[peer.rank()] == 0) {
+                    if (context_.progress() == 0) check(peer.connect());
+                }
+                --arrived_[peer.rank()];
+            }
+        }
+        Bench::require(std::equal(out_.begin(), out_.begin() + order.size, in_.begin()), "payload");
+    }
+
+private:
+    Context& context_;
+    std::vector<std::uint64_t> arrived_;  // By rank, and not yet counted towards a round.
+    std::vector<std::byte> out_ = std::vector(max_message, std::byte{1});
+    std::vector<std::byte> in_ = std::vector<std::byte>(max_message);
+};
+
 }  // namespace
 
 Status join_crowd(Context& context) {
     const std::vector<std::byte> payload(max_message, std::byte{1});
     std::deque<Order> orders;
+    AllToAll exchange(context);
     Status ended = FERRY_DONE;
     context.on_message(order_tag, [&](Endpoint /*source*/, Bytes bytes) {
         std::memcpy(&orders.emplace_back(), bytes.data(), sizeof(Order));
@@ -61,6 +99,10 @@ Status join_crowd(Context& context) {
         if (orders.empty()) return ended;
         const Order order = orders.front();
         if (order.count == 0) return context.close();
+        if (order.to == everyone) {
+            exchange.run(order);
+            continue;
+        }
         const Endpoint to = context.endpoint(order.to);
         for (std::uint32_t i = 0; i < order.count; ++i)
             check(context.send(to, crowd_tag, Bytes(payload).first(order.size)));
@@ -95,6 +137,21 @@ void fan_in(Pair& pair) {
     pair.report("fan_in_rate", 8, per_second(8) / 1e6, "Mmsg/s");
     pair.report("fan_in_bandwidth", 4 * kib, per_second(4 * kib) * 4 * kib / 1e9, "GB/s");
     pair.send(pair.peer, order_tag, {});
+}
+
+void all_to_all(Pair& pair) {
+    constexpr std::uint32_t rounds = 50;
+    AllToAll exchange(pair.context);
+    pair.barrier();
+    for (const std::uint32_t size : {8U, 4096U, 32'768U}) {
+        const double seconds = Bench::median([&] {
+            const double start = now();
+            order_all(pair, {everyone, size, rounds});
+            exchange.run({everyone, size, rounds});
+            return (now() - start) / rounds;
+        });
+        pair.report("all_to_all", size, seconds * 1e6, "us");
+    }
 }
 
 // A second context in the same two processes has no other peer, and the two take turns.

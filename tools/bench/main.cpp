@@ -41,11 +41,13 @@ int main(int argc, char** argv) {
         {"both", both_ways<Pair>},
         {"fresh", fresh<Pair>},
         {"tail", tail<Pair>},
+        {"compute", after_computing<Pair>},
         {"sweep", sweep<Pair>},
         {"rma", one_sided},
         {"overlap", overlap},
         {"idle", idle},
         {"fan-in", fan_in},
+        {"all-to-all", all_to_all},
         {"bystanders", [&](Pair& pair) { bystanders(pair, *given); }}};
     std::vector<std::string> names;
     names.reserve(known.size());
@@ -53,7 +55,8 @@ int main(int argc, char** argv) {
 
     std::vector<std::string> parts;
     ferry::tools::CommandLine command_line(
-        "ferry-bench", "Measures ferry between ranks 0 and 1. fan-in and bystanders use the rest.");
+        "ferry-bench",
+        "Measures ferry between ranks 0 and 1. fan-in, all-to-all and bystanders use all ranks.");
     command_line.words("parts", parts, names, "What to measure");
     return command_line.run(argc, argv, [&](const ferry::Options& options) {
         given = &options;

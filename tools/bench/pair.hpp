@@ -11,7 +11,7 @@
 
 namespace ferry::bench {
 
-enum : Tag { exchange_tag, payload_tag, burst_tag, order_tag, crowd_tag };
+enum : Tag { exchange_tag, payload_tag, burst_tag, order_tag, crowd_tag, all_to_all_tag };
 
 class Pair final : public Bench {
 public:
@@ -88,6 +88,7 @@ void idle(Pair& pair);
 Status join_crowd(Context& context);
 void dismiss_crowd(Pair& pair);
 void fan_in(Pair& pair);
+void all_to_all(Pair& pair);
 void bystanders(Pair& pair, const Options& options);
 
 }  // namespace ferry::bench

@@ -99,6 +99,24 @@ void tail(Ranks& ranks) {
         ranks.report("latency_p" + std::to_string(percent), 8, percentile(samples, percent), "us");
 }
 
+/// Programs compute between their messages. Only the round trip after the computing is timed.
+template <typename Ranks>
+void after_computing(Ranks& ranks) {
+    for (const std::size_t microseconds : {100U, 3000U, 10'000U}) {
+        std::vector<double> samples(std::max<std::size_t>(300'000 / microseconds, 101));
+        ranks.barrier();
+        for (double& sample : samples) {
+            double start = now();
+            const double until = start + 1e-6 * double(microseconds);
+            while (ranks.is_first() && start < until) start = now();
+            ping_pong(ranks, 8);
+            sample = (now() - start) * 1e6;
+        }
+        ranks.check_received(8);
+        ranks.report("round_trip_after_computing", microseconds, percentile(samples, 50), "us");
+    }
+}
+
 /// Protocols change at round sizes, so each of those is followed by one just above it. The sizes
 /// take turns, so that a drift in the machine's speed does not look like a step.
 template <typename Ranks>

@@ -29,6 +29,8 @@ def label(row: str) -> str:
     name = re.sub(r"^both_(.*)", r"\1 both ways", name).replace("_", " ")
     if re.search("start|init|hpcc", name):
         return f"{name}, {number} ranks"
+    if "computing" in name:
+        return f"after computing, {int(number) / 1000:g} ms"
     size = int(number)
     unit = (size.bit_length() - 1) // 10
     return f"{name}, {size >> 10 * unit} {('B', 'KiB', 'MiB')[unit]}"

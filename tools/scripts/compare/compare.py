@@ -22,6 +22,7 @@ Table = list[dict[str, str]]  # Lines of the data file, by column.
 COLUMNS = ["suite", "row", "ferry", "Open MPI 4", "Open MPI 5", "UCX", "MPICH", "ahead",
            "crossing_ns"]
 LIKE = 1.7  # Crossings within a shared cache differ by less, and those between two by more.
+OTHER_PARTS = "both fresh tail compute"
 HPCC_INPUT = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
 
 
@@ -97,8 +98,8 @@ def jobs(stacks: Stacks) -> Runs:
 SUITES: dict[str, tuple[str, Callable[[Stacks], Runs]]] = {
     "sm": ("Shared memory, through MPI", partial(through_mpi, "sm", "p2p rma")),
     "tcp": ("TCP, through MPI", partial(through_mpi, "tcp", "p2p rma")),
-    "sm-more": ("Shared memory, other patterns", partial(through_mpi, "sm", "both fresh tail")),
-    "tcp-more": ("TCP, other patterns", partial(through_mpi, "tcp", "both fresh tail")),
+    "sm-more": ("Shared memory, other patterns", partial(through_mpi, "sm", OTHER_PARTS)),
+    "tcp-more": ("TCP, other patterns", partial(through_mpi, "tcp", OTHER_PARTS)),
     "raw-sm": ("Shared memory, without MPI", partial(raw, "sm")),
     "raw-tcp": ("TCP, without MPI", partial(raw, "tcp")),
     "overlap": ("TCP, with a progress thread", overlap),

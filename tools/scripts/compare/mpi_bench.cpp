@@ -120,10 +120,15 @@ void allreduce(World& world) {
 
 int main(int argc, char** argv) try {
     using namespace ferry::bench;
-    const std::map<std::string, void (*)(World&)> known{
-        {"p2p", point_to_point<World>}, {"both", both_ways<World>}, {"fresh", fresh<World>},
-        {"tail", tail<World>},          {"sweep", sweep<World>},    {"rma", one_sided},
-        {"overlap", overlap},           {"allreduce", allreduce}};
+    const std::map<std::string, void (*)(World&)> known{{"p2p", point_to_point<World>},
+                                                        {"both", both_ways<World>},
+                                                        {"fresh", fresh<World>},
+                                                        {"tail", tail<World>},
+                                                        {"sweep", sweep<World>},
+                                                        {"rma", one_sided},
+                                                        {"overlap", overlap},
+                                                        {"allreduce", allreduce},
+                                                        {"compute", after_computing<World>}};
     MPI_Init(&argc, &argv);
     if (argc > 1) {
         World world;
