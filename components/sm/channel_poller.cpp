@@ -13,9 +13,9 @@ constexpr unsigned polls_per_sweep = 4096;
 
 bool ChannelPoller::add(SmChannel& channel) noexcept try {
     const Inbox& inbox = channel.inbox();
-    is_quiet_ = false;
+    quiet_words_ = {};
     watched_.reserve(std::bit_ceil(++channel_count_));
-    words_.reserve(segments_.size() + 1 + 2 * watched_.capacity());
+    words_.reserve(segments_.size() + 1 + 2 * always_watched);
     if (links_of(inbox) == nullptr)
         segments_.push_back(
             {&inbox.header(), std::vector<SmChannel*>(inbox.segment->geometry.links)});
@@ -26,7 +26,7 @@ bool ChannelPoller::add(SmChannel& channel) noexcept try {
 }
 
 void ChannelPoller::remove(SmChannel& channel) noexcept {
-    is_quiet_ = false;
+    quiet_words_ = {};
     --channel_count_;
     std::erase(watched_, &channel);
     if (Links* links = links_of(channel.inbox())) links->channels[channel.inbox().link] = nullptr;
@@ -52,33 +52,30 @@ void ChannelPoller::on_block_freed(const Inbox& inbox) noexcept {
 
 bool ChannelPoller::poll() noexcept {
     has_many_active_ = std::exchange(active_, 0) > 1;
-    if (++polls_ % polls_per_sweep == 0 || !is_quiet_) return poll_fully();
-    std::uint64_t any = 0;  // These loads order nothing, since poll_fully() repeats them.
-    for (const std::uint64_t* word : words_) any |= __atomic_load_n(word, __ATOMIC_RELAXED);
-    return any != 0 && poll_fully();
-}
-
-bool ChannelPoller::poll_fully() noexcept {
+    if (is_quiet()) return false;
     if (is_asleep_) [[unlikely]]
         set_asleep(0);
+    quiet_words_ = {};
     const std::size_t watched = watched_.size();
     const bool found = find_work();
     has_many_active_ |= watched_.size() + 1 < watched;
-    if (polls_ % polls_per_sweep == 0 && watched_.size() > always_watched) unwatch_oldest();
-    is_quiet_ = false;
-    if (!found) list_words();
+    if (watched_.size() > always_watched) {
+        if (++polls_ % polls_per_sweep == 0) unwatch_oldest();
+    } else if (!found) {
+        list_quiet_words();
+    }
     return found;
 }
 
-void ChannelPoller::list_words() noexcept {
+void ChannelPoller::list_quiet_words() noexcept {
     words_.clear();
-    is_quiet_ = true;
     for (const Links& links : segments_)
         words_.push_back(reinterpret_cast<const std::uint64_t*>(&links.header->ready_links));
     for (const SmChannel* channel : watched_) {
-        is_quiet_ &= channel->only_awaits_arrivals();
+        if (!channel->only_awaits_arrivals()) return;
         for (const std::uint64_t* slot : channel->next_slots()) words_.push_back(slot);
     }
+    quiet_words_ = words_;
 }
 
 bool ChannelPoller::find_work() noexcept {
@@ -133,7 +130,7 @@ bool ChannelPoller::arm(bool wants_messages) noexcept {
 }
 
 void ChannelPoller::set_asleep(std::uint32_t reasons) noexcept {
-    is_quiet_ = false;
+    quiet_words_ = {};
     is_asleep_ = reasons != 0;
     for (const Links& links : segments_) links.header->asleep.store(reasons);
 }

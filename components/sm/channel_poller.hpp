@@ -14,7 +14,7 @@ public:
     void remove(SmChannel& channel) noexcept;
     /// The channel has been armed.
     void watch(SmChannel& channel) noexcept {
-        is_quiet_ = false;
+        quiet_words_ = {};
         if (!std::exchange(channel.is_watched, true)) watched_.push_back(&channel);
     }
     /// A channel has sent for the first time since it was polled.
@@ -39,12 +39,9 @@ private:
     [[gnu::noinline]] void wake(std::size_t watched) noexcept;
     [[gnu::noinline]] void set_asleep(std::uint32_t reasons) noexcept;
     [[gnu::noinline]] void unwatch_oldest() noexcept;
-    [[gnu::noinline]] bool poll_fully() noexcept;
     bool find_work() noexcept;
-    void list_words() noexcept;
+    void list_quiet_words() noexcept;
 
-    // While this is set, only a store to one of `words_` can bring work.
-    bool is_quiet_ = false;
     bool has_many_active_ = false;
     unsigned active_ = 0;
     unsigned polls_ = 0;

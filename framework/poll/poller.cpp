@@ -109,6 +109,12 @@ void Poller::collect_sockets() noexcept {
     }
 }
 
+// True if they have woken nothing.
+bool Poller::poll_queues() noexcept {
+    for (CompletionQueue* queue : queues_) queue->poll();
+    return is_quiet_;
+}
+
 bool Poller::poll() {
     has_sleeper_ = false;
     const bool checks_sockets = polls_until_sockets_ == 0;

@@ -90,8 +90,11 @@ public:
     bool fast_poll() noexcept {
         if (!is_quiet_ || polls_until_sockets_ == 0) return false;
         polls_until_sockets_ -= has_sockets_ ? 1 : 0;
-        for (CompletionQueue* queue : queues_) queue->poll();
-        return is_quiet_;
+        for (const CompletionQueue* queue : queues_) {
+            if (!queue->is_quiet()) [[unlikely]]
+                return poll_queues();
+        }
+        return true;
     }
     /// The next poll must not be a fast one.
     void require_full_poll() noexcept { is_quiet_ = false; }
@@ -133,6 +136,7 @@ public:
 private:
     [[gnu::noinline]] void reactivate(Polled& polled) noexcept;
     [[gnu::noinline]] void collect_sockets() noexcept;
+    [[gnu::noinline]] bool poll_queues() noexcept;
     bool arm(Polled& polled);
     void watch(Polled& polled, std::uint32_t events);
     template <typename Predicate>

@@ -64,7 +64,9 @@ Region& Regions::add(std::unique_ptr<Region> region) {
     const std::uint32_t index = region->name_.index = free_slots_.back();
     free_slots_.pop_back();
     if (secrets_left_ == 0) {
-        randombytes_buf(secrets_.data(), sizeof secrets_);
+        std::array<unsigned char, randombytes_SEEDBYTES> seed{};
+        randombytes_buf(seed.data(), seed.size());
+        randombytes_buf_deterministic(secrets_.data(), sizeof secrets_, seed.data());
         secrets_left_ = secrets_.size();
     }
     region->name_.secret = secrets_[--secrets_left_];

@@ -406,6 +406,19 @@ public:
     /// False if the descriptor is not to be watched any more.
     virtual bool on_readable() noexcept { return true; }
     [[nodiscard]] virtual int descriptor() const noexcept { return -1; }
+
+    /// Whether poll() is sure to find nothing, so that it need not be called.
+    [[nodiscard]] bool is_quiet() const noexcept {
+        std::uint64_t any = quiet_words_.empty() ? 1 : 0;
+        // These loads order nothing, since poll() repeats them.
+        for (const std::uint64_t* word : quiet_words_)
+            any |= __atomic_load_n(word, __ATOMIC_RELAXED);
+        return any == 0;
+    }
+
+protected:
+    /// Empty, or else words of which one becomes non-zero when there is work.
+    std::span<const std::uint64_t* const> quiet_words_;
 };
 
 /// Keeps a region registered for peers' RDMA. Once it is destroyed, no RDMA touches the memory.
