@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "non_temporal.hpp"
+
 namespace ferry::sm {
 namespace {
 
@@ -40,7 +42,7 @@ std::size_t RmaRing::chunk(Direction direction, std::size_t remaining) const noe
                : copy_in_out_chunk;
 }
 
-Sent RmaRing::post(Bytes packet, Bytes payload, RegionId region_id) noexcept {
+Sent RmaRing::post(Bytes packet, Bytes payload, RegionId region_id, Hint hint) noexcept {
     const bool offers = payload.size() > copy_in_out_chunk;
     const std::size_t size = packet.size() + (offers ? 0 : payload.size());
     if (offers && (forget_finished(), !offered_.make_room())) return Sent::no_room;
@@ -53,6 +55,8 @@ Sent RmaRing::post(Bytes packet, Bytes payload, RegionId region_id) noexcept {
     if (offers) {
         forget_finished();  // Includes this line's earlier transfer, which the reader has passed.
         offered_.offer(theirs_.cma_transfers()[writer_.line_number()], payload, region_id);
+    } else if (hint == Hint::non_temporal) {
+        copy_non_temporal(payload, room + packet.size());
     } else {
         copy_bytes(payload, room + packet.size());
     }

@@ -17,7 +17,7 @@ public:
     [[nodiscard]] std::size_t chunk(Direction direction,
                                     std::size_t remaining) const noexcept override;
     [[nodiscard]] bool has_single_copy() const noexcept override { return true; }
-    Sent post(Bytes packet, Bytes payload, RegionId region_id) noexcept override;
+    Sent post(Bytes packet, Bytes payload, RegionId region_id, Hint hint) noexcept override;
     bool revoke(RegionId region_id, Bytes memory) noexcept override;
     bool send_descriptor(const Descriptor& descriptor) noexcept override {
         return doorbell_.send_descriptor(descriptor);

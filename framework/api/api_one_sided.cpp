@@ -25,7 +25,7 @@ Status make_region(ferry_context* context, ferry_region** region, Arguments... a
     if (request == nullptr) return FERRY_INVALID;
     const auto fields = std::bit_cast<rma::KeyFields>(*key);
     params.region = fields.name;
-    params.flags = fields.mappable != 0 ? rma::RmaRequest::wants_mapping : 0;
+    params.wants_mapping = fields.mappable != 0;
     auto* bytes = static_cast<std::byte*>(const_cast<void*>(local));
     return on_endpoint(endpoint, [&](worker::Endpoint& peer) {
         return peer.start(params, bytes, *request, fields);

@@ -7,6 +7,7 @@ namespace ferry::rma {
 namespace {
 
 using Kind = RmaRequest::Kind;
+using Hint = RmaTransport::Hint;
 
 // Zero copy has costs that come after its timing. It must be validated, and it leaves the target's
 // memory in the origin's caches, which slows the target's next writes.
@@ -16,6 +17,16 @@ constexpr float zero_copy_weight = 1.125F;
 bool offers_zero_copy(const RmaTransport& transport, const Operation& operation,
                       std::size_t chunk) noexcept {
     return operation.request.kind == Kind::get && transport.offers_zero_copy(chunk);
+}
+
+Hint choose_hint(Operation& operation, const RmaTransport& transport, std::size_t chunk) noexcept {
+    const Protocol protocol = operation.measurement.protocol;
+    if (protocol == Protocol::non_temporal) return Hint::non_temporal;
+    if (protocol != Protocol::single_copy || !offers_zero_copy(transport, operation, chunk))
+        return Hint::none;
+    operation.needs_validation = true;
+    operation.measurement.weight = zero_copy_weight;
+    return Hint::zero_copy;
 }
 
 }  // namespace
@@ -40,7 +51,7 @@ bool Origin::issue(InflightQueue& inflight, TxBatch& batch, std::uint64_t measur
     if (operation.request.kind != Kind::atomic) size = next_chunk(batch.transport, size);
     if (!issue(InflightQueue::Chunk::next_of(operation, size, measured_size > 0), inflight, batch))
         return false;
-    operation.request.flags = 0;
+    operation.request.wants_mapping = 0;
     take_chunk(size);
     return true;
 }
@@ -55,10 +66,11 @@ std::uint64_t Origin::next_chunk(const RmaTransport& transport, std::uint64_t mo
         operation.measurement.protocol == Protocol::single_copy &&
         (has_single_copy || offers_zero_copy(transport, operation, largest))) {
         operation.is_timed = true;
-        operation.measurement = tuner_.begin(direction, operation.request.length, Clock::now());
+        operation.measurement =
+            tuner_.begin(direction, operation.request.length, Clock::now(), has_single_copy);
     }
     const bool is_pipelined =
-        has_single_copy && operation.measurement.protocol == Protocol::copy_in_out;
+        has_single_copy && operation.measurement.protocol != Protocol::single_copy;
     return is_pipelined ? RmaTransport::copy_in_out_chunk : largest;
 }
 
@@ -77,6 +89,7 @@ bool Origin::issue(InflightQueue::Chunk chunk, InflightQueue& inflight, TxBatch&
     const bool outward = chunk.direction == RmaTransport::Direction::out;
     RmaRequest request{.kind = Kind::probe, .chunk_size = outward ? 0 : chunk.size};
     const std::byte* source = padding.data();
+    Hint hint = Hint::none;
     if (chunk.operation != nullptr) {
         request = chunk.operation->request;
         source = chunk.operation->local;
@@ -84,15 +97,12 @@ bool Origin::issue(InflightQueue::Chunk chunk, InflightQueue& inflight, TxBatch&
             request.chunk_offset = chunk.at;
             request.chunk_size = chunk.size;
         }
-        if (chunk.operation->is_timed &&
-            chunk.operation->measurement.protocol == Protocol::single_copy &&
-            offers_zero_copy(batch.transport, *chunk.operation, chunk.size)) {
-            request.flags |= RmaRequest::allows_zero_copy;
-            chunk.operation->needs_validation = true;
-            chunk.operation->measurement.weight = zero_copy_weight;
-        }
+        if (chunk.operation->is_timed)
+            hint = choose_hint(*chunk.operation, batch.transport, chunk.size);
+        request.hint = std::uint8_t(hint) & 127U;
     }
-    if (!batch.post(bytes_of(request), outward ? Bytes(source + chunk.at, chunk.size) : Bytes()))
+    if (!batch.post(bytes_of(request), outward ? Bytes(source + chunk.at, chunk.size) : Bytes(),
+                    nullptr, hint))
         return false;
     inflight.chunks.push(chunk);
     return true;

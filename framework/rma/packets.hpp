@@ -27,13 +27,6 @@ struct RmaRequest {
     /// A probe measures a link: its payload is dropped, and its reply has `chunk_size` bytes of
     /// padding. A flush is never sent.
     enum class Kind : std::uint8_t { put, get, atomic, probe, flush };
-    enum Flag : std::uint8_t {
-        wants_mapping = 1,
-        /// The origin will validate the region before it trusts this chunk of a get.
-        allows_zero_copy = 2,
-    };
-
-    [[nodiscard]] bool has(Flag flag) const noexcept { return (flags & flag) != 0; }
 
     PacketType type = own_type;
     Kind kind;
@@ -41,7 +34,8 @@ struct RmaRequest {
         std::uint8_t op;  ///< An atomic's ferry_atomic_op.
         RailMask rails;   ///< For a put or get, the rails on which the origin wants lanes.
     };
-    std::uint8_t flags;
+    std::uint8_t wants_mapping : 1;
+    std::uint8_t hint : 7;  ///< The RmaTransport::Hint for the chunk's payload.
     RegionName region;
     /// The range of the whole operation, so that its first chunk is refused if its last would be.
     std::uint64_t offset;
@@ -91,10 +85,9 @@ std::optional<Packet> decode(Bytes bytes) noexcept {
 
 /// Posts packets to a link, and records whether any went or await a flush.
 struct TxBatch {
-    bool post(Bytes packet, Bytes payload, RmaTransport::RegionId region_id = nullptr) noexcept {
-        return record(transport.post(packet, payload, region_id));
-    }
-    bool record(Sent result) noexcept {
+    bool post(Bytes packet, Bytes payload, RmaTransport::RegionId region_id = nullptr,
+              RmaTransport::Hint hint = {}) noexcept {
+        const Sent result = transport.post(packet, payload, region_id, hint);
         batched |= result == Sent::batched;
         posted |= result != Sent::no_room;
         return result != Sent::no_room;

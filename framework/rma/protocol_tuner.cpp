@@ -12,8 +12,8 @@ constexpr std::uint32_t transfers_per_sample = 6;
 constexpr std::uint64_t bytes_per_sample = std::uint64_t{4} << 20;
 // The first transfers of a sample find the caches as the other protocol left them.
 constexpr std::uint32_t untimed_transfers = 2;
-// The slower protocol gets at least one sample in this many. A longer run would waste less time on
-// it, and notice a change later.
+// The slower protocols get at least one sample in this many. A longer run would waste less time on
+// them, and notice a change later.
 constexpr int longest_run = 128;
 // A trial that is left short, as by failed transfers, gets more after this many.
 constexpr std::uint32_t trial_retry_interval = 512;
@@ -23,8 +23,10 @@ constexpr std::uint64_t first_size_class = std::uint64_t{64} * 1024;
 
 // Many transfers may begin before any finishes, and a trial needs only a sample's worth of them.
 ProtocolTuner::Measurement ProtocolTuner::begin(RmaTransport::Direction direction,
-                                                std::uint64_t length, Time now) noexcept {
+                                                std::uint64_t length, Time now,
+                                                bool is_within_host) noexcept {
     SizeClass& size_class = size_class_for(direction, length);
+    protocols_ = is_within_host ? 3 : 2;
     if (size_class.running == size_class.best) return {now, size_class.best};
     const std::uint64_t needed = std::max<std::uint64_t>(
         transfers_per_sample, untimed_transfers + 1 + bytes_per_sample / length);
@@ -42,16 +44,18 @@ void ProtocolTuner::finish(RmaTransport::Direction direction, std::uint64_t leng
     size_class.bytes += length;
     size_class.time += std::chrono::duration_cast<Duration>((now - from) * measurement.weight);
     if (size_class.transfers >= transfers_per_sample && size_class.bytes >= bytes_per_sample)
-        size_class.end_sample();
+        size_class.end_sample(protocols_);
 }
 
-void ProtocolTuner::SizeClass::end_sample() noexcept {
+void ProtocolTuner::SizeClass::end_sample(unsigned protocols) noexcept {
     const double cost = double(std::exchange(time, {}).count()) / double(std::exchange(bytes, 0));
     transfers = begun_in_trial = 0;
     if (running == best) {
         best_cost = samples == 0 ? cost : (best_cost + cost) / 2;
-        if (++samples == run)
-            running = best == Protocol::single_copy ? Protocol::copy_in_out : Protocol::single_copy;
+        if (++samples < run) return;
+        do {
+            running = last_tried = Protocol((unsigned(last_tried) + 1) % protocols);
+        } while (running == best);
         return;
     }
     const bool is_faster = cost < best_cost;

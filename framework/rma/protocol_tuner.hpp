@@ -1,6 +1,6 @@
-// Chooses between single copy and copy-in/copy-out for large payloads. Which is faster depends on
-// the machine, on where the two ranks run and on whether the data was just written, so it times the
-// transfers themselves. It does no I/O and reads no clock. On the data path.
+// Chooses the protocol for large payloads. Which is fastest depends on the machine, on where the
+// two ranks run and on whether the data was just written, so it times the transfers themselves. It
+// does no I/O and reads no clock. On the data path.
 #pragma once
 
 #include <array>
@@ -10,8 +10,11 @@
 
 namespace ferry::rma {
 
-/// Single copy is cross-memory attach within a host, and a zero-copy send over a socket.
-enum class Protocol : std::uint8_t { single_copy, copy_in_out };
+enum class Protocol : std::uint8_t {
+    single_copy,  ///< Cross-memory attach within a host, and a zero-copy send over a socket.
+    copy_in_out,
+    non_temporal,  ///< Copy-in/copy-out with non-temporal stores, only within a host.
+};
 
 class ProtocolTuner {
 public:
@@ -23,19 +26,20 @@ public:
 
     /// Call once for each transfer.
     [[nodiscard]] Measurement begin(RmaTransport::Direction direction, std::uint64_t length,
-                                    Time now) noexcept;
+                                    Time now, bool is_within_host) noexcept;
     void finish(RmaTransport::Direction direction, std::uint64_t length, Measurement measurement,
                 Time now) noexcept;
 
 private:
-    /// The state for transfers of one direction and similar length. The faster protocol runs for
-    /// `run` samples, and then the other for one. Each time the faster one is confirmed, its run
-    /// grows. So an outlier is soon corrected, and a clear result costs little to recheck.
+    /// The state for transfers of one direction and similar length. The fastest protocol runs for
+    /// `run` samples, and then another has a trial of one. Each time the fastest is confirmed, its
+    /// run grows. So an outlier is soon corrected, and a clear result costs little to recheck.
     struct SizeClass {
-        void end_sample() noexcept;
+        void end_sample(unsigned protocols) noexcept;
 
         Protocol best = Protocol::single_copy;
         Protocol running = Protocol::single_copy;
+        Protocol last_tried = Protocol::single_copy;
         std::uint8_t run = 1;
         std::uint8_t samples = 0;
         std::uint16_t begun_in_trial = 0;
@@ -48,6 +52,7 @@ private:
     SizeClass& size_class_for(RmaTransport::Direction direction, std::uint64_t length) noexcept;
 
     std::array<std::array<SizeClass, 8>, 2> size_classes_{};
+    unsigned protocols_ = 2;  // How many of them the link has.
     Time last_finish_{};
 };
 

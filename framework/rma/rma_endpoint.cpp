@@ -18,8 +18,7 @@ Status RmaEndpoint::start(const RmaRequest& request, std::byte* local, const Key
 std::optional<Status> RmaEndpoint::apply_locally(const RmaRequest& request,
                                                  std::byte* local) noexcept {
     if (channel_info_.channel == nullptr || transport_ != nullptr)
-        return request.has(RmaRequest::wants_mapping) ? origin_.mappings().apply(request, local)
-                                                      : std::nullopt;
+        return request.wants_mapping != 0 ? origin_.mappings().apply(request, local) : std::nullopt;
     const Region* region = services_.regions.find(request.region);
     if (region == nullptr) return FERRY_BAD_KEY;
     return check_and_apply(request, region->bytes(), region->rights(), local);

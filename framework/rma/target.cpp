@@ -55,11 +55,11 @@ bool Target::send_one(TxBatch& batch) noexcept {
     auto& [request, reply] = replies_.front();
     Bytes payload = Bytes(padding).first(request.kind == Kind::probe ? request.chunk_size : 0);
     // The region may have been released while the reply waited for room.
-    const bool needs_region = request.kind == Kind::get || request.has(RmaRequest::wants_mapping);
+    const bool needs_region = request.kind == Kind::get || request.wants_mapping != 0;
     const Region* region =
         reply.status == FERRY_DONE && needs_region ? regions_.find(request.region) : nullptr;
-    if (region != nullptr && request.has(RmaRequest::wants_mapping) && region->descriptor()) {
-        request.flags ^= RmaRequest::wants_mapping;
+    if (region != nullptr && request.wants_mapping != 0 && region->descriptor()) {
+        request.wants_mapping = 0;
         reply.passed_mapping = batch.transport.send_descriptor(region->descriptor()) ? 1 : 0;
     }
     if (request.kind == Kind::get && reply.status == FERRY_DONE) {
@@ -74,10 +74,7 @@ bool Target::send_one(TxBatch& batch) noexcept {
                 region->bytes().subspan(request.offset + request.chunk_offset, request.chunk_size);
         }
     }
-    const bool is_zero_copy = region != nullptr && request.has(RmaRequest::allows_zero_copy);
-    if (!batch.record(is_zero_copy
-                          ? batch.transport.post_zero_copy(bytes_of(reply), payload, region)
-                          : batch.transport.post(bytes_of(reply), payload, region)))
+    if (!batch.post(bytes_of(reply), payload, region, RmaTransport::Hint(request.hint)))
         return false;
     replies_.pop();
     return true;

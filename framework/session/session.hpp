@@ -124,16 +124,10 @@ private:
     // session_send.cpp
     [[nodiscard]] std::size_t chunk(Direction direction,
                                     std::size_t remaining) const noexcept override;
-    Sent post(Bytes packet, Bytes payload, RegionId region_id) noexcept override {
-        return append_packet(packet, payload, region_id, false);
-    }
     [[nodiscard]] bool offers_zero_copy(std::size_t size) const noexcept override {
         return size >= zero_copy_threshold_;
     }
-    Sent post_zero_copy(Bytes packet, Bytes payload, RegionId region_id) noexcept override {
-        return append_packet(packet, payload, region_id, true);
-    }
-    Sent append_packet(Bytes packet, Bytes payload, RegionId region_id, bool is_zero_copy) noexcept;
+    Sent post(Bytes packet, Bytes payload, RegionId region_id, Hint hint) noexcept override;
     bool revoke(RegionId region_id, Bytes memory) noexcept override;
     std::byte* reserve_in_window(std::size_t size) noexcept;
     bool batch_or_flush() noexcept;

@@ -63,8 +63,7 @@ std::size_t Session::chunk(Direction /*direction*/, std::size_t remaining) const
 }
 
 // RMA packets enter the window only as the stream drains it, so messages and acks can interleave.
-Sent Session::append_packet(Bytes packet, Bytes payload, RegionId region_id,
-                            bool is_zero_copy) noexcept {
+Sent Session::post(Bytes packet, Bytes payload, RegionId region_id, Hint hint) noexcept {
     if (window_.unwritten() > usual_write_budget) return Sent::no_room;
     if (owes_ack_) acknowledge();  // First, as for a message.
     const std::size_t size = packet.size() + payload.size();
@@ -75,7 +74,7 @@ Sent Session::append_packet(Bytes packet, Bytes payload, RegionId region_id,
     const std::size_t before_reference = sizeof(Frame) + packet.size();
     if (referenced_size > 0 &&
         !window_.append_by_reference(before_reference, payload.first(referenced_size), region_id,
-                                     is_zero_copy)) {
+                                     hint == Hint::zero_copy)) {
         fail(make_error_code(std::errc::not_enough_memory));
         return Sent::no_room;
     }

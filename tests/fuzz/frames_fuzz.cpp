@@ -36,7 +36,8 @@ void append_next(Input& input, std::uint8_t choice, Pipe& pipe, const rma::Regio
         case 1:
             return packet(rma::RmaRequest{.kind = rma::RmaRequest::Kind(byte()),
                                           .op = byte(),
-                                          .flags = byte(),
+                                          .wants_mapping = byte() > 127,
+                                          .hint = std::uint8_t(byte() & 127U),
                                           .region = region,
                                           .offset = number(),
                                           .length = number() * 4,

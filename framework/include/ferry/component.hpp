@@ -192,16 +192,19 @@ public:
     /// Whether a payload beyond `copy_in_out_chunk` is copied straight between the processes. That
     /// may fail or be slow, so the framework also times, and falls back to, the smaller chunks.
     [[nodiscard]] virtual bool has_single_copy() const noexcept { return false; }
+    /// How to move a payload, where the framework has timed that to be quicker.
+    enum class Hint : std::uint8_t {
+        none,
+        /// The peer may see what the memory holds after a revoke. So it must find the region still
+        /// registered before it trusts the payload.
+        zero_copy,
+        non_temporal,  ///< Copy it in past the caches, for a peer that shares none with this core.
+    };
     /// The packet's size is a multiple of 8. The payload may be read until the peer has it.
-    virtual Sent post(Bytes packet, Bytes payload, RegionId region_id) noexcept = 0;
-    /// Whether a get's chunk of this size may be quicker by post_zero_copy().
+    virtual Sent post(Bytes packet, Bytes payload, RegionId region_id, Hint hint) noexcept = 0;
+    /// Whether a get's chunk of this size may be quicker with Hint::zero_copy.
     [[nodiscard]] virtual bool offers_zero_copy(std::size_t /*size*/) const noexcept {
         return false;
-    }
-    /// Like post(), but the peer may see what the memory holds after a revoke. So it must find the
-    /// region still registered before it trusts the payload.
-    virtual Sent post_zero_copy(Bytes packet, Bytes payload, RegionId region_id) noexcept {
-        return post(packet, payload, region_id);
     }
     /// Stops reading that region's payloads and writing into `memory`. Returns false, and must be
     /// called again, while a copy is still under way.
