@@ -90,8 +90,11 @@ bool SmChannel::poll(Receiver& receiver) noexcept {
     const bool has_arrived = !is_paused() && has_messages();
     bool moved = has_arrived && receiver.takes_messages();
     moved ? deliver_batch(receiver) : writer_.prefetch_payload_ring();
+    // A message may let the application start a transfer of its own, which should not have to wait
+    // until this rank has served the peer's. But packets wait for one poll at most.
+    defers_packets_ = moved && !defers_packets_;
     moved |= writer_.regained_room();
-    if (rma_.poll(receiver)) {
+    if (!defers_packets_ && rma_.poll(receiver)) {
         moved = true;
         doorbell_.withdraw_request();
         if (rma_.reader().test_and_clear_freed_block()) poller_.on_block_freed(ours_);

@@ -82,6 +82,7 @@ private:
     unsigned burst_length_ = 0;  // Of the one that is being received.
     Clock::time_point paused_until_{};
     Clock::time_point first_caught_up_{};  // When this reader first drained the current burst.
+    bool defers_packets_ = false;
     bool closing_ = false;
     bool has_waited_ = false;  // The last poll found no message.
     RmaRing rma_;

@@ -161,5 +161,4 @@ const ferry::Plugin ferry_plugin{
     .priority = 60,
     .parameters = ferry::sm::parameters,
     .make = ferry::make_component<ferry::sm::SmComponent>,
-    .eager_limit = ferry::sm::RmaRing::copy_in_out_chunk,
 };

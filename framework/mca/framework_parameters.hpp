@@ -22,13 +22,14 @@ inline constexpr Parameter eager_limit_parameter{
     65536};
 
 inline constexpr std::array framework_parameters{
-    Parameter{"btl_base_background_handlers", Type::boolean, "0",
-              "Let handlers and completions run on ferry's thread while the application is away."},
+    Parameter{
+        "btl_base_background_handlers", Type::boolean, "0",
+        "Let handlers and completions run on ferry's thread while the program is not polling."},
     Parameter{"btl_base_batch_size", Type::integer, "262144",
               "How many bytes of a burst of sends may share a write. 0 writes each at once.", 0,
               262144},
     Parameter{"btl_base_buffer_pool_size", Type::integer, "131072",
-              "How many bytes of buffers a rank keeps between uses, for all its network peers.", 0,
+              "Once other network peers hold so many bytes of buffers, a peer's are not kept.", 0,
               std::int64_t{1} << 40},
     Parameter{"btl_base_connect_timeout", Type::seconds, "30",
               "How long to keep trying a host that has never answered."},

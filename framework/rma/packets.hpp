@@ -102,9 +102,11 @@ struct TxBatch {
 inline constexpr std::array<std::byte, std::size_t{64} * 1024> padding{};
 
 /// Replies need no flow control, since a link has at most this many requests in flight. With fewer,
-/// a burst of small puts would take several round trips.
+/// a burst of small puts over a network would take several round trips.
 inline constexpr std::size_t most_in_flight = 1024;
-inline constexpr std::size_t most_in_flight_on_lane = 8 * sizeof LaneClose::nak_bitmap;
+/// The limit for a lane, whose LaneClose has a bit for each, and within a host, where more would
+/// only fill the ring.
+inline constexpr std::size_t usual_in_flight = 8 * sizeof LaneClose::nak_bitmap;
 
 /// Has an entry for each request in flight. Most peers never have more than a few.
 template <typename Entry>

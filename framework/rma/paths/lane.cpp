@@ -15,7 +15,6 @@ void Lane::adopt(std::unique_ptr<Stream> stream, Generation number, Origin& orig
     if (!stream || state_ != State::free || number <= newest_)
         return services_.observer.on_lane_ended({rail_, number}, false);
     rma_link_ = std::make_unique<RmaLink>(origin, services_.regions, services_.peer);
-    rma_link_->inflight.limit = most_in_flight_on_lane;
     session_ = std::make_unique<session::Session>(session::Session::Options());
     channel_ = session_.get();
     estimators = {};
@@ -84,7 +83,7 @@ bool Lane::is_oldest_put_written() noexcept {
     auto& chunks = inflight().chunks;
     if (!peer_close_ || chunks.front().direction != RmaTransport::Direction::out) return false;
     const std::uint64_t later = peer_close_->taken - chunks.popped() - 1;
-    return later < most_in_flight_on_lane && (peer_close_->nak_bitmap >> later & 1) == 0;
+    return later < usual_in_flight && (peer_close_->nak_bitmap >> later & 1) == 0;
 }
 
 void Lane::fail(Status status) noexcept {
