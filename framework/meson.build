@@ -83,7 +83,7 @@ framework_sources = files(
   'wireup/survey.cpp',
   'worker/async_progress.cpp',
   'worker/endpoint.cpp',
-  'worker/link_monitor.cpp',
+  'worker/peer_session.cpp',
   'worker/waiter.cpp',
   'worker/worker.cpp',
   'worker/yield_policy.cpp',

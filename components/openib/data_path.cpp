@@ -8,7 +8,7 @@ namespace ferry::openib {
 namespace {
 
 // A limit for each peer, so that a few stopped peers cannot hold all the send buffers.
-constexpr std::size_t most_buffers_held = Buffers::for_sending / 4;
+constexpr std::size_t max_buffers_held = Buffers::for_sending / 4;
 // A completion costs about as much as an inline send. Signalling less often would fill the queue.
 constexpr std::size_t signal_interval = 16;
 
@@ -49,9 +49,9 @@ Stream::Moved QueuePair::write(std::span<const iovec> pieces) noexcept {
     Cursor source(pieces);
     const std::size_t offered = source.left;
     // Not zeroed: only what is filled in is used.
-    std::array<ibv_sge, most_buffers_held + 1> parts;
+    std::array<ibv_sge, max_buffers_held + 1> parts;
     std::array<ibv_send_wr, parts.size()> requests;
-    alignas(Header) std::array<std::byte, most_inline> small;
+    alignas(Header) std::array<std::byte, max_inline> small;
     std::size_t count = 0;
     for (bool is_last = false; !is_last && source.left > 0 && has_room(); ++count) {
         const bool fits_inline = sizeof(Header) + source.left <= inline_size_;
@@ -98,7 +98,7 @@ Stream::Moved QueuePair::read(std::span<const iovec> pieces) noexcept {
 
 // Sends a packet of the full MTU, so that a path that drops large ones fails before it has data.
 void QueuePair::send_mtu_probe() noexcept {
-    const auto buffer = device_.pending < device_.most_pending() ? take_buffer() : std::nullopt;
+    const auto buffer = device_.pending < device_.max_pending() ? take_buffer() : std::nullopt;
     if (!buffer) {  // Other peers hold them all. The session's first exchange will have to do.
         phase_ = Phase::open;
         return;
@@ -154,12 +154,12 @@ std::optional<Status> QueuePair::finished() noexcept {
 
 bool QueuePair::has_room() const noexcept {
     return phase_ == Phase::open && !error_ && posted_ - completed_ < depth &&
-           device_.pending < device_.most_pending();
+           device_.pending < device_.max_pending();
 }
 
 std::optional<Buffers::Index> QueuePair::take_buffer() noexcept {
     const auto buffer =
-        buffers_held_ < most_buffers_held ? device_.buffers().take_for_sending() : std::nullopt;
+        buffers_held_ < max_buffers_held ? device_.buffers().take_for_sending() : std::nullopt;
     buffers_held_ += buffer ? 1 : 0;
     return buffer;
 }
@@ -177,7 +177,7 @@ ibv_send_wr QueuePair::describe(Work work, ibv_sge& sge, ibv_wr_opcode opcode) n
 // Rings the doorbell once. The last request is signalled if one is awaited or room is running out.
 void QueuePair::post(std::span<ibv_send_wr> requests) noexcept {
     if (requests.empty()) return;
-    bool signals = unsignalled_ >= signal_interval || device_.pending > device_.most_pending() / 2;
+    bool signals = unsignalled_ >= signal_interval || device_.pending > device_.max_pending() / 2;
     for (std::size_t i = 0; i < requests.size(); ++i) {
         const Work& work = work_[(requests[i].wr_id - Buffers::for_receiving) % depth];
         signals |= work.buffer || work.is_rdma;

@@ -46,7 +46,7 @@ public:
     /// How many work requests are outstanding. All of them may be flushed into the completion
     /// queue, which must never overflow.
     std::size_t pending = 0;
-    [[nodiscard]] std::size_t most_pending() const noexcept {
+    [[nodiscard]] std::size_t max_pending() const noexcept {
         return std::size_t(queue_->cqe) - Buffers::for_receiving;
     }
 

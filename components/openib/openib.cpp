@@ -20,7 +20,7 @@ constexpr std::array parameters{
 
 /// The greeting. The leader offers its best GIDs, and the follower picks one and sends its own.
 struct Offer {
-    static constexpr std::size_t most_gids = 3;
+    static constexpr std::size_t max_gids = 3;
 
     std::uint32_t queue_pair;
     std::uint32_t first_psn : 24;
@@ -30,8 +30,8 @@ struct Offer {
     std::uint16_t lid;
     std::uint16_t buffer_size;
     std::uint8_t reads;
-    std::array<std::uint8_t, most_gids> types;
-    std::array<decltype(Gid::bytes), most_gids> gids;
+    std::array<std::uint8_t, max_gids> types;
+    std::array<decltype(Gid::bytes), max_gids> gids;
 };
 
 class OpenibJoint final : public Joint {
@@ -51,7 +51,7 @@ public:
         if (leads_) {
             if (const auto error = make_queue_pair()) return error;
             const std::span<const Gid> gids = device_.port().gids;
-            offer(gids.first(std::min(gids.size(), Offer::most_gids)));
+            offer(gids.first(std::min(gids.size(), Offer::max_gids)));
         }
         mine.bytes = std::bit_cast<decltype(mine.bytes)>(mine_);
         return {};
@@ -59,7 +59,7 @@ public:
 
     std::error_code meet(Greeting greeting) noexcept override {
         const auto theirs = std::bit_cast<Offer>(greeting.bytes);
-        std::array<Gid, Offer::most_gids> gids{};
+        std::array<Gid, Offer::max_gids> gids{};
         for (std::size_t i = 0; i < gids.size(); ++i)
             gids[i] = {theirs.gids[i], ibv_gid_type(theirs.types[i])};
         if (theirs.mtu < IBV_MTU_256 || theirs.buffer_size < 4096 || theirs.picked >= gids.size())
@@ -121,7 +121,7 @@ private:
     bool leads_;
     Offer mine_{};
     Path path_{};
-    std::array<Gid, Offer::most_gids> offered_{};
+    std::array<Gid, Offer::max_gids> offered_{};
     std::unique_ptr<QueuePair> queue_pair_;
 };
 

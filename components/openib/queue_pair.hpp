@@ -36,7 +36,7 @@ public:
 
 private:
     static constexpr std::size_t depth = 64;
-    static constexpr std::size_t most_inline = 256;
+    static constexpr std::size_t max_inline = 256;
 
     /// A posted work request, and the resources that it holds until it completes.
     struct Work {
@@ -67,7 +67,7 @@ private:
 
     Device& device_;
     std::shared_ptr<Connection> connection_ = std::make_shared<Connection>();
-    std::uint32_t inline_size_ = most_inline;
+    std::uint32_t inline_size_ = max_inline;
     std::uint32_t number_;
     std::uint32_t peer_number_ = 0;
     std::size_t packet_size_ = 0;

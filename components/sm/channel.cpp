@@ -6,20 +6,20 @@ namespace ferry::sm {
 namespace {
 
 // One poll delivers at most this many messages, so that a flood cannot starve the other peers.
-constexpr unsigned longest_batch = Geometry::most_ring_lines / 4;
+constexpr unsigned longest_batch = Geometry::max_ring_lines / 4;
 // Each read of the cache line that a sender is filling stalls it for a line transfer. So a reader
 // that has caught up with a burst pauses this long, which may delay the burst's last message.
 constexpr std::chrono::nanoseconds shortest_pause{120};
 // A shorter burst is probably an exchange that is about to end, and not a stream.
-constexpr unsigned least_paused_burst = 8;
+constexpr unsigned min_paused_burst = 8;
 // Longer messages take longer to write, so their pause grows to a quarter of the burst's age.
 constexpr std::chrono::nanoseconds longest_pause{2000};
 // Beyond this many bytes, the hardware prefetcher has taken over.
-constexpr std::size_t most_prefetched = 65 * line;
+constexpr std::size_t max_prefetched = 65 * line;
 
 // Loads the first cache lines in parallel, while the handler is still busy with the header.
 void prefetch_for_read(Bytes bytes) noexcept {
-    for (std::size_t at = 0; at < std::min<std::size_t>(bytes.size(), most_prefetched); at += line)
+    for (std::size_t at = 0; at < std::min<std::size_t>(bytes.size(), max_prefetched); at += line)
         __builtin_prefetch(&bytes[at]);
 }
 
@@ -39,7 +39,7 @@ SmChannel::~SmChannel() {
     const bool peer_is_gone = doorbell_.error() == std::errc::connection_reset;
     reader_.discard(peer_is_gone);
     rma_.reader().discard(peer_is_gone);
-    if (peer_is_gone || theirs_.state().departure.load() == Departure::abandoned) {
+    if (peer_is_gone || theirs_.state().close_status.load() == CloseStatus::abandoned) {
         writer_.free_blocks();
         rma_.writer().free_blocks();
     }
@@ -129,12 +129,12 @@ void SmChannel::report_end(Receiver& receiver) noexcept {
         // The peer keeps its own mapping, so what was sent is safe. But its CMA copies to and from
         // this process's memory must have ended.
         if (!rma_.revoke_all()) return;
-        ours_.state().departure.store(Departure::closed, std::memory_order_release);
+        ours_.state().close_status.store(CloseStatus::closed, std::memory_order_release);
         receiver.ended({});
     } else if (!rma_.has_work()) {  // A reply that is still in the ring completes an operation.
-        switch (theirs_.state().departure.load(std::memory_order_acquire)) {
-            case Departure::closed: return receiver.ended({});
-            case Departure::abandoned:
+        switch (theirs_.state().close_status.load(std::memory_order_acquire)) {
+            case CloseStatus::closed: return receiver.ended({});
+            case CloseStatus::abandoned:
                 return receiver.ended(make_error_code(std::errc::connection_aborted));
             default: return receiver.ended(doorbell_.error());
         }
@@ -173,7 +173,7 @@ void SmChannel::deliver_batch(Receiver& receiver) noexcept {
         if ((!in_burst && has_waited_) || count == longest_batch) break;
         slot = reader_.peek();
         if (slot) continue;
-        if (burst_length_ >= least_paused_burst) pause_reading(in_payload_ring);
+        if (burst_length_ >= min_paused_burst) pause_reading(in_payload_ring);
         break;
     }
     // Any earlier, and the peer would take the line back.

@@ -29,7 +29,7 @@ public:
         return rma_.wants_polling() || writer_.awaits_block();
     }
     WaitFor arm(const Receiver& receiver) noexcept override;
-    void on_readable() noexcept override { doorbell_.listen(); }
+    void on_readable() noexcept override { doorbell_.drain_socket(); }
     [[nodiscard]] int descriptor() const noexcept override { return doorbell_.socket().get(); }
     void close() noexcept override { closing_ = true; }
 

@@ -64,13 +64,13 @@ void CmaQueue::accept(CmaTransfer& transfer, std::byte* buffer, std::size_t size
 
 bool CmaQueue::copy(bool alone) noexcept {
     // Not zeroed: only what is filled in is used.
-    std::array<iovec, most_accepted> ours;
-    std::array<iovec, most_accepted> theirs;
-    std::array<CmaTransfer*, most_accepted> owners;
+    std::array<iovec, max_accepted> ours;
+    std::array<iovec, max_accepted> theirs;
+    std::array<CmaTransfer*, max_accepted> owners;
     std::size_t count = 0;
     std::size_t bytes = 0;
     const auto gather = [&](Share share, std::size_t most) {
-        for (std::size_t i = 0; i < std::min(size(), most_accepted); ++i) {
+        for (std::size_t i = 0; i < std::min(size(), max_accepted); ++i) {
             if (count == most || bytes >= longest_call / 2) return;
             const auto& [transfer, local, region_id] = (*this)[i];
             const std::uint64_t remote =
@@ -87,9 +87,9 @@ bool CmaQueue::copy(bool alone) noexcept {
             bytes += length;
         }
     };
-    if (alone) gather(Share::any, most_accepted);
-    gather(alone ? Share::any : Share::own_half, most_accepted);
-    if (count == 0) gather(Share::any, most_accepted / 4);
+    if (alone) gather(Share::any, max_accepted);
+    gather(alone ? Share::any : Share::own_half, max_accepted);
+    if (count == 0) gather(Share::any, max_accepted / 4);
     if (count == 0) return false;
 
     const PeerMemory::Pieces pieces{ours.data(), theirs.data(), count, bytes};

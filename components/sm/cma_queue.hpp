@@ -17,7 +17,7 @@ public:
 
     /// How many transfers the receiver accepts at once. With fewer, each rank would wait more often
     /// for the other to finish its share.
-    static constexpr std::size_t most_accepted = 16;
+    static constexpr std::size_t max_accepted = 16;
 
     struct Active {
         [[nodiscard]] bool is_finished() const noexcept {
@@ -58,7 +58,7 @@ public:
 private:
     Role role_;
     PeerMemory& peer_;
-    BoundedQueue<Active, Geometry::most_ring_lines, most_accepted> open_;
+    BoundedQueue<Active, Geometry::max_ring_lines, max_accepted> open_;
 };
 
 }  // namespace ferry::sm

@@ -22,12 +22,12 @@ void Doorbell::notify(Reason reason) noexcept {
 
 void Doorbell::ring() noexcept {
     // A lost wake-up would leave the peer asleep, so it is an error. Other failures are harmless: a
-    // full socket already holds a wake-up, and listen() detects a closed one.
+    // full socket already holds a wake-up, and drain_socket() detects a closed one.
     if (send(socket_.get(), &wake_up, 1, MSG_NOSIGNAL) < 0 && (errno == ENOMEM || errno == ENOBUFS))
         error_ = errno;
 }
 
-void Doorbell::listen() noexcept {
+void Doorbell::drain_socket() noexcept {
     std::array<char, 64> bytes{};
     Received received = receive_some(socket_, std::as_writable_bytes(std::span(bytes)));
     if (received.error == std::errc::resource_unavailable_try_again) return;
@@ -58,7 +58,7 @@ bool Doorbell::send_descriptor(const Descriptor& descriptor) noexcept {
 Descriptor Doorbell::receive_descriptor() noexcept {
     for (char waiting = 0;
          passed_.empty() && !has_hung_up() && recv(socket_.get(), &waiting, 1, MSG_PEEK) > 0;)
-        listen();
+        drain_socket();
     if (passed_.empty()) return {};
     Descriptor oldest = std::move(passed_.front());
     passed_.erase(passed_.begin());

@@ -45,7 +45,7 @@ public:
     [[nodiscard]] bool has_requested() const noexcept { return has_requested_; }
 
     /// Reads what has come on the socket.
-    void listen() noexcept;
+    void drain_socket() noexcept;
     void fail(int error) noexcept { error_ = error; }
     /// The socket has ended or failed.
     [[nodiscard]] bool has_hung_up() const noexcept { return error_ != 0; }

@@ -58,21 +58,21 @@ struct alignas(8) Position {
 
 /// The sizes of everything in a segment, which its owner chooses and tells its peers.
 struct Geometry {
-    static constexpr std::uint32_t least_payload_ring = 1024;
-    static constexpr std::uint32_t most_payload_ring = 16 << 20;
-    static constexpr std::uint32_t most_links = 4096;
-    static constexpr std::uint32_t most_large_blocks = 256;
+    static constexpr std::uint32_t min_payload_ring = 1024;
+    static constexpr std::uint32_t max_payload_ring = 16 << 20;
+    static constexpr std::uint32_t max_links = 4096;
+    static constexpr std::uint32_t max_large_blocks = 256;
 
     [[nodiscard]] bool is_valid() const noexcept {
-        return links - 1 < most_links && std::has_single_bit(payload_ring) &&
-               payload_ring >= least_payload_ring && payload_ring <= most_payload_ring &&
-               large_blocks - 1 < most_large_blocks;
+        return links - 1 < max_links && std::has_single_bit(payload_ring) &&
+               payload_ring >= min_payload_ring && payload_ring <= max_payload_ring &&
+               large_blocks - 1 < max_large_blocks;
     }
     /// More lines let a sender run further ahead, and take more of both cores' caches.
     [[nodiscard]] std::uint32_t ring_lines() const noexcept {
-        return std::clamp(payload_ring / std::uint32_t{2 * line}, 16U, most_ring_lines);
+        return std::clamp(payload_ring / std::uint32_t{2 * line}, 16U, max_ring_lines);
     }
-    static constexpr std::uint32_t most_ring_lines = 256;
+    static constexpr std::uint32_t max_ring_lines = 256;
 
     std::uint32_t links;
     std::uint32_t payload_ring;  ///< Bytes, in each ring of each link.
@@ -98,7 +98,7 @@ public:
     }
 
     Ring(std::byte* memory, const Geometry& geometry) noexcept
-        : taken(*reinterpret_cast<std::atomic<Position>*>(memory)),
+        : read_position(*reinterpret_cast<std::atomic<Position>*>(memory)),
           word_count(geometry.ring_lines() * line_words),
           payload_size(geometry.payload_ring),
           longest(longest_payload(geometry)),
@@ -116,7 +116,7 @@ public:
     }
 
     /// Release by the reader pairs with acquire by the writer, who may then reuse the room.
-    std::atomic<Position>& taken;
+    std::atomic<Position>& read_position;
     const std::uint32_t word_count;
     const std::uint32_t payload_size;
     const std::uint32_t longest;
@@ -151,7 +151,7 @@ struct alignas(line_pair) CmaTransfer {
 };
 
 /// How a process left a link. One that dies leaves `unknown`.
-enum class Departure : std::uint8_t { unknown, closed, abandoned };
+enum class CloseStatus : std::uint8_t { unknown, closed, abandoned };
 
 /// The events of which a rank may want to be told, as bits.
 enum Reason : std::uint32_t { for_message = 1, for_room = 2, for_packet = 4 };
@@ -161,7 +161,7 @@ struct alignas(line_pair) LinkState {
     /// The owner has stopped polling this link, and wants a notification of these events.
     std::atomic<std::uint32_t> wanted;
     /// Set by the owner before it hangs up. Release pairs with the peer's acquire.
-    std::atomic<Departure> departure;
+    std::atomic<CloseStatus> close_status;
     /// The owner can read the peer's memory, and so accepts CMA transfers. A transfer that is
     /// offered on a stale value fails and is resent, so this orders nothing.
     std::atomic<bool> accepts_cma;
@@ -175,7 +175,7 @@ struct SegmentHeader {
     alignas(line_pair) std::atomic<std::uint64_t> ready_links;
     /// The owner's process is asleep, and wants its doorbell rung for these events.
     std::atomic<std::uint32_t> asleep;
-    /// The owner is in the middle of a long copy, and has not gone away. It is a hint.
+    /// The owner is in the middle of a long copy, and is still making progress. It is a hint.
     alignas(line_pair) std::atomic<bool> is_copying;
     /// A peer is waiting for a block. It is a hint, and that peer checks again.
     alignas(line_pair) std::atomic<bool> has_block_waiter;

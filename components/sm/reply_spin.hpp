@@ -18,7 +18,7 @@ public:
             ++skipped_;
             return false;
         }
-        for (unsigned polls = 0; polls < most_polls; ++polls) {
+        for (unsigned polls = 0; polls < max_polls; ++polls) {
             cpu_relax();
             if (!has_arrived()) [[likely]]
                 continue;
@@ -32,7 +32,7 @@ public:
 
 private:
     // About a microsecond. Fewer would miss the replies of a peer on a distant core.
-    static constexpr unsigned most_polls = 64;
+    static constexpr unsigned max_polls = 64;
     // More would waste less on a peer that never replies, and notice later when it begins to.
     static constexpr unsigned longest_backoff = 255;
 

@@ -13,8 +13,10 @@ namespace ferry::sm {
 
 class RingWriter {
 public:
-    RingWriter(const Inbox& inbox, Inbox::Half half) noexcept
-        : ring_(inbox.ring(half)), pool_(inbox.pool(half)), departure_(inbox.state().departure) {}
+    RingWriter(const Inbox& inbox, Inbox::RingKind kind) noexcept
+        : ring_(inbox.ring(kind)),
+          pool_(inbox.pool(kind)),
+          close_status_(inbox.state().close_status) {}
 
     /// `may_claim()` is asked before a block is claimed. If it refuses, the reader must move later.
     template <typename Condition>
@@ -28,7 +30,7 @@ public:
         if (has_cleared_space() &&
             (!in_payload_ring_ || payload_ring_has_room(Ring::payload_span(size)))) [[likely]]
             return in_payload_ring_ ? ring_.payload_at(written_.payload_ring) : inline_data();
-        starved_at_ = taken_;
+        starved_at_ = read_position_;
         return nullptr;
     }
     void commit(Tag tag, std::size_t size, std::uint8_t flags) noexcept {
@@ -88,7 +90,7 @@ public:
     /// A reserve has failed, and the reader has freed something since.
     [[nodiscard]] bool has_regained_room() const noexcept {
         if (!starved_at_) return false;
-        return *starved_at_ != ring_.taken.load(std::memory_order_relaxed) ||
+        return *starved_at_ != ring_.read_position.load(std::memory_order_relaxed) ||
                (awaits_block() && pool_.has_room(awaited_block_));
     }
     /// Like has_regained_room(), but true only once.
@@ -135,13 +137,13 @@ private:
     [[gnu::noinline]] std::byte* reserve_block(std::size_t size, Condition may_claim) noexcept {
         in_payload_ring_ = false;
         const bool claims =
-            departure_.load(std::memory_order_relaxed) == Departure::unknown && may_claim();
+            close_status_.load(std::memory_order_relaxed) == CloseStatus::unknown && may_claim();
         if (const auto block = claims ? pool_.claim(size) : std::nullopt) {
             in_block_ = true;
             std::memcpy(inline_data(), &*block, sizeof *block);
             return pool_.bytes(*block).data();
         }
-        starved_at_ = taken_;  // From before the refusal, so that no later move is missed.
+        starved_at_ = read_position_;  // From before the refusal, so that no later move is missed.
         load_reader_position();
         awaited_block_ = claims ? size : 0;
         return nullptr;
@@ -151,10 +153,12 @@ private:
         for (std::uint32_t at = ahead; at < ahead + size; at += line)
             prefetch_for_write(ring_.payload_at(written_.payload_ring + at));
     }
-    void load_reader_position() noexcept { taken_ = ring_.taken.load(std::memory_order_acquire); }
+    void load_reader_position() noexcept {
+        read_position_ = ring_.read_position.load(std::memory_order_acquire);
+    }
     bool payload_ring_has_room(std::uint32_t size) noexcept {
         const auto fits = [&] {
-            return written_.payload_ring + size - taken_.payload_ring <= ring_.payload_size;
+            return written_.payload_ring + size - read_position_.payload_ring <= ring_.payload_size;
         };
         if (!fits()) load_reader_position();
         return fits();
@@ -162,7 +166,7 @@ private:
     // Zeroes the lines that the last call prefetched, and prefetches the next.
     [[gnu::noinline]] void clear_ahead() noexcept {
         const auto is_free = [&](std::uint32_t word) {
-            return word + Ring::line_words - taken_.word <= ring_.word_count;
+            return word + Ring::line_words - read_position_.word <= ring_.word_count;
         };
         const std::uint32_t end = cleared_ + words_cleared_at_once;
         if (!is_free(end + words_cleared_at_once)) load_reader_position();
@@ -176,34 +180,37 @@ private:
     Ring ring_;
     Position written_;
     std::uint32_t cleared_ = ring_.word_count;
-    Position taken_;
+    Position read_position_;
     bool in_payload_ring_ = false;
     bool in_block_ = false;
     std::uint32_t to_prefetch_ = 0;
     std::optional<Position> starved_at_;  // The reader's position when a reserve last failed.
     std::size_t awaited_block_ = 0;       // The size that it was for, if no block was free.
     BlockPool pool_;
-    const std::atomic<Departure>& departure_;
+    const std::atomic<CloseStatus>& close_status_;
 };
 
 /// A copy of a reader can look ahead without moving the original.
 class RingReader {
 public:
-    RingReader(const Inbox& inbox, Inbox::Half half) noexcept
-        : ring_(inbox.ring(half)), pool_(inbox.pool(half)) {}
+    RingReader(const Inbox& inbox, Inbox::RingKind kind) noexcept
+        : ring_(inbox.ring(kind)), pool_(inbox.pool(kind)) {}
 
-    [[nodiscard]] std::uint64_t* next_slot() const noexcept { return ring_.word_at(taken_.word); }
+    [[nodiscard]] std::uint64_t* next_slot() const noexcept {
+        return ring_.word_at(read_position_.word);
+    }
     [[nodiscard]] SlotHeader peek() const noexcept {
         return std::bit_cast<SlotHeader>(
             std::atomic_ref(*next_slot()).load(std::memory_order_acquire));
     }
     [[nodiscard]] bool has_next() const noexcept { return bool(peek()); }
-    [[nodiscard]] std::size_t line_number() const noexcept { return ring_.line_of(taken_); }
+    [[nodiscard]] std::size_t line_number() const noexcept { return ring_.line_of(read_position_); }
 
     /// The bytes of the next slot. A corrupt size is clamped, so that they stay within the ring.
     [[nodiscard]] Bytes bytes(SlotHeader slot) const noexcept {
         if ((slot.flags & SlotHeader::in_payload_ring) != 0)
-            return {ring_.payload_at(taken_.payload_ring), std::min(slot.size, ring_.longest)};
+            return {ring_.payload_at(read_position_.payload_ring),
+                    std::min(slot.size, ring_.longest)};
         if ((slot.flags & SlotHeader::in_block) != 0) [[unlikely]] {
             const Bytes room = pool_.bytes(next_block());
             return room.first(std::min<std::size_t>(slot.size, room.size()));
@@ -217,11 +224,13 @@ public:
             pool_.free(next_block());
             has_freed_block_ = true;
         }
-        taken_.word += slot.stride;
+        read_position_.word += slot.stride;
         if ((slot.flags & SlotHeader::in_payload_ring) != 0)
-            taken_.payload_ring += Ring::payload_span(slot.size);
+            read_position_.payload_ring += Ring::payload_span(slot.size);
     }
-    void publish() noexcept { ring_.taken.store(taken_, std::memory_order_release); }
+    void publish() noexcept {
+        ring_.read_position.store(read_position_, std::memory_order_release);
+    }
     /// Whether a block has been freed since the last call.
     bool test_and_clear_freed_block() noexcept {
         return has_freed_block_ && std::exchange(has_freed_block_, false);
@@ -240,7 +249,7 @@ private:
     }
 
     Ring ring_;
-    Position taken_;
+    Position read_position_;
     bool has_freed_block_ = false;
     BlockPool pool_;
 };

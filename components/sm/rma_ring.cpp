@@ -10,7 +10,7 @@ namespace {
 
 // One poll copies at most the transfers that have been accepted, so this bounds its duration.
 constexpr std::size_t largest_transfer = std::size_t{4} << 20;
-constexpr unsigned most_packets_per_poll = 32;
+constexpr unsigned max_packets_per_poll = 32;
 constexpr std::size_t longest_unpublished = 2 * line;
 
 bool is_offered(SlotHeader slot) noexcept {
@@ -95,7 +95,7 @@ bool RmaRing::revoke_if(Offered is_offered, Accepted is_accepted) noexcept {
         }
         is_revoked &= accepted_[i].is_finished();
     }
-    if (!is_revoked) doorbell_.listen();
+    if (!is_revoked) doorbell_.drain_socket();
     return is_revoked || doorbell_.has_hung_up();
 }
 
@@ -123,7 +123,7 @@ bool RmaRing::work(Receiver& receiver, bool was_quiet) noexcept {
         doorbell_.notify_if_wanted(for_room);
     };
     // As with messages, the first packet after a wait is likely to be alone.
-    for (unsigned left = was_quiet ? 1 : most_packets_per_poll; left > 0; --left) {
+    for (unsigned left = was_quiet ? 1 : max_packets_per_poll; left > 0; --left) {
         const SlotHeader slot = reader_.peek();
         if (!slot) break;
         if (is_offered(slot)) {
@@ -170,7 +170,7 @@ void RmaRing::receive(SlotHeader slot, Receiver& receiver) noexcept {
 void RmaRing::accept_transfers(std::uint8_t packet_size, Receiver& receiver) noexcept {
     RingReader lookahead = reader_;
     for (std::size_t ahead = 0, bytes = 0;
-         ahead < CmaQueue::most_accepted && bytes < largest_transfer; ++ahead) {
+         ahead < CmaQueue::max_accepted && bytes < largest_transfer; ++ahead) {
         const SlotHeader slot = lookahead.peek();
         if (!is_offered(slot) || slot.tag != packet_size) return;
         if (ahead == accepted_.size()) {

@@ -52,7 +52,7 @@ public:
     }
     /// Call after a poll that found nothing while awaits_peer().
     void wake_peer_if_overdue() noexcept;
-    /// Wakes a peer that owes an answer, in case its application has gone away.
+    /// Wakes a peer that owes an answer, in case its application has stopped polling.
     void wake_peer_before_sleep() noexcept;
     [[nodiscard]] bool has_work() const noexcept;
     [[nodiscard]] RingReader& reader() noexcept { return reader_; }

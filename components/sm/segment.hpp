@@ -34,30 +34,30 @@ struct Segment {
 
 /// One link's parts of the segment of the rank that receives through them.
 struct Inbox {
-    enum Half : unsigned { messages, rma_packets };
+    enum RingKind : unsigned { messages, rma_packets };
 
     [[nodiscard]] SegmentHeader& header() const noexcept { return segment->header(); }
     [[nodiscard]] LinkState& state() const noexcept {
         return *reinterpret_cast<LinkState*>(link_at(messages));
     }
-    [[nodiscard]] BlockPool pool(Half half) const noexcept {
-        return {segment->at(offset_of(half)), segment->geometry, link};
+    [[nodiscard]] BlockPool pool(RingKind kind) const noexcept {
+        return {segment->at(offset_of(kind)), segment->geometry, link};
     }
-    [[nodiscard]] Ring ring(Half half) const noexcept {
-        return {link_at(half) + sizeof(LinkState), segment->geometry};
+    [[nodiscard]] Ring ring(RingKind kind) const noexcept {
+        return {link_at(kind) + sizeof(LinkState), segment->geometry};
     }
     /// One for each cache line of the ring for RMA packets.
     [[nodiscard]] CmaTransfer* cma_transfers() const noexcept {
         return reinterpret_cast<CmaTransfer*>(segment->at(offset_of(2))) +
                std::size_t{link} * segment->geometry.ring_lines();
     }
-    [[nodiscard]] std::byte* link_at(Half half) const noexcept {
+    [[nodiscard]] std::byte* link_at(RingKind kind) const noexcept {
         const Geometry& geometry = segment->geometry;
-        return segment->at(offset_of(half) + BlockPool::size(geometry) +
+        return segment->at(offset_of(kind) + BlockPool::size(geometry) +
                            link * Segment::link_size(geometry));
     }
-    [[nodiscard]] std::size_t offset_of(unsigned half) const noexcept {
-        return sizeof(SegmentHeader) + half * Segment::half_size(segment->geometry);
+    [[nodiscard]] std::size_t offset_of(unsigned kind) const noexcept {
+        return sizeof(SegmentHeader) + kind * Segment::half_size(segment->geometry);
     }
 
     /// Maps the pages that the link's first small messages would each fault on.
@@ -74,8 +74,8 @@ struct Inbox {
     /// Call before dropping the socket of an unclosed link, so that the peer does not report a
     /// death.
     void mark_abandoned() const noexcept {
-        Departure expected = Departure::unknown;
-        if (segment) state().departure.compare_exchange_strong(expected, Departure::abandoned);
+        CloseStatus expected = CloseStatus::unknown;
+        if (segment) state().close_status.compare_exchange_strong(expected, CloseStatus::abandoned);
     }
 
     std::shared_ptr<Segment> segment{};

@@ -20,10 +20,10 @@ constexpr std::array parameters{
     Parameter{
         "btl_sm_ring_size", Parameter::Type::integer, "262144",
         "Bytes of payload ring for a rank's only peer on the host. Several divide about half.",
-        Geometry::least_payload_ring, Geometry::most_payload_ring},
+        Geometry::min_payload_ring, Geometry::max_payload_ring},
     Parameter{"btl_sm_pool_blocks", Parameter::Type::integer, "8",
               "Blocks of 65 KiB that a rank's peers share, for messages too long for their rings.",
-              1, Geometry::most_large_blocks}};
+              1, Geometry::max_large_blocks}};
 
 struct Offer {
     std::uint64_t token_address;  // In the sender's process.
@@ -56,9 +56,9 @@ private:
     // number is not known, each further segment has room for as many as all those before it.
     std::error_code add_segment() noexcept try {
         const std::uint32_t links =
-            std::clamp(std::max(machine_.local_ranks(), links_ + 1) - 1, 1U, Geometry::most_links);
+            std::clamp(std::max(machine_.local_ranks(), links_ + 1) - 1, 1U, Geometry::max_links);
         const std::uint32_t ring =
-            std::max(std::bit_floor(ring_size_ / (2 * links - 1)), Geometry::least_payload_ring);
+            std::max(std::bit_floor(ring_size_ / (2 * links - 1)), Geometry::min_payload_ring);
         auto segment = std::make_shared<Segment>(Segment{{links, ring, large_blocks_}});
         Descriptor memfd;
         if (const auto error = segment->memory.create(Segment::size(segment->geometry), memfd))

@@ -13,8 +13,8 @@ namespace {
 // A larger pipe needs fewer system calls. But once a user's pipes hold 64 MiB, Linux makes that
 // user's new pipes tiny, so a host's ranks take a quarter of it between them.
 constexpr std::uint32_t pipe_bytes_of_host = 16 << 20;
-constexpr std::uint32_t least_pipe = 64 << 10;
-constexpr std::uint32_t most_pipe = 1 << 20;
+constexpr std::uint32_t min_pipe = 64 << 10;
+constexpr std::uint32_t max_pipe = 1 << 20;
 constexpr std::uint32_t assumed_local_ranks = 64;
 
 /// Keeps SIGPIPE from the program, since splice has no MSG_NOSIGNAL.
@@ -53,7 +53,7 @@ Splicer::Splicer(std::uint32_t local_ranks) noexcept {
     write_end_ = Descriptor::open([&] { return ends[1]; });
     const std::uint32_t share =
         pipe_bytes_of_host / (local_ranks > 0 ? local_ranks : assumed_local_ranks);
-    fcntl(read_end_.get(), F_SETPIPE_SZ, std::clamp(std::bit_floor(share), least_pipe, most_pipe));
+    fcntl(read_end_.get(), F_SETPIPE_SZ, std::clamp(std::bit_floor(share), min_pipe, max_pipe));
     null_device_ = Descriptor::open([] { return open("/dev/null", O_WRONLY | O_CLOEXEC); });
 }
 

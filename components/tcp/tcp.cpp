@@ -35,7 +35,7 @@ constexpr std::chrono::milliseconds longest_local_trip{1};
 // reader that has drained it pauses, while so much is still to come that this delays nothing.
 using Clock = std::chrono::steady_clock;
 constexpr std::chrono::microseconds read_coalescing{12};
-constexpr std::size_t least_coalesced = std::size_t{192} * 1024;
+constexpr std::size_t min_coalesced = std::size_t{192} * 1024;
 
 // Retransmissions back off from 200 ms, so this many in a row have gone unanswered for 1.4 s or
 // more. The link is kept while another is sought, so a false alarm costs only a connection attempt.
@@ -45,7 +45,7 @@ constexpr unsigned timeouts_that_mean_stall = 3;
 // drift two minutes apart. The C library may not know the option yet.
 constexpr int longest_backoff_option = 44;  // TCP_RTO_MAX_MS
 // A cap near the round trip would have every packet sent twice.
-constexpr std::chrono::milliseconds least_backoff_cap{2000};
+constexpr std::chrono::milliseconds min_backoff_cap{2000};
 constexpr unsigned round_trips_in_backoff_cap = 4;
 
 class TcpStream final : public Stream {
@@ -53,7 +53,7 @@ public:
     TcpStream(Descriptor socket, Shared& shared) noexcept
         : socket_(std::move(socket)), shared_(shared) {
         const std::chrono::milliseconds slow(round_trips_in_backoff_cap * (info().tcpi_rtt / 1000));
-        set(IPPROTO_TCP, longest_backoff_option, int(std::max(least_backoff_cap, slow).count()));
+        set(IPPROTO_TCP, longest_backoff_option, int(std::max(min_backoff_cap, slow).count()));
         if (!shared.keep_bbr && round_trip() < longest_local_trip) replace_bbr();
     }
     // Resets a stalled link. Otherwise the kernel would go on resending, and the peer not be told.
@@ -87,7 +87,7 @@ public:
         if (Clock::now() < next_read_ || !is_ready(POLLIN)) return {};
         msghdr message = message_of(pieces);
         const Moved moved = result(recvmsg(socket_.get(), &message, 0));
-        if (moved.bytes + least_coalesced < pieces[0].iov_len)
+        if (moved.bytes + min_coalesced < pieces[0].iov_len)
             next_read_ = Clock::now() + read_coalescing;
         return moved;
     }

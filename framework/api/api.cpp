@@ -246,7 +246,7 @@ int ferry_wait_descriptor(const ferry_context* context) {
 }
 
 ferry_status ferry_arm(ferry_context* context) {
-    const auto arming = inner(context).worker().arm(poll::Wakeup::Sleeper::host);
+    const auto arming = inner(context).worker().arm(poll::Wakeup::Sleeper::external);
     return arming == worker::Worker::Arming::done ? FERRY_DONE : FERRY_AGAIN;
 }
 

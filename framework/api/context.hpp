@@ -29,7 +29,7 @@ public:
     }
     [[nodiscard]] std::uint64_t strangers() const noexcept { return wireup_.strangers(); }
     [[nodiscard]] int wait_descriptor() const noexcept {
-        return worker_.wakeup().descriptor(poll::Wakeup::Sleeper::host);
+        return worker_.wakeup().descriptor(poll::Wakeup::Sleeper::external);
     }
     [[nodiscard]] const mca::Parameters& parameters() const noexcept {
         return configuration_.parameters;

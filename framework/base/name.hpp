@@ -43,9 +43,9 @@ using Generation = std::uint32_t;
 /// An index into the sorted list of rails between two peers, so a lower number is a better rail.
 using RailNumber = std::uint8_t;
 inline constexpr RailNumber no_rail = UINT8_MAX;
-inline constexpr std::size_t most_rails = 8;
+inline constexpr std::size_t max_rails = 8;
 /// A rail with less than this fraction of the best one's bandwidth is too slow to matter.
-inline constexpr double least_useful_rail = 1.0 / 16;
+inline constexpr double min_useful_rail = 1.0 / 16;
 /// A set of rails, with a bit for each.
 using RailMask = std::uint8_t;
 
@@ -58,7 +58,7 @@ struct RailSet {
     std::size_t count = 0;
     RailNumber main = no_rail;  ///< The one that the session is on.
     /// What every rank of this host calls each rail. 0 for one whose driver says it is too slow.
-    std::array<std::uint64_t, most_rails> ids{};
+    std::array<std::uint64_t, max_rails> ids{};
 };
 
 /// A lane is an extra link for large transfers. Lanes are numbered separately from the main link.

@@ -61,7 +61,7 @@ void report_idle_settings(const Candidate& candidate, const Parameters& paramete
         const Parameters::Entry& entry = parameters.entry(parameter.name);
         if (!entry.setting || entry.value == parameter.default_value) continue;
         // Open MPI's files serve the hosts that lack the hardware too.
-        if (entry.setting->audience == Audience::open_mpi_site) continue;
+        if (entry.setting->scope == Scope::open_mpi_site) continue;
         notices.warn(help::render("setting-of-unused-component",
                                   {{"setting", parameters.describe(parameter.name)},
                                    {"name", candidate.name()},

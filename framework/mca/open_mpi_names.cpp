@@ -94,7 +94,7 @@ std::string canonical_name(std::string_view typed) {
     return name.starts_with(vader) ? name.replace(0, vader.size(), "btl_sm_") : name;
 }
 
-OpenMpiSettings::OpenMpiSettings(std::vector<Setting> source, Audience audience) {
+OpenMpiSettings::OpenMpiSettings(std::vector<Setting> source, Scope scope) {
     for (Setting& setting : source) {
         const std::string name = without_project(setting.name);
         setting.name = canonical_name(name);
@@ -113,9 +113,8 @@ OpenMpiSettings::OpenMpiSettings(std::vector<Setting> source, Audience audience)
             std::ranges::find(shared_parameters, setting.name, &SharedParameter::name);
         if (shared != shared_parameters.end() && shared->read != nullptr)
             setting.value = shared->read(setting.value);
-        setting.audience = audience;
-        setting.is_optional =
-            shared != shared_parameters.end() || audience == Audience::open_mpi_site;
+        setting.scope = scope;
+        setting.is_optional = shared != shared_parameters.end() || scope == Scope::open_mpi_site;
         own.push_back(std::move(setting));
     }
 }

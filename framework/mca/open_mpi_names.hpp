@@ -12,7 +12,7 @@ std::string canonical_name(std::string_view typed);
 
 /// The BTL settings in one of Open MPI's sources. Its other settings are dropped.
 struct OpenMpiSettings {
-    OpenMpiSettings(std::vector<Setting> source, Audience audience);
+    OpenMpiSettings(std::vector<Setting> source, Scope scope);
 
     std::vector<Setting> for_ferry;  ///< Spelt btl_ferry_X.
     std::vector<Setting> own;        ///< Under Open MPI's names, with values as ferry writes them.

@@ -8,7 +8,7 @@ namespace {
 using Type = Parameter::Type;
 
 constexpr double fewest_seconds = 0.01;
-constexpr double most_seconds = 1'000'000;
+constexpr double max_seconds = 1'000'000;
 
 template <typename Number>
 std::optional<double> parse_number(std::string_view text, double least, double most) {
@@ -32,7 +32,7 @@ std::optional<double> parse(const Parameter& parameter, std::string_view text) {
                                               double(parameter.most));
         case Type::seconds:
             if (text.ends_with('s')) text = trim(text.substr(0, text.size() - 1));
-            return parse_number<double>(text, fewest_seconds, most_seconds);
+            return parse_number<double>(text, fewest_seconds, max_seconds);
         case Type::choice:
             if (contains(split_list(parameter.choices), text)) return 0;
             break;
@@ -99,7 +99,7 @@ void Parameters::declare(const Parameter& parameter, Notices& notices) {
 void Parameters::report_undeclared(Notices& notices) const {
     for (const Setting& setting : undeclared_) {
         const std::string* meant = meant_by(setting.name);
-        if (meant == nullptr && setting.audience != Audience::ferry) continue;
+        if (meant == nullptr && setting.scope != Scope::ferry) continue;
         const help::Text hint =
             meant == nullptr
                 ? help::Text()
@@ -113,11 +113,11 @@ void Parameters::report_undeclared(Notices& notices) const {
 void Parameters::report_unsupported(const std::vector<std::string>& components,
                                     Notices& notices) const {
     for (const Setting& setting : undeclared_) {
-        if (setting.audience == Audience::ferry || meant_by(setting.name) != nullptr) continue;
+        if (setting.scope == Scope::ferry || meant_by(setting.name) != nullptr) continue;
         // These switch off warnings that only Open MPI's BTLs give. Debian's file has one.
         if (setting.name.find("_warn_") != std::string::npos) continue;
         const std::string_view component = component_of(setting.name);
-        if (setting.audience == Audience::open_mpi_job || component == "base" ||
+        if (setting.scope == Scope::open_mpi_job || component == "base" ||
             contains(components, component))
             notices.warn(help::render("unsupported-setting", {{"setting", setting.describe()}}));
     }

@@ -10,7 +10,7 @@ namespace ferry::mca {
 
 /// Whom a setting was written for. Under Open MPI's own name it means what it does there, and it
 /// may be older than ferry's installation.
-enum class Audience : std::uint8_t {
+enum class Scope : std::uint8_t {
     ferry,
     open_mpi_job,   ///< On the launch line, or in the environment.
     open_mpi_site,  ///< In a file that serves every job on every host.
@@ -35,7 +35,7 @@ struct Setting {
     help::Text origin;
     std::string typed_name;
     std::string typed_value;
-    Audience audience = Audience::ferry;
+    Scope scope = Scope::ferry;
     /// Open MPI would run the job whatever the value, so one that ferry does not allow is skipped.
     bool is_optional = false;
     unsigned precedence = 0;  ///< That of its source. The lower number wins.

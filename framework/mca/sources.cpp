@@ -45,24 +45,24 @@ struct OpenMpiSources {
         const OpenMpiFiles& files = sources.open_mpi_files;
         Settings launched = variables(sources, "OMPI_MCA_", "origin-launcher");
         // A file's `btl` list is about Open MPI's BTLs: Debian's shuts out openib.
-        const auto read = [&](const std::filesystem::path& path, Audience audience) {
+        const auto read = [&](const std::filesystem::path& path, Scope scope) {
             Settings lines = read_parameter_file(path, Syntax::open_mpi, notices);
             if (files.are_in_environment) drop_copies(launched, lines);
-            OpenMpiSettings settings(std::move(lines), audience);
+            OpenMpiSettings settings(std::move(lines), scope);
             std::erase_if(settings.own, [](const Setting& each) { return each.name == "btl"; });
             return settings;
         };
         for (const auto& path : files.of_site)
-            below_ferrys_files.push_back(read(path, Audience::open_mpi_site));
+            below_ferrys_files.push_back(read(path, Scope::open_mpi_site));
         for (const auto& path : files.overriding)
-            above_ferrys_files.push_back(read(path, Audience::open_mpi_site));
-        above_ferrys_files.emplace_back(launched, Audience::open_mpi_job);
+            above_ferrys_files.push_back(read(path, Scope::open_mpi_site));
+        above_ferrys_files.emplace_back(launched, Scope::open_mpi_job);
         if (sources.beside_open_mpi) {
             std::erase_if(above_ferrys_files.back().own,
                           [](const Setting& each) { return each.name == "btl"; });
         }
         for (const auto& path : files.of_job)
-            above_ferrys_files.push_back(read(path, Audience::open_mpi_job));
+            above_ferrys_files.push_back(read(path, Scope::open_mpi_job));
     }
 
     static void drop_copies(Settings& launched, const Settings& lines) {
@@ -114,7 +114,7 @@ void let_filter_replace(Settings& settings, std::string_view stronger, std::stri
     if (winner == settings.end() || winner->value.empty()) return;
     std::erase_if(settings, [&, stronger_one = *winner](const Setting& each) {
         return each.name == weaker && each.precedence > stronger_one.precedence &&
-               (each.audience != Audience::ferry || stronger_one.audience != Audience::ferry);
+               (each.scope != Scope::ferry || stronger_one.scope != Scope::ferry);
     });
 }
 

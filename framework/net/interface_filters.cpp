@@ -36,9 +36,7 @@ public:
           patterns_(split_list(setting_.value)) {}
 
     [[nodiscard]] bool is_set() const noexcept { return !patterns_.empty(); }
-    [[nodiscard]] bool is_open_mpis() const noexcept {
-        return setting_.audience != mca::Audience::ferry;
-    }
+    [[nodiscard]] bool is_open_mpis() const noexcept { return setting_.scope != mca::Scope::ferry; }
     [[nodiscard]] const mca::Setting& setting() const noexcept { return setting_; }
 
     void keep_matches(std::vector<Nic>& nics) const {
@@ -128,9 +126,8 @@ void select_nics(std::vector<Nic>& nics, const mca::Parameters& parameters, mca:
     }
     // Open MPI's exclusions list interfaces that only some hosts have, and its jobs do not warn of
     // those that match nothing.
-    const mca::Audience audience = exclude.setting().audience;
-    if (audience == mca::Audience::ferry ||
-        (audience == mca::Audience::open_mpi_job && !in_open_mpi))
+    const mca::Scope scope = exclude.setting().scope;
+    if (scope == mca::Scope::ferry || (scope == mca::Scope::open_mpi_job && !in_open_mpi))
         exclude.report(nics, notices);
 }
 

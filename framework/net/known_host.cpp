@@ -7,7 +7,7 @@ namespace {
 
 // A rail is nearer if it halves the round trip and saves this much more. Less is the noise of one
 // handshake, and would have ranks on a healthy LAN measure every rail.
-constexpr Duration least_gain = std::chrono::microseconds(200);
+constexpr Duration min_gain = std::chrono::microseconds(200);
 
 }  // namespace
 
@@ -19,10 +19,10 @@ void KnownHost::measured(const Address& address, Duration round_trip) {
 std::optional<bool> KnownHost::is_nearer(const Rail& rail, const Rail& other) const {
     const bool speeds_decide = rail.speed() != 0 && other.speed() > rail.speed();
     const auto far = round_trips_.find(other.theirs.address);
-    if (speeds_decide || far == round_trips_.end() || far->second <= least_gain) return false;
+    if (speeds_decide || far == round_trips_.end() || far->second <= min_gain) return false;
     const auto near = round_trips_.find(rail.theirs.address);
     if (near == round_trips_.end()) return std::nullopt;
-    return 2 * near->second + least_gain < far->second;
+    return 2 * near->second + min_gain < far->second;
 }
 
 void KnownHost::reorder(std::span<Route> routes, const std::vector<Rail>& rails) const {

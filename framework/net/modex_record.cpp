@@ -86,11 +86,11 @@ void visit(auto& codec, auto& record) {
     codec.field(record.host.boot_id);
     codec.field(record.host.network_namespace);
     codec.field(record.key);
-    codec.list(record.components, Record::most_entries);
+    codec.list(record.components, Record::max_entries);
     codec.field(record.socket_name);
     codec.field(record.port);
-    codec.list(record.addresses, Record::most_addresses);
-    codec.list(record.notices, Record::most_entries);
+    codec.list(record.addresses, Record::max_addresses);
+    codec.list(record.notices, Record::max_entries);
 }
 
 }  // namespace
@@ -121,14 +121,14 @@ std::vector<PublishedAddress> addresses_to_publish(const std::vector<Nic>& nics)
                                      nic.index, nic.speed};
         const auto is_same = [&](const auto& each) { return each.address == entry.address; };
         if (!nic.selected || std::ranges::any_of(addresses, is_same)) continue;
-        if (nic.kind == Nic::Kind::link_local && ++link_locals > most_link_local) continue;
+        if (nic.kind == Nic::Kind::link_local && ++link_locals > max_link_local) continue;
         // Loopback comes last in the list of NICs, and must not be crowded out by containers.
-        const bool is_full = addresses.size() >= Record::most_addresses;
+        const bool is_full = addresses.size() >= Record::max_addresses;
         addresses.insert(
             nic.kind == Nic::Kind::loopback && is_full ? addresses.begin() : addresses.end(),
             entry);
     }
-    addresses.resize(std::min(addresses.size(), Record::most_addresses));
+    addresses.resize(std::min(addresses.size(), Record::max_addresses));
     return addresses;
 }
 

@@ -42,15 +42,15 @@ struct PublishedAddress {
 
 /// Each container adds a link-local address, which a peer would have to try by each of its own
 /// interfaces. The first are those of the fastest and the oldest interfaces, which are the NICs.
-inline constexpr std::size_t most_link_local = 16;
+inline constexpr std::size_t max_link_local = 16;
 
 /// The selected addresses, each once, and no more than a record holds.
 std::vector<PublishedAddress> addresses_to_publish(const std::vector<Nic>& nics);
 
 struct Record {
     // Encoding truncates the lists below to these lengths.
-    static constexpr std::size_t most_addresses = 1024;
-    static constexpr std::size_t most_entries = 64;
+    static constexpr std::size_t max_addresses = 1024;
+    static constexpr std::size_t max_entries = 64;
 
     /// Returns nullopt unless the bytes are a whole record of this version of ferry.
     static std::optional<Record> decode(Bytes bytes);

@@ -23,7 +23,7 @@ bool has_few_nics(const std::vector<PublishedAddress>& addresses) {
     for (const PublishedAddress& entry : addresses) {
         if (is_routable(entry)) devices.insert(entry.device);
     }
-    return devices.size() <= 2 * most_rails;
+    return devices.size() <= 2 * max_rails;
 }
 
 std::vector<PublishedAddress> usable_addresses(const Record& owner, const Record& other) {
@@ -62,7 +62,7 @@ std::vector<Rail> pair_as_leader(const Record& self, const Record& peer) {
     const auto merit = [](const Rail& rail) { return std::pair(!rail.is_bridged(), rail.speed()); };
     std::stable_sort(rails.begin(), rails.end(),
                      [&](const Rail& a, const Rail& b) { return merit(a) > merit(b); });
-    rails.resize(rails.size() < 2 ? 0 : std::min(rails.size(), most_rails));
+    rails.resize(rails.size() < 2 ? 0 : std::min(rails.size(), max_rails));
     return rails;
 }
 

@@ -11,7 +11,7 @@ namespace ferry::net {
 namespace {
 
 // Every address has a route. This bounds the detours, of which there may be several for each.
-constexpr std::size_t most_routes_per_transport = 2 * Record::most_addresses;
+constexpr std::size_t max_routes_per_transport = 2 * Record::max_addresses;
 // This many routes of each tier go before the rest of any tier. Otherwise hundreds of addresses of
 // one kind could delay the only working address, which is of another kind.
 constexpr std::size_t leading_routes_per_tier = 4;
@@ -53,7 +53,7 @@ std::vector<const Nic*> source_nics(const Address& address, const std::vector<Ni
         if (!nic.subnet.contains(address)) continue;
         on_link = true;
         const auto is_same = [&](const Nic* each) { return each->index == nic.index; };
-        if (nic.selected && found.size() < most_link_local && std::ranges::none_of(found, is_same))
+        if (nic.selected && found.size() < max_link_local && std::ranges::none_of(found, is_same))
             found.push_back(&nic);
     }
     const auto can_route = [&](const Nic& nic) {
@@ -117,7 +117,7 @@ std::vector<Route> network_routes(const Transport& transport, const std::vector<
         const bool leads = ++seen[tier] <= leading_routes_per_tier || tier == Tier::rail;
         (leads ? routes : trailing).push_back(std::move(route));
     }
-    trailing.resize(std::min(trailing.size(), most_routes_per_transport - routes.size()));
+    trailing.resize(std::min(trailing.size(), max_routes_per_transport - routes.size()));
     std::ranges::move(trailing, std::back_inserter(routes));
     return routes;
 }

@@ -13,12 +13,12 @@ namespace {
 constexpr int small_mss_bytes = 1200;
 // An idle link is probed after 5 s and found dead 3 s later. Each link beyond a rank's first 20
 // waits a little longer, so that even 10,000 idle peers cost only about 35 probes a second.
-constexpr std::size_t least_keepalive_idle_s = 5;
-constexpr std::size_t most_keepalive_idle_s = 600;
+constexpr std::size_t min_keepalive_idle_s = 5;
+constexpr std::size_t max_keepalive_idle_s = 600;
 constexpr std::size_t links_per_idle_second = 4;
 constexpr int keepalive_interval_s = 1;
 constexpr int keepalive_probes = 3;
-constexpr int most_keepalive_probes = 127;  // The kernel's limit.
+constexpr int max_keepalive_probes = 127;  // The kernel's limit.
 
 void set_tcp_option(const Descriptor& socket, int option, int value) noexcept {
     setsockopt(socket.get(), IPPROTO_TCP, option, &value, sizeof value);
@@ -50,13 +50,13 @@ void enable_option(const Descriptor& socket, int level, int option) noexcept {
 
 void keep_alive(const Descriptor& socket, std::size_t links) noexcept {
     const std::size_t idle_s =
-        std::clamp(links / links_per_idle_second, least_keepalive_idle_s, most_keepalive_idle_s);
+        std::clamp(links / links_per_idle_second, min_keepalive_idle_s, max_keepalive_idle_s);
     enable_option(socket, SOL_SOCKET, SO_KEEPALIVE);
     set_tcp_option(socket, TCP_KEEPIDLE, int(idle_s));
     set_tcp_option(socket, TCP_KEEPINTVL, keepalive_interval_s);
     const auto slowness = 4 * round_trip_of(socket).recent / std::chrono::seconds(1);
     set_tcp_option(socket, TCP_KEEPCNT,
-                   int(std::min<long>(keepalive_probes + slowness, most_keepalive_probes)));
+                   int(std::min<long>(keepalive_probes + slowness, max_keepalive_probes)));
 }
 
 std::error_code start_connect(const Route& route, Descriptor& socket) noexcept {

@@ -1,5 +1,5 @@
 // The timer by which the data path has the progress thread check whether the application is still
-// polling. It runs only while something would be held up if the application went away.
+// polling. It runs only while something would be held up if the application stopped polling.
 #pragma once
 
 #include <atomic>
@@ -17,7 +17,7 @@ public:
     /// The longest that a batch is left waiting. Each tick takes some microseconds from the core.
     static constexpr std::chrono::milliseconds fast_tick{1};
     /// Only the progress thread can tell that a stream's peer wants something of an application
-    /// that has gone away. A longer tick would delay that peer's first request more.
+    /// that has stopped polling. A longer tick would delay that peer's first request more.
     static constexpr std::chrono::milliseconds slow_tick{8};
     /// With no region, a peer can only want its messages read, or its goodbye acknowledged.
     static constexpr std::chrono::milliseconds slow_tick_without_regions{100};

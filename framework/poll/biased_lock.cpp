@@ -21,7 +21,7 @@ bool register_for_membarrier() noexcept {
 // The `waiting` state lets the progress thread finish its present hold, and refuses it the next. So
 // neither side can starve the other.
 bool BiasedLock::enter_slowly() noexcept {
-    if (shared_) {
+    if (is_thread_safe_) {
         mutex_.lock();
         return true;
     }
@@ -34,7 +34,7 @@ bool BiasedLock::enter_slowly() noexcept {
 
 // After the barrier, either the application's entry is visible here, or it will see `async_holds_`.
 bool BiasedLock::try_lock() noexcept {
-    if (shared_) return mutex_.try_lock();
+    if (is_thread_safe_) return mutex_.try_lock();
     if (application_.load(std::memory_order_relaxed) == Application::waiting) return false;
     async_holds_.store(1, std::memory_order_relaxed);
     if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0 &&
@@ -46,7 +46,7 @@ bool BiasedLock::try_lock() noexcept {
 }
 
 void BiasedLock::unlock() noexcept {
-    if (shared_) return mutex_.unlock();
+    if (is_thread_safe_) return mutex_.unlock();
     async_holds_.store(0);  // Sequentially consistent, as notify_one needs. It pairs with enter().
     async_holds_.notify_one();
 }

@@ -2,8 +2,8 @@
 //
 // The application takes it millions of times a second and the progress thread rarely, so it is
 // biased. The application enters with a plain store, and the progress thread orders that store
-// against its own with membarrier(2). A shared lock, for several application threads, is a plain
-// mutex instead.
+// against its own with membarrier(2). A thread-safe context has several application threads, so its
+// lock is a plain mutex instead.
 #pragma once
 
 #include <atomic>
@@ -11,13 +11,13 @@
 
 namespace ferry::poll {
 
-/// False if the kernel refuses, and locks must then be shared. In a process that has several
+/// False if the kernel refuses, and locks must then be plain mutexes. In a process that has several
 /// threads, the first call sleeps for about 10 ms.
 bool register_for_membarrier() noexcept;
 
 class BiasedLock {
 public:
-    explicit BiasedLock(bool shared) : shared_(shared) {}
+    explicit BiasedLock(bool is_thread_safe) : is_thread_safe_(is_thread_safe) {}
 
     /// Holds the lock for the application. It may nest within a callback.
     class OwnerGuard {
@@ -42,7 +42,7 @@ public:
     /// Runs the user's code. The mutex is not held across it, since it may take locks of its own.
     template <typename Callback>
     void run_callback(Callback callback) noexcept {
-        if (shared_) [[unlikely]]
+        if (is_thread_safe_) [[unlikely]]
             return call_unlocked(callback);
         callback();
     }
@@ -56,7 +56,7 @@ public:
         application_.store(Application::outside, std::memory_order_release);
     }
 
-    [[nodiscard]] bool is_shared() const noexcept { return shared_; }
+    [[nodiscard]] bool is_thread_safe() const noexcept { return is_thread_safe_; }
 
 private:
     enum class Application { outside, inside, waiting };
@@ -79,16 +79,17 @@ private:
         return false;
     }
     void leave() noexcept {
-        if (shared_) [[unlikely]]
+        if (is_thread_safe_) [[unlikely]]
             return mutex_.unlock();
         exit_fast();
     }
     /// False if the application is inside already.
     [[gnu::noinline]] bool enter_slowly() noexcept;
 
-    const bool shared_;
-    // A shared lock stays at `waiting`, so that the fast path always fails.
-    std::atomic<Application> application_{shared_ ? Application::waiting : Application::outside};
+    const bool is_thread_safe_;
+    // In a thread-safe context it stays at `waiting`, so that the fast path always fails.
+    std::atomic<Application> application_{is_thread_safe_ ? Application::waiting
+                                                          : Application::outside};
     std::atomic<int> async_holds_{0};  // As wide as a futex.
     std::mutex mutex_;
 };

@@ -13,8 +13,8 @@ using Slot = Polled::Slot;
 // only now and then. That delays the next message a little, and makes the polls between cheaper.
 constexpr std::uint32_t polls_until_idle = 64;
 // An idle socket costs a system call at each poll. Beyond this many, one epoll_wait is cheaper.
-constexpr std::size_t most_hot_sockets = 4;
-constexpr std::uint32_t ticks_to_cool = 4;
+constexpr std::size_t max_hot_sockets = 4;
+constexpr std::uint32_t ticks_to_deactivate = 4;
 // In an epoll set, each packet costs its sender a callback, so a socket that is this busy leaves.
 constexpr std::uint32_t polls_that_make_busy = 8;
 // How often idle sockets are looked at. The system call would delay messages in shared memory, so
@@ -23,8 +23,8 @@ constexpr Duration socket_interval = 400ns;
 constexpr Duration socket_interval_beside_memory = 3us;
 // The polls between two looks are counted, not timed. More would take long to use up if the
 // application began to compute between them.
-constexpr Duration::rep most_polls_between_sockets = 16;
-constexpr Duration::rep most_polls_beside_memory = 128;
+constexpr Duration::rep max_polls_between_sockets = 16;
+constexpr Duration::rep max_polls_beside_memory = 128;
 constexpr std::chrono::seconds housekeeping_interval{1};
 
 using EpollEvents = std::array<epoll_event, 64>;
@@ -63,12 +63,12 @@ void Poller::on_linked(Polled& polled) {
     // The progress thread may just be stopping its timer, having seen no session.
     if (polled.has_session && !has_sessions_.exchange(true, std::memory_order_relaxed))
         timer_.request();
-    if (!polled.poll_is_syscall) watch(polled, EPOLLIN);
-    if (polled.slot.state == Slot::State::hot) polled.slot.state = Slot::State::holding;
+    if (!polled.poll_is_syscall) epoll_add(polled, EPOLLIN);
+    if (polled.slot.state == Slot::State::hot) polled.slot.state = Slot::State::armed_with_backlog;
     activate(polled);
 }
 
-void Poller::unwatch(Polled& polled) noexcept {
+void Poller::epoll_remove(Polled& polled) noexcept {
     Epoll* epoll = std::exchange(polled.slot.epoll, nullptr);
     if (epoll == &sockets_) --watched_sockets_;
     if (epoll != nullptr) epoll->remove(polled.slot.descriptor);
@@ -98,9 +98,9 @@ void Poller::collect_sockets() noexcept {
     const Duration each = (now - sockets_checked_) / polls_between_sockets_ + 1ns;
     polls_until_sockets_ = polls_between_sockets_ = unsigned(
         socket_moved_last_
-            ? std::clamp<Duration::rep>(socket_interval / each, 1, most_polls_between_sockets)
+            ? std::clamp<Duration::rep>(socket_interval / each, 1, max_polls_between_sockets)
             : std::clamp<Duration::rep>(socket_interval_beside_memory / each, 1,
-                                        most_polls_beside_memory));
+                                        max_polls_beside_memory));
     if (watched_sockets_ == 0) return;
     EpollEvents room;
     for (const epoll_event& event : sockets_.ready(room)) {
@@ -135,7 +135,7 @@ bool Poller::poll() {
             socket_moved_last_ = polled.poll_is_syscall;
             activate(polled);
             if (polled.poll_is_syscall && ++slot.busy_polls == polls_that_make_busy)
-                unwatch(polled);
+                epoll_remove(polled);
         } else if (!is_idle_socket) {
             is_quiet_ = false;
             has_idle |=
@@ -144,7 +144,7 @@ bool Poller::poll() {
     }
     if (checks_sockets && has_sockets_) sockets_checked_ = Clock::now();
     if (has_batch()) flush();
-    if (has_idle || hot_.size() > most_hot_sockets) cool_idle();
+    if (has_idle || hot_.size() > max_hot_sockets) deactivate_idle();
     return moved;
 }
 
@@ -153,25 +153,25 @@ void Poller::flush() noexcept {
     for (Polled* polled : hot_) polled->flush();
 }
 
-// The more links are hot, the more each pass costs, and so the sooner an idle one is cooled.
-void Poller::cool_idle() {
+// The more links are hot, the more each pass costs, and so the sooner an idle one is deactivated.
+void Poller::deactivate_idle() {
     const std::size_t links = hot_.size();
     const auto sockets = std::size_t(std::ranges::count(hot_, true, &Polled::poll_is_syscall));
-    cool_if([&](const Polled& polled) {
-        if (polled.poll_is_syscall) return sockets > most_hot_sockets && polled.slot.idle_polls > 0;
+    deactivate_if([&](const Polled& polled) {
+        if (polled.poll_is_syscall) return sockets > max_hot_sockets && polled.slot.idle_polls > 0;
         return polled.slot.idle_polls * links >= polls_until_idle;
     });
 }
 
 void Poller::tick() {
     check_sockets_next();
-    cool_if([](Polled& polled) {
-        return polled.poll_is_syscall && ++polled.slot.idle_ticks > ticks_to_cool;
+    deactivate_if([](Polled& polled) {
+        return polled.poll_is_syscall && ++polled.slot.idle_ticks > ticks_to_deactivate;
     });
 }
 
 bool Poller::arm(bool wants_messages) {
-    if (!cool_if([](const Polled&) { return true; })) return false;
+    if (!deactivate_if([](const Polled&) { return true; })) return false;
     check_sockets_next();
     const bool is_armed = std::ranges::all_of(
         queues_, [wants_messages](CompletionQueue* queue) { return queue->arm(wants_messages); });
@@ -214,17 +214,17 @@ bool Poller::wants_polling() const noexcept {
 bool Poller::arm(Polled& polled) {
     const WaitFor wait_for = polled.arm();
     if (wait_for == WaitFor::nothing) return false;
-    watch(polled, wait_for == WaitFor::readable ? EPOLLIN : EPOLLIN | EPOLLOUT);
+    epoll_add(polled, wait_for == WaitFor::readable ? EPOLLIN : EPOLLIN | EPOLLOUT);
     polled.slot.busy_polls = 0;
     needs_recheck_ |= polled.slot.state == Slot::State::hot && !polled.has_session;
     return true;
 }
 
-void Poller::watch(Polled& polled, std::uint32_t events) {
+void Poller::epoll_add(Polled& polled, std::uint32_t events) {
     Slot& slot = polled.slot;
     const int descriptor = polled.descriptor();
     if (slot.epoll != nullptr && slot.descriptor == descriptor && slot.events == events) return;
-    unwatch(polled);
+    epoll_remove(polled);
     if (descriptor < 0) return;
     Epoll& epoll = polled.poll_is_syscall ? sockets_ : doorbells_;
     epoll.add(descriptor, events, &polled);
@@ -234,10 +234,10 @@ void Poller::watch(Polled& polled, std::uint32_t events) {
     slot.events = events;
 }
 
-// Arms and cools those that match. True if all of them could be armed. One that has work for the
-// application is armed, but stays on the hot list so that the application finds it.
+// Arms and deactivates those that match. True if all of them could be armed. One that has work for
+// the application is armed, but stays on the hot list so that the application finds it.
 template <typename Predicate>
-bool Poller::cool_if(Predicate wanted) {
+bool Poller::deactivate_if(Predicate wanted) {
     is_quiet_ = false;
     bool all_armed = true;
     for (std::size_t i = 0; i < hot_.size(); ++i) {
@@ -248,7 +248,7 @@ bool Poller::cool_if(Predicate wanted) {
             all_armed = false;
             activate(polled);
         } else if (polled.has_messages() || polled.wants_polling()) {
-            polled.slot.state = Slot::State::holding;
+            polled.slot.state = Slot::State::armed_with_backlog;
         } else {
             polled.slot.state = Slot::State::cold;
             hot_[i--] = hot_.back();

@@ -18,7 +18,8 @@ public:
         enum class State : std::uint8_t {
             cold,  ///< Armed, and not polled.
             hot,
-            holding,  ///< Armed, yet on the hot list, since it has work for the application.
+            armed_with_backlog,  ///< Armed, yet on the hot list, since it has work for the
+                                 ///< application.
         };
 
         // Each send clears these two with one store, which must not straddle cache lines.
@@ -47,7 +48,7 @@ public:
     [[nodiscard]] virtual bool has_messages() const noexcept = 0;
     /// Whether the application should go on polling it, though it is armed.
     [[nodiscard]] virtual bool wants_polling() const noexcept = 0;
-    /// What epoll should watch, or -1. Call Poller::unwatch() before closing it.
+    /// What epoll should watch, or -1. Call Poller::epoll_remove() before closing it.
     [[nodiscard]] virtual int descriptor() const noexcept = 0;
 
     bool has_session = false;      ///< Only then does it need housekeeping().
@@ -73,7 +74,7 @@ public:
     /// Call when it has a new link.
     void on_linked(Polled& polled);
     /// Removes it from its epoll set, which must be done before its descriptor closes.
-    void unwatch(Polled& polled) noexcept;
+    void epoll_remove(Polled& polled) noexcept;
     void mark_batch() noexcept {
         batch_waiting_.store(true, std::memory_order_relaxed);
         timer_.request();
@@ -100,7 +101,7 @@ public:
     void require_full_poll() noexcept { is_quiet_ = false; }
     [[gnu::noinline]] void flush() noexcept;
 
-    /// Cools the sockets that have been idle for a while.
+    /// Deactivates the sockets that have been idle for a while.
     void tick();
     /// Arms everything, for a thread that will sleep. False if there is work to do first.
     bool arm(bool wants_messages);
@@ -138,10 +139,10 @@ private:
     [[gnu::noinline]] void collect_sockets() noexcept;
     [[gnu::noinline]] bool poll_queues() noexcept;
     bool arm(Polled& polled);
-    void watch(Polled& polled, std::uint32_t events);
+    void epoll_add(Polled& polled, std::uint32_t events);
     template <typename Predicate>
-    bool cool_if(Predicate wanted);
-    [[gnu::noinline]] void cool_idle();
+    bool deactivate_if(Predicate wanted);
+    [[gnu::noinline]] void deactivate_idle();
 
     bool is_quiet_ = false;  // Nothing is hot but sockets that have long been idle.
     bool has_sockets_ = false;

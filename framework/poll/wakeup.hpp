@@ -11,7 +11,7 @@ namespace ferry::poll {
 class Wakeup {
 public:
     /// Each has a descriptor of its own, so that neither can clear the other's wake-up.
-    enum class Sleeper { waiter, host };
+    enum class Sleeper { internal, external };
 
     explicit Wakeup(const Poller& poller) {
         for (Alarm& alarm : alarms_) {

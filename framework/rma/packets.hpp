@@ -68,9 +68,9 @@ struct LaneClose {
     std::uint8_t rail;
     std::uint16_t unused;
     std::uint32_t lane;
-    std::uint64_t taken;       ///< Requests received whole.
-    std::uint64_t nak_bitmap;  ///< A bit for each recent one that failed, the newest lowest.
-    std::uint64_t placed;      ///< Bytes of the next one's payload.
+    std::uint64_t requests_received;  ///< Requests received whole.
+    std::uint64_t nak_bitmap;         ///< A bit for each recent one that failed, the newest lowest.
+    std::uint64_t placed;             ///< Bytes of the next one's payload.
 };
 
 /// Nothing if the bytes are not a packet of that type.
@@ -103,13 +103,13 @@ inline constexpr std::array<std::byte, std::size_t{64} * 1024> padding{};
 
 /// Replies need no flow control, since a link has at most this many requests in flight. With fewer,
 /// a burst of small puts over a network would take several round trips.
-inline constexpr std::size_t most_in_flight = 1024;
+inline constexpr std::size_t max_in_flight = 1024;
 /// The limit for a lane, whose LaneClose has a bit for each, and within a host, where more would
 /// only fill the ring.
 inline constexpr std::size_t usual_in_flight = 8 * sizeof LaneClose::nak_bitmap;
 
 /// Has an entry for each request in flight. Most peers never have more than a few.
 template <typename Entry>
-using RequestQueue = BoundedQueue<Entry, most_in_flight, 8>;
+using RequestQueue = BoundedQueue<Entry, max_in_flight, 8>;
 
 }  // namespace ferry::rma

@@ -117,7 +117,7 @@ void RmaEndpoint::attach(const ChannelInfo& link, bool on_same_rail) noexcept {
     channel_info_ = link;
     channel_info_.stripes &= link.rails.count > 0;
     transport_ = link.channel->rma_transport();
-    if (link.session != nullptr) main_.inflight.limit = most_in_flight;
+    if (link.session != nullptr) main_.inflight.limit = max_in_flight;
     if (striper_) striper_->relinked(link.rails.main, on_same_rail);
 }
 

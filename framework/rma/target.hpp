@@ -14,7 +14,7 @@ public:
     /// Why handle_request() has failed, if it was not the peer's fault.
     [[nodiscard]] bool is_out_of_memory() const noexcept { return is_out_of_memory_; }
     // These two are reported to the peer in a LaneClose.
-    [[nodiscard]] std::uint64_t taken() const noexcept { return replies_.pushed(); }
+    [[nodiscard]] std::uint64_t requests_received() const noexcept { return replies_.pushed(); }
     [[nodiscard]] std::uint64_t nak_bitmap() const noexcept { return nak_bitmap_; }
 
     /// Where a put's payload goes. Null if the put is not allowed.

@@ -14,9 +14,9 @@ public:
     explicit CreditPool(std::size_t size) noexcept : left_(std::int64_t(size)) {}
 
     /// A new session's credit. The first peers, which are usually a rank's neighbours, get the
-    /// most. An empty pool is overdrawn by `least_credit`, without which no message could be sent.
+    /// most. An empty pool is overdrawn by `min_credit`, without which no message could be sent.
     std::size_t take() noexcept {
-        const auto credit = std::clamp<std::int64_t>(left_ / shares, least_credit, most_credit);
+        const auto credit = std::clamp<std::int64_t>(left_ / shares, min_credit, max_credit);
         left_ -= credit;
         return std::size_t(credit);
     }

@@ -41,9 +41,9 @@ struct Preamble {
 };
 
 /// About what a 100 Gb/s link carries in a round trip of 80 us.
-inline constexpr std::size_t most_credit = std::size_t{1} << 20;
+inline constexpr std::size_t max_credit = std::size_t{1} << 20;
 /// One message of the largest size can be sent while another is handled.
-inline constexpr std::size_t least_credit = 2 * Frame::span(max_message);
+inline constexpr std::size_t min_credit = 2 * Frame::span(max_message);
 
 /// The largest payload of one RMA packet. A larger one would need fewer requests, but a message
 /// that is sent behind it waits for all of it.

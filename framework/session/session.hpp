@@ -26,11 +26,11 @@ class Session final : public Channel, RmaTransport {
 public:
     /// Each write ends in a short TCP segment, so fewer writes are faster. A larger batch would
     /// keep the receiver waiting for too much of the credit window.
-    static constexpr std::size_t largest_batch = most_credit / 4;
+    static constexpr std::size_t largest_batch = max_credit / 4;
 
     struct Options {
         std::size_t batch_size = largest_batch;
-        std::size_t credit = most_credit;  ///< What this end offers.
+        std::size_t credit = max_credit;  ///< What this end offers.
         bool allows_zero_copy = false;
     };
 
@@ -104,7 +104,7 @@ public:
 
 private:
     enum class Phase { open, closing, said_goodbye };
-    static constexpr std::size_t least_read = 512;
+    static constexpr std::size_t min_read = 512;
     // What may be written from one poll to the next: a chunk and the frames around it, or less
     // while a payload is coming in. Two ends that wrote faster than they read would fill each
     // other's receive buffers, where Linux drops packets that then wait for a timeout.
@@ -163,7 +163,7 @@ private:
     Preamble peer_preamble_{};
     std::size_t preamble_written_ = 0;
     std::size_t preamble_read_ = 0;
-    std::size_t credit_ = least_credit;  // Until the peer's offer has come.
+    std::size_t credit_ = min_credit;  // Until the peer's offer has come.
 
     // Sending.
     ReplayWindow window_;
@@ -183,7 +183,7 @@ private:
     ByteQueue rx_buffer_;  // Bytes that have been read and not yet parsed.
     std::optional<IncomingPayload> incoming_;
     ByteQueue backlog_;  // Messages that came while handlers could not run.
-    std::size_t read_ahead_ = least_read;
+    std::size_t read_ahead_ = min_read;
     Ack next_ack_{};
     Ack last_ack_{};
     bool owes_ack_ = false;  // Something other than an ack has arrived since the last ack.

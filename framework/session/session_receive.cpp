@@ -8,7 +8,7 @@ namespace {
 
 // Reads grow to this size while they keep filling the buffer. Larger ones would evict the first
 // frames from the cache before their handlers saw them.
-constexpr std::size_t most_read = std::size_t{256} * 1024;
+constexpr std::size_t max_read = std::size_t{256} * 1024;
 // From this size, a second read costs less than the copy that it spares.
 constexpr std::size_t large_payload = std::size_t{16} * 1024;
 
@@ -53,8 +53,7 @@ bool Session::read_preamble() noexcept {
     const std::size_t size = read({&rest, 1});
     preamble_read_ += size;
     if (is_resumed()) {
-        credit_ =
-            std::clamp<std::size_t>(peer_preamble_.credit, least_credit, our_preamble_.credit);
+        credit_ = std::clamp<std::size_t>(peer_preamble_.credit, min_credit, our_preamble_.credit);
         if (!window_.resume(peer_preamble_.received))
             fail(make_error_code(std::errc::protocol_error));
     }
@@ -80,7 +79,7 @@ bool Session::read_frames(Receiver& receiver) noexcept {
     const std::size_t placed = std::min(size, direct);
     if (placed > 0) incoming_->done += placed;
     rx_buffer_.commit(size - placed);
-    if (size - placed == read_ahead_) read_ahead_ = std::min(read_ahead_ * 4, most_read);
+    if (size - placed == read_ahead_) read_ahead_ = std::min(read_ahead_ * 4, max_read);
     parse_frames(receiver);
     return true;
 }
@@ -144,7 +143,7 @@ bool Session::handle_frame(const Frame& frame, Bytes whole, Receiver& receiver) 
             incoming_ = IncomingPayload{{}, frame.tag, frame.size - frame.tag, 0};
             std::copy(whole.begin() + sizeof frame, whole.end(), incoming_->packet.begin());
             // Whatever is read ahead of the next large payload has to be copied.
-            if (incoming_->size >= large_payload) read_ahead_ = least_read;
+            if (incoming_->size >= large_payload) read_ahead_ = min_read;
             return true;
     }
     return false;

@@ -7,9 +7,9 @@ namespace ferry::session {
 namespace {
 
 // A smaller payload is cheaper to copy than to keep track of, and can share a write.
-constexpr std::size_t least_referenced = std::size_t{16} * 1024;
+constexpr std::size_t min_referenced = std::size_t{16} * 1024;
 // Fewer bytes are not worth the system calls of an ack that cannot be piggybacked.
-constexpr std::size_t least_early_ack = std::size_t{16} * 1024;
+constexpr std::size_t min_early_ack = std::size_t{16} * 1024;
 
 }  // namespace
 
@@ -68,7 +68,7 @@ Sent Session::post(Bytes packet, Bytes payload, RegionId region_id, Hint hint) n
     if (owes_ack_) acknowledge();  // First, as for a message.
     const std::size_t size = packet.size() + payload.size();
     const std::size_t referenced_size =
-        payload.size() < least_referenced ? 0 : payload.size() / 8 * 8;
+        payload.size() < min_referenced ? 0 : payload.size() / 8 * 8;
     std::byte* frame = reserve_in_window(Frame::span(size) - referenced_size);
     if (frame == nullptr) return Sent::no_room;
     const std::size_t before_reference = sizeof(Frame) + packet.size();
@@ -137,7 +137,7 @@ bool Session::housekeeping(OnStall on_stall) noexcept {
         window_.trim();
         rx_buffer_.trim();
         backlog_.trim();
-        read_ahead_ = least_read;
+        read_ahead_ = min_read;
     }
     const Stream::Health health = stream_ ? stream_->health() : Stream::Health::idle;
     stall_.reset();
@@ -150,9 +150,9 @@ bool Session::housekeeping(OnStall on_stall) noexcept {
 }
 
 void Session::release_buffers() noexcept {
-    if (next_ack_.received - last_ack_.received >= least_early_ack && !incoming_) acknowledge();
+    if (next_ack_.received - last_ack_.received >= min_early_ack && !incoming_) acknowledge();
     // An ack is never acknowledged at once, so a few bytes usually stay in the window.
-    if (window_.end() - window_.acknowledged() < least_early_ack) window_.trim();
+    if (window_.end() - window_.acknowledged() < min_early_ack) window_.trim();
     if (rx_buffer_.empty()) rx_buffer_.trim();
     if (backlog_.empty()) backlog_.trim();
 }

@@ -127,7 +127,7 @@ void CmDriver::serve(ConnectionId id) {
     }
     while (const std::size_t wanted = connection_manager_.wanted(id)) {
         Connection& connection = connections_.at(id);
-        std::array<std::byte, most_padding> buffer;  // Not zeroed: only what is filled in is used.
+        std::array<std::byte, max_padding> buffer;  // Not zeroed: only what is filled in is used.
         Received received = receive_some(connection.descriptor, std::span(buffer).first(wanted));
         if (received.error == std::errc::resource_unavailable_try_again) {
             return connection.ready.when_readable(connection.descriptor.get());

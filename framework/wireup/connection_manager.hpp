@@ -17,7 +17,7 @@ class ConnectionManager {
 public:
     /// A stranger is an accepted connection that has not sent a valid hello. Beyond this many, the
     /// oldest is closed: a real peer sends its hello at once, and would retry anyway.
-    static constexpr std::size_t most_strangers = 256;
+    static constexpr std::size_t max_strangers = 256;
 
     ConnectionManager(CmSettings settings, CmIo& io);
 

@@ -79,7 +79,7 @@ bool ConnectionManager::service(Survey& survey, Time now) {
         conn.probe = probe;
         probe->connection = conn.id;
         // Half of the descriptors are left for connections from peers that are surveying too.
-        if (connect(conn, Survey::least_connect_time, now) && !io_.can_spare_descriptor(conn.id))
+        if (connect(conn, Survey::min_connect_time, now) && !io_.can_spare_descriptor(conn.id))
             survey.limit_connections();
     }
     if (!survey.is_over(now)) {
@@ -96,7 +96,7 @@ bool ConnectionManager::service(Survey& survey, Time now) {
 
 ConnectionId ConnectionManager::on_accepted(const std::optional<net::Address>& source,
                                             bool took_last_descriptor, Time now) {
-    if (awaiting_hello_.size() >= most_strangers) evict_stranger(now);
+    if (awaiting_hello_.size() >= max_strangers) evict_stranger(now);
     const ConnectionId id = ++last_id_;
     connections_.emplace(id, PendingConnection{.id = id,
                                                .handshake = Handshake::accepting(settings_.self),
@@ -370,7 +370,7 @@ void ConnectionManager::expire(PendingConnection& conn, Time now) {
     // A probe may last as long as its survey, unless it is in another's way.
     if (conn.probe != nullptr &&
         !(conn.stage().cause == Cause::no_answer && conn.probe->survey.has_queue()))
-        return connection_timers_.set(conn.id, now + Survey::least_connect_time);
+        return connection_timers_.set(conn.id, now + Survey::min_connect_time);
     fail(conn, conn.stage(), now);
 }
 

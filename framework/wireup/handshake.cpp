@@ -30,7 +30,7 @@ std::uint16_t padding_between(const net::Record& self, const net::Record& peer,
         if (nic.selected && nic.kind != net::Nic::Kind::loopback)
             largest = std::max<std::size_t>(largest, nic.mtu);
     }
-    return std::uint16_t(std::min(largest, most_padding));
+    return std::uint16_t(std::min(largest, max_padding));
 }
 
 Handshake::Handshake(const net::Record& self, State state)
@@ -63,7 +63,7 @@ Handshake::Event Handshake::receive(Bytes bytes) {
     if (received_.magic != net::protocol_magic) return Event::bad_handshake;
     if (wanted() > 0) return Event::incomplete;
     filled_ = 0;
-    if (received_.padding > most_padding) return Event::bad_handshake;
+    if (received_.padding > max_padding) return Event::bad_handshake;
     after_padding_ = advance();
     if (after_padding_ == Event::bad_handshake || received_.padding == 0) return after_padding_;
     padding_left_ = received_.padding;

@@ -65,7 +65,7 @@ enum class Purpose : std::uint8_t {
 };
 
 /// Enough to fill a jumbo frame.
-inline constexpr std::size_t most_padding = 9216;
+inline constexpr std::size_t max_padding = 9216;
 /// Padding is sent right behind its packet. This allows for losing it twice, and for the slow start
 /// from one segment that follows a slow connect.
 constexpr Duration padding_timeout(Duration round_trip) noexcept {

@@ -7,7 +7,7 @@ namespace {
 
 // A peer with too many connections drops those that are slow to send a hello, so a probe that is
 // dropped is dialed again.
-constexpr unsigned most_hang_ups = 3;
+constexpr unsigned max_hang_ups = 3;
 constexpr std::size_t fewest_connections = 4;
 
 ferry_path_state state_of(const Survey::Probe& probe) {
@@ -82,7 +82,7 @@ void Survey::report(ferry_path_handler* found, void* user) const {
 
 void Survey::start(Time now, Duration timeout) noexcept {
     deadline_ = now + timeout;
-    last_dial_ = deadline_ - std::min(least_connect_time, timeout / 2);
+    last_dial_ = deadline_ - std::min(min_connect_time, timeout / 2);
 }
 
 Survey::Probe* Survey::start_next(Time now) {
@@ -116,7 +116,7 @@ void Survey::failed(Probe& probe, const Outcome& outcome) {
         probe.route.small_mss = outcome.needs_small_mss_after(before);
         waiting_.push_front(&probe);
     }
-    if (outcome.was_cut() && ++probe.hang_ups < most_hang_ups) waiting_.push_back(&probe);
+    if (outcome.was_cut() && ++probe.hang_ups < max_hang_ups) waiting_.push_back(&probe);
 }
 
 bool Survey::is_over(Time now) const noexcept {

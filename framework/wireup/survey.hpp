@@ -14,7 +14,7 @@ class Survey {
 public:
     /// A connect gets at least this long, so that no address is blamed for lack of time. While
     /// others wait for its descriptor, it gets no longer.
-    static constexpr Duration least_connect_time = std::chrono::milliseconds(500);
+    static constexpr Duration min_connect_time = std::chrono::milliseconds(500);
 
     struct Probe {
         Survey& survey;

@@ -30,14 +30,15 @@ void AsyncProgress::on_tick() {
     AsyncTimer& timer = poller_.timer();
     const bool is_requested = timer.is_requested();
     const bool was_fast = timer.pace() == Pace::fast;
-    // A fast tick that is no longer wanted is too short to show that the application has gone.
+    // A fast tick that is no longer wanted is too short to show that the application has stopped
+    // polling.
     const bool is_due =
         std::exchange(must_serve_, false) || is_requested || (poller_.has_sessions() && !was_fast);
     if (!application_has_polled() && is_due) return serve();
 
     socket_.cancel();  // The application reads them.
     doorbell_.when_readable(poller_.doorbells().descriptor());
-    if (poller_.has_sessions()) worker_.signal(Worker::ticked);
+    if (poller_.has_sessions()) worker_.set_flag(Worker::timer_expired);
     if (timer.test_and_clear_renewed() || is_requested) {
         tick_after(Pace::fast, AsyncTimer::fast_tick);
     } else if (was_fast || poller_.has_sessions()) {
@@ -50,7 +51,7 @@ void AsyncProgress::on_tick() {
 }
 
 void AsyncProgress::on_doorbell() {
-    worker_.signal(Worker::readable);
+    worker_.set_flag(Worker::fd_ready);
     if (!application_has_polled()) return serve();
     must_serve_ = true;
     tick_.after(doorbell_grace);

@@ -13,12 +13,12 @@ Status Endpoint::ensure_connecting() {
     wanted_ = true;
     if (status_ != FERRY_DONE) {
         explain();
-        shared_.log.drain();
+        worker_state_.log.drain();
         return status_;
     }
-    if (shared_.closing) return FERRY_CLOSED;
+    if (worker_state_.closing) return FERRY_CLOSED;
     if (state_ == State::idle) {
-        shared_.commands.post({name_, CmCommand::Connect{}});
+        worker_state_.commands.post({name_, CmCommand::Connect{}});
         enter(State::connecting);
     }
     return state_ == State::connecting ? FERRY_AGAIN : FERRY_DONE;
@@ -36,7 +36,7 @@ Status Endpoint::refuse_send() noexcept try {
 
 Status Endpoint::send(Tag tag, Bytes header, Bytes payload, ferry_request& request) noexcept {
     if (const Status status = send(tag, header, payload); status != FERRY_AGAIN) return status;
-    queue_.push(shared_.dispatcher.begin<QueuedSend>(request, tag, header, payload));
+    queue_.push(worker_state_.dispatcher.begin<QueuedSend>(request, tag, header, payload));
     poller_.timer().request();
     return FERRY_POSTED;
 }
@@ -89,7 +89,7 @@ void Endpoint::fail_locally() {
 void Endpoint::give_up(std::error_code reason) {
     if (state_ == State::ending || status_ != FERRY_DONE) return;
     explained_ = true;  // The caller knows, or has been told.
-    if (monitor_) monitor_->session().fail(reason);
+    if (session_) session_->channel().fail(reason);
     if (rma_) rma_->close_lanes();
     ended(reason);
     channel_ ? wake() : end_with_channel();
@@ -107,24 +107,24 @@ void Endpoint::on_event(wireup::CmEvent::Linked linked) {
         channel_ = own_channel_.get();
         channel_->attach(*this);
     } else {
-        if (monitor_) ++counters_.resumes;
-        if (!monitor_) monitor_ = std::make_unique<LinkMonitor>(shared_, name_, description_);
-        on_same_rail = monitor_->attach(linked, *this);
-        channel_ = &monitor_->session();
+        if (session_) ++counters_.resumes;
+        if (!session_) session_ = std::make_unique<PeerSession>(worker_state_, name_, description_);
+        on_same_rail = session_->attach(linked, *this);
+        channel_ = &session_->channel();
         has_session = true;
-        poll_is_syscall = monitor_->info().capabilities.poll_is_syscall;
+        poll_is_syscall = session_->info().capabilities.poll_is_syscall;
     }
     if (rma_) attach_rma(on_same_rail);
     counters_.component = linked.component;
     counters_.limitation = channel_->limitation();
     description_ = std::move(linked.peer);
-    if (counters_.limitation != nullptr && shared_.log.is_verbose()) {
-        shared_.log.say(help::render(
+    if (counters_.limitation != nullptr && worker_state_.log.is_verbose()) {
+        worker_state_.log.say(help::render(
             "link-limited", {{"peer", description_}, {"limitation", counters_.limitation}}));
     }
-    enter(shared_.closing ? State::closing : State::open);
+    enter(worker_state_.closing ? State::closing : State::open);
     poller_.on_linked(*this);
-    shared_.dispatcher.count_event();
+    worker_state_.dispatcher.count_event();
 }
 
 void Endpoint::on_event(wireup::CmEvent::LaneEstablished made) {
@@ -133,42 +133,42 @@ void Endpoint::on_event(wireup::CmEvent::LaneEstablished made) {
 }
 
 void Endpoint::on_event(wireup::CmEvent::ReconnectFailed /*event*/) {
-    if (!monitor_) return;
+    if (!session_) return;
     drop_link();
     wake();
 }
 
 // Closes the session's stream, if it has one, and tells the connection manager how it fared.
 void Endpoint::drop_link() {
-    if (monitor_) monitor_->report_break();
+    if (session_) session_->report_break();
     detach();
 }
 
 void Endpoint::detach() noexcept {
-    poller_.unwatch(*this);
-    if (!monitor_) return;
+    poller_.epoll_remove(*this);
+    if (!session_) return;
     if (rma_) rma_->on_link_lost();
-    monitor_->session().detach_stream();
+    session_->channel().detach_stream();
 }
 
 WaitFor Endpoint::arm() noexcept {
     if (takes_messages() && has_messages()) return WaitFor::nothing;
     if (!channel_ || state_ == State::draining) return WaitFor::readable;
     // A send that finds no room makes the channel wake up when there is some.
-    if (send_queued() || send_packets() || owes_follow_up_) return WaitFor::nothing;
+    if (send_queued() || send_packets() || needs_slow_path_) return WaitFor::nothing;
     return channel_->arm(*this);
 }
 
 bool Endpoint::housekeeping() {
-    if (!monitor_) return false;
+    if (!session_) return false;
     const bool measures_rails = rma_ && rma_->housekeeping();
-    return monitor_->housekeeping(rma_ ? rma_->wanted_lanes() : 0) || measures_rails;
+    return session_->housekeeping(rma_ ? rma_->wanted_lanes() : 0) || measures_rails;
 }
 
 void Endpoint::deliver(Tag tag, Bytes message) noexcept {
     ++counters_.messages_received;
     counters_.bytes_received += message.size();
-    shared_.dispatcher.deliver({this, message.data(), message.size(), tag});
+    worker_state_.dispatcher.deliver({this, message.data(), message.size(), tag});
 }
 
 std::byte* Endpoint::rx_buffer_for(Bytes packet, std::size_t size, std::size_t ahead) noexcept {
@@ -179,13 +179,13 @@ std::byte* Endpoint::rx_buffer_for(Bytes packet, std::size_t size, std::size_t a
 [[gnu::flatten]] void Endpoint::rx_done(Bytes packet, bool intact) noexcept {
     if (state_ == State::ending || state_ == State::draining) return;
     if (rma_endpoint() == nullptr) return ended(make_error_code(std::errc::not_enough_memory));
-    shared_.has_async_rma |= monitor_ && !takes_messages();
+    worker_state_.has_async_rma |= session_ && !takes_messages();
     rma_->rx_done(packet, intact);
     send_packets();
 }
 
 void Endpoint::on_lane_activity() noexcept {
-    owes_follow_up_ |= state_ != State::open;
+    needs_slow_path_ |= state_ != State::open;
     wake();
     send_packets();
 }
@@ -195,18 +195,18 @@ rma::RmaEndpoint* Endpoint::rma_endpoint() noexcept {
     if (status_ != FERRY_DONE) return nullptr;
     if (rma_) [[likely]]
         return rma_.get();
-    rma_ = try_make<rma::RmaEndpoint>(rma::RmaServices{shared_.poller, shared_.dispatcher,
-                                                       shared_.regions, *this, this, counters_,
-                                                       shared_.session_settings.local_ranks});
+    rma_ = try_make<rma::RmaEndpoint>(
+        rma::RmaServices{worker_state_.poller, worker_state_.dispatcher, worker_state_.regions,
+                         *this, this, counters_, worker_state_.session_settings.local_ranks});
     if (rma_ && channel_) attach_rma(false);
     return rma_.get();
 }
 
 void Endpoint::attach_rma(bool on_same_rail) noexcept {
-    if (!monitor_) return rma_->attach({channel_}, on_same_rail);
-    const wireup::LinkInfo& info = monitor_->info();
-    rma_->attach({channel_, &monitor_->session(), info.rails,
-                  info.capabilities.stripes && shared_.session_settings.stripes},
+    if (!session_) return rma_->attach({channel_}, on_same_rail);
+    const wireup::LinkInfo& info = session_->info();
+    rma_->attach({channel_, &session_->channel(), info.rails,
+                  info.capabilities.stripes && worker_state_.session_settings.stripes},
                  on_same_rail);
 }
 
@@ -220,13 +220,13 @@ void Endpoint::attach_rma(bool on_same_rail) noexcept {
 void Endpoint::ended(std::error_code error) noexcept {
     if (state_ == State::ending || state_ == State::draining) return;
     channel_error_ = error;
-    owes_follow_up_ = true;
+    needs_slow_path_ = true;
     enter(State::ending);
 }
 
 // The slow path after a poll: state changes, broken links, queued sends and RMA packets.
-bool Endpoint::follow_up(bool moved) {
-    owes_follow_up_ = false;
+bool Endpoint::progress_slow_path(bool moved) {
+    needs_slow_path_ = false;
     if (state_ == State::draining) {
         finish_draining();
         return moved;
@@ -234,15 +234,15 @@ bool Endpoint::follow_up(bool moved) {
     if (state_ == State::ending) {
         // A peer that lives on may be in the middle of copying to or from a caller's buffer.
         RmaTransport* transport = channel_->rma_transport();
-        owes_follow_up_ = transport != nullptr && !transport->revoke_all();
-        if (owes_follow_up_) return moved;
+        needs_slow_path_ = transport != nullptr && !transport->revoke_all();
+        if (needs_slow_path_) return moved;
         end_with_channel();
         return true;
     }
     if (is_broken()) drop_link();
     moved |= send_queued();
     moved |= send_packets();
-    if (moved && std::exchange(refused_a_send_, false)) shared_.dispatcher.count_event();
+    if (moved && std::exchange(refused_a_send_, false)) worker_state_.dispatcher.count_event();
     if (state_ == State::closing && !has_pending()) {
         // LaneClose packets go before the goodbye, so that a put that has landed succeeds.
         const bool lanes_closed = !rma_ || rma_->close_lanes();
@@ -267,7 +267,7 @@ void Endpoint::end_with_channel() {
         topic = "peer-abandoned";
     } else if (channel_error_ == std::errc::connection_aborted) {
         topic = "given-up-by-peer";
-    } else if (channel_error_ == std::errc::connection_reset && !monitor_) {
+    } else if (channel_error_ == std::errc::connection_reset && !session_) {
         topic = "peer-died";
     }
     end(status, help::render(topic, {{"peer", description_},
@@ -279,7 +279,7 @@ bool Endpoint::send_queued() noexcept {
     bool sent = false;
     while (!queue_.empty() &&
            emit(queue_.front().tag, queue_.front().header, queue_.front().payload)) {
-        shared_.dispatcher.complete(queue_.pop(), FERRY_DONE);
+        worker_state_.dispatcher.complete(queue_.pop(), FERRY_DONE);
         sent = true;
     }
     return sent;
@@ -287,43 +287,43 @@ bool Endpoint::send_queued() noexcept {
 
 void Endpoint::end(Status status, help::Text why) {
     if (status_ != FERRY_DONE) return;
-    const bool undelivered = has_pending() || (monitor_ && monitor_->session().has_undelivered());
+    const bool undelivered = has_pending() || (session_ && session_->channel().has_undelivered());
     // Once this end is closing and the peer has everything, its fate no longer matters.
-    status_ = shared_.closing && !undelivered ? FERRY_CLOSED : status;
+    status_ = worker_state_.closing && !undelivered ? FERRY_CLOSED : status;
     if (status_ != FERRY_CLOSED) why_ = std::move(why);
-    if (shared_.closing && status_ != FERRY_CLOSED) shared_.close_status = status_;
+    if (worker_state_.closing && status_ != FERRY_CLOSED) worker_state_.close_status = status_;
     // The loss of a peer that was never used is not logged, unless the application uses it later.
     if (wanted_ || rma_ || counters_.messages_sent + counters_.messages_received > 0 ||
         has_messages())
         explain();
 
     detach();
-    while (!queue_.empty()) shared_.dispatcher.complete(queue_.pop(), status_);
+    while (!queue_.empty()) worker_state_.dispatcher.complete(queue_.pop(), status_);
     if (rma_) rma_->fail(status_);
     enter(State::draining);
     wake();
-    shared_.commands.post({name_, CmCommand::SessionEnded{status_ == FERRY_CLOSED}});
+    worker_state_.commands.post({name_, CmCommand::SessionEnded{status_ == FERRY_CLOSED}});
     finish_draining();
 }
 
 void Endpoint::finish_draining() {
     if (has_messages()) return;
     channel_ = nullptr;
-    monitor_.reset();
+    session_.reset();
     own_channel_.reset();
     enter(State::ended);
-    shared_.dispatcher.queue_end_handler(this, status_, why_.str().c_str());
+    worker_state_.dispatcher.queue_end_handler(this, status_, why_.str().c_str());
 }
 
 void Endpoint::explain() {
-    if (!std::exchange(explained_, true) && !why_.empty()) shared_.log.say(why_);
+    if (!std::exchange(explained_, true) && !why_.empty()) worker_state_.log.say(why_);
 }
 
 // The one place where the state changes.
 void Endpoint::enter(State state) noexcept {
     const auto is_live = [](State each) { return each != State::idle && each != State::ended; };
-    if (is_live(state_)) --shared_.live_endpoints;
-    if (is_live(state)) ++shared_.live_endpoints;
+    if (is_live(state_)) --worker_state_.live_endpoints;
+    if (is_live(state)) ++worker_state_.live_endpoints;
     state_ = state;
 }
 

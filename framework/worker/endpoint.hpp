@@ -1,9 +1,9 @@
 // One peer, as the data path sees it: its channel, its queued sends and its life cycle. One-sided
-// work is in RmaEndpoint, and reconnection in LinkMonitor. Every method needs the data path's lock.
+// work is in RmaEndpoint, and reconnection in PeerSession. Every method needs the data path's lock.
 #pragma once
 
 #include "framework/rma/rma_endpoint.hpp"
-#include "framework/worker/link_monitor.hpp"
+#include "framework/worker/peer_session.hpp"
 
 struct ferry_endpoint {};
 
@@ -11,10 +11,10 @@ namespace ferry::worker {
 
 class Endpoint final : public ferry_endpoint, public poll::PolledChannel, rma::LaneObserver {
 public:
-    Endpoint(WorkerState& shared, Name name)
-        : PolledChannel(shared.poller, shared.dispatcher.allowed()),
-          shared_(shared),
-          lock_(shared.lock),
+    Endpoint(WorkerState& worker_state, Name name)
+        : PolledChannel(worker_state.poller, worker_state.dispatcher.allowed()),
+          worker_state_(worker_state),
+          lock_(worker_state.lock),
           name_(std::move(name)) {}
 
     [[nodiscard]] poll::BiasedLock& lock() const noexcept { return lock_; }
@@ -27,7 +27,7 @@ public:
     // For the application.
     Status connect();
     Status send(Tag tag, Bytes header, Bytes payload) noexcept {
-        if (is_clear() && emit(tag, header, payload)) [[likely]]
+        if (can_send_now() && emit(tag, header, payload)) [[likely]]
             return FERRY_DONE;
         return refuse_send();
     }
@@ -36,7 +36,7 @@ public:
     /// `fill(std::byte*)` writes up to `size` bytes, and returns how many.
     template <typename Fill>
     Status send_packed(Tag tag, std::size_t size, Fill fill) noexcept {
-        std::byte* room = is_clear() ? channel_->reserve(size) : nullptr;
+        std::byte* room = can_send_now() ? channel_->reserve(size) : nullptr;
         if (room == nullptr) return refuse_send();
         size = fill(room);
         count_sent(size, channel_->commit(tag, size));
@@ -65,8 +65,8 @@ public:
     bool poll() override {
         if (channel_ == nullptr) return false;
         const bool moved = channel_->poll(*this);
-        if (monitor_) monitor_->limit_buffers();
-        return is_routine() ? moved : follow_up(moved);
+        if (session_) session_->limit_buffers();
+        return is_on_fast_path() ? moved : progress_slow_path(moved);
     }
     WaitFor arm() noexcept override;
     bool housekeeping() override;
@@ -91,12 +91,14 @@ private:
         Bytes payload;
     };
 
-    [[nodiscard]] bool is_clear() const noexcept { return state_ == State::open && queue_.empty(); }
-    [[nodiscard]] bool is_routine() const noexcept {
-        return is_clear() && !refused_a_send_ && !(rma_ && rma_->has_work()) && !is_broken();
+    [[nodiscard]] bool can_send_now() const noexcept {
+        return state_ == State::open && queue_.empty();
+    }
+    [[nodiscard]] bool is_on_fast_path() const noexcept {
+        return can_send_now() && !refused_a_send_ && !(rma_ && rma_->has_work()) && !is_broken();
     }
     [[nodiscard]] bool is_broken() const noexcept {
-        return monitor_ && monitor_->session().broken();
+        return session_ && session_->channel().broken();
     }
 
     bool emit(Tag tag, Bytes header, Bytes payload) noexcept {
@@ -117,15 +119,15 @@ private:
     void rx_done(Bytes packet, bool intact) noexcept override;
     void ended(std::error_code error) noexcept override;
 
-    void on_lanes_wanted(RailMask rails) override { monitor_->probe_rails(rails); }
+    void on_lanes_wanted(RailMask rails) override { session_->check_rails(rails); }
     void on_lane_activity() noexcept override;
     void on_lane_ended(LaneName lane, bool stalled) override {
-        shared_.commands.post({name_, wireup::CmCommand::LaneEnded{lane, stalled}});
+        worker_state_.commands.post({name_, wireup::CmCommand::LaneEnded{lane, stalled}});
     }
 
     Status ensure_connecting();
     [[gnu::noinline]] Status refuse_send() noexcept;
-    [[gnu::noinline]] bool follow_up(bool moved);
+    [[gnu::noinline]] bool progress_slow_path(bool moved);
     bool send_queued() noexcept;
     rma::RmaEndpoint* rma_endpoint() noexcept;
     [[gnu::noinline]] Status prepare_rma();
@@ -141,17 +143,17 @@ private:
     void explain();
     void enter(State state) noexcept;
 
-    WorkerState& shared_;
+    WorkerState& worker_state_;
     poll::BiasedLock& lock_;
     State state_ = State::idle;
     poll::OperationQueue<QueuedSend> queue_;
-    std::unique_ptr<LinkMonitor> monitor_;  // The channel is its session, or else `own_channel_`.
+    std::unique_ptr<PeerSession> session_;  // The channel is its session, or else `own_channel_`.
     std::unique_ptr<Channel> own_channel_;
     std::unique_ptr<rma::RmaEndpoint> rma_;  // Made when it is first needed.
     ferry_counters counters_{.component = ""};
     bool refused_a_send_ = false;
-    bool owes_follow_up_ = false;  // Something outside its own poll may have given it work.
-    bool wanted_ = false;          // The application has asked for a connection.
+    bool needs_slow_path_ = false;  // Something outside its own poll may have given it work.
+    bool wanted_ = false;           // The application has asked for a connection.
 
     Name name_;
     help::Text description_;

@@ -41,14 +41,14 @@ void Waiter::sleep(unsigned epoch, Time deadline) {
                                 [&] { return !has_leader_ || wakeup.epoch() != epoch; });
         return;
     }
-    const Worker::Arming arming = worker_.arm(poll::Wakeup::Sleeper::waiter);
+    const Worker::Arming arming = worker_.arm(poll::Wakeup::Sleeper::internal);
     if (arming == Worker::Arming::callback_running) leader_left_.wait_for(lock, spin);
     if (arming != Worker::Arming::done || wakeup.epoch() != epoch) return;
     has_leader_ = true;
     lock.unlock();
 
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
-    pollfd readable{wakeup.descriptor(poll::Wakeup::Sleeper::waiter), POLLIN, 0};
+    pollfd readable{wakeup.descriptor(poll::Wakeup::Sleeper::internal), POLLIN, 0};
     ::poll(&readable, 1, deadline == never ? -1 : static_cast<int>(std::max<long>(left, 0)));
 
     lock.lock();

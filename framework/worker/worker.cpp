@@ -2,8 +2,8 @@
 
 namespace ferry::worker {
 
-Worker::Worker(Dependencies dependencies, bool shared)
-    : deps_(std::move(dependencies)), lock_(shared || deps_.background_handlers) {
+Worker::Worker(Dependencies dependencies, bool is_thread_safe)
+    : deps_(std::move(dependencies)), lock_(is_thread_safe || deps_.background_handlers) {
     for (const mca::Candidate* each : deps_.components) {
         if (CompletionQueue* completions = each->component->completion_queue())
             poller_.add(*completions);
@@ -15,12 +15,11 @@ Worker::Pass Worker::progress_fully() noexcept try {
     polls_.store(polls() + 1, std::memory_order_relaxed);
     if (is_in_pass()) return {};
     has_polled_ = true;
-    if (!lock_.is_shared()) wakeup_.disarm();  // The only thread that could sleep is here.
-    const bool signalled = signals_.load(std::memory_order_relaxed) != 0;
-    const Pass done =
-        run_pass(signalled ? signals_.exchange(0, std::memory_order_relaxed) : 0, true);
+    if (!lock_.is_thread_safe()) wakeup_.disarm();  // The only thread that could sleep is here.
+    const bool has_flags = flags_.load(std::memory_order_relaxed) != 0;
+    const Pass done = run_pass(has_flags ? flags_.exchange(0, std::memory_order_relaxed) : 0, true);
     if (done.events > 0) poller_.require_full_poll();
-    if (signalled || poller_.timer().is_requested()) update_timer();
+    if (has_flags || poller_.timer().is_requested()) update_timer();
     return done;
 } catch (const std::exception& error) {
     fail(error.what());
@@ -28,7 +27,8 @@ Worker::Pass Worker::progress_fully() noexcept try {
 }
 
 void Worker::update_timer() noexcept {
-    const bool expects_rma = (new_regions_ > 0 || shared_.has_async_rma) && poller_.has_sessions();
+    const bool expects_rma =
+        (new_regions_ > 0 || worker_state_.has_async_rma) && poller_.has_sessions();
     // A thread that is asleep relies on the links' being armed again once this one stops polling.
     const bool is_needed = dispatcher_.has_pending() || poller_.has_batch() || expects_rma ||
                            deps_.background_handlers || wakeup_.is_armed();
@@ -39,10 +39,10 @@ Worker::Arming Worker::arm(poll::Wakeup::Sleeper sleeper) noexcept try {
     const poll::BiasedLock::OwnerGuard guard(lock_);
     if (is_in_pass()) return Arming::callback_running;
     dispatcher_.allow(true);
-    const bool has_failure = (signals_.load(std::memory_order_relaxed) & failed) != 0;
+    const bool has_failure = (flags_.load(std::memory_order_relaxed) & failed) != 0;
     if (has_failure || !poller_.arm(true) || dispatcher_.has_work()) return Arming::work_to_do;
     wakeup_.arm(sleeper);
-    signal(readable);  // So that the next pass looks for whatever has ended the sleep.
+    set_flag(fd_ready);  // So that the next pass looks for whatever has ended the sleep.
     if (poller_.test_and_clear_recheck()) poller_.timer().request();
     return Arming::done;
 } catch (const std::exception& error) {
@@ -55,8 +55,8 @@ std::optional<Time> Worker::progress_async() {
     // Until its first poll, the application may still be setting handlers.
     const bool handles = deps_.background_handlers && has_polled_;
     const unsigned failure =
-        signals_.fetch_and(~unsigned{failed}, std::memory_order_relaxed) & failed;
-    const bool moved = run_pass(readable | failure, handles).moved;
+        flags_.fetch_and(~unsigned{failed}, std::memory_order_relaxed) & failed;
+    const bool moved = run_pass(fd_ready | failure, handles).moved;
     housekeeping();
     poller_.require_full_poll();
     const bool armed = !moved && poller_.arm(handles || wakeup_.is_armed()) &&
@@ -65,20 +65,20 @@ std::optional<Time> Worker::progress_async() {
     if (!armed) return std::nullopt;
     poller_.timer().withdraw();
     poller_.enable_async_sockets(poller_.has_sessions());
-    signal(returned);
+    set_flag(application_resumed);
     if (poller_.test_and_clear_recheck()) return Clock::now() + poll::AsyncTimer::fast_tick;
     // A link in shared memory may have to wake its peer for a request, or look for a free block.
     if (poller_.wants_polling()) return Clock::now() + poll::AsyncTimer::slow_tick;
     return poller_.next_housekeeping();
 }
 
-Worker::Pass Worker::run_pass(unsigned signals, bool runs_callbacks) {
+Worker::Pass Worker::run_pass(unsigned flags, bool runs_callbacks) {
     in_pass_ = true;
     const ScopeExit pass_ends([this] { in_pass_ = false; });
-    if (lock_.is_shared()) pass_thread_ = std::this_thread::get_id();
+    if (lock_.is_thread_safe()) pass_thread_ = std::this_thread::get_id();
     dispatcher_.allow(runs_callbacks);
-    if (signals != 0) [[unlikely]]
-        handle_signals(signals);
+    if (flags != 0) [[unlikely]]
+        handle_flags(flags);
     Pass pass{.moved = poller_.poll()};
     if (runs_callbacks && dispatcher_.has_work()) {
         pass.events = dispatcher_.run();
@@ -88,15 +88,15 @@ Worker::Pass Worker::run_pass(unsigned signals, bool runs_callbacks) {
     return pass;
 }
 
-void Worker::handle_signals(unsigned signals) {
-    if ((signals & failed) != 0) {
+void Worker::handle_flags(unsigned flags) {
+    if ((flags & failed) != 0) {
         for (auto& [name, endpoint] : endpoints_) endpoint.fail_locally();
     }
-    if ((signals & readable) != 0) {
+    if ((flags & fd_ready) != 0) {
         poller_.check_sockets_next();
         if (poller_.collect_doorbells()) read_events();
     }
-    if ((signals & ticked) != 0) {
+    if ((flags & timer_expired) != 0) {
         poller_.tick();
         housekeeping();
     }
@@ -105,7 +105,7 @@ void Worker::handle_signals(unsigned signals) {
 void Worker::housekeeping() {
     if (!poller_.housekeeping(Clock::now())) return;
     new_regions_ = 0;
-    shared_.has_async_rma = false;
+    worker_state_.has_async_rma = false;
 }
 
 void Worker::fail(const char* error) noexcept {
@@ -115,13 +115,13 @@ void Worker::fail(const char* error) noexcept {
     } catch (const std::bad_alloc&) {
         // Each endpoint's status still reports the failure.
     }
-    signal(failed);
+    set_flag(failed);
     events_posted_.signal();
 }
 
 void Worker::post(wireup::CmEvent event) {
     if (events_.post(std::move(event))) events_posted_.signal();
-    signal(readable);
+    set_flag(fd_ready);
 }
 
 void Worker::read_events() {
@@ -155,7 +155,7 @@ Endpoint* Worker::endpoint(const Name& name) {
 }
 
 Endpoint& Worker::endpoint_named(const Name& name) {
-    const auto [place, is_new] = endpoints_.try_emplace(name, shared_, name);
+    const auto [place, is_new] = endpoints_.try_emplace(name, worker_state_, name);
     if (is_new && name == deps_.self) link_to_self(place->second);
     return place->second;
 }
@@ -198,12 +198,12 @@ void Worker::release(rma::Region& region) noexcept {
 
 bool Worker::is_in_callback() noexcept {
     const poll::BiasedLock::OwnerGuard guard(lock_);
-    return in_pass_ && (!lock_.is_shared() || pass_thread_ == std::this_thread::get_id());
+    return in_pass_ && (!lock_.is_thread_safe() || pass_thread_ == std::this_thread::get_id());
 }
 
 void Worker::begin_close() {
     const poll::BiasedLock::OwnerGuard guard(lock_);
-    shared_.closing = true;
+    worker_state_.closing = true;
     poller_.require_full_poll();
     dispatcher_.close();
     regions_.close();
@@ -217,9 +217,9 @@ void Worker::begin_close() {
 
 Status Worker::close_status() noexcept {
     const poll::BiasedLock::OwnerGuard guard(lock_);
-    const bool busy =
-        !wireup_settled_ || shared_.live_endpoints > 0 || dispatcher_.has_work() || is_in_pass();
-    return busy ? FERRY_AGAIN : shared_.close_status;
+    const bool busy = !wireup_settled_ || worker_state_.live_endpoints > 0 ||
+                      dispatcher_.has_work() || is_in_pass();
+    return busy ? FERRY_AGAIN : worker_state_.close_status;
 }
 
 }  // namespace ferry::worker

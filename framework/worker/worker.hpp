@@ -18,9 +18,9 @@ public:
         unsigned events = 0;
         bool moved = false;  ///< Bytes moved, though perhaps no event came of it.
     };
-    /// What the application's next pass must look at. `returned` is for its first pass, and for the
-    /// first after the progress thread's.
-    enum Signal : unsigned { readable = 1, ticked = 2, failed = 4, returned = 8 };
+    /// What the application's next pass must look at. `application_resumed` is for its first pass,
+    /// and for the first after the progress thread's.
+    enum Flag : unsigned { fd_ready = 1, timer_expired = 2, failed = 4, application_resumed = 8 };
 
     enum class Arming { done, work_to_do, callback_running };
 
@@ -37,7 +37,7 @@ public:
         SessionSettings session_settings{};
     };
 
-    Worker(Dependencies dependencies, bool shared);
+    Worker(Dependencies dependencies, bool is_thread_safe);
 
     /// In the child of a fork, the threads and descriptors are gone, and nothing may be touched.
     [[nodiscard]] bool is_inherited() const noexcept { return fork_depth() != fork_depth_; }
@@ -70,7 +70,7 @@ public:
 
     // For the progress thread, at any time.
     void post(wireup::CmEvent event);
-    void signal(Signal signal) noexcept { signals_.fetch_or(signal, std::memory_order_relaxed); }
+    void set_flag(Flag flag) noexcept { flags_.fetch_or(flag, std::memory_order_relaxed); }
     [[nodiscard]] unsigned polls() const noexcept { return polls_.load(std::memory_order_relaxed); }
     [[nodiscard]] poll::Poller& poller() noexcept { return poller_; }
 
@@ -85,15 +85,15 @@ private:
     /// True if progress() would find nothing, so that it can be skipped.
     bool fast_poll() noexcept {
         if (!lock_.try_enter()) return false;
-        const bool is_quiet = signals_.load(std::memory_order_relaxed) == 0 && poller_.fast_poll();
+        const bool is_quiet = flags_.load(std::memory_order_relaxed) == 0 && poller_.fast_poll();
         polls_.store(polls() + 1, std::memory_order_relaxed);
         lock_.exit_fast();
         return is_quiet;
     }
     // Flattened, since everything that runs between a message and its reply adds to the latency.
     [[gnu::flatten, gnu::noinline]] Pass progress_fully() noexcept;
-    Pass run_pass(unsigned signals, bool runs_callbacks);
-    [[gnu::noinline]] void handle_signals(unsigned signals);
+    Pass run_pass(unsigned flags, bool runs_callbacks);
+    [[gnu::noinline]] void handle_flags(unsigned flags);
     void housekeeping();
     void update_timer() noexcept;
     void read_events();
@@ -106,9 +106,9 @@ private:
     bool has_polled_ = false;
     bool wireup_settled_ = false;
     bool in_pass_ = false;
-    std::thread::id pass_thread_;     // Set only if the lock is shared.
+    std::thread::id pass_thread_;     // Set only if the context is thread-safe.
     std::atomic<unsigned> polls_{0};  // These two are hints, and order nothing.
-    std::atomic<unsigned> signals_{returned};
+    std::atomic<unsigned> flags_{application_resumed};
     std::atomic<bool> has_failed_{false};  // Orders nothing.
     EventFd events_posted_;
     progress::Mailbox<wireup::CmEvent> events_;
@@ -116,8 +116,8 @@ private:
     poll::Wakeup wakeup_{poller_};
     poll::Dispatcher dispatcher_{lock_, deps_.log};
     rma::Regions regions_;
-    WorkerState shared_{lock_,     dispatcher_,           poller_, regions_, deps_.commands,
-                        deps_.log, deps_.session_settings};
+    WorkerState worker_state_{lock_,     dispatcher_,           poller_, regions_, deps_.commands,
+                              deps_.log, deps_.session_settings};
     // Regions that were made within about a second and still exist, which a peer will soon use.
     std::size_t new_regions_ = 0;
     JobTable jobs_;

@@ -30,7 +30,7 @@ struct WorkerState {
     session::CreditPool credit_pool{session_settings.credit_pool_size};
     std::size_t buffer_bytes = 0;  ///< What the sessions held after each was last polled.
     bool closing = false;
-    /// A session has lately brought RMA packets while the application was away.
+    /// A session has lately brought RMA packets while the application was not polling.
     bool has_async_rma = false;
     std::size_t live_endpoints = 0;  ///< Those that a close must wait for.
     Status close_status = FERRY_DONE;

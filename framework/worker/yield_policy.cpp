@@ -17,7 +17,7 @@ constexpr auto relaxed = std::memory_order_relaxed;
 // A probe costs three system calls, so a rank that is not oversubscribed makes one only after this
 // long a wait. The wait doubles while probes find no other thread, up to about a time slice.
 constexpr Duration idle_before_probe = 20us;
-constexpr int most_doublings = 8;
+constexpr int max_doublings = 8;
 constexpr unsigned yields_per_probe = 16;
 // About so many probes in a row must find no other thread before the rank spins again.
 constexpr int highest_score = 8;
@@ -45,7 +45,7 @@ void YieldPolicy::yield_or_sleep(unsigned polls) noexcept {
     if (is_oversubscribed()) {
         const unsigned yields = yields_.load(relaxed) + 1;
         yields_.store(yields, relaxed);
-        yields % yields_per_probe == 0 ? probe() : void(sched_yield());
+        yields % yields_per_probe == 0 ? test_oversubscription() : void(sched_yield());
     }
     if (polls % polls_per_clock_read != 0) return;
 
@@ -55,17 +55,17 @@ void YieldPolicy::yield_or_sleep(unsigned polls) noexcept {
         const int doublings = over_quota_ ? 0 : std::max(-score_.load(relaxed), 0);
         if (waited < idle_before_probe * (1 << doublings)) return;
         const bool sleeps = over_quota_ && waited < longest_spin;
-        sleeps ? std::this_thread::sleep_for(quota_sleep) : probe();
+        sleeps ? std::this_thread::sleep_for(quota_sleep) : test_oversubscription();
     }
     last_clock_read_.store(Clock::now(), relaxed);
 }
 
-void YieldPolicy::probe() noexcept {
+void YieldPolicy::test_oversubscription() noexcept {
     const long before = preemptions();
     sched_yield();
     const int last = score_.load(relaxed);
     const int score = preemptions() > before ? std::max(last, 0) + 1 : last - 1;
-    score_.store(std::clamp(score, -most_doublings, highest_score), relaxed);
+    score_.store(std::clamp(score, -max_doublings, highest_score), relaxed);
     if (score == highest_score && !announced_.exchange(true, relaxed))
         log_.detail(help::render("crowded"));
 }

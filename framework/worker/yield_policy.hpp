@@ -38,7 +38,7 @@ private:
         return score_.load(std::memory_order_relaxed) >= oversubscribed_score;
     }
     [[gnu::noinline]] void yield_or_sleep(unsigned polls) noexcept;
-    void probe() noexcept;
+    void test_oversubscription() noexcept;
 
     Log& log_;
     bool over_quota_ = false;

@@ -18,7 +18,7 @@ using namespace ferry;
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-constexpr std::uint32_t most_peers = 10'000;
+constexpr std::uint32_t max_peers = 10'000;
 constexpr std::uint32_t peers_per_process = 250;  // They fit a hard limit of 4,096 descriptors.
 
 // The modex and the starting gun, in memory that all the processes share.
@@ -33,7 +33,7 @@ struct Board {
     std::atomic<std::uint32_t> answered;
     std::atomic<bool> go;
     std::atomic<bool> over;
-    std::array<Entry, most_peers + 1> entries;
+    std::array<Entry, max_peers + 1> entries;
 };
 
 Context open_rank(Board& board, std::uint32_t rank, std::uint32_t size) {
@@ -129,7 +129,7 @@ int listener(Board& board, std::uint32_t peers) {
 }  // namespace
 
 int main(int /*argc*/, char** argv) try {
-    const auto peers = std::uint32_t(std::min<unsigned long>(std::stoul(argv[1]), most_peers));
+    const auto peers = std::uint32_t(std::min<unsigned long>(std::stoul(argv[1]), max_peers));
     Board& board = *static_cast<Board*>(
         mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
     for (std::uint32_t first = 1; first <= peers; first += peers_per_process) {

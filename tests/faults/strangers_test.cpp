@@ -171,7 +171,7 @@ TEST_CASE("a dial that a peer withdraws before or after its hello is no stranger
 TEST_CASE("idle strangers cannot crowd out a real peer") {
     Job job(2);
     job.open_all({{"btl", "tcp"}, {"btl_base_connect_timeout", "1000"}});
-    std::vector<Descriptor> clients(ConnectionManager::most_strangers + 50);
+    std::vector<Descriptor> clients(ConnectionManager::max_strangers + 50);
     for (Descriptor& client : clients) client = connect_to(route_to(job.record(0)));
     REQUIRE(eventually([&] { return ferry_strangers(job[0].handle()) == 50; }));
     CHECK(deliver(job, 1, 0) == FERRY_DONE);

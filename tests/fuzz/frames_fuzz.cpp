@@ -49,7 +49,7 @@ void append_next(Input& input, std::uint8_t choice, Pipe& pipe, const rma::Regio
         case 3:
             return packet(rma::LaneClose{.rail = byte(),
                                          .lane = byte(),
-                                         .taken = number(),
+                                         .requests_received = number(),
                                          .nak_bitmap = number(),
                                          .placed = number()});
         case 4:

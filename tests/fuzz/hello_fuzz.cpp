@@ -88,7 +88,7 @@ private:
         if (std::exchange(connections_.at(id).connecting, false))
             return manager_.on_connected(id, now_);
         while (const std::size_t size = std::min(manager_.wanted(id), bytes.size())) {
-            require(manager_.wanted(id) <= most_padding);
+            require(manager_.wanted(id) <= max_padding);
             manager_.on_bytes(id, bytes.first(size), now_);
             bytes = bytes.subspan(size);
         }

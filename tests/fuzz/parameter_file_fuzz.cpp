@@ -12,7 +12,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     const std::string_view file(reinterpret_cast<const char*>(data), size);
     const mca::OpenMpiSettings open_mpi(
         mca::parse_parameter_file(file, "file", mca::Syntax::open_mpi, notices),
-        mca::Audience::open_mpi_site);
+        mca::Scope::open_mpi_site);
     test::require(notices.status() == FERRY_DONE);
     auto settings = mca::parse_parameter_file(file, "file", mca::Syntax::ferry, notices);
     settings.insert(settings.end(), open_mpi.own.begin(), open_mpi.own.end());

@@ -53,7 +53,7 @@ std::string why_open_fails() {
 
 TEST_CASE("a provider that refuses much inline data without setting errno is given less") {
     Shim shim;
-    shim.most_inline = GENERATE(96U, 0U);
+    shim.max_inline = GENERATE(96U, 0U);
     Workload work("openib");
     for (int turn = 0; turn < 3; ++turn) work.round();
     CHECK(shim.refusals > 0);

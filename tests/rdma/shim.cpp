@@ -98,7 +98,7 @@ ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* srq_init_attr) {
 ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
     Shim* shim = current;
     if (shim == nullptr) return real(ibv_create_qp, __func__)(pd, qp_init_attr);
-    const bool too_much_inline = qp_init_attr->cap.max_inline_data > shim->most_inline;
+    const bool too_much_inline = qp_init_attr->cap.max_inline_data > shim->max_inline;
     if (fails(__func__) || refuse_with(too_much_inline ? 1 : 0) != 0) return nullptr;
     ibv_qp* made = real(ibv_create_qp, __func__)(pd, qp_init_attr);
     const std::lock_guard lock(shim->mutex);

@@ -38,7 +38,7 @@ struct Shim {
 
     // These fail and leave errno alone, as Broadcom's provider does.
     std::atomic<const char*> failing_verb = "";
-    std::atomic<std::uint32_t> most_inline = UINT32_MAX;
+    std::atomic<std::uint32_t> max_inline = UINT32_MAX;
 
     std::atomic<int> pin_error = 0;
     std::atomic<int> send_error = 0;  ///< What posting any request returns.

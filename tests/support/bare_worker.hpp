@@ -70,7 +70,7 @@ public:
                                                               {1, number}}});
     }
     bool run_pass() {
-        worker_.signal(worker::Worker::readable);
+        worker_.set_flag(worker::Worker::fd_ready);
         return worker_.progress().moved;
     }
 

@@ -26,13 +26,13 @@ TEST_CASE("two ends that both send in bulk leave little unread between them") {
                          end.source.data(), end.request, end.result);
     }
 
-    std::size_t most_unread = 0;
+    std::size_t max_unread = 0;
     for (unsigned round = 0; round < 1000; ++round) {
         End& end = ends[round % 2];
         end.worker.run_pass();
-        most_unread = std::max(most_unread, end.out.bytes.size() - end.out.read);
+        max_unread = std::max(max_unread, end.out.bytes.size() - end.out.read);
     }
-    CHECK(most_unread <= 3 * session::largest_chunk);
+    CHECK(max_unread <= 3 * session::largest_chunk);
     for (const unsigned at : {0U, 1U}) {
         CHECK(ends[at].result == FERRY_DONE);
         CHECK((ends[1 - at].worker.memory == ends[at].source));

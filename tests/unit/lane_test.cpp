@@ -86,7 +86,7 @@ TEST_CASE("the stream of a lane can wake it and is told when its descriptor is r
         {bare.peer().name(), wireup::CmEvent::LaneEstablished{std::move(owned), {1, 1}}});
     const auto go_cold = [&] {
         bare.run_pass();
-        bare.worker().arm(poll::Wakeup::Sleeper::waiter);
+        bare.worker().arm(poll::Wakeup::Sleeper::internal);
         stream.reads = 0;
         bare.run_pass();
         REQUIRE(stream.reads == 0);
@@ -174,7 +174,7 @@ TEST_CASE("a close goes on when its last transfer ends on a lane just before all
     pair.lane[1].cut_at = SIZE_MAX;
     while (pair.result == FERRY_POSTED) pair.origin.run_pass();
     const std::size_t before = pair.main[0].bytes.size();
-    const auto arming = pair.origin.worker().arm(poll::Wakeup::Sleeper::waiter);
+    const auto arming = pair.origin.worker().arm(poll::Wakeup::Sleeper::internal);
     CHECK((arming == worker::Worker::Arming::work_to_do || pair.main[0].bytes.size() > before));
 }
 

@@ -80,7 +80,7 @@ TEST_CASE("a host with hundreds of containers still publishes its network and lo
     nics.push_back(loopback);
     const Texts ranked = texts(routes(nics, nics, true));
     CHECK(Texts(ranked.begin(), ranked.begin() + 3) == Texts{"@s", "127.0.0.1:9", "10.1.0.1:9"});
-    CHECK(ranked.size() <= 3 + most_link_local * most_link_local);
+    CHECK(ranked.size() <= 3 + max_link_local * max_link_local);
 }
 
 TEST_CASE(

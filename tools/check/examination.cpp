@@ -47,9 +47,9 @@ void Examination::take_steps(Team& team) {
 }
 
 void Examination::meet_hosts(Team& team) {
-    if (team.size() > most_ranks) {
+    if (team.size() > max_ranks) {
         throw std::runtime_error(
-            fmt::format("it takes {} ranks at most; two on each host are enough", most_ranks));
+            fmt::format("it takes {} ranks at most; two on each host are enough", max_ranks));
     }
     std::vector<Host> hosts;
     std::map<std::string, int> namesakes;
@@ -63,9 +63,9 @@ void Examination::meet_hosts(Team& team) {
         }
         host->ranks.push_back(rank++);
     }
-    if (hosts.size() > most_hosts) {
+    if (hosts.size() > max_hosts) {
         throw std::runtime_error(
-            fmt::format("it takes {} hosts at most; check them in groups", most_hosts));
+            fmt::format("it takes {} hosts at most; check them in groups", max_hosts));
     }
     update([&] { facts_.hosts = std::move(hosts); });
 }

@@ -11,8 +11,8 @@ namespace ferry::checkup {
 class Examination {
 public:
     /// Each host holds the results for every pair, so they grow with the square of these.
-    static constexpr std::size_t most_hosts = 256;
-    static constexpr std::uint32_t most_ranks = 4096;
+    static constexpr std::size_t max_hosts = 256;
+    static constexpr std::uint32_t max_ranks = 4096;
 
     struct Progress {
         Clock::time_point deadline;

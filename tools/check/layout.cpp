@@ -33,14 +33,14 @@ std::string ranges_of(std::vector<std::string> numbers) {
 }  // namespace
 
 std::string abridge(std::vector<std::string> names) {
-    constexpr std::size_t most_digits = 18;
+    constexpr std::size_t max_digits = 18;
     std::ranges::sort(names);
     names.erase(std::unique(names.begin(), names.end()), names.end());
     std::vector<std::string> parts;
     std::map<std::string, std::vector<std::string>> numbers;  // By what comes before them.
     for (const std::string& name : names) {
         const std::size_t stem = name.find_last_not_of("0123456789") + 1;
-        if (stem == name.size() || name.size() - stem > most_digits) {
+        if (stem == name.size() || name.size() - stem > max_digits) {
             parts.push_back(name);
         } else {
             numbers[name.substr(0, stem)].push_back(name.substr(stem));

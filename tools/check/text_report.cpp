@@ -8,8 +8,8 @@ namespace ferry::checkup {
 namespace {
 
 // With more, a cell is one character.
-constexpr std::size_t most_hosts_with_figures = 16;
-constexpr std::size_t most_lines_of_hosts = 3;
+constexpr std::size_t max_hosts_with_figures = 16;
+constexpr std::size_t max_lines_of_hosts = 3;
 constexpr std::size_t longest_name = 12;
 
 enum class Colour { bold = 1, red = 31, green = 32, yellow = 33 };
@@ -53,7 +53,7 @@ private:
     }
 
     [[nodiscard]] std::string cell_text(const Cell& cell, bool is_diagonal, double usual) const {
-        const bool wide = facts_.hosts.size() <= most_hosts_with_figures;
+        const bool wide = facts_.hosts.size() <= max_hosts_with_figures;
         const auto sign = [&](const char* text) {
             return wide ? fmt::format("{:>3} ", text) : text;
         };
@@ -69,7 +69,7 @@ private:
 
     void add_grid() {
         const std::size_t count = facts_.hosts.size();
-        const bool wide = count <= most_hosts_with_figures;
+        const bool wide = count <= max_hosts_with_figures;
         text_ += wide ? "Gb/s from row to column" : "From row to column. +: works";
         text_ += ". X: no path; !: some path fails; -: one rank\n";
         std::vector<double> speeds;
@@ -155,7 +155,7 @@ private:
             texts.push_back(start + names_of(line.hosts) +
                             (line.addresses.empty() ? "" : " at " + abridge(line.addresses)));
         }
-        if (texts.size() <= most_lines_of_hosts) return texts;
+        if (texts.size() <= max_lines_of_hosts) return texts;
         std::set<std::size_t> sources;
         std::vector<std::size_t> targets;
         for (const auto& [host, target] : finding.hosts) {

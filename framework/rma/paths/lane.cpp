@@ -33,10 +33,10 @@ void Lane::drop() noexcept {
     const auto [packet, placed] = session_->half_received();
     our_close_ = {.rail = rail_,
                   .lane = number_,
-                  .taken = rma_link_->target.taken(),
+                  .requests_received = rma_link_->target.requests_received(),
                   .nak_bitmap = rma_link_->target.nak_bitmap(),
                   .placed = decode<RmaRequest>(packet) ? placed : 0};
-    poller_.unwatch(*this);
+    poller_.epoll_remove(*this);
     channel_ = nullptr;
     session_.reset();
     state_ = State::dropped;
@@ -55,7 +55,7 @@ bool Lane::recover(InflightQueue& main, TxBatch& batch) noexcept {
     for (auto& chunks = inflight().chunks; !chunks.empty(); chunks.pop()) {
         if (!peer_close_) return true;
         InflightQueue::Chunk chunk = chunks.front();
-        if (peer_close_->taken > chunks.pushed()) return false;
+        if (peer_close_->requests_received > chunks.pushed()) return false;
         if (chunk.operation == nullptr) continue;
 
         // A get is requested again, and so is a refused put, whose status was lost with the lane.
@@ -64,7 +64,7 @@ bool Lane::recover(InflightQueue& main, TxBatch& batch) noexcept {
             continue;
         }
         if (chunk.direction == RmaTransport::Direction::out &&
-            chunks.popped() == peer_close_->taken) {
+            chunks.popped() == peer_close_->requests_received) {
             if (peer_close_->placed > chunk.size) return false;
             chunk.at += peer_close_->placed;
             chunk.size -= peer_close_->placed;
@@ -82,7 +82,7 @@ bool Lane::recover(InflightQueue& main, TxBatch& batch) noexcept {
 bool Lane::is_oldest_put_written() noexcept {
     auto& chunks = inflight().chunks;
     if (!peer_close_ || chunks.front().direction != RmaTransport::Direction::out) return false;
-    const std::uint64_t later = peer_close_->taken - chunks.popped() - 1;
+    const std::uint64_t later = peer_close_->requests_received - chunks.popped() - 1;
     return later < usual_in_flight && (peer_close_->nak_bitmap >> later & 1) == 0;
 }
 

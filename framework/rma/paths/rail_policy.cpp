@@ -10,7 +10,7 @@ using namespace std::chrono_literals;
 // The measuring pair has the rail to itself, but shares the session's rail with the host's other
 // ranks. So the more ranks there are, the better the rail must seem. With a higher limit, a rail
 // that is as good as the session's would be refused while those ranks were idle.
-constexpr std::uint32_t most_counted_ranks = 6;
+constexpr std::uint32_t max_counted_ranks = 6;
 // The other pairs' lanes and first chunks have a cost, so the rail must be this much better still.
 constexpr double margin_for_sharing = 2;
 // An update costs six system calls. The first come sooner, since a result is then on its way.
@@ -24,7 +24,7 @@ constexpr unsigned idle_seconds_if_slow = 60;
 
 RailPolicy::RailPolicy(std::uint64_t id, std::uint32_t local_ranks) noexcept
     : is_allowed_(id != 0),
-      least_useful_(least_useful_rail * std::clamp(local_ranks, 1U, most_counted_ranks)),
+      min_useful_(min_useful_rail * std::clamp(local_ranks, 1U, max_counted_ranks)),
       measuring_(id, 'm'),
       fast_(id, 'f') {}
 
@@ -38,11 +38,11 @@ void RailPolicy::update(Time now) noexcept {
 }
 
 bool RailPolicy::on_measured(double ratio) noexcept {
-    if (!measures()) return ratio >= least_useful_rail;
+    if (!measures()) return ratio >= min_useful_rail;
     has_measured_ = true;
-    if (ratio >= margin_for_sharing * least_useful_) fast_.try_hold();
-    if (ratio < least_useful_rail) fast_.release();
-    return fast_.is_held() || ratio >= least_useful_;
+    if (ratio >= margin_for_sharing * min_useful_) fast_.try_hold();
+    if (ratio < min_useful_rail) fast_.release();
+    return fast_.is_held() || ratio >= min_useful_;
 }
 
 bool RailPolicy::housekeeping() noexcept {

@@ -10,11 +10,11 @@ namespace {
 using namespace std::chrono_literals;
 
 // Below this, a chunk's own costs outweigh what a second link saves.
-constexpr double least_chunk = 32 * 1024;
+constexpr double min_chunk = 32 * 1024;
 // A chunk that has been issued cannot move to another link, so each link queues just enough to stay
 // busy while its ends are descheduled for a time slice.
 constexpr Seconds queue_length = 10ms;
-constexpr double least_window = 4 * least_chunk;
+constexpr double min_window = 4 * min_chunk;
 // A rate averages about this much of the link's busy time. Less would follow noise, and more would
 // be slow to follow a real change.
 constexpr Seconds averaging_time = 50ms;
@@ -37,7 +37,7 @@ double largest_piece(const RateEstimator& estimator) noexcept {
 
 bool can_take(const LinkCandidate& candidate) noexcept {
     const double window =
-        candidate.estimator->is_known() ? candidate.estimator->window() : 2 * least_window;
+        candidate.estimator->is_known() ? candidate.estimator->window() : 2 * min_window;
     return candidate.has_room && double(candidate.estimator->outstanding()) < window;
 }
 
@@ -82,7 +82,7 @@ std::uint64_t RateEstimator::begin_probe(std::uint64_t most) noexcept {
     if (outstanding_ > 0) return 0;
     auto size = double(most);
     if (bytes_ > 0 && !std::exchange(has_collapsed_, false)) {
-        size = std::clamp(rate() * probe_length.count(), 2 * least_chunk, size);
+        size = std::clamp(rate() * probe_length.count(), 2 * min_chunk, size);
         const Seconds rest(idle_time_per_probe_time * size / rate());
         if (unused_time_ < std::max(between_probes, rest)) return 0;
     }
@@ -93,7 +93,7 @@ std::uint64_t RateEstimator::begin_probe(std::uint64_t most) noexcept {
 
 void RateEstimator::assume(double rate) noexcept {
     if (bytes_ > 0 || outstanding_ > 0) return;
-    bytes_ = least_chunk;
+    bytes_ = min_chunk;
     time_ = Seconds(bytes_ / rate);
 }
 
@@ -105,7 +105,7 @@ void RateEstimator::add_unused_time(Seconds time) noexcept {
 // has recently delivered.
 double RateEstimator::window() const noexcept {
     const double wanted = rate() * (queue_length + 2 * round_trip_).count();
-    return std::max(std::min(wanted, bytes_ / 2), least_window);
+    return std::max(std::min(wanted, bytes_ / 2), min_window);
 }
 
 std::size_t fastest(std::span<const LinkCandidate> candidates) noexcept {
@@ -134,7 +134,7 @@ std::optional<Assignment> assign_chunk(std::span<const LinkCandidate> candidates
         }
     }
     if (!best) {
-        return can_take(candidates[0]) ? std::optional(whole_pages(0, least_window, remaining))
+        return can_take(candidates[0]) ? std::optional(whole_pages(0, min_window, remaining))
                                        : std::nullopt;
     }
 
@@ -143,7 +143,7 @@ std::optional<Assignment> assign_chunk(std::span<const LinkCandidate> candidates
         const RateEstimator& estimator = *candidates[i].estimator;
         if (i == best || !estimator.is_known() || !can_take(candidates[i])) continue;
         const double share = estimator.rate() * (deadline - finish_time(estimator, 0));
-        if (share >= least_chunk)
+        if (share >= min_chunk)
             return whole_pages(i, std::min(share, largest_piece(estimator)), remaining);
     }
     if (!can_take(candidates[*best])) return std::nullopt;

@@ -30,12 +30,12 @@ public:
     void fail(Status status) noexcept;
 
 private:
-    static constexpr std::size_t most_posted = 64;
+    static constexpr std::size_t max_posted = 64;
 
     [[nodiscard]] bool is_backing_off() const noexcept;
 
     Origin& origin_;
-    BoundedQueue<InflightQueue::Chunk, most_posted> chunks_;
+    BoundedQueue<InflightQueue::Chunk, max_posted> chunks_;
     bool is_interrupted_ = false;
     unsigned interruptions_ = 0;  // Since a chunk last completed.
     Time next_try_{};             // RDMA is paused until then, while backing off.

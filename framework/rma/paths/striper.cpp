@@ -86,7 +86,7 @@ void Striper::record_completed(RateEstimators& estimators, InflightQueue& inflig
 std::optional<std::uint64_t> Striper::issue(Operation& operation, TxBatch& main) noexcept {
     operation.request.rails = update_policies();
     const RmaTransport::Direction direction = direction_of(operation.request);
-    std::array<Lane*, most_rails + 1> links{};
+    std::array<Lane*, max_rails + 1> links{};
     std::array<LinkCandidate, links.size()> candidates{};
     std::size_t count = 0;
     const auto add_candidate = [&](Lane* lane) {

@@ -15,7 +15,7 @@ using help::render;
 using help::Text;
 
 // A host with containers has hundreds of addresses that lead nowhere.
-constexpr std::size_t most_listed_attempts = 16;
+constexpr std::size_t max_listed_attempts = 16;
 
 std::string seconds(Duration duration) {
     return fmt::format("{:.1f}", std::chrono::duration<double>(duration).count());
@@ -70,11 +70,11 @@ Text no_link(const Peer& peer, const Text& who, Time now) {
     std::vector<Text> lines;
     std::size_t unlisted = 0;
     for (const Dialer::Candidate& candidate : candidates) {
-        if (lines.size() >= most_listed_attempts && candidate.outcome.host_is_silent()) {
+        if (lines.size() >= max_listed_attempts && candidate.outcome.host_is_silent()) {
             ++unlisted;
             continue;
         }
-        if (candidate.outcome.cause == Cause::untried && lines.size() >= most_listed_attempts)
+        if (candidate.outcome.cause == Cause::untried && lines.size() >= max_listed_attempts)
             continue;
         lines.push_back(render("attempt", {{"component", candidate.route.transport.name},
                                            {"route", candidate.route.text()},

@@ -1,34 +1,34 @@
-#include "framework/worker/link_monitor.hpp"
+#include "framework/worker/peer_session.hpp"
 
 namespace ferry::worker {
 
 using wireup::CmCommand;
 
-bool LinkMonitor::attach(wireup::CmEvent::Linked& linked, Waker& waker) noexcept {
+bool PeerSession::attach(wireup::CmEvent::Linked& linked, Waker& waker) noexcept {
     std::unique_ptr<Stream>& stream = *std::get_if<std::unique_ptr<Stream>>(&linked.link);
     stream->attach(waker);
     session_.attach_stream(std::move(stream));
     return std::exchange(info_, linked.info).rails.main == linked.info.rails.main;
 }
 
-void LinkMonitor::report_break() {
+void PeerSession::report_break() {
     const std::optional<LinkBreak> cause = session_.close_cause();
     if (!cause) return;
-    shared_.commands.post({peer_, CmCommand::LinkBroke{info_.generation, *cause}});
+    worker_state_.commands.post({peer_, CmCommand::LinkBroke{info_.generation, *cause}});
     if (!session_.broken()) return;  // It is only being replaced.
-    shared_.log.detail(
+    worker_state_.log.detail(
         help::render("link-broke", {{"peer", description_}, {"error", cause->error.message()}}));
 }
 
-void LinkMonitor::limit_buffers() noexcept {
-    std::size_t& total = shared_.buffer_bytes;
+void PeerSession::limit_buffers() noexcept {
+    std::size_t& total = worker_state_.buffer_bytes;
     total -= counted_bytes_;
-    if (total > shared_.session_settings.buffer_pool_size) session_.release_buffers();
+    if (total > worker_state_.session_settings.buffer_pool_size) session_.release_buffers();
     counted_bytes_ = session_.buffer_bytes();
     total += counted_bytes_;
 }
 
-bool LinkMonitor::housekeeping(RailMask wanted_lanes) {
+bool PeerSession::housekeeping(RailMask wanted_lanes) {
     // A fabric's stream stalls only when its device has failed.
     using OnStall = session::Session::OnStall;
     const bool was_stalled = session_.stall().has_value();
@@ -36,19 +36,19 @@ bool LinkMonitor::housekeeping(RailMask wanted_lanes) {
         session_.housekeeping(info_.capabilities.has_own_fabric ? OnStall::breaks : OnStall::keeps);
     limit_buffers();
     if (const auto& stall = session_.stall(); stall && !was_stalled) {
-        shared_.log.detail(help::render("link-stalled", {{"peer", description_}}));
-        shared_.commands.post({peer_, CmCommand::LinkStalled{info_.generation, *stall}});
+        worker_state_.log.detail(help::render("link-stalled", {{"peer", description_}}));
+        worker_state_.commands.post({peer_, CmCommand::LinkStalled{info_.generation, *stall}});
     } else if (!stall && was_stalled) {
-        shared_.log.detail(help::render("link-recovered", {{"peer", description_}}));
-        shared_.commands.post({peer_, CmCommand::LinkRecovered{info_.generation}});
+        worker_state_.log.detail(help::render("link-recovered", {{"peer", description_}}));
+        worker_state_.commands.post({peer_, CmCommand::LinkRecovered{info_.generation}});
     }
-    if (in_use && info_.rails.count > 0 && info_.capabilities.stripes) probe_rails(wanted_lanes);
+    if (in_use && info_.rails.count > 0 && info_.capabilities.stripes) check_rails(wanted_lanes);
     return in_use;
 }
 
-void LinkMonitor::probe_rails(RailMask wanted_lanes) {
+void PeerSession::check_rails(RailMask wanted_lanes) {
     if (wanted_lanes != 0 || info_.may_move)
-        shared_.commands.post({peer_, CmCommand::ProbeRails{wanted_lanes}});
+        worker_state_.commands.post({peer_, CmCommand::ProbeRails{wanted_lanes}});
 }
 
 }  // namespace ferry::worker

@@ -8,22 +8,22 @@
 
 namespace ferry::worker {
 
-class LinkMonitor {
+class PeerSession {
 public:
     /// The name and the description are the endpoint's, and outlive this.
-    LinkMonitor(WorkerState& shared, const Name& peer, const help::Text& description) noexcept
-        : shared_(shared),
+    PeerSession(WorkerState& worker_state, const Name& peer, const help::Text& description) noexcept
+        : worker_state_(worker_state),
           peer_(peer),
           description_(description),
-          credit_(shared.credit_pool.take()),
-          session_({shared.session_settings.batch_size, credit_, true}) {}
-    LinkMonitor(LinkMonitor&&) = delete;
-    ~LinkMonitor() {
-        shared_.buffer_bytes -= counted_bytes_;
-        shared_.credit_pool.give_back(credit_);
+          credit_(worker_state.credit_pool.take()),
+          session_({worker_state.session_settings.batch_size, credit_, true}) {}
+    PeerSession(PeerSession&&) = delete;
+    ~PeerSession() {
+        worker_state_.buffer_bytes -= counted_bytes_;
+        worker_state_.credit_pool.give_back(credit_);
     }
 
-    [[nodiscard]] session::Session& session() noexcept { return session_; }
+    [[nodiscard]] session::Session& channel() noexcept { return session_; }
     [[nodiscard]] const wireup::LinkInfo& info() const noexcept { return info_; }
 
     /// Resumes the session on the event's stream. True if that is on the same rail as the last.
@@ -35,10 +35,10 @@ public:
     /// Runs the session's housekeeping, and reports a stall or a recovery. Returns as in Polled.
     bool housekeeping(RailMask wanted_lanes);
     /// Asks for the other rails to be probed, if lanes are wanted or a better rail may exist.
-    void probe_rails(RailMask wanted_lanes);
+    void check_rails(RailMask wanted_lanes);
 
 private:
-    WorkerState& shared_;
+    WorkerState& worker_state_;
     const Name& peer_;
     const help::Text& description_;
     std::size_t credit_;
