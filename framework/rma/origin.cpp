@@ -114,7 +114,10 @@ std::byte* Origin::rx_buffer_for(InflightQueue& inflight, std::size_t size,
     const InflightQueue::Chunk& chunk = inflight.chunks[ahead];
     const bool expected = chunk.operation != nullptr &&
                           chunk.operation->request.kind == Kind::get && size == chunk.size;
-    return expected ? chunk.operation->local + chunk.at : nullptr;
+    if (!expected) return nullptr;
+    Operation& get = *chunk.operation;
+    if (get.needs_validation) get.unvalidated = std::max(get.unvalidated, chunk.at + size);
+    return get.local + chunk.at;
 }
 
 bool Origin::handle_reply(InflightQueue& inflight, const RmaReply& reply, bool intact,
@@ -169,8 +172,8 @@ void Origin::finish(Operation& operation, bool is_validated) noexcept {
 
 // What has arrived by zero copy may be what the target has since put in that memory.
 void Origin::fail(Operation& operation, Status status) noexcept {
-    if (operation.needs_validation && status != FERRY_BAD_BUFFER)
-        std::fill_n(operation.local, operation.issued, std::byte{});
+    if (status != FERRY_BAD_BUFFER && !is_abandoned_)
+        std::fill_n(operation.local, operation.unvalidated, std::byte{});
     dispatcher_.complete(operation, status);
 }
 

@@ -24,6 +24,7 @@ struct Operation : poll::Operation {
     std::byte* local;  ///< The source of a put; where a get or an atomic's result goes.
     std::optional<RemoteAddress> remote;  ///< Set if RDMA can reach the region.
     std::uint64_t issued = 0;             ///< How many bytes have been requested.
+    std::uint64_t unvalidated = 0;        ///< The end of the bytes that may have come by zero copy.
     std::uint32_t chunks_in_flight = 0;
     bool repeat = false;    ///< A payload could not be copied, so the operation starts again.
     bool is_timed = false;  ///< The protocol tuner is measuring it.
@@ -89,6 +90,8 @@ public:
                       RmaTransport& transport) noexcept;
     /// For a chunk that has left its queue and needs no reply any more.
     void complete_chunk(const InflightQueue::Chunk& chunk, Status status) noexcept;
+    /// The caller has given the peer up, and may take its buffers back before they complete.
+    void abandon() noexcept { is_abandoned_ = true; }
     /// The peer has ended. Every chunk in flight must have been completed first.
     void fail_waiting(Status status) noexcept;
 
@@ -105,6 +108,7 @@ private:
     poll::OperationQueue<Operation> waiting_;  // Only the first can be partly issued.
     poll::OperationQueue<Operation> repeats_;
     std::size_t chunks_in_flight_ = 0;  // On all links, and not counting padding.
+    bool is_abandoned_ = false;
     ProtocolTuner tuner_;
 };
 

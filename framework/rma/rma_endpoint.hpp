@@ -69,6 +69,11 @@ public:
     bool housekeeping() noexcept { return striper_ && striper_->housekeeping(); }
     /// Closes every lane. True once every LaneClose has been posted to the session.
     bool close_lanes() noexcept { return !striper_ || striper_->close_lanes(); }
+    /// This end gives the peer up. From now on no buffer is written.
+    void abandon() noexcept {
+        origin_.abandon();
+        close_lanes();
+    }
     /// The peer has ended. Every pending operation completes with the status.
     void fail(Status status) noexcept;
 

@@ -74,7 +74,7 @@ Sent Session::post(Bytes packet, Bytes payload, RegionId region_id, Hint hint) n
     const std::size_t before_reference = sizeof(Frame) + packet.size();
     if (referenced_size > 0 &&
         !window_.append_by_reference(before_reference, payload.first(referenced_size), region_id,
-                                     hint == Hint::zero_copy)) {
+                                     hint == Hint::zero_copy && zero_copy_threshold_ != SIZE_MAX)) {
         fail(make_error_code(std::errc::not_enough_memory));
         return Sent::no_room;
     }
@@ -92,7 +92,7 @@ Sent Session::post(Bytes packet, Bytes payload, RegionId region_id, Hint hint) n
 
 bool Session::revoke(RegionId region_id, Bytes /*memory*/) noexcept {
     // The kernel cannot give single pages back, so the copies are sent on a new stream.
-    if (stream_ && window_.has_zero_copy_in_flight(region_id)) stream_->reset();
+    if (is_resumed() && window_.has_zero_copy_in_flight(region_id)) stream_->reset();
     if (window_.revoke(region_id)) return true;
     fault_ = make_error_code(std::errc::not_enough_memory);
     return true;

@@ -90,7 +90,7 @@ void Endpoint::give_up(std::error_code reason) {
     if (state_ == State::ending || status_ != FERRY_DONE) return;
     explained_ = true;  // The caller knows, or has been told.
     if (session_) session_->channel().fail(reason);
-    if (rma_) rma_->close_lanes();
+    if (rma_) rma_->abandon();
     ended(reason);
     channel_ ? wake() : end_with_channel();
 }

@@ -25,6 +25,25 @@ def test_large_transfers_are_shared_out_by_what_each_link_delivers(cluster, buil
     assert carried[0] / sum(carried) == pytest.approx(rates[0] / sum(rates), abs=0.08)
 
 
+@pytest.mark.alone
+def test_a_slow_rail_is_measured_by_one_pair_on_each_host(cluster, traffic):
+    for host in cluster.add_hosts(networks=2):
+        host.shape("eth1", 5)
+    job = traffic(each=3).running()
+    uses(job, cluster.hosts[0], "eth1", 1 << 20)
+    job.advances()
+    # Both ends count a link. There are nine pairs.
+    assert job.finish().total("lanes") in (2, 4)
+
+
+def test_a_fast_rail_is_used_by_every_pair(cluster, traffic):
+    for host in cluster.add_hosts(networks=2):
+        host.shape("eth0", 200)
+    job = traffic(each=2).running()
+    job.until(lambda: job.total("lanes") == 8)
+    job.finish()
+
+
 def test_messages_alone_take_no_extra_link(cluster, traffic):
     cluster.add_hosts(networks=2)
     job = traffic("messages").running()

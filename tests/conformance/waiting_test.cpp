@@ -128,9 +128,9 @@ TEST_CASE("the wait descriptor is quiet until there is work and stays readable u
     }));
     REQUIRE(series.send(pair.to_receiver, 1) == FERRY_DONE);
     REQUIRE(eventually([&] { return becomes_readable(pair.receiver, 0ms); }));
-    pair.sender.wait_until([] { return false; }, 30ms);  // The progress thread takes the bytes in.
+    // Over a socket, that is once the progress thread has taken the bytes in.
+    REQUIRE(eventually([&] { return ferry_arm(pair.receiver.handle()) == FERRY_AGAIN; }));
     CHECK(becomes_readable(pair.receiver, 60s));
-    CHECK(ferry_arm(pair.receiver.handle()) == FERRY_AGAIN);
     CHECK(pair.receiver.progress() == 1);
     CHECK(series.received() == 1);
 }

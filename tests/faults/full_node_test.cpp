@@ -1,5 +1,11 @@
 // Many ranks of one host, which share each receiver's segment.
+#include <ferry/component.hpp>
+
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <deque>
 #include <filesystem>
@@ -145,6 +151,41 @@ TEST_CASE("network peers work with no batches and no buffers kept") {
     job.open_all(
         {{"btl", "tcp"}, {"btl_base_batch_size", "0"}, {"btl_base_buffer_pool_size", "0"}});
     all_to_all(job, 3, 300);
+}
+
+// The limit on a user's descriptors in flight is that on each process's open ones.
+TEST_CASE("a descriptor is passed though an ordinary user has its limit of them in flight") {
+    CHECK(in_child([] {
+        constexpr rlim_t soft_limit = 64;
+        const rlimit limit{soft_limit, 4096};
+        std::array<int, 2> ends{};
+        if (setrlimit(RLIMIT_NOFILE, &limit) != 0 ||
+            socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) != 0)
+            return false;
+        // There is no other user in a user namespace, whose root is ordinary enough.
+        if (geteuid() == 0 && setuid(45'678) != 0 && errno != EINVAL) return false;
+        const Descriptor socket = Descriptor::open([&] { return ends[0]; });
+        const Descriptor passed = Descriptor::open([] { return eventfd(0, 0); });
+        for (rlim_t sent = 0; sent < 2 * soft_limit; ++sent) {
+            if (send_whole(socket, bytes_of('p'), passed)) return false;
+        }
+        rlimit raised{};
+        return getrlimit(RLIMIT_NOFILE, &raised) == 0 && raised.rlim_cur > soft_limit;
+    }));
+}
+
+TEST_CASE("a receiver whose credit pool is empty holds only two of the largest messages") {
+    Job job(2);
+    job.open(0, {{"btl", "tcp"}});
+    const bool is_empty = GENERATE(false, true);
+    job.open(1, {{"btl", "tcp"}, {"btl_base_credit_pool_size", is_empty ? "0" : "33554432"}});
+    REQUIRE(deliver(job, 0, 1) == FERRY_DONE);
+    Series series(job[1], [](std::uint64_t) { return max_message - 1024; });
+    CHECK(series.send(job[0].endpoint(1), 100) == FERRY_AGAIN);
+    CHECK(series.sent() == (is_empty ? 2 : 15));
+    CHECK(job.run_until(
+        [&] { return series.send(job[0].endpoint(1), 100), series.received() == 100; }));
+    CHECK(series.wrong() == 0);
 }
 
 TEST_CASE("the eager limit is that of the component between the ranks") {

@@ -1,6 +1,7 @@
 // Counts the allocations and system calls that small messages cost between two contexts over sm,
 // and prints them for each of many batches. The first batch has one of each added, as a control.
 // The later batches follow pauses. The last line says how often ferry's threads woke during those.
+// With an argument, it only says how often they wake during two seconds of messages over tcp.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/ioctl.h>
@@ -54,6 +55,16 @@ long wakeups_of_ferry_threads() {
     return total;
 }
 
+void print_wakeups_beside_tcp() {
+    ferry::test::Job job(2);
+    job.open_all({{"btl", "tcp"}});
+    ferry::check(deliver(job, 0, 1));
+    const long before = wakeups_of_ferry_threads();
+    const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+    while (std::chrono::steady_clock::now() < end) ferry::check(deliver(job, 0, 1));
+    std::printf("%ld\n", wakeups_of_ferry_threads() - before);
+}
+
 }  // namespace
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-*)
@@ -67,7 +78,8 @@ extern "C" void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-*)
 
-int main() try {
+int main(int argc, char** /*argv*/) try {
+    if (argc > 1) return print_wakeups_beside_tcp(), 0;
     ferry::test::Job job(2);
     job.open_all({{"btl", "sm"}});
     ferry::check(deliver(job, 0, 1));

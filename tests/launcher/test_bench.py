@@ -66,6 +66,12 @@ def test_small_messages_in_shared_memory_cost_no_allocation_and_no_system_call(b
     assert int(wakeups) < 10
 
 
+def test_the_progress_threads_seldom_wake_beside_messages_over_tcp(build):
+    done = run(build / "tests/costs", "tcp")
+    # Two threads that woke every 8 ms would count 500.
+    assert done.returncode == 0 and int(done.stdout) < 100
+
+
 def test_the_mpi_benchmark_can_give_the_crossing_around_each_row(over, build, tmp_path):
     done = over("sm", "-np", 2, build / "tests/mpi_bench", "rma",
                 env={"CROSSING": str(tmp_path / "line")})

@@ -12,6 +12,7 @@ namespace ferry::test {
 struct Pipe {
     std::vector<std::byte> bytes{};
     std::size_t read = 0;
+    std::size_t writes = 0;
     std::size_t pace = SIZE_MAX;    ///< The most that one read takes.
     std::size_t cut_at = SIZE_MAX;  ///< Nothing beyond this arrives.
     bool broken = false;            ///< A read fails, once it has taken all that arrives.
@@ -24,6 +25,7 @@ public:
     PipeStream(Pipe& in, Pipe& out) : in_(in), out_(out) {}
 
     Moved write(std::span<const iovec> pieces) noexcept override {
+        ++out_.writes;
         const std::size_t before = out_.bytes.size();
         for (const iovec& piece : pieces) {
             const auto* first = static_cast<const std::byte*>(piece.iov_base);

@@ -39,4 +39,32 @@ TEST_CASE("two ends that both send in bulk leave little unread between them") {
     }
 }
 
+TEST_CASE("a burst of small puts and their replies take a few writes and one round trip") {
+    constexpr std::size_t puts = 500;
+    std::array<Pipe, 2> pipes;  // From the origin, and to it.
+    std::vector<ferry_request> requests(puts);
+    std::vector<Status> results(puts);
+    BareWorker origin(8 * puts);
+    BareWorker target(8 * puts);
+    origin.memory = pattern(8 * puts, 1);
+    origin.link(pipes[1], pipes[0], 0);
+    target.link(pipes[0], pipes[1], 0);
+    while (origin.run_pass() || target.run_pass()) {
+    }
+    for (std::size_t i = 0; i < puts; ++i) {
+        origin.start({.kind = rma::RmaRequest::Kind::put,
+                      .region = target.region,
+                      .offset = 8 * i,
+                      .length = 8},
+                     &origin.memory[8 * i], requests[i], results[i]);
+    }
+    for (BareWorker* side : {&origin, &target, &origin}) {
+        while (side->run_pass()) {
+        }
+    }
+    CHECK(std::ranges::count(results, FERRY_DONE) == puts);
+    CHECK((target.memory == origin.memory));
+    CHECK(pipes[0].writes + pipes[1].writes < 20);
+}
+
 }  // namespace ferry::test

@@ -15,7 +15,7 @@ struct Workload {
                std::uint64_t length = some_length, int at_once = 1) {
         int copied = 0;
         for (int done = 0; done < count; done += at_once) {
-            const auto entry = tuner.begin(RmaTransport::Direction::out, length, now += 1s);
+            const auto entry = tuner.begin(RmaTransport::Direction::out, length, now += 1s, false);
             for (int i = 0; i < at_once; ++i) {
                 copied += entry.protocol == Protocol::copy_in_out ? 1 : 0;
                 now += entry.protocol == Protocol::copy_in_out ? copy_in_out : single_copy;
@@ -37,6 +37,33 @@ TEST_CASE("the faster protocol gets nearly all transfers and a change is noticed
     CHECK(workload.run(8000, 50us, 40us, some_length, at_once) > 0.98);
     workload.run(1600, 30us, 40us, some_length, at_once);
     CHECK(workload.run(8000, 30us, 40us, some_length, at_once) < 0.02);
+}
+
+TEST_CASE("within a host any of the three protocols can win") {
+    const auto fastest =
+        GENERATE(Protocol::single_copy, Protocol::copy_in_out, Protocol::non_temporal);
+    rma::ProtocolTuner tuner;
+    Time now;
+    int wins = 0;
+    for (int done = 0; done < 8000; ++done) {
+        const auto entry = tuner.begin(RmaTransport::Direction::in, some_length, now, true);
+        wins += entry.protocol == fastest ? 1 : 0;
+        now += entry.protocol == fastest ? 30us : 40us;
+        tuner.finish(RmaTransport::Direction::in, some_length, entry, now);
+    }
+    CHECK(wins > 7800);
+}
+
+TEST_CASE("a trial takes only a few of many transfers that begin together") {
+    Workload workload;
+    workload.run(6, 30us, 40us);
+    int tried = 0;
+    for (int begun = 0; begun < 100; ++begun) {
+        const auto entry =
+            workload.tuner.begin(RmaTransport::Direction::out, some_length, workload.now, false);
+        tried += entry.protocol == Protocol::copy_in_out ? 1 : 0;
+    }
+    CHECK(tried == 7);
 }
 
 TEST_CASE("each size class is tuned separately") {

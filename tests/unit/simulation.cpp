@@ -230,7 +230,7 @@ private:
         const std::uint64_t number = posted_.size();
         auto& payload = posted_.emplace_back(pattern(payload_size(number), number));
         RmaTransport& rma = *session_.rma_transport();
-        if (rma.post(pattern(16, number), payload, &payload) == Sent::no_room)
+        if (rma.post(pattern(16, number), payload, &payload, {}) == Sent::no_room)
             return posted_.pop_back();
         ++network_.activity;
         if (network_.random() % 2 == 0 && rma.revoke(&payload, payload))

@@ -23,6 +23,12 @@ public:
     /// Call about once a second. False once there is no measuring to hand on to a busier pair.
     bool housekeeping() noexcept;
 
+    /// The peer has ended, so another pair must do the measuring.
+    void release() noexcept {
+        measuring_.release();
+        fast_.release();
+    }
+
     [[nodiscard]] bool measures() const noexcept { return measuring_.is_held(); }
     [[nodiscard]] bool is_wanted() const noexcept { return measures() || is_fast_; }
 

@@ -156,7 +156,10 @@ void Striper::revoke(const Region& region) noexcept {
 }
 
 void Striper::fail(Status status) noexcept {
-    for (Lane& lane : lanes_) lane.fail(status);
+    for (Lane& lane : lanes_) {
+        lane.fail(status);
+        lane.policy.release();
+    }
 }
 
 }  // namespace ferry::rma
