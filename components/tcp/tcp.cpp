@@ -17,7 +17,7 @@ constexpr std::array parameters{
     Parameter{"btl_tcp_keep_bbr", Parameter::Type::boolean, "0",
               "Where the host's congestion control is BBR, keep it even on a local network."},
     Parameter{
-        "btl_tcp_zero_copy_threshold", Parameter::Type::integer, "262144",
+        "btl_tcp_zero_copy_threshold", Parameter::Type::integer, "1048576",
         "From this many bytes, a get is sent by zero copy if that proves quicker. 0 for never.", 0,
         1 << 20}};
 
@@ -35,7 +35,7 @@ constexpr std::chrono::milliseconds longest_local_trip{1};
 // reader that has drained it pauses, while so much is still to come that this delays nothing.
 using Clock = std::chrono::steady_clock;
 constexpr std::chrono::microseconds read_coalescing{12};
-constexpr std::size_t min_coalesced = std::size_t{192} * 1024;
+constexpr std::size_t min_coalesced = std::size_t{384} * 1024;
 
 // Retransmissions back off from 200 ms, so this many in a row have gone unanswered for 1.4 s or
 // more. The link is kept while another is sought, so a false alarm costs only a connection attempt.

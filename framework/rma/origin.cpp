@@ -11,7 +11,7 @@ using Hint = RmaTransport::Hint;
 
 // Zero copy has costs that come after its timing. It must be validated, and it leaves the target's
 // memory in the origin's caches, which slows the target's next writes.
-constexpr float zero_copy_weight = 1.125F;
+constexpr float zero_copy_weight = 1.3F;
 
 // A put's bytes would be in the target's region before anyone could validate them.
 bool offers_zero_copy(const RmaTransport& transport, const Operation& operation,
@@ -97,9 +97,10 @@ bool Origin::issue(InflightQueue::Chunk chunk, InflightQueue& inflight, TxBatch&
             request.chunk_offset = chunk.at;
             request.chunk_size = chunk.size;
         }
-        if (chunk.operation->is_timed)
+        if (chunk.operation->is_timed) [[unlikely]] {
             hint = choose_hint(*chunk.operation, batch.transport, chunk.size);
-        request.hint = std::uint8_t(hint) & 127U;
+            request.hint = std::uint8_t(hint) & 127U;
+        }
     }
     if (!batch.post(bytes_of(request), outward ? Bytes(source + chunk.at, chunk.size) : Bytes(),
                     nullptr, hint))
