@@ -45,21 +45,23 @@ private:
 
 }  // namespace
 
-Splicer::Splicer(std::uint32_t local_ranks) noexcept {
+void Splicer::open_pipe() noexcept {
     std::array<int, 2> ends{};
     read_end_ = Descriptor::open(
         [&] { return pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) == 0 ? ends[0] : -1; });
     if (!read_end_) return;
     write_end_ = Descriptor::open([&] { return ends[1]; });
     const std::uint32_t share =
-        pipe_bytes_of_host / (local_ranks > 0 ? local_ranks : assumed_local_ranks);
+        pipe_bytes_of_host / (local_ranks_ > 0 ? local_ranks_ : assumed_local_ranks);
     fcntl(read_end_.get(), F_SETPIPE_SZ, std::clamp(std::bit_floor(share), min_pipe, max_pipe));
     null_device_ = Descriptor::open([] { return open("/dev/null", O_WRONLY | O_CLOEXEC); });
+    if (!write_end_ || !null_device_ || !null_device_.is_far_below_limit()) close_pipe();
 }
 
 std::optional<std::size_t> Splicer::send(const Descriptor& socket, Bytes bytes,
                                          bool has_more) noexcept {
-    if (!write_end_ || !null_device_) return std::nullopt;
+    if (!std::exchange(has_opened_, true)) open_pipe();
+    if (!write_end_) return std::nullopt;
     SigpipeBlocker blocker;
     std::size_t sent = 0;
     while (sent < bytes.size()) {
@@ -84,7 +86,7 @@ std::optional<std::size_t> Splicer::send(const Descriptor& socket, Bytes bytes,
 // Bytes that stayed in the pipe would go to the next socket, so it is not used again then.
 void Splicer::discard(std::size_t size) noexcept {
     if (splice(read_end_.get(), nullptr, null_device_.get(), nullptr, size, 0) != ssize_t(size))
-        write_end_ = {};
+        close_pipe();
 }
 
 }  // namespace ferry::tcp

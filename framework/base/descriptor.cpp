@@ -87,6 +87,12 @@ Descriptor Descriptor::open(const std::function<int()>& create) noexcept {
     return descriptor;
 }
 
+bool Descriptor::is_far_below_limit() const noexcept {
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return rlim_t(number_) < limit.rlim_max / 2;
+}
+
 void Descriptor::disown() noexcept {
     if (number_ < 0) return;
     const std::lock_guard lock(table().mutex);

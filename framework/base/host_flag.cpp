@@ -7,11 +7,12 @@ namespace ferry {
 HostFlag::HostFlag(std::uint64_t number, char letter) noexcept : number_(number), letter_(letter) {}
 
 bool HostFlag::try_hold() noexcept {
-    if (!is_held_ && open(socket_, bind) == std::errc::address_in_use) {
-        release();
-        return false;
-    }
-    return is_held_ = true;
+    if (is_held_) return true;
+    const std::error_code error = open(socket_, bind);
+    is_held_ = error != std::errc::address_in_use && error != std::errc::too_many_files_open &&
+               (!socket_ || socket_.is_far_below_limit());
+    if (!is_held_) release();
+    return is_held_;
 }
 
 bool HostFlag::is_set() const noexcept {

@@ -14,7 +14,8 @@ public:
     /// Flags with the same number and letter are the same flag.
     HostFlag(std::uint64_t number, char letter) noexcept;
 
-    /// False if another holds it. Where sockets are refused, each process has a flag of its own.
+    /// False if another holds it, or descriptors are short. Where sockets are refused, each process
+    /// has a flag of its own.
     bool try_hold() noexcept;
     void release() noexcept {
         socket_ = {};

@@ -3,7 +3,6 @@
 #include <linux/tcp.h>
 #include <net/if.h>
 #include <netinet/in.h>
-#include <sys/resource.h>
 
 namespace ferry::net {
 
@@ -103,12 +102,6 @@ std::optional<Address> local_address(const Descriptor& socket) noexcept {
 
 std::optional<Address> remote_address(const Descriptor& socket) noexcept {
     return address_by(getpeername, socket);
-}
-
-bool is_far_below_limit(const Descriptor& descriptor) noexcept {
-    rlimit limit{};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    return rlim_t(descriptor.get()) < limit.rlim_max / 2;
 }
 
 }  // namespace ferry::net

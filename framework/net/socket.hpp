@@ -29,8 +29,4 @@ RoundTrip round_trip_of(const Descriptor& socket) noexcept;
 std::optional<Address> local_address(const Descriptor& socket) noexcept;
 std::optional<Address> remote_address(const Descriptor& socket) noexcept;
 
-/// Whether more than half of the hard RLIMIT_NOFILE is free. `descriptor` must be new, since a new
-/// one has the lowest free number.
-bool is_far_below_limit(const Descriptor& descriptor) noexcept;
-
 }  // namespace ferry::net

@@ -76,9 +76,7 @@ private:
     std::optional<net::Address> local_address(ConnectionId id) override {
         return net::local_address(socket(id));
     }
-    bool can_spare_descriptor(ConnectionId id) override {
-        return net::is_far_below_limit(socket(id));
-    }
+    bool can_spare_descriptor(ConnectionId id) override { return socket(id).is_far_below_limit(); }
     std::error_code greet(ConnectionId id, const net::Transport& transport, bool leads,
                           GreetingBytes& mine) override;
     std::error_code meet(ConnectionId id, const net::Transport& transport, bool leads,

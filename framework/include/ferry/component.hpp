@@ -60,6 +60,8 @@ public:
 
     [[nodiscard]] int get() const noexcept { return number_; }
     explicit operator bool() const noexcept { return number_ >= 0; }
+    /// Whether it is below half the hard limit, so that the process can spare it for an extra.
+    [[nodiscard]] bool is_far_below_limit() const noexcept;
     /// Gives up ownership without closing, for a descriptor that a library closes itself.
     void disown() noexcept;
 
