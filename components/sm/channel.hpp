@@ -51,6 +51,10 @@ public:
     [[nodiscard]] bool must_be_watched() const noexcept { return (reasons_ & for_room) != 0; }
     void request_notify() noexcept { doorbell_.request_notify(reasons_); }
     void prepare_to_sleep() noexcept;
+    [[gnu::always_inline]] void prefetch_for_delivery() const noexcept {
+        reader_.prefetch_payload();
+        doorbell_.prefetch_request();
+    }
     void wake() noexcept {
         doorbell_.withdraw_request();
         waker_->wake();

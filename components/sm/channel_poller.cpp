@@ -80,12 +80,19 @@ void ChannelPoller::list_quiet_words() noexcept {
 
 bool ChannelPoller::find_work() noexcept {
     bool found = false;
-    for (std::size_t i = watched_.size(); i-- > 0;) {
-        if (!watched_[i]->has_work()) [[likely]]
-            continue;
-        wake(i);
-        found = true;
+    // The rings are in as many mappings, so their misses in the caches and the TLB should overlap.
+    const bool prefetches = watched_.size() > always_watched;
+    if (prefetches) {
+        for (const SmChannel* channel : watched_) __builtin_prefetch(channel->next_slots()[0]);
     }
+    std::erase_if(watched_, [&](SmChannel* channel) {
+        if (!channel->has_work()) [[likely]]
+            return false;
+        if (prefetches) channel->prefetch_for_delivery();
+        channel->is_watched = false;
+        channel->wake();
+        return found = true;
+    });
     for (Links& links : segments_) {
         if (links.header->ready_links.load() == 0) [[likely]]
             continue;
@@ -93,13 +100,6 @@ bool ChannelPoller::find_work() noexcept {
         found = true;
     }
     return found;
-}
-
-void ChannelPoller::wake(std::size_t watched) noexcept {
-    SmChannel& channel = *watched_[watched];
-    channel.is_watched = false;
-    watched_.erase(watched_.begin() + std::ptrdiff_t(watched));
-    channel.wake();
 }
 
 void ChannelPoller::wake_ready_links(Links& links) noexcept {

@@ -36,7 +36,6 @@ private:
 
     Links* links_of(const Inbox& inbox) noexcept;
     [[gnu::noinline]] static void wake_ready_links(Links& links) noexcept;
-    [[gnu::noinline]] void wake(std::size_t watched) noexcept;
     [[gnu::noinline]] void set_asleep(std::uint32_t reasons) noexcept;
     [[gnu::noinline]] void unwatch_oldest() noexcept;
     bool find_work() noexcept;

@@ -25,6 +25,7 @@ public:
         if ((theirs_.load(std::memory_order_relaxed) & reason) != 0) [[unlikely]]
             notify(reason);
     }
+    [[gnu::always_inline]] void prefetch_request() const noexcept { __builtin_prefetch(&theirs_); }
     /// Wakes the peer's progress thread, and any of its threads that waits.
     void ring() noexcept;
     [[nodiscard]] bool peer_is_copying() const noexcept {

@@ -204,6 +204,14 @@ public:
             std::atomic_ref(*next_slot()).load(std::memory_order_acquire));
     }
     [[nodiscard]] bool has_next() const noexcept { return bool(peek()); }
+    /// For a message that has arrived, while others are still to be handled first.
+    [[gnu::always_inline]] void prefetch_payload() const noexcept {
+        __builtin_prefetch(ring_.word_at(read_position_.word + Ring::line_words));
+        __builtin_prefetch(&ring_.read_position, 1);
+        if ((peek().flags & SlotHeader::in_payload_ring) == 0) return;
+        __builtin_prefetch(ring_.payload_at(read_position_.payload_ring));
+        __builtin_prefetch(ring_.payload_at(read_position_.payload_ring) + line);
+    }
     [[nodiscard]] std::size_t line_number() const noexcept { return ring_.line_of(read_position_); }
 
     /// The bytes of the next slot. A corrupt size is clamped, so that they stay within the ring.

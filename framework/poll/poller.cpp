@@ -27,6 +27,12 @@ constexpr Duration::rep max_polls_between_sockets = 16;
 constexpr Duration::rep max_polls_beside_memory = 128;
 constexpr std::chrono::seconds housekeeping_interval{1};
 
+// The more links are hot, the more each pass costs, and the less likely it is that the next message
+// is from this one.
+bool is_long_idle(std::uint32_t idle_polls, std::size_t hot_links) noexcept {
+    return idle_polls * hot_links * hot_links >= polls_until_idle;
+}
+
 using EpollEvents = std::array<epoll_event, 64>;
 
 }  // namespace
@@ -138,8 +144,7 @@ bool Poller::poll() {
                 epoll_remove(polled);
         } else if (!is_idle_socket) {
             is_quiet_ = false;
-            has_idle |=
-                ++slot.idle_polls * hot_.size() >= polls_until_idle && !polled.poll_is_syscall;
+            has_idle |= is_long_idle(++slot.idle_polls, hot_.size()) && !polled.poll_is_syscall;
         }
     }
     if (checks_sockets && has_sockets_) sockets_checked_ = Clock::now();
@@ -153,13 +158,12 @@ void Poller::flush() noexcept {
     for (Polled* polled : hot_) polled->flush();
 }
 
-// The more links are hot, the more each pass costs, and so the sooner an idle one is deactivated.
 void Poller::deactivate_idle() {
     const std::size_t links = hot_.size();
     const auto sockets = std::size_t(std::ranges::count(hot_, true, &Polled::poll_is_syscall));
     deactivate_if([&](const Polled& polled) {
         if (polled.poll_is_syscall) return sockets > max_hot_sockets && polled.slot.idle_polls > 0;
-        return polled.slot.idle_polls * links >= polls_until_idle;
+        return is_long_idle(polled.slot.idle_polls, links);
     });
 }
 
