@@ -12,6 +12,7 @@ using Slot = Polled::Slot;
 // After so many empty polls, a link in memory is left to its completion queue, and a socket is read
 // only now and then. That delays the next message a little, and makes the polls between cheaper.
 constexpr std::uint32_t polls_until_idle = 64;
+constexpr std::uint32_t polls_after_receive = 2;
 // An idle socket costs a system call at each poll. Beyond this many, one epoll_wait is cheaper.
 constexpr std::size_t max_hot_sockets = 4;
 constexpr std::uint32_t ticks_to_deactivate = 4;
@@ -136,15 +137,20 @@ bool Poller::poll() {
         Slot& slot = polled.slot;
         const bool is_idle_socket = polled.poll_is_syscall && slot.idle_polls >= polls_until_idle;
         if (is_idle_socket && !checks_sockets) continue;
+        slot.idle_polls += is_idle_socket ? 0 : 1;
         if (polled.poll()) {
             moved = true;
             socket_moved_last_ = polled.poll_is_syscall;
+            const bool has_sent = slot.idle_polls == 0;
             activate(polled);
+            // With no reply to wait for, the next polls may well be between steps of the work.
+            if (polled.poll_is_syscall && !has_sent && hot_.size() <= max_hot_sockets)
+                slot.idle_polls = polls_until_idle - polls_after_receive;
             if (polled.poll_is_syscall && ++slot.busy_polls == polls_that_make_busy)
                 epoll_remove(polled);
         } else if (!is_idle_socket) {
             is_quiet_ = false;
-            has_idle |= is_long_idle(++slot.idle_polls, hot_.size()) && !polled.poll_is_syscall;
+            has_idle |= is_long_idle(slot.idle_polls, hot_.size()) && !polled.poll_is_syscall;
         }
     }
     if (checks_sockets && has_sockets_) sockets_checked_ = Clock::now();
