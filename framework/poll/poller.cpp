@@ -20,11 +20,11 @@ constexpr std::uint32_t ticks_to_deactivate = 4;
 constexpr std::uint32_t polls_that_make_busy = 8;
 // How often idle sockets are looked at. The system call would delay messages in shared memory, so
 // it is rarer while those are flowing.
-constexpr Duration socket_interval = 400ns;
+constexpr Duration socket_interval = 1us;
 constexpr Duration socket_interval_beside_memory = 3us;
 // The polls between two looks are counted, not timed. More would take long to use up if the
 // application began to compute between them.
-constexpr Duration::rep max_polls_between_sockets = 16;
+constexpr Duration::rep max_polls_between_sockets = 64;
 constexpr Duration::rep max_polls_beside_memory = 128;
 constexpr std::chrono::seconds housekeeping_interval{1};
 
