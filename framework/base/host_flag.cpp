@@ -1,6 +1,7 @@
 #include "framework/base/host_flag.hpp"
 
-#include <fmt/format.h>
+#include <cinttypes>
+#include <cstdio>
 
 namespace ferry {
 
@@ -22,8 +23,9 @@ bool HostFlag::is_set() const noexcept {
 
 std::error_code HostFlag::open(Descriptor& socket, decltype(connect)* attach) const noexcept {
     sockaddr_un name{.sun_family = AF_UNIX, .sun_path = {}};
-    const char* end = fmt::format_to(&name.sun_path[1], "ferry-{:016x}-{}", number_, letter_);
-    const auto size = socklen_t(end - reinterpret_cast<char*>(&name));
+    const int length = std::snprintf(&name.sun_path[1], sizeof name.sun_path - 1,
+                                     "ferry-%016" PRIx64 "-%c", number_, letter_);
+    const auto size = socklen_t(offsetof(sockaddr_un, sun_path) + 1 + std::size_t(length));
     socket = Descriptor::open([] { return ::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0); });
     if (socket && attach(socket.get(), reinterpret_cast<sockaddr*>(&name), size) == 0) return {};
     return last_error();

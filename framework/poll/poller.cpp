@@ -140,14 +140,7 @@ bool Poller::poll() {
         slot.idle_polls += is_idle_socket ? 0 : 1;
         if (polled.poll()) {
             moved = true;
-            socket_moved_last_ = polled.poll_is_syscall;
-            const bool has_sent = slot.idle_polls == 0;
-            activate(polled);
-            // With no reply to wait for, the next polls may well be between steps of the work.
-            if (polled.poll_is_syscall && !has_sent && hot_.size() <= max_hot_sockets)
-                slot.idle_polls = polls_until_idle - polls_after_receive;
-            if (polled.poll_is_syscall && ++slot.busy_polls == polls_that_make_busy)
-                epoll_remove(polled);
+            on_moved(polled);
         } else if (!is_idle_socket) {
             is_quiet_ = false;
             has_idle |= is_long_idle(slot.idle_polls, hot_.size()) && !polled.poll_is_syscall;
@@ -157,6 +150,18 @@ bool Poller::poll() {
     if (has_batch()) flush();
     if (has_idle || hot_.size() > max_hot_sockets) deactivate_idle();
     return moved;
+}
+
+void Poller::on_moved(Polled& polled) noexcept {
+    Slot& slot = polled.slot;
+    const bool has_sent = slot.idle_polls == 0;  // A send in that poll has reset the count.
+    socket_moved_last_ = polled.poll_is_syscall;
+    activate(polled);
+    if (!polled.poll_is_syscall) return;
+    // With no reply to wait for, the next polls may well be between steps of the work.
+    if (!has_sent && hot_.size() <= max_hot_sockets)
+        slot.idle_polls = polls_until_idle - polls_after_receive;
+    if (++slot.busy_polls == polls_that_make_busy) epoll_remove(polled);
 }
 
 void Poller::flush() noexcept {

@@ -138,6 +138,7 @@ private:
     [[gnu::noinline]] void reactivate(Polled& polled) noexcept;
     [[gnu::noinline]] void collect_sockets() noexcept;
     [[gnu::noinline]] bool poll_queues() noexcept;
+    void on_moved(Polled& polled) noexcept;
     bool arm(Polled& polled);
     void epoll_add(Polled& polled, std::uint32_t events);
     template <typename Predicate>

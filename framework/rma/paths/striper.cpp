@@ -7,7 +7,7 @@ namespace ferry::rma {
 Striper::Striper(const RmaServices& services, RmaLink& main, session::Session& session,
                  const RailSet& rails)
     : observer_(services.observer), main_(main), session_(session) {
-    for (RailNumber rail = 0; rail < rails.count; ++rail)
+    for (RailNumber rail = 0; rail < RailNumber(rails.count); ++rail)
         lanes_.emplace_back(services, rail, rails.ids[rail]);
     relinked(rails.main, false);
 }
@@ -31,7 +31,7 @@ void Striper::on_peer_request(RailMask rails) noexcept {
 RailMask Striper::update_policies() noexcept {
     const Time now = Clock::now();
     RailMask rails = 0;
-    for (RailNumber rail = 0; rail < lanes_.size(); ++rail) {
+    for (RailNumber rail = 0; rail < RailNumber(lanes_.size()); ++rail) {
         if (rail == main_rail_) continue;
         lanes_[rail].policy.update(now);
         if (lanes_[rail].policy.is_wanted()) rails |= mask_of(rail);
