@@ -52,6 +52,7 @@ def test_the_library_has_a_versioned_name_and_exports_its_api_alone(prefix):
     assert "[libferry.so.0]" in succeed("readelf", "--dynamic", library)
     header = (prefix / "include/ferry/ferry.h").read_text()
     for_components = ["Descriptor::open", "Descriptor::disown", "Descriptor::~Descriptor",
+                      "Descriptor::is_far_below_limit",
                       *(f"ThreadPool::{name}" for name in [
                           "ThreadPool", "~ThreadPool", "run", "backlog", "finish_within",
                           "abandon"]),
