@@ -45,7 +45,7 @@ std::size_t RmaRing::chunk(Direction direction, std::size_t remaining) const noe
 Sent RmaRing::post(Bytes packet, Bytes payload, RegionId region_id, Hint hint) noexcept {
     const bool offers = payload.size() > copy_in_out_chunk;
     const std::size_t size = packet.size() + (offers ? 0 : payload.size());
-    if (offers && (forget_finished(), !offered_.make_room())) return Sent::no_room;
+    if (offers && !offered_.make_room()) return Sent::no_room;
     if (!std::exchange(has_ever_posted_, true))
         theirs_.header().has_packets.store(1, std::memory_order_relaxed);
     // If this process stopped in the middle of a shared copy, the blocks behind it would stay held.

@@ -73,7 +73,7 @@ public:
     }
 
     // Unlike a close, this keeps the descriptor, which the poller may still be watching.
-    void reset() noexcept override {
+    void disconnect() noexcept override {
         const sockaddr nowhere{AF_UNSPEC, {}};
         (void)connect(socket_.get(), &nowhere, sizeof nowhere);
     }

@@ -45,7 +45,7 @@ using RailNumber = std::uint8_t;
 inline constexpr RailNumber no_rail = UINT8_MAX;
 inline constexpr std::size_t max_rails = 8;
 /// A rail with less than this fraction of the best one's bandwidth is too slow to matter.
-inline constexpr double min_useful_rail = 1.0 / 16;
+inline constexpr double min_rail_bandwidth_ratio = 1.0 / 16;
 /// A set of rails, with a bit for each.
 using RailMask = std::uint8_t;
 

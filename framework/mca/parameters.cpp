@@ -7,7 +7,7 @@ namespace {
 
 using Type = Parameter::Type;
 
-constexpr double fewest_seconds = 0.01;
+constexpr double min_seconds = 0.01;
 constexpr double max_seconds = 1'000'000;
 
 template <typename Number>
@@ -32,7 +32,7 @@ std::optional<double> parse(const Parameter& parameter, std::string_view text) {
                                               double(parameter.most));
         case Type::seconds:
             if (text.ends_with('s')) text = trim(text.substr(0, text.size() - 1));
-            return parse_number<double>(text, fewest_seconds, max_seconds);
+            return parse_number<double>(text, min_seconds, max_seconds);
         case Type::choice:
             if (contains(split_list(parameter.choices), text)) return 0;
             break;

@@ -10,8 +10,8 @@ namespace {
 
 // Fits the smallest MTU that IPv6 allows, and so any tunnel that is worth using.
 constexpr int small_mss_bytes = 1200;
-// An idle link is probed after 5 s and found dead 3 s later. Each link beyond a rank's first 20
-// waits a little longer, so that even 10,000 idle peers cost only about 35 probes a second.
+// An idle link is probed after 5 s and found dead 3 s later. From a rank's 24th peer on,
+// links wait longer, so that even 10,000 idle peers cost only about 35 probes a second.
 constexpr std::size_t min_keepalive_idle_s = 5;
 constexpr std::size_t max_keepalive_idle_s = 600;
 constexpr std::size_t links_per_idle_second = 4;

@@ -12,6 +12,8 @@ using Slot = Polled::Slot;
 // After so many empty polls, a link in memory is left to its completion queue, and a socket is read
 // only now and then. That delays the next message a little, and makes the polls between cheaper.
 constexpr std::uint32_t polls_until_idle = 64;
+// A socket that has received and sent nothing back is idle after so few. More would find the next
+// message sooner, and cost a program that polls as it computes a system call each.
 constexpr std::uint32_t polls_after_receive = 2;
 // An idle socket costs a system call at each poll. Beyond this many, one epoll_wait is cheaper.
 constexpr std::size_t max_hot_sockets = 4;

@@ -54,7 +54,7 @@ struct InflightQueue {
     };
 
     RequestQueue<Chunk> chunks;
-    std::size_t limit = usual_in_flight;
+    std::size_t limit = default_max_in_flight;
     /// By direction, the bytes of measured chunks completed since the striper last looked.
     std::array<std::uint64_t, 2> completed{};
 };

@@ -106,7 +106,7 @@ inline constexpr std::array<std::byte, std::size_t{64} * 1024> padding{};
 inline constexpr std::size_t max_in_flight = 1024;
 /// The limit for a lane, whose LaneClose has a bit for each, and within a host, where more would
 /// only fill the ring.
-inline constexpr std::size_t usual_in_flight = 8 * sizeof LaneClose::nak_bitmap;
+inline constexpr std::size_t default_max_in_flight = 8 * sizeof LaneClose::nak_bitmap;
 
 /// Has an entry for each request in flight. Most peers never have more than a few.
 template <typename Entry>

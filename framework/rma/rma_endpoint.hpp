@@ -36,10 +36,10 @@ public:
     [[nodiscard]] RailMask wanted_lanes() const noexcept {
         return striper_ ? striper_->wanted_lanes() : 0;
     }
-    /// Set if the endpoint must end, as when the peer has sent an invalid packet.
+    /// The endpoint must end, as when the peer has sent an invalid packet.
+    [[nodiscard]] bool has_failed() const noexcept { return has_failed_; }
+    /// Why, once it has failed.
     [[nodiscard]] std::error_code error() const noexcept {
-        if (!has_failed_) [[likely]]
-            return {};
         return make_error_code(main_.target.is_out_of_memory() ? std::errc::not_enough_memory
                                                                : std::errc::protocol_error);
     }

@@ -23,7 +23,7 @@ void Session::attach_stream(std::unique_ptr<Stream> stream) noexcept {
 
 void Session::detach_stream() noexcept {
     // A socket that is merely closed goes on sending.
-    if (stream_ && window_.has_zero_copy_in_flight(nullptr)) stream_->reset();
+    if (stream_ && window_.has_zero_copy_in_flight(nullptr)) stream_->disconnect();
     stream_.reset();
     broken_.reset();
     stall_.reset();
@@ -92,7 +92,7 @@ Sent Session::post(Bytes packet, Bytes payload, RegionId region_id, Hint hint) n
 
 bool Session::revoke(RegionId region_id, Bytes /*memory*/) noexcept {
     // The kernel cannot give single pages back, so the copies are sent on a new stream.
-    if (is_resumed() && window_.has_zero_copy_in_flight(region_id)) stream_->reset();
+    if (is_resumed() && window_.has_zero_copy_in_flight(region_id)) stream_->disconnect();
     if (window_.revoke(region_id)) return true;
     fault_ = make_error_code(std::errc::not_enough_memory);
     return true;

@@ -34,7 +34,7 @@ RailSet RailMonitor::describe(const std::string& job) const {
     for (std::size_t i = 0; i < size(); ++i) {
         const net::Rail& rail = states_[i].rail;
         const bool is_slow =
-            rail.speed() > 0 && rail.speed() < min_useful_rail * states_[0].rail.speed();
+            rail.speed() > 0 && rail.speed() < min_rail_bandwidth_ratio * states_[0].rail.speed();
         const std::string name =
             job + " " + rail.ours.address.text() + " " + rail.theirs.address.text();
         rails.ids[i] = is_slow ? 0 : std::hash<std::string>()(name) | 1;

@@ -213,7 +213,7 @@ void Endpoint::attach_rma(bool on_same_rail) noexcept {
 [[gnu::flatten]] bool Endpoint::send_packets() noexcept {
     if (!rma_) return false;
     const bool moved = rma_->send_packets();
-    if (const std::error_code error = rma_->error()) ended(error);
+    if (rma_->has_failed()) ended(rma_->error());
     return moved;
 }
 

@@ -106,7 +106,7 @@ mca_btl_base_module_t** initialize(int* count, bool /*progress_threads*/, bool m
 
 // Where Open MPI yields, it does so whenever this returns 0. A yield costs as much as a hundred
 // polls, and a rank that tests between short steps of its work would do little else.
-[[gnu::noinline]] int progress_in_general() noexcept {
+[[gnu::noinline]] int progress_slow_path() noexcept {
     constexpr unsigned polls_per_yield = 4;
     if (module == nullptr) return 0;
     if (opal_using_threads() && !module->is_thread_safe) refuse_late_threads();
@@ -120,7 +120,7 @@ mca_btl_base_module_t** initialize(int* count, bool /*progress_threads*/, bool m
 int progress() noexcept {
     const bool is_usual = module != nullptr && !opal_using_threads() &&
                           module->recovery != Recovery::ulfm && !opal_progress_yield_when_idle;
-    return is_usual ? int(ferry_progress(module->context.handle())) : progress_in_general();
+    return is_usual ? int(ferry_progress(module->context.handle())) : progress_slow_path();
 }
 
 }  // namespace

@@ -60,7 +60,8 @@ public:
 
     [[nodiscard]] int get() const noexcept { return number_; }
     explicit operator bool() const noexcept { return number_ >= 0; }
-    /// Whether it is below half the hard limit, so that the process can spare it for an extra.
+    /// Whether it is below half the hard limit, so that the process can spare it. Ask this of a
+    /// new descriptor, which has the lowest free number.
     [[nodiscard]] bool is_far_below_limit() const noexcept;
     /// Gives up ownership without closing, for a descriptor that a library closes itself.
     void disown() noexcept;
@@ -329,7 +330,7 @@ public:
         return write(pieces);
     }
     /// Breaks the stream and drops what it has queued, so that it sends no more zero-copy pieces.
-    virtual void reset() noexcept {}
+    virtual void disconnect() noexcept {}
 
     enum class Health { idle, delivering, stalled };
     /// Called about once a second after a write, until the answer is `idle`.

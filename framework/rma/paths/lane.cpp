@@ -83,7 +83,7 @@ bool Lane::is_oldest_put_written() noexcept {
     auto& chunks = inflight().chunks;
     if (!peer_close_ || chunks.front().direction != RmaTransport::Direction::out) return false;
     const std::uint64_t later = peer_close_->requests_received - chunks.popped() - 1;
-    return later < usual_in_flight && (peer_close_->nak_bitmap >> later & 1) == 0;
+    return later < default_max_in_flight && (peer_close_->nak_bitmap >> later & 1) == 0;
 }
 
 void Lane::fail(Status status) noexcept {

@@ -24,7 +24,7 @@ constexpr unsigned idle_seconds_if_slow = 60;
 
 RailPolicy::RailPolicy(std::uint64_t id, std::uint32_t local_ranks) noexcept
     : is_allowed_(id != 0),
-      min_useful_(min_useful_rail * std::clamp(local_ranks, 1U, max_counted_ranks)),
+      min_ratio_(min_rail_bandwidth_ratio * std::clamp(local_ranks, 1U, max_counted_ranks)),
       measuring_(id, 'm'),
       fast_(id, 'f') {}
 
@@ -38,11 +38,11 @@ void RailPolicy::update(Time now) noexcept {
 }
 
 bool RailPolicy::on_measured(double ratio) noexcept {
-    if (!measures()) return ratio >= min_useful_rail;
+    if (!measures()) return ratio >= min_rail_bandwidth_ratio;
     has_measured_ = true;
-    if (ratio >= margin_for_sharing * min_useful_) fast_.try_hold();
-    if (ratio < min_useful_rail) fast_.release();
-    return fast_.is_held() || ratio >= min_useful_;
+    if (ratio >= margin_for_sharing * min_ratio_) fast_.try_hold();
+    if (ratio < min_rail_bandwidth_ratio) fast_.release();
+    return fast_.is_held() || ratio >= min_ratio_;
 }
 
 bool RailPolicy::housekeeping() noexcept {

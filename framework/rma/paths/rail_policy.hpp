@@ -34,7 +34,7 @@ public:
 
 private:
     bool is_allowed_;
-    double min_useful_;  // For the pair that measures.
+    double min_ratio_;  // For the pair that measures.
     bool is_fast_ = false;
     bool has_measured_ = false;
     unsigned idle_seconds_ = 0;
