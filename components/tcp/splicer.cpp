@@ -46,16 +46,17 @@ private:
 }  // namespace
 
 void Splicer::open_pipe() noexcept {
-    std::array<int, 2> ends{};
+    std::array ends{-1, -1};
     read_end_ = Descriptor::open(
         [&] { return pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) == 0 ? ends[0] : -1; });
-    if (!read_end_) return;
+    if (ends[1] < 0) return;
     write_end_ = Descriptor::open([&] { return ends[1]; });
     const std::uint32_t share =
         pipe_bytes_of_host / (local_ranks_ > 0 ? local_ranks_ : assumed_local_ranks);
     fcntl(read_end_.get(), F_SETPIPE_SZ, std::clamp(std::bit_floor(share), min_pipe, max_pipe));
     null_device_ = Descriptor::open([] { return open("/dev/null", O_WRONLY | O_CLOEXEC); });
-    if (!write_end_ || !null_device_ || !null_device_.is_far_below_limit()) close_pipe();
+    if (!read_end_ || !write_end_ || !null_device_ || !null_device_.is_far_below_limit())
+        close_pipe();
 }
 
 std::optional<std::size_t> Splicer::send(const Descriptor& socket, Bytes bytes,

@@ -233,10 +233,11 @@ Link CmDriver::finish(ConnectionId id) {
 void CmDriver::give_up(const Peer& peer) {
     Status status = peer.history.was_linked ? FERRY_PEER_LOST : FERRY_UNREACHABLE;
     if (peer.ending == Peer::Ending::closed) status = FERRY_CLOSED;
-    if (peer.ending == Peer::Ending::no_link && ran_out_of_memory(*peer.dialer))
-        status = FERRY_NO_RESOURCES;
+    const bool found_no_link = peer.ending == Peer::Ending::no_link;
+    if (found_no_link && ran_out_of_memory(*peer.dialer)) status = FERRY_NO_RESOURCES;
     help::Text why = diagnose(peer, settings(), deps_.selection, now());
-    deps_.post({peer.name, CmEvent::Ended{status, std::move(why)}});
+    const bool peer_may_live = found_no_link && !peer.dialer->seems_gone();
+    deps_.post({peer.name, CmEvent::Ended{status, std::move(why), peer_may_live}});
 }
 
 void CmDriver::report_retry(const Peer& peer, const net::Route& route, const Outcome& outcome) {

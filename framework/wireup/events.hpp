@@ -33,6 +33,7 @@ struct CmEvent {
     struct Ended {
         Status status;
         help::Text why;
+        bool peer_may_live = false;  ///< This rank gave up with no evidence that the peer is gone.
     };
     struct Retried {};   ///< A dial has failed. This and the next only feed the counters.
     struct Rejected {};  ///< An inbound connection in the peer's name was rejected.

@@ -138,6 +138,12 @@ void Endpoint::on_event(wireup::CmEvent::ReconnectFailed /*event*/) {
     wake();
 }
 
+// A living peer will refer its user to this rank's message, even if this rank has never used it.
+void Endpoint::on_event(wireup::CmEvent::Ended ended) {
+    end(ended.status, std::move(ended.why));
+    if (ended.peer_may_live) explain();
+}
+
 // Closes the session's stream, if it has one, and tells the connection manager how it fared.
 void Endpoint::drop_link() {
     if (session_) session_->report_break();

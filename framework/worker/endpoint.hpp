@@ -57,7 +57,7 @@ public:
     void on_event(wireup::CmEvent::Linked linked);
     void on_event(wireup::CmEvent::LaneEstablished made);
     void on_event(wireup::CmEvent::ReconnectFailed /*event*/);
-    void on_event(wireup::CmEvent::Ended ended) { end(ended.status, std::move(ended.why)); }
+    void on_event(wireup::CmEvent::Ended ended);
     void on_event(wireup::CmEvent::Retried /*event*/) noexcept { ++counters_.retries; }
     void on_event(wireup::CmEvent::Rejected /*event*/) noexcept { ++counters_.refused; }
 

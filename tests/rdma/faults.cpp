@@ -204,12 +204,16 @@ TEST_CASE("when a device fails the session and its keys go on over tcp") {
 
 TEST_CASE("a path that never works carries no data and is named when there is no other") {
     const LossyWire wire("100%");
-    Workload work("openib", "5");
+    const std::uint32_t first_to_give_up = GENERATE(0, 1);
+    CAPTURE(first_to_give_up);
+    std::array deadlines{"600", "600"};
+    deadlines[first_to_give_up] = "5";
+    Workload work("openib", deadlines);
     CHECK(deliver(work.job, 0, 1) < 0);
     CHECK(work.job[1].endpoint(0).counters().messages_received == 0);
-    work.job[0].wait(std::chrono::milliseconds(0));
-    CHECK_THAT(work.job.log(0),
-               Contains("RDMA between them does not work") || Contains("has given up"));
+    work.job[first_to_give_up].wait(std::chrono::milliseconds(0));
+    CHECK_THAT(work.job.log(first_to_give_up), Contains("RDMA between them does not work"));
+    if (first_to_give_up == 1) CHECK_THAT(work.job.log(0), Contains("has given this rank up"));
 }
 
 TEST_CASE("an access error fails that one operation and it is not resent") {

@@ -129,7 +129,7 @@ TEST_CASE("links are made and remade when no thread can be started after open") 
     const bool links_first = GENERATE(true, false);
     const ThreadLimit limit;
     Shim shim;
-    Workload work("openib", "10");
+    Workload work("openib", {"10", "10"});
     if (links_first) work.round();
     limit.set(0);
     REQUIRE_THROWS(std::thread([] {}).join());

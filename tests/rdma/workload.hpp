@@ -14,10 +14,12 @@ inline void shell(const std::string& command) {
 /// Messages both ways, with additions, puts and gets on rank 1's region.
 class Workload {
 public:
-    explicit Workload(const std::string& components, const std::string& deadline = "30") {
+    /// `deadlines` are each rank's btl_base_connect_timeout.
+    explicit Workload(const std::string& components,
+                      const std::array<const char*, 2>& deadlines = {"30", "30"}) {
         for (std::uint32_t rank = 0; rank < 2; ++rank) {
             job.open(rank, {{"btl", components},
-                            {"btl_base_connect_timeout", deadline},
+                            {"btl_base_connect_timeout", deadlines[rank]},
                             {"btl_openib_if_include", rank == 0 ? "rxe1" : "rxe2:1"}});
         }
         there_.emplace(job[1]);
