@@ -17,11 +17,13 @@ install_headers(
   'include/ferry/component.hpp',
   'include/ferry/ferry.h',
   'include/ferry/ferry.hpp',
+  'include/ferry/tagged.h',
+  'include/ferry/tagged.hpp',
   'include/ferry/thread_pool.hpp',
   subdir: 'ferry',
 )
 
-entry_points = files('api/api.cpp', 'api/api_one_sided.cpp')
+entry_points = files('api/api.cpp', 'api/api_one_sided.cpp', 'api/api_tagged.cpp')
 framework_sources = files(
   'api/caller_structs.cpp',
   'api/configuration.cpp',
@@ -69,6 +71,12 @@ framework_sources = files(
   'session/replay_window.cpp',
   'session/session_receive.cpp',
   'session/session_send.cpp',
+  'tagged/matcher.cpp',
+  'tagged/peer.cpp',
+  'tagged/posted_queue.cpp',
+  'tagged/receiver.cpp',
+  'tagged/sender.cpp',
+  'tagged/unexpected_queue.cpp',
   'wireup/cm_driver.cpp',
   'wireup/connection_manager_handshake.cpp',
   'wireup/connection_manager_peers.cpp',

@@ -86,6 +86,13 @@ def build(pytestconfig):
     return pytestconfig.getoption("build")[0].resolve()
 
 
+@pytest.fixture(params=["ferry", "ob1"])
+def pml(request, monkeypatch):
+    """Runs the test's MPI jobs with ferry's PML, and then with ob1 over ferry's BTL."""
+    monkeypatch.setenv("OMPI_MCA_pml", request.param)
+    return request.param
+
+
 @pytest.fixture
 def ring(build):
     return build / "tools/ferry-ring"

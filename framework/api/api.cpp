@@ -79,6 +79,8 @@ const char* ferry_status_text(ferry_status status) {
         case FERRY_DENIED: return "access denied by the region";
         case FERRY_MISALIGNED: return "misaligned atomic";
         case FERRY_BAD_BUFFER: return "bad address in a buffer";
+        case FERRY_TRUNCATED: return "message truncated";
+        case FERRY_CANCELED: return "canceled";
     }
     return "unknown status";
 }

@@ -13,7 +13,9 @@ Status make_region(ferry_context* context, ferry_region** region, Arguments... a
     *region = nullptr;
     return guarded([&] {
         worker::Worker& worker = inner(context).worker();
-        *region = &worker.add_region(std::make_unique<rma::Region>(worker, arguments...));
+        auto made = std::make_unique<rma::Region>(worker, arguments...);
+        const poll::BiasedLock::OwnerGuard guard(worker.lock());
+        *region = &worker.add_region(std::move(made));
         return FERRY_DONE;
     });
 }

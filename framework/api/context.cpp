@@ -17,8 +17,7 @@ Context::Context(const ferry_options& options, std::shared_ptr<Log> log)
                configuration_.parameters.describe("btl"), *commands_, *log_,
                configuration_.parameters.boolean("btl_base_background_handlers"),
                configuration_.components.in_use(), may_need_the_network(), session_settings()},
-              (options.flags & FERRY_THREAD_SAFE) != 0 ||
-                  configuration_.parameters.boolean("btl_base_thread_safe") || !has_membarrier_),
+              lock_mode(options)),
       waiter_(worker_, membership().local_size, *log_),
       loop_([this](const char* what) { worker_.fail(what); }),
       wireup_({loop_, configuration_.components, configuration_.parameters.describe("btl"), *log_,
@@ -36,6 +35,10 @@ Context::~Context() {
 }
 
 Status Context::close() {
+    {
+        const poll::BiasedLock::OwnerGuard guard(worker_.lock());
+        for (tagged::Matcher& matcher : matchers_) matcher.close();
+    }
     worker_.begin_close();
     Status status = FERRY_AGAIN;
     auto is_closed = [&] { return (status = worker_.close_status()) != FERRY_AGAIN; };
@@ -45,6 +48,22 @@ Status Context::close() {
     waiter_.wait(ask, &is_closed, forever);
     if (configuration_.parameters.boolean("btl_base_report")) report_counters();
     return status;
+}
+
+tagged::Matcher& Context::open_matcher(Tag handler_tag) {
+    const poll::BiasedLock::OwnerGuard guard(worker_.lock());
+    const auto overlaps = [&](const tagged::Matcher& other) {
+        return std::abs(other.handler_tag() - handler_tag) < 2;
+    };
+    if (handler_tag == UINT8_MAX || std::ranges::any_of(matchers_, overlaps))
+        throw Error(FERRY_INVALID);
+    // In a large job, an even share would be less than one exchange between neighbours needs.
+    constexpr std::uint64_t least_share = 1 << 20;
+    const auto limit =
+        std::uint64_t(configuration_.parameters.integer("btl_base_unexpected_limit"));
+    const std::uint64_t credit = std::max(limit / membership().size, std::min(limit, least_share));
+    return matchers_.emplace_back(worker_, matchers_.size(),
+                                  tagged::MatcherSettings{handler_tag, eager_limit(), credit});
 }
 
 Status Context::survey(std::span<ferry_endpoint* const> peers, Duration timeout,
@@ -149,6 +168,15 @@ worker::SessionSettings Context::session_settings() const {
             std::size_t(parameters.integer("btl_base_buffer_pool_size")),
             std::size_t(parameters.integer("btl_base_credit_pool_size")),
             parameters.boolean("btl_base_striping"), membership().local_size};
+}
+
+poll::BiasedLock::Mode Context::lock_mode(const ferry_options& options) const {
+    using enum poll::BiasedLock::Mode;
+    const mca::Parameters& parameters = configuration_.parameters;
+    if (!has_membarrier_ || parameters.boolean("btl_base_background_handlers")) return unbiased;
+    const bool is_thread_safe =
+        (options.flags & FERRY_THREAD_SAFE) != 0 || parameters.boolean("btl_base_thread_safe");
+    return is_thread_safe ? thread_safe : serialized;
 }
 
 // Registering a region pins it, which a job that uses only shared memory should not pay for.

@@ -2,9 +2,12 @@
 // Runs on the threads that open and close it.
 #pragma once
 
+#include <list>
+
 #include "framework/api/configuration.hpp"
 #include "framework/base/placement.hpp"
 #include "framework/net/listener.hpp"
+#include "framework/tagged/matcher.hpp"
 #include "framework/wireup/cm_driver.hpp"
 #include "framework/worker/async_progress.hpp"
 #include "framework/worker/waiter.hpp"
@@ -21,6 +24,8 @@ public:
 
     /// Waits until every endpoint has ended.
     Status close();
+    /// Throws ferry::Error if the tags are not free for it.
+    tagged::Matcher& open_matcher(Tag handler_tag);
     Status survey(std::span<ferry_endpoint* const> peers, Duration timeout,
                   ferry_path_handler* found, void* user);
 
@@ -42,6 +47,7 @@ private:
     net::Record listen_and_publish();
     [[nodiscard]] wireup::CmSettings connection_manager_settings() const;
     [[nodiscard]] worker::SessionSettings session_settings() const;
+    [[nodiscard]] poll::BiasedLock::Mode lock_mode(const ferry_options& options) const;
     [[nodiscard]] bool may_need_the_network() const noexcept;
     void report_counters();
 
@@ -56,6 +62,7 @@ private:
     std::shared_ptr<wireup::CmCommandQueue> commands_;
     worker::Worker worker_;
     worker::Waiter waiter_;
+    std::list<tagged::Matcher> matchers_;  // Its use needs the data path's lock.
 
     progress::Loop loop_;
     wireup::CmDriver wireup_;

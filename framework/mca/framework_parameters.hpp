@@ -43,6 +43,10 @@ inline constexpr std::array framework_parameters{
               "Stripe large puts and gets over all rails."},
     Parameter{"btl_base_thread_safe", Type::boolean, "0",
               "Let any number of threads call at once, even if the program did not ask."},
+    Parameter{
+        "btl_base_unexpected_limit", Type::integer, "268435456",
+        "How many bytes of tagged messages may wait for their receives, shared among the peers.", 0,
+        std::int64_t{1} << 50},
     Parameter{"btl_base_verbose", Type::integer, "0",
               "Above 0, log how each peer is reached and why, and each retry and refusal.", 0, 100},
     Parameter{"btl_base_warn_unsupported", Type::boolean, "1",

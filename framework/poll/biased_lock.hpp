@@ -2,8 +2,8 @@
 //
 // The application takes it millions of times a second and the progress thread rarely, so it is
 // biased. The application enters with a plain store, and the progress thread orders that store
-// against its own with membarrier(2). A thread-safe context has several application threads, so its
-// lock is a plain mutex instead.
+// against its own with membarrier(2). In a thread-safe context the bias is towards the thread that
+// opened it. The first other thread to enter revokes it for good, and leaves a plain mutex.
 #pragma once
 
 #include <atomic>
@@ -17,7 +17,15 @@ bool register_for_membarrier() noexcept;
 
 class BiasedLock {
 public:
-    explicit BiasedLock(bool is_thread_safe) : is_thread_safe_(is_thread_safe) {}
+    enum class Mode {
+        serialized,  ///< One application thread at a time enters, whichever it is.
+        thread_safe,
+        unbiased,  ///< Thread-safe, and a plain mutex from the start.
+    };
+
+    explicit BiasedLock(Mode mode) noexcept
+        : owner_(mode == Mode::serialized ? nullptr : this_thread()),
+          is_biased_(mode != Mode::unbiased) {}
 
     /// Holds the lock for the application. It may nest within a callback.
     class OwnerGuard {
@@ -39,33 +47,40 @@ public:
     bool try_lock() noexcept;
     void unlock() noexcept;
 
-    /// Runs the user's code. The mutex is not held across it, since it may take locks of its own.
+    /// Runs the user's code. Other threads may enter meanwhile, since it may wait for their locks.
     template <typename Callback>
     void run_callback(Callback callback) noexcept {
-        if (is_thread_safe_) [[unlikely]]
+        if (is_thread_safe()) [[unlikely]]
             return call_unlocked(callback);
         callback();
     }
 
     /// The inline fast path of OwnerGuard. On success call exit_fast(); on failure use a guard.
     [[gnu::always_inline]] bool try_enter() noexcept {
-        return application_.load(std::memory_order_relaxed) == Application::outside && announce();
+        return is_owner() && application_.load(std::memory_order_relaxed) == Application::outside &&
+               announce();
     }
     void exit_fast() noexcept {
         // Pairs with try_lock().
         application_.store(Application::outside, std::memory_order_release);
     }
 
-    [[nodiscard]] bool is_thread_safe() const noexcept { return is_thread_safe_; }
+    [[nodiscard]] bool is_thread_safe() const noexcept { return owner_ != nullptr; }
 
 private:
     enum class Application { outside, inside, waiting };
+    enum class Claim : int { none, progress_thread, revoked };  // As wide as a futex.
+
+    static const void* this_thread() noexcept { return __builtin_thread_pointer(); }
+    [[nodiscard]] bool is_owner() const noexcept {
+        return owner_ == nullptr || owner_ == this_thread();
+    }
 
     template <typename Callback>
     [[gnu::noinline]] void call_unlocked(Callback callback) noexcept {
-        mutex_.unlock();
+        leave();
         callback();
-        mutex_.lock();
+        enter();
     }
 
     [[gnu::always_inline]] bool enter() noexcept { return try_enter() || enter_slowly(); }
@@ -73,24 +88,27 @@ private:
         application_.store(Application::inside, std::memory_order_relaxed);
         std::atomic_signal_fence(std::memory_order_seq_cst);  // Pairs with membarrier.
         // The acquire pairs with unlock(), and the release below with try_lock().
-        if (async_holds_.load(std::memory_order_acquire) == 0) [[likely]]
+        if (claim_.load(std::memory_order_acquire) == Claim::none) [[likely]]
             return true;
         application_.store(Application::waiting, std::memory_order_release);
         return false;
     }
     void leave() noexcept {
-        if (is_thread_safe_) [[unlikely]]
+        if (!is_biased_) [[unlikely]]
             return mutex_.unlock();
         exit_fast();
     }
     /// False if the application is inside already.
     [[gnu::noinline]] bool enter_slowly() noexcept;
 
-    const bool is_thread_safe_;
-    // In a thread-safe context it stays at `waiting`, so that the fast path always fails.
-    std::atomic<Application> application_{is_thread_safe_ ? Application::waiting
-                                                          : Application::outside};
-    std::atomic<int> async_holds_{0};  // As wide as a futex.
+    void revoke_bias() noexcept;
+
+    const void* const owner_;  // Null if any thread may use the bias.
+    bool is_biased_;           // The lock itself protects it.
+    // Without the bias it stays at `waiting`, so that the fast path always fails.
+    std::atomic<Application> application_{is_biased_ ? Application::outside : Application::waiting};
+    std::atomic<Claim> claim_{is_biased_ ? Claim::none : Claim::revoked};
+    // Held by every thread that does not enter by the bias.
     std::mutex mutex_;
 };
 

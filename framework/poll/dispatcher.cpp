@@ -17,6 +17,13 @@ void Dispatcher::run_completions() noexcept {
     completing_ = false;
 }
 
+void Dispatcher::run_internal() noexcept {
+    while (!internal_.empty()) {
+        const Operation& operation = internal_.pop();
+        operation.handle->completion(operation.handle, operation.status);
+    }
+}
+
 void Dispatcher::run_end_handlers() noexcept {
     for (; !ends_.empty(); ++events_) {
         const End end = ends_.front();

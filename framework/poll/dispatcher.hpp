@@ -18,6 +18,10 @@ public:
     void set_handler(Tag tag, ferry_handler* handler, void* user) noexcept {
         handlers_[tag] = {handler, user};
     }
+    /// For a handler of the library's own, which runs under the data path's lock.
+    void set_internal_handler(Tag tag, ferry_handler* handler, void* user) noexcept {
+        handlers_[tag] = {handler, user, true};
+    }
     void set_end_handler(ferry_end_handler* handler, void* user) noexcept {
         end_handler_ = {handler, user};
     }
@@ -33,6 +37,7 @@ public:
         const auto handler = handlers_[message.tag];
         if (handler.function == nullptr || closed_) [[unlikely]]
             return drop(message);
+        if (handler.is_internal) return handler.function(handler.user, &message);
         lock_.run_callback([handler, &message] { handler.function(handler.user, &message); });
     }
     /// Constructs an operation of type `Kind` inside the request. It is pending until complete().
@@ -45,6 +50,11 @@ public:
     [[nodiscard]] bool has_pending() const noexcept { return pending_ > 0; }
     void complete(Operation& operation, Status status) noexcept {
         --pending_;
+        operation.status = status;
+        (InternalRequest::is_one(*operation.handle) ? internal_ : completed_).push(operation);
+    }
+    /// For a user's operation that begin() has not counted.
+    void queue_completion(Operation& operation, Status status) noexcept {
         operation.status = status;
         completed_.push(operation);
     }
@@ -59,8 +69,10 @@ public:
         return completing_ || !completed_.empty();
     }
     [[nodiscard]] bool has_work() const noexcept {
-        return events_ > 0 || !completed_.empty() || !ends_.empty();
+        return events_ > 0 || !completed_.empty() || !ends_.empty() || has_internal_work();
     }
+    [[nodiscard]] bool has_internal_work() const noexcept { return !internal_.empty(); }
+    [[gnu::noinline]] void run_internal() noexcept;
     /// Runs the queued callbacks. Returns the number of events since the last call.
     unsigned run() noexcept {
         if (!completed_.empty()) run_completions();
@@ -73,6 +85,7 @@ private:
     struct Callback {
         Function* function = nullptr;
         void* user = nullptr;
+        bool is_internal = false;
     };
     struct End {
         ferry_endpoint* peer;
@@ -92,6 +105,7 @@ private:
     unsigned events_ = 0;
     std::size_t pending_ = 0;
     OperationQueue<Operation> completed_;
+    OperationQueue<Operation> internal_;  // Those of InternalRequests that have completed.
     std::deque<End> ends_;
     Callback<ferry_end_handler> end_handler_;
     std::bitset<256> reported_tags_;

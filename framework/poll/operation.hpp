@@ -2,7 +2,7 @@
 // allocated. Each kind of operation derives from this. On the data path.
 #pragma once
 
-#include <ferry/ferry.hpp>
+#include <ferry/component.hpp>
 
 #include <new>
 
@@ -14,6 +14,25 @@ struct Operation {
     Status status = FERRY_POSTED;
 };
 
+/// A request that the library makes for itself. It completes under the data path's lock, at the end
+/// of any pass, even one in which the user's callbacks may not run.
+class InternalRequest : public ferry_request, public Interface {
+public:
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): the operation fills the rest.
+    InternalRequest() noexcept { completion = dispatch; }
+
+    static bool is_one(const ferry_request& request) noexcept {
+        return request.completion == dispatch;
+    }
+
+private:
+    virtual void on_complete(Status status) noexcept = 0;
+
+    static void dispatch(ferry_request* request, Status status) noexcept {
+        static_cast<InternalRequest*>(request)->on_complete(status);
+    }
+};
+
 /// An intrusive FIFO queue. An operation is on at most one queue.
 template <typename Kind>
 class OperationQueue {
@@ -22,7 +41,7 @@ public:
     [[nodiscard]] Kind& front() const noexcept { return static_cast<Kind&>(*first_); }
 
     void push(Kind& operation) noexcept {
-        operation.next = nullptr;
+        operation.Operation::next = nullptr;
         (empty() ? first_ : last_->next) = &operation;
         last_ = &operation;
     }

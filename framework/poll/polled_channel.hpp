@@ -20,7 +20,7 @@ public:
     void on_readable() noexcept final {
         if (channel_ != nullptr) channel_->on_readable();
     }
-    [[nodiscard]] bool has_messages() const noexcept final {
+    [[nodiscard]] bool has_messages() const noexcept override {
         return channel_ != nullptr && channel_->has_messages();
     }
     [[nodiscard]] bool wants_polling() const noexcept final {

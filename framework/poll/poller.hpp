@@ -99,6 +99,12 @@ public:
     }
     /// The next poll must not be a fast one.
     void require_full_poll() noexcept { is_quiet_ = false; }
+    /// The next pass has work that no link will report, and a thread may be asleep waiting for it.
+    void on_new_work() noexcept {
+        is_quiet_ = false;
+        if (has_sleeper_) [[unlikely]]
+            timer_.request();
+    }
     [[gnu::noinline]] void flush() noexcept;
 
     /// Deactivates the sockets that have been idle for a while.

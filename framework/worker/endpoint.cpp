@@ -24,7 +24,6 @@ Status Endpoint::ensure_connecting() {
     return state_ == State::connecting ? FERRY_AGAIN : FERRY_DONE;
 }
 
-// For a send that cannot go now. Returns FERRY_AGAIN, or the reason why it never will.
 Status Endpoint::refuse_send() noexcept try {
     if (const Status status = ensure_connecting(); status < 0) return status;
     refused_a_send_ = true;
@@ -283,12 +282,46 @@ void Endpoint::end_with_channel() {
 
 bool Endpoint::send_queued() noexcept {
     bool sent = false;
-    while (!queue_.empty() &&
-           emit(queue_.front().tag, queue_.front().header, queue_.front().payload)) {
+    while (!queue_.empty() && emit(queue_.front().tag, queue_.front().header,
+                                   queue_.front().payload) != Sent::no_room) {
         worker_state_.dispatcher.complete(queue_.pop(), FERRY_DONE);
         sent = true;
     }
-    return sent;
+    return (backlog_ != Backlog::none && send_backlog()) || sent;
+}
+
+bool Endpoint::send_backlog() noexcept {
+    const std::uint64_t sent_before = counters_.messages_sent;
+    Backlog left = Backlog::none;
+    for (const auto& layer : upper_layers_) {
+        if (layer) left = std::max(left, layer->send_backlog());
+    }
+    set_backlog(left);
+    return counters_.messages_sent != sent_before || left == Backlog::none;
+}
+
+void Endpoint::set_backlog(Backlog backlog) noexcept {
+    if (backlog_ != Backlog::none) --worker_state_.backlogs;
+    if (backlog != Backlog::none) ++worker_state_.backlogs;
+    backlog_ = backlog;
+}
+
+void Endpoint::await_room() noexcept {
+    if (backlog_ != Backlog::none) return;
+    set_backlog(Backlog::awaits_room);
+    if (channel_ != nullptr) wake();
+    poller_.timer().request();
+}
+
+void Endpoint::set_upper_layer(std::size_t number, std::unique_ptr<UpperLayer> layer) {
+    upper_layers_.resize(std::max(upper_layers_.size(), number + 1));
+    upper_layers_[number] = std::move(layer);
+}
+
+void Endpoint::fail(std::errc error) noexcept {
+    if (status_ != FERRY_DONE) return;
+    ended(make_error_code(error));
+    wake();
 }
 
 void Endpoint::end(Status status, help::Text why) {
@@ -313,11 +346,15 @@ void Endpoint::end(Status status, help::Text why) {
 }
 
 void Endpoint::finish_draining() {
-    if (has_messages()) return;
+    if (PolledChannel::has_messages()) return;
     channel_ = nullptr;
     session_.reset();
     own_channel_.reset();
     enter(State::ended);
+    set_backlog(Backlog::none);
+    for (const auto& layer : upper_layers_) {
+        if (layer) layer->on_end(status_);
+    }
     worker_state_.dispatcher.queue_end_handler(this, status_, why_.str().c_str());
 }
 

@@ -4,6 +4,7 @@
 
 #include "framework/rma/rma_endpoint.hpp"
 #include "framework/worker/peer_session.hpp"
+#include "framework/worker/upper_layer.hpp"
 
 struct ferry_endpoint {};
 
@@ -21,13 +22,13 @@ public:
     [[nodiscard]] const Name& name() const noexcept { return name_; }
     [[nodiscard]] const ferry_counters& counters() const noexcept { return counters_; }
     [[nodiscard]] bool has_pending() const noexcept {
-        return !queue_.empty() || (rma_ && !rma_->is_idle());
+        return !queue_.empty() || backlog_ != Backlog::none || (rma_ && !rma_->is_idle());
     }
 
     // For the application.
     Status connect();
     Status send(Tag tag, Bytes header, Bytes payload) noexcept {
-        if (can_send_now() && emit(tag, header, payload)) [[likely]]
+        if (can_send_now() && emit(tag, header, payload) != Sent::no_room) [[likely]]
             return FERRY_DONE;
         return refuse_send();
     }
@@ -36,11 +37,8 @@ public:
     /// `fill(std::byte*)` writes up to `size` bytes, and returns how many.
     template <typename Fill>
     Status send_packed(Tag tag, std::size_t size, Fill fill) noexcept {
-        std::byte* room = can_send_now() ? channel_->reserve(size) : nullptr;
-        if (room == nullptr) return refuse_send();
-        size = fill(room);
-        count_sent(size, channel_->commit(tag, size));
-        return FERRY_DONE;
+        if (can_send_now() && try_send_packed(tag, size, fill) != Sent::no_room) return FERRY_DONE;
+        return refuse_send();
     }
     /// A put, get or atomic.
     Status start(const rma::RmaRequest& params, std::byte* local, ferry_request& request,
@@ -52,6 +50,37 @@ public:
     void abandon() { give_up(make_error_code(std::errc::operation_canceled)); }
     /// Ends the endpoint because the context has lost a system resource that it needs.
     void fail_locally();
+
+    // For the upper layers, each of which keeps its own messages in order.
+    [[nodiscard]] UpperLayer* upper_layer(std::size_t number) const noexcept {
+        return number < upper_layers_.size() ? upper_layers_[number].get() : nullptr;
+    }
+    void set_upper_layer(std::size_t number, std::unique_ptr<UpperLayer> layer);
+    /// FERRY_DONE, or the error that has ended it. Its last messages may be still to come.
+    [[nodiscard]] Status status() const noexcept { return status_; }
+    [[nodiscard]] bool has_ended() const noexcept { return state_ == State::ended; }
+    /// While the context closes, only a backlog may still be sent.
+    [[nodiscard]] bool is_open() const noexcept {
+        return state_ == State::open || (state_ == State::closing && backlog_ != Backlog::none);
+    }
+    Sent try_send(Tag tag, Bytes header, Bytes payload) noexcept {
+        return is_open() ? emit(tag, header, payload) : Sent::no_room;
+    }
+    template <typename Fill>
+    Sent try_send_packed(Tag tag, std::size_t size, Fill fill) noexcept {
+        std::byte* room = is_open() ? channel_->reserve(size) : nullptr;
+        if (room == nullptr) return Sent::no_room;
+        size = fill(room);
+        const bool batched = channel_->commit(tag, size);
+        count_sent(size, batched);
+        return batched ? Sent::batched : Sent::yes;
+    }
+    /// For a send that cannot go now. Returns FERRY_AGAIN, or the reason why it never will.
+    [[gnu::noinline]] Status refuse_send() noexcept;
+    /// Has UpperLayer::send_backlog() called after each poll, until none is left.
+    void await_room() noexcept;
+    /// Ends the endpoint, because the peer has broken a protocol or memory has run out.
+    [[gnu::cold]] void fail(std::errc error) noexcept;
 
     // Events from the connection manager.
     void on_event(wireup::CmEvent::Linked linked);
@@ -67,6 +96,9 @@ public:
         const bool moved = channel_->poll(*this);
         if (session_) session_->limit_buffers();
         return is_on_fast_path() ? moved : progress_slow_path(moved);
+    }
+    [[nodiscard]] bool has_messages() const noexcept override {
+        return PolledChannel::has_messages() || backlog_ == Backlog::awaits_callbacks;
     }
     WaitFor arm() noexcept override;
     bool housekeeping() override;
@@ -95,17 +127,18 @@ private:
         return state_ == State::open && queue_.empty();
     }
     [[nodiscard]] bool is_on_fast_path() const noexcept {
-        return can_send_now() && !refused_a_send_ && !(rma_ && rma_->has_work()) && !is_broken();
+        return can_send_now() && !refused_a_send_ && backlog_ == Backlog::none &&
+               !(rma_ && rma_->has_work()) && !is_broken();
     }
     [[nodiscard]] bool is_broken() const noexcept {
         return session_ && session_->channel().broken();
     }
 
-    bool emit(Tag tag, Bytes header, Bytes payload) noexcept {
+    Sent emit(Tag tag, Bytes header, Bytes payload) noexcept {
         const std::size_t size = header.size() + payload.size();
         const Sent sent = channel_->send(tag, header, payload);
         if (sent != Sent::no_room) count_sent(size, sent == Sent::batched);
-        return sent != Sent::no_room;
+        return sent;
     }
     void count_sent(std::size_t size, bool batched) noexcept {
         if (batched) poller_.mark_batch();
@@ -126,9 +159,10 @@ private:
     }
 
     Status ensure_connecting();
-    [[gnu::noinline]] Status refuse_send() noexcept;
     [[gnu::noinline]] bool progress_slow_path(bool moved);
     bool send_queued() noexcept;
+    bool send_backlog() noexcept;
+    void set_backlog(Backlog backlog) noexcept;
     rma::RmaEndpoint* rma_endpoint() noexcept;
     [[gnu::noinline]] Status prepare_rma();
     Status send_if_posted(Status status) noexcept;
@@ -150,7 +184,9 @@ private:
     std::unique_ptr<PeerSession> session_;  // The channel is its session, or else `own_channel_`.
     std::unique_ptr<Channel> own_channel_;
     std::unique_ptr<rma::RmaEndpoint> rma_;  // Made when it is first needed.
+    std::vector<std::unique_ptr<UpperLayer>> upper_layers_;
     ferry_counters counters_{.component = ""};
+    Backlog backlog_ = Backlog::none;  // Of all the upper layers.
     bool refused_a_send_ = false;
     bool needs_slow_path_ = false;  // Something outside its own poll may have given it work.
     bool wanted_ = false;           // The application has asked for a connection.

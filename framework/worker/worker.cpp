@@ -2,8 +2,8 @@
 
 namespace ferry::worker {
 
-Worker::Worker(Dependencies dependencies, bool is_thread_safe)
-    : deps_(std::move(dependencies)), lock_(is_thread_safe || deps_.background_handlers) {
+Worker::Worker(Dependencies dependencies, poll::BiasedLock::Mode lock_mode)
+    : deps_(std::move(dependencies)), lock_(lock_mode) {
     for (const mca::Candidate* each : deps_.components) {
         if (CompletionQueue* completions = each->component->completion_queue())
             poller_.add(*completions);
@@ -30,8 +30,9 @@ void Worker::update_timer() noexcept {
     const bool expects_rma =
         (new_regions_ > 0 || worker_state_.has_async_rma) && poller_.has_sessions();
     // A thread that is asleep relies on the links' being armed again once this one stops polling.
-    const bool is_needed = dispatcher_.has_pending() || poller_.has_batch() || expects_rma ||
-                           deps_.background_handlers || wakeup_.is_armed();
+    const bool is_needed = dispatcher_.has_pending() || worker_state_.backlogs > 0 ||
+                           poller_.has_batch() || expects_rma || deps_.background_handlers ||
+                           wakeup_.is_armed();
     is_needed ? poller_.timer().request() : poller_.timer().withdraw();
 }
 
@@ -80,6 +81,11 @@ Worker::Pass Worker::run_pass(unsigned flags, bool runs_callbacks) {
     if (flags != 0) [[unlikely]]
         handle_flags(flags);
     Pass pass{.moved = poller_.poll()};
+    if (dispatcher_.has_internal_work()) [[unlikely]] {
+        dispatcher_.run_internal();
+        if (poller_.has_batch()) poller_.flush();
+        pass.moved = true;
+    }
     if (runs_callbacks && dispatcher_.has_work()) {
         pass.events = dispatcher_.run();
         if (poller_.has_batch()) poller_.flush();
@@ -172,7 +178,6 @@ void Worker::link_to_self(Endpoint& endpoint) {
 }
 
 rma::Region& Worker::add_region(std::unique_ptr<rma::Region> region) {
-    const poll::BiasedLock::OwnerGuard guard(lock_);
     rma::Region& added = regions_.add(std::move(region));
     ++new_regions_;
     poller_.timer().set_has_regions(true);
@@ -182,10 +187,14 @@ rma::Region& Worker::add_region(std::unique_ptr<rma::Region> region) {
     return added;
 }
 
-// The lock stays held, so that no transfer can begin between the revoke and the removal.
 void Worker::release(rma::Region& region) noexcept {
     if (is_inherited()) return;
     const poll::BiasedLock::OwnerGuard guard(lock_);
+    remove_region(region);
+}
+
+// The lock stays held, so that no transfer can begin between the revoke and the removal.
+void Worker::remove_region(rma::Region& region) noexcept {
     if (region.has_many_users) {
         for (auto& [name, endpoint] : endpoints_) endpoint.revoke(region);
     } else if (region.user != nullptr) {

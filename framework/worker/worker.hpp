@@ -37,10 +37,11 @@ public:
         SessionSettings session_settings{};
     };
 
-    Worker(Dependencies dependencies, bool is_thread_safe);
+    Worker(Dependencies dependencies, poll::BiasedLock::Mode lock_mode);
 
     /// In the child of a fork, the threads and descriptors are gone, and nothing may be touched.
     [[nodiscard]] bool is_inherited() const noexcept { return fork_depth() != fork_depth_; }
+    [[nodiscard]] const Name& name() const noexcept { return deps_.self; }
     [[nodiscard]] poll::BiasedLock& lock() noexcept { return lock_; }
     /// Its use needs the lock.
     [[nodiscard]] poll::Dispatcher& dispatcher() noexcept { return dispatcher_; }
@@ -52,7 +53,6 @@ public:
     void add_job(const std::string& job, std::uint32_t size);
     /// Null if the name is not of an added job.
     Endpoint* endpoint(const Name& name);
-    rma::Region& add_region(std::unique_ptr<rma::Region> region);
     void release(rma::Region& region) noexcept override;
     template <typename Visit>
     void for_each_endpoint(Visit visit) {
@@ -63,6 +63,12 @@ public:
     void begin_close();
     /// FERRY_AGAIN until every endpoint has ended and every completion has run.
     Status close_status() noexcept;
+
+    // For whoever holds the data path's lock.
+    rma::Region& add_region(std::unique_ptr<rma::Region> region);
+    void remove_region(rma::Region& region) noexcept;
+    /// Whether a pass is under way, on this thread or on one that is running a callback.
+    [[nodiscard]] bool is_in_pass() const noexcept { return in_pass_; }
 
     /// Any thread. An exception has lost some work, and retrying might fail silently for ever. So
     /// this logs the error once, and the next pass ends every connection.
@@ -75,8 +81,6 @@ public:
     [[nodiscard]] poll::Poller& poller() noexcept { return poller_; }
 
     // For the progress thread, while it holds the data path's lock.
-    /// Whether another thread is in the middle of a pass, running a callback.
-    [[nodiscard]] bool is_in_pass() const noexcept { return in_pass_; }
     /// Runs one pass. If everything is then armed, it returns when the next is due though none of
     /// the poller's descriptors is readable.
     std::optional<Time> progress_async();
@@ -85,7 +89,8 @@ private:
     /// True if progress() would find nothing, so that it can be skipped.
     bool fast_poll() noexcept {
         if (!lock_.try_enter()) return false;
-        const bool is_quiet = flags_.load(std::memory_order_relaxed) == 0 && poller_.fast_poll();
+        const bool is_quiet =
+            in_pass_ || (flags_.load(std::memory_order_relaxed) == 0 && poller_.fast_poll());
         polls_.store(polls() + 1, std::memory_order_relaxed);
         lock_.exit_fast();
         return is_quiet;

@@ -33,6 +33,7 @@ struct WorkerState {
     /// A session has lately brought RMA packets while the application was not polling.
     bool has_async_rma = false;
     std::size_t live_endpoints = 0;  ///< Those that a close must wait for.
+    std::size_t backlogs = 0;        ///< Endpoints whose upper layers have something to send.
     Status close_status = FERRY_DONE;
 };
 

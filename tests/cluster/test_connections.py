@@ -146,7 +146,7 @@ def test_survivors_of_a_killed_rank_finish_their_work_and_the_job_ends(cluster, 
 
 @pytest.mark.parametrize("component", COMPONENTS)
 def test_mpi_ranks_that_survive_finish_and_only_sends_to_the_dead_fail(
-        cluster, build, prefix, component):
+        cluster, build, prefix, pml, component):
     # Over any BTL, mpirun may wait for the dead rank in the fence of MPI_Finalize.
     options = ["--enable-recovery", "--mca", "async_mpi_finalize", 1]
     job = Job(cluster, build / "tests/mpi_checks", "survive", each=3, options=options,

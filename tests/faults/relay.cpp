@@ -6,6 +6,7 @@
 #include <poll.h>
 
 #include <list>
+#include <random>
 
 #include "framework/net/listener.hpp"
 #include "framework/wireup/handshake.hpp"
@@ -119,6 +120,15 @@ bool Relay::forward(Connection& connection, std::size_t from) {
     }
     connection.silenced = verdict == Verdict::silence;
     return connection.silenced;
+}
+
+Relay::Filter reset_now_and_then(std::uint32_t seed, const std::atomic<bool>& enough) {
+    return [seed, &enough](const Relay::Piece& piece) {
+        std::mt19937 random(seed + std::uint32_t(piece.connection));
+        const std::size_t limit = random() % (random() % 4 == 0 ? 200'000 : 4'000);
+        const bool due = piece.before + piece.bytes.size() > 5 * sizeof(wireup::Packet) + limit;
+        return due && !enough ? Relay::Verdict::reset : Relay::Verdict::pass;
+    };
 }
 
 }  // namespace ferry::test

@@ -56,6 +56,9 @@ private:
     std::thread thread_;
 };
 
+/// Resets each connection after a seeded number of bytes, and with it loses what it was holding.
+Relay::Filter reset_now_and_then(std::uint32_t seed, const std::atomic<bool>& enough);
+
 /// Where the process that published `record` listens.
 net::Route route_to(const RecordBytes& record);
 /// A connected socket on which calls block, or an empty one.

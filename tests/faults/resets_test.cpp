@@ -8,19 +8,6 @@
 #include "tests/support/says.hpp"
 
 namespace ferry::test {
-namespace {
-
-// Resets each connection after a seeded number of bytes, and with it loses what it was holding.
-Relay::Filter reset_now_and_then(std::uint32_t seed, const std::atomic<bool>& enough) {
-    return [seed, &enough](const Relay::Piece& piece) {
-        std::mt19937 random(seed + std::uint32_t(piece.connection));
-        const std::size_t limit = random() % (random() % 4 == 0 ? 200'000 : 4'000);
-        const bool due = piece.before + piece.bytes.size() > 5 * sizeof(wireup::Packet) + limit;
-        return due && !enough ? Relay::Verdict::reset : Relay::Verdict::pass;
-    };
-}
-
-}  // namespace
 
 TEST_CASE("a thousand resets during traffic lose nothing") {
     Job job(2);

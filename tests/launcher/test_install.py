@@ -50,7 +50,7 @@ def exports(library):
 def test_the_library_has_a_versioned_name_and_exports_its_api_alone(prefix):
     library = next(prefix.rglob("libferry.so"))
     assert "[libferry.so.0]" in succeed("readelf", "--dynamic", library)
-    header = (prefix / "include/ferry/ferry.h").read_text()
+    header = "".join(path.read_text() for path in prefix.glob("include/ferry/*.h"))
     for_components = ["Descriptor::open", "Descriptor::disown", "Descriptor::~Descriptor",
                       "Descriptor::is_far_below_limit",
                       *(f"ThreadPool::{name}" for name in [

@@ -18,7 +18,7 @@ BURGERS = "coarray_burgers_pde"
 
 
 @pytest.mark.parametrize("component", COMPONENTS)
-def test_netpipes_integrity_check_passes(over, component, tmp_path):
+def test_netpipes_integrity_check_passes(over, pml, component, tmp_path):
     done = over(component, "-np", 2, "NPopenmpi", "-i", "-n", 20, "-u", 4194304,
                 "-o", tmp_path / "out", seconds=280)
     assert (done.stdout + done.stderr).count("Integrity check passed") == 40
@@ -26,7 +26,7 @@ def test_netpipes_integrity_check_passes(over, component, tmp_path):
 
 
 @pytest.mark.parametrize("component", COMPONENTS)
-def test_hpc_challenge_succeeds(over, component, tmp_path):
+def test_hpc_challenge_succeeds(over, pml, component, tmp_path):
     shutil.copy("/usr/share/doc/hpcc/examples/_hpccinf.txt", tmp_path / "hpccinf.txt")
     done = over(component, "-np", 4, "--wdir", tmp_path, "hpcc",
                 env={"OPENBLAS_NUM_THREADS": "1"}, seconds=280)
@@ -39,7 +39,7 @@ def passes(done):
 
 
 @pytest.mark.parametrize("component", COMPONENTS)
-def test_some_coarray_programs_pass(over, component):
+def test_some_coarray_programs_pass(over, pml, component):
     for name in SOME_COARRAYS:
         done = over(component, "-np", 4, COARRAYS / name)
         assert passes(done), name
@@ -47,7 +47,7 @@ def test_some_coarray_programs_pass(over, component):
 
 
 @pytest.mark.parametrize("component", COMPONENTS)
-def test_a_coarray_solver_gives_the_stock_btls_digits(over, component):
+def test_a_coarray_solver_gives_the_stock_btls_digits(over, pml, component):
     job = ["-np", 2, COARRAYS / BURGERS]
     stock, done = mpirun(*mca(btl="self,vader"), *job), over(component, *job)
     assert passes(done) and carried(done, component) > 0
@@ -55,7 +55,7 @@ def test_a_coarray_solver_gives_the_stock_btls_digits(over, component):
 
 
 @pytest.mark.long
-def test_coarray_programs_pass_wherever_they_do_over_the_stock_btls(over):
+def test_coarray_programs_pass_wherever_they_do_over_the_stock_btls(over, pml):
     def failures(program):
         """None if the stock BTLs do not pass it either."""
         job = ["-np", 2 if program.name == BURGERS else 4, program]

@@ -21,7 +21,7 @@ def expect_ok(done, *names):
 
 @pytest.mark.parametrize("btl", ["ferry", "ferry,self"])
 @pytest.mark.parametrize("component", COMPONENTS)
-def test_the_ring_passes_with_every_kind_of_send(over, checks, component, btl):
+def test_the_ring_passes_with_every_kind_of_send(over, pml, checks, component, btl):
     done = over(component, "-np", 3, *mca(btl=btl), checks, "ring", "datatypes")
     expect_ok(done, "ring", "datatypes")
     assert carried(done, component) > 10_000_000
@@ -32,7 +32,7 @@ def test_the_ring_passes_with_every_kind_of_send(over, checks, component, btl):
 
 @pytest.mark.parametrize("single", [0, 1])
 @pytest.mark.parametrize("component", COMPONENTS)
-def test_windows_work_with_the_default_configuration(over, checks, component, single):
+def test_windows_work_with_the_default_configuration(over, pml, checks, component, single):
     hint = mca(osc_rdma_acc_single_intrinsic=1) if single else []
     done = over(component, "-np", 3, *hint, checks, "windows", "dynamic")
     expect_ok(done, "windows", "dynamic")
@@ -46,7 +46,7 @@ def test_windows_work_with_the_default_configuration(over, checks, component, si
     # With no fence at all, Open MPI's own start fails now and then if ranks share a node.
     ("node1,node2,node3,node4", {"pmix_base_collect_data": 0, "pmix_base_async_modex": 1}),
 ], ids=["collected", "on-demand", "no-fence"])
-def test_the_ring_and_windows_pass_across_nodes_with_each_modex(over, checks, nodes, modex):
+def test_the_ring_and_windows_pass_across_nodes_with_each_modex(over, pml, checks, nodes, modex):
     done = over("tcp", "-np", 4, "--host", nodes, *ON_NODES, *mca(**modex), checks, "ring",
                 "windows", "dynamic", inside=WITH_A_NIC)
     expect_ok(done, "ring", "windows", "dynamic")
@@ -55,20 +55,20 @@ def test_the_ring_and_windows_pass_across_nodes_with_each_modex(over, checks, no
 
 @pytest.mark.parametrize("background", [0, 1])
 @pytest.mark.parametrize("component", COMPONENTS)
-def test_threads_send_at_once(over, checks, component, background):
+def test_threads_send_at_once(over, pml, checks, component, background):
     settings = mca(btl_ferry_base_background_handlers=background)
     expect_ok(over(component, "-np", 3, *settings, checks, "threads"), "threads")
 
 
 @pytest.mark.parametrize("component", COMPONENTS)
-def test_spawned_ranks_and_their_parents_reach_each_other(over, checks, component):
+def test_spawned_ranks_and_their_parents_reach_each_other(over, pml, checks, component):
     done = over(component, "-np", 2, checks, "spawn")
     expect_ok(done, "spawn")
     assert len(re.findall(rf"rank \d of job \S+: component={component}", done.stderr)) == 8
 
 
 @pytest.mark.parametrize("component", COMPONENTS)
-def test_a_large_transfer_finishes_while_both_ranks_compute(over, checks, component, tmp_path):
+def test_a_large_transfer_finishes_while_both_ranks_compute(over, pml, checks, component, tmp_path):
     names = ["overlap", "ring", "datatypes", "windows"]
     done = over(component, "-np", 2, *mca(btl_ferry_base_background_handlers="true"), checks,
                 *names, env={"ARRIVED": str(tmp_path / "arrived")})
@@ -77,14 +77,14 @@ def test_a_large_transfer_finishes_while_both_ranks_compute(over, checks, compon
 
 @pytest.mark.long
 @pytest.mark.parametrize("component", COMPONENTS)
-def test_a_message_beyond_2_gib_arrives(over, checks, component):
+def test_a_message_beyond_2_gib_arrives(over, pml, checks, component):
     done = over(component, "-np", 2, checks, "huge", seconds=600)
     expect_ok(done, "huge")
     assert carried(done, component, "one-sided") > 2**31
 
 
 @pytest.mark.parametrize("component", COMPONENTS)
-def test_ferry_explains_a_lost_peer_before_open_mpi_aborts(over, checks, component):
+def test_ferry_explains_a_lost_peer_before_open_mpi_aborts(over, pml, checks, component):
     done = over(component, "-np", 2, checks, "vanish", seconds=90)
     assert done.returncode != 0
     assert re.match(r"ferry \(rank 0 .*\): The peer, rank 1 on \S+, is lost", done.stderr)

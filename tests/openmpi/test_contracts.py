@@ -10,13 +10,13 @@ from printed import carried, counters
 
 
 @pytest.mark.parametrize("component", COMPONENTS)
-def test_a_truncated_message_leaves_the_memory_beyond_its_buffer_alone(job, programs, component):
+def test_a_truncated_message_leaves_the_memory_beyond_its_buffer_alone(job, pml, programs, component):
     done = job(component, "-np", 2, programs / "contracts", "truncate")
     assert carried(done, component, "one-sided") == 101_000
 
 
 @needs_namespace
-def test_a_dynamic_window_is_read_across_nodes_while_its_owners_change_it(job, programs):
+def test_a_dynamic_window_is_read_across_nodes_while_its_owners_change_it(job, pml, programs):
     done = job("tcp", "-np", 4, "--host", "node1:2,node2:2", *ON_NODES, programs / "contracts",
                "attach", inside=WITH_A_NIC)
     assert carried(done, "tcp", "one-sided") > 0
@@ -31,16 +31,16 @@ def test_a_programs_own_lock_is_not_taken_for_that_of_a_dynamic_window(job, prog
 
 
 @pytest.mark.parametrize("component", COMPONENTS)
-def test_a_job_outlives_a_child_that_it_has_disconnected_from(job, programs, verdict, component):
+def test_a_job_outlives_a_child_that_it_has_disconnected_from(job, pml, programs, verdict, component):
     assert verdict(job(component, "-np", 1, programs / "contracts", "former-child")) == "survived"
 
 
-def test_a_job_ends_with_a_child_that_it_is_still_connected_to(job, programs):
+def test_a_job_ends_with_a_child_that_it_is_still_connected_to(job, pml, programs):
     done = job("sm", "-np", 1, programs / "contracts", "connected-child")
     assert done.returncode != 0 and "is lost" in done.stderr
 
 
-def test_a_program_that_was_started_without_a_launcher_reaches_its_child(prefix, programs):
+def test_a_program_that_was_started_without_a_launcher_reaches_its_child(prefix, pml, programs):
     env = {
         "OMPI_MCA_btl_ferry_base_report": "1",
         "OMPI_MCA_rmaps_base_oversubscribe": "1",
@@ -54,7 +54,7 @@ def test_a_program_that_was_started_without_a_launcher_reaches_its_child(prefix,
 
 
 def test_ferrys_thread_hands_over_no_message_once_the_pml_has_gone(job, programs):
-    settings = mca(btl_ferry_base_background_handlers=1, async_mpi_finalize=1)
+    settings = mca(btl_ferry_base_background_handlers=1, async_mpi_finalize=1, pml="ob1")
     done = job("tcp", "-np", 2, *settings, programs / "late_message")
     assert done.stdout == "dropped\n"
     assert counters(done)[1, 0]["received"].startswith("2/")

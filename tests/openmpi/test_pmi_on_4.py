@@ -7,7 +7,7 @@ from launch import COMPONENTS, run
 
 
 @pytest.mark.parametrize("component", COMPONENTS)
-def test_ranks_find_each_other_through_pmi(prefix, build, programs, tmp_path, component):
+def test_ranks_find_each_other_through_pmi(prefix, pml, build, programs, tmp_path, component):
     def start(rank):
         env = {
             "FLUX_JOB_ID": "7", "FLUX_PMI_LIBRARY_PATH": str(programs / "file_pmi.so"),

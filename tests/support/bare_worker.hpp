@@ -93,7 +93,8 @@ private:
     Name name_{"job", 1};
     wireup::CmCommandQueue commands_;
     Log log_{{.log = [](void* /*user*/, const char* /*text*/) {}}};
-    worker::Worker worker_{{{"job", 0}, nullptr, {}, commands_, log_, false}, true};
+    worker::Worker worker_{{{"job", 0}, nullptr, {}, commands_, log_, false},
+                           poll::BiasedLock::Mode::unbiased};
 
 public:
     const rma::RegionName region =

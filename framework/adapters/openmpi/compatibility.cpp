@@ -3,17 +3,11 @@
 
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
 
 #include "opal.hpp"
 
 namespace ferry::openmpi {
 namespace {
-
-bool is_first_rank() noexcept {
-    const char* rank = std::getenv("PMIX_RANK");
-    return rank == nullptr || std::strcmp(rank, "0") == 0;
-}
 
 bool has_same_version() noexcept {
     const long running = std::strtol(opal_version_string, nullptr, 10);

@@ -67,8 +67,7 @@ void after_fence() {
 }
 
 int finalize(mca_btl_base_module_t* /*base*/) noexcept {
-    module->stop_upcalls();
-    module->context.close();
+    module->close();
     delete std::exchange(module, nullptr);
     return OPAL_SUCCESS;
 }

@@ -9,13 +9,14 @@
 #include <utility>
 #include <vector>
 
+#include "compatibility.hpp"
 #include "find_variable.hpp"
+#include "started_btls.hpp"
 
 // clang-format off
 extern "C" {
 #include <ompi/mca/hook/hook.h>
 #include <ompi/mca/osc/osc.h>
-#include <opal/mca/btl/base/base.h>
 
 // Their headers do not compile as C++. The PML's component begins with what every component has.
 extern mca_base_framework_t ompi_coll_base_framework;
@@ -29,15 +30,6 @@ namespace {
 
 void say(const std::string& line) {
     std::fputs(("ferry: " + line + "\n").c_str(), stderr);
-}
-
-template <typename Item>
-std::vector<Item*> items_of(opal_list_t& list) {
-    std::vector<Item*> items;
-    for (opal_list_item_t* item = opal_list_get_first(&list); item != opal_list_get_end(&list);
-         item = opal_list_get_next(item))
-        items.push_back(reinterpret_cast<Item*>(item));
-    return items;
 }
 
 /// Null unless the framework has that component open.
@@ -62,8 +54,7 @@ bool is_ferry_listed() {
 template <typename Predicate>
 std::string other_btls(Predicate matter) {
     std::string names;
-    for (const auto* each :
-         items_of<mca_btl_base_selected_module_t>(mca_btl_base_modules_initialized)) {
+    for (const auto* each : started_btls()) {
         const std::string name = each->btl_component->btl_version.mca_component_name;
         if (name == "ferry" || name == "self" || !matter(*each->btl_module)) continue;
         // A BTL may have a module for each interface.
@@ -72,24 +63,15 @@ std::string other_btls(Predicate matter) {
     return names;
 }
 
-const mca_btl_base_module_t* ferrys_module() {
-    for (const auto* each :
-         items_of<mca_btl_base_selected_module_t>(mca_btl_base_modules_initialized)) {
-        if (each->btl_component->btl_version.mca_component_name == std::string_view("ferry"))
-            return each->btl_module;
-    }
-    return nullptr;
-}
-
 void report_messages() {
     const bool speaks_for_job = opal_proc_local_get()->proc_name.vpid == 0;
     const std::string pml = mca_pml_base_selected_component.mca_component_name;
-    if (pml != "ob1") {
+    if (pml != "ferry" && pml != "ob1") {
         if (!speaks_for_job) return;
         return say("pml/" + pml + " carries messages in place of ferry, since Open MPI's pml " +
-                   "setting selects it. Use --mca pml ob1.");
+                   "setting selects it. Leave pml unset.");
     }
-    const mca_btl_base_module_t* ferry = ferrys_module();
+    const mca_btl_base_module_t* ferry = ferrys_btl();
     if (ferry == nullptr) {
         std::string others = other_btls([](const mca_btl_base_module_t&) { return true; });
         if (others.empty()) others = "btl/self";
@@ -103,14 +85,15 @@ void report_messages() {
         }
         return;
     }
-    // Messages go by exclusivity, but osc/rdma may take any BTL that has atomics.
+    // ob1's messages go by exclusivity, but osc/rdma may take any BTL that has atomics.
     const std::string rivals = other_btls([&](const mca_btl_base_module_t& other) {
-        return other.btl_exclusivity >= ferry->btl_exclusivity ||
+        return (pml == "ob1" && other.btl_exclusivity >= ferry->btl_exclusivity) ||
                (other.btl_flags & MCA_BTL_FLAGS_ATOMIC_FOPS) != 0;
     });
     if (rivals.empty() || !speaks_for_job) return;
-    say("Open MPI uses " + rivals + " in place of ferry for some ranks or windows, since its btl " +
-        "setting names both. Leave btl unset.");
+    say("Open MPI uses " + rivals + " in place of ferry for some " +
+        (pml == "ob1" ? "ranks or " : "") +
+        "windows, since its btl setting names both. Leave btl unset.");
 }
 
 // These bypass the PML. Each is unused if it is switched off or has no priority.
@@ -165,22 +148,12 @@ private:
     static inline std::atomic<bool> is_said = false;  // Orders nothing.
 };
 
-// The BTL's version check is stricter than this one, so it declines wherever this fails.
-bool can_read_open_mpis_lists() noexcept {
-    const long running = std::strtol(opal_version_string, nullptr, 10);
-    return (running == OPAL_MAJOR_VERSION || running == 0) &&
-           opal_list_item_t_class.cls_sizeof == sizeof(opal_list_item_t);
-}
-
 // Without ferry-openmpi's demand for the BTL, the job runs as it would have without the wrapper.
 // Unlike setenv, unsetenv frees nothing that another thread's getenv could be reading.
 void withdraw() noexcept {
-    const auto is = [](const char* variable, std::string_view value) {
-        const char* found = std::getenv(variable);
-        return found != nullptr && found == value;
-    };
-    if (is("OMPI_MCA_btl", "ferry")) unsetenv("OMPI_MCA_btl");
-    if (std::getenv("PMIX_RANK") != nullptr && !is("PMIX_RANK", "0")) return;
+    const char* demanded = std::getenv("OMPI_MCA_btl");
+    if (demanded != nullptr && demanded == std::string_view("ferry")) unsetenv("OMPI_MCA_btl");
+    if (!is_first_rank()) return;
     std::fputs(
         "ferry: Open MPI uses its own BTLs in place of ferry, which was built for another "
         "Open MPI.\n",

@@ -61,6 +61,32 @@ shared_module(
   install_rpath: '$ORIGIN/../..' + (common_cuda.found() ? ':' + open_mpi_libdir : ''),
 )
 
+pml_sources = files(
+  'device.cpp',
+  'failures.cpp',
+  'pml/communicator.cpp',
+  'pml/component.cpp',
+  'pml/receive.cpp',
+  'pml/request.cpp',
+  'pml/send.cpp',
+)
+# Open MPI's free lists are inline, and use a 16-byte compare-and-swap.
+pml_dep = declare_dependency(
+  compile_args: compiler.get_supported_arguments('-mcx16'),
+  dependencies: [btl_dep, compiler.find_library('atomic', required: false)],
+)
+shared_module(
+  'mca_pml_ferry',
+  pml_sources,
+  name_prefix: '',
+  dependencies: [pml_dep, common_cuda],
+  link_args: ['-Wl,-z,defs', '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
+  gnu_symbol_visibility: 'inlineshidden',
+  install: true,
+  install_dir: open_mpi_folder,
+  install_rpath: '$ORIGIN/../..' + (common_cuda.found() ? ':' + open_mpi_libdir : ''),
+)
+
 # Says when something is used in place of ferry, so it has to load where the BTL does not.
 shared_module(
   'mca_hook_ferry',

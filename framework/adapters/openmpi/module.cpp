@@ -8,22 +8,13 @@
 namespace ferry::openmpi {
 namespace {
 
-ferry_endpoint* endpoint_for(Module& module, const opal_process_name_t& name) {
-    if (name.jobid == opal_proc_local_get()->proc_name.jobid)
-        return module.context.endpoint(name.vpid).handle();
-    // Open MPI does not say how large another job is, only which of its ranks matter.
-    const std::string job = namespace_of(name.jobid);
-    module.context.add_job(job, name.vpid + 1);
-    return module.context.endpoint(name.vpid, job.c_str()).handle();
-}
-
 // Every peer is reported as reachable. The first send finds out whether it is.
 int add_procs(mca_btl_base_module_t* base, std::size_t count, opal_proc_t** procs,
               mca_btl_base_endpoint_t** endpoints, opal_bitmap_t* reachable) noexcept try {
     Module& module = Module::of(base);
     if (module.after_fence) std::exchange(module.after_fence, nullptr)();
     for (std::size_t i = 0; i < count; ++i) {
-        ferry_endpoint* peer = endpoint_for(module, procs[i]->proc_name);
+        ferry_endpoint* peer = module.endpoint_for(procs[i]->proc_name);
         endpoints[i] = reinterpret_cast<mca_btl_base_endpoint_t*>(peer);
         if (reachable != nullptr) opal_bitmap_set_bit(reachable, static_cast<int>(i));
         const std::lock_guard lock(module.mutex);

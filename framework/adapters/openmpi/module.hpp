@@ -1,5 +1,6 @@
 // The BTL module: one for all peers, over one ferry context. An Open MPI endpoint is a
-// ferry_endpoint. Any thread that Open MPI allows may call.
+// ferry_endpoint. The PML shares its context and its handling of failures. Any thread that Open MPI
+// allows may call.
 #pragma once
 
 #include <atomic>
@@ -78,6 +79,16 @@ struct Module : mca_btl_base_module_t {
         return reinterpret_cast<ferry_endpoint*>(endpoint);
     }
 
+    /// Throws ferry::Error.
+    ferry_endpoint* endpoint_for(const opal_process_name_t& name) {
+        if (name.jobid == opal_proc_local_get()->proc_name.jobid)
+            return context.endpoint(name.vpid).handle();
+        // Open MPI does not say how large another job is, only which of its ranks matter.
+        const std::string job = namespace_of(name.jobid);
+        context.add_job(job, name.vpid + 1);
+        return context.endpoint(name.vpid, job.c_str()).handle();
+    }
+
     /// Reports a failed operation, after ferry has logged the cause. That ends the job, unless ULFM
     /// recovers from it.
     void fail(ferry_endpoint* peer, Status status) noexcept;
@@ -101,6 +112,11 @@ struct Module : mca_btl_base_module_t {
     void stop_upcalls() noexcept {
         const auto upcall = enter_upcall();
         finalizing.store(true, std::memory_order_relaxed);
+    }
+    /// It may be called twice.
+    void close() noexcept {
+        stop_upcalls();
+        context.close();
     }
     [[nodiscard]] bool is_finalizing() const noexcept {
         return finalizing.load(std::memory_order_relaxed);

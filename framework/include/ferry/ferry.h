@@ -1,4 +1,5 @@
 /* Ferry's C API, which is its stable ABI: ordered messages and one-sided operations between ranks.
+ * tagged.h adds tag matching.
  *
  * One thread at a time may call into a context, unless it was opened with FERRY_THREAD_SAFE.
  * Handlers and completions run inside ferry_progress, ferry_wait and ferry_close, one at a time.
@@ -48,7 +49,9 @@ typedef enum ferry_status {
     FERRY_OUT_OF_RANGE = -10, /* The bytes are not all within the region. */
     FERRY_DENIED = -11,       /* The region does not allow that access. */
     FERRY_MISALIGNED = -12,   /* An atomic's address is not a multiple of its size. */
-    FERRY_BAD_BUFFER = -13    /* The kernel could not read or write a buffer (EFAULT). */
+    FERRY_BAD_BUFFER = -13,   /* The kernel could not read or write a buffer (EFAULT). */
+    FERRY_TRUNCATED = -14,    /* A tagged message was longer than its receive's buffer. */
+    FERRY_CANCELED = -15      /* A tagged receive was canceled before it had matched. */
 } ferry_status;
 
 FERRY_API const char* ferry_status_text(ferry_status status);
@@ -86,7 +89,8 @@ typedef struct ferry_setting {
 } ferry_setting;
 
 enum {
-    /* Any number of threads may call at once. Every call takes a lock. */
+    /* Any number of threads may call at once. Calls take a mutex from the time that a thread other
+     * than the opener first makes one. */
     FERRY_THREAD_SAFE = 1,
     /* The host is a PMIx client too, and calls PMIx_Commit soon after ferry_open. Ferry then leaves
      * the commit to it, so that no peer fetches half of what this rank publishes, and takes Open

@@ -63,6 +63,7 @@ public:
 
 private:
     friend class Endpoint;
+    friend class Matcher;
 
     template <typename Start>
     Status start(Start operation) noexcept {

@@ -1,0 +1,45 @@
+// The wire format of tagged messages. A matcher has two handler tags. A message on the first is an
+// eager one with nothing but its 8-byte tag in front. One on the second begins with a Header.
+//
+//   eager       ->                                        and `finished` <- if it is synchronous
+//   rendezvous  ->   the receiver's get <-                `finished` <-
+//   rendezvous  ->   `clear_to_send` <-   fragments ->    if either end packs, or it is short
+#pragma once
+
+#include <cstdint>
+
+namespace ferry::tagged {
+
+enum class Kind : std::uint8_t { eager = 1, rendezvous, clear_to_send, fragment, finished, credit };
+
+/// A fragment follows it directly, and belongs to the earliest clear_to_send that is unfinished. An
+/// empty one says that the sender could not pack the rest.
+struct Header {
+    Kind kind;
+    std::uint8_t lacks_credit = 0;  ///< That is why this is a rendezvous.
+    std::int16_t status = 0;        ///< How a send has finished.
+    std::uint32_t send_id = 0;
+};
+
+/// The payload follows.
+struct EagerHeader : Header {
+    std::uint64_t tag;
+    std::uint64_t immediate;
+};
+
+/// The key of the sender's buffer may follow.
+struct RendezvousHeader : EagerHeader {
+    std::uint64_t size;
+};
+
+/// What a receiver sends back.
+struct Reply : Header {
+    std::uint64_t bytes = 0;  ///< That are to be sent, or of credit.
+};
+
+/// The credit that an eager message takes until it is matched: about the memory that it can occupy.
+constexpr std::uint64_t credit_for(std::uint64_t size) noexcept {
+    return size + 256;
+}
+
+}  // namespace ferry::tagged

@@ -1,0 +1,84 @@
+#include "framework/tagged/peer.hpp"
+
+namespace ferry::tagged {
+namespace {
+
+// Takes a header off the front of `bytes`. Nothing if they are too few.
+template <typename Struct>
+std::optional<Struct> take(Bytes& bytes) noexcept {
+    if (bytes.size() < sizeof(Struct)) return std::nullopt;
+    Struct header;
+    std::memcpy(static_cast<void*>(&header), bytes.data(), sizeof header);
+    bytes = bytes.subspan(sizeof header);
+    return header;
+}
+
+}  // namespace
+
+// An empty message is what a sender leaves when its packer fails.
+void Peer::on_message(Tag tag, Bytes message) noexcept try {
+    if (has_failed_ || message.empty()) [[unlikely]]
+        return;
+    if (!(tag == state_.short_tag ? on_short_message(message) : on_message_with_header(message)))
+        fail(std::errc::protocol_error);
+} catch (const std::bad_alloc&) {
+    fail(std::errc::not_enough_memory);
+}
+
+bool Peer::on_short_message(Bytes message) {
+    const auto tag = take<std::uint64_t>(message);
+    if (tag) receiver.on_arrival({{&endpoint_, *tag, 0, message.size()}, 0, true, message});
+    return tag.has_value();
+}
+
+bool Peer::on_message_with_header(Bytes message) {
+    switch (Kind(message[0])) {
+        case Kind::eager: {
+            const auto header = take<EagerHeader>(message);
+            if (!header) return false;
+            const Envelope envelope{&endpoint_, header->tag, header->immediate, message.size()};
+            receiver.on_arrival({envelope, header->send_id, true, message});
+            return true;
+        }
+        case Kind::rendezvous: return on_rendezvous(message);
+        case Kind::fragment: return take<Header>(message) && receiver.on_fragment(message);
+        case Kind::clear_to_send:
+        case Kind::finished:
+        case Kind::credit: {
+            const auto reply = take<Reply>(message);
+            return reply && sender.on_reply(*reply);
+        }
+    }
+    return false;
+}
+
+bool Peer::on_rendezvous(Bytes message) {
+    const auto header = take<RendezvousHeader>(message);
+    if (!header || (!message.empty() && message.size() != sizeof(Key))) return false;
+    const Envelope envelope{&endpoint_, header->tag, header->immediate, header->size};
+    receiver.on_arrival({envelope, header->send_id, false, message});
+    // The sender's limit may be lower than this rank's, so that it cannot wait for the usual
+    // amount.
+    if (header->lacks_credit != 0) receiver.return_credit();
+    return true;
+}
+
+void Peer::fail(std::errc error) noexcept {
+    has_failed_ = true;
+    endpoint_.fail(error);
+}
+
+worker::Backlog Peer::send_backlog() noexcept {
+    using worker::Backlog;
+    receiver.send_replies();
+    const Backlog left = sender.send_backlog();  // A send to oneself may add a reply.
+    return std::max(left, receiver.has_replies() ? Backlog::awaits_room : Backlog::none);
+}
+
+void Peer::on_end(Status status) noexcept {
+    sender.on_end(status);
+    receiver.on_end(status);
+    state_.fail_posted(&endpoint_, status);
+}
+
+}  // namespace ferry::tagged

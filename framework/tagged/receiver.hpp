@@ -1,0 +1,61 @@
+// Receives one peer's tagged messages: matches what arrives, moves the bytes of what has matched,
+// and answers the sender. On the data path.
+#pragma once
+
+#include "framework/tagged/headers.hpp"
+#include "framework/tagged/matcher_state.hpp"
+
+namespace ferry::tagged {
+
+class Receiver {
+public:
+    Receiver(MatcherState& state, worker::Endpoint& endpoint) noexcept
+        : state_(state), endpoint_(endpoint) {}
+
+    /// Hands a message to its receive, or keeps it as unexpected. Throws std::bad_alloc.
+    void on_arrival(const Arrival& arrival) {
+        Receive* receive = state_.posted.take(arrival.envelope);
+        if (receive == nullptr) return state_.unexpected.push(arrival);
+        const Status status = accept(*receive, arrival);
+        if (status != FERRY_POSTED) state_.complete(*receive, status);
+    }
+
+    /// Starts a receive that has matched, and returns its result or FERRY_POSTED.
+    Status accept(Receive& receive, const Arrival& arrival) noexcept {
+        receive.envelope = arrival.envelope;
+        if (!arrival.is_eager) [[unlikely]]
+            return start_rendezvous(receive, arrival);
+        if (arrival.send_id != 0) [[unlikely]]
+            finish_send(arrival.send_id, FERRY_DONE);
+        receive.store(arrival.body);
+        owed_credit_ += credit_for(arrival.body.size());
+        if (owed_credit_ >= state_.credit / 4) [[unlikely]]
+            return_credit();
+        return receive.result();
+    }
+
+    /// False if no receive expects one.
+    bool on_fragment(Bytes piece) noexcept;
+    [[gnu::noinline]] void return_credit() noexcept;
+    /// Whether any replies have had to wait for room.
+    [[nodiscard]] bool has_replies() const noexcept { return !replies_.empty(); }
+    void send_replies() noexcept;
+    void on_end(Status status) noexcept;
+
+private:
+    class Get;
+
+    [[gnu::noinline]] Status start_rendezvous(Receive& receive, const Arrival& arrival) noexcept;
+    Status start_get(Receive& receive, const Arrival& arrival) noexcept;
+    [[gnu::noinline]] void finish_send(std::uint32_t send_id, Status status) noexcept;
+    void send_reply(const Reply& reply) noexcept;
+    bool try_send(const Reply& reply) noexcept;
+
+    MatcherState& state_;
+    worker::Endpoint& endpoint_;
+    std::uint64_t owed_credit_ = 0;
+    poll::OperationQueue<Receive> streams_;  // Those that await fragments.
+    std::vector<Reply> replies_;             // Those that await room.
+};
+
+}  // namespace ferry::tagged

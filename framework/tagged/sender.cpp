@@ -1,0 +1,234 @@
+#include "framework/tagged/sender.hpp"
+
+namespace ferry::tagged {
+namespace {
+
+using worker::Backlog;
+
+// The receiver unpacks one fragment while the next is packed. Larger ones would need fewer calls,
+// and leave each end idle for longer at the start and the finish.
+constexpr std::size_t fragment_size = std::size_t{32} * 1024;
+
+std::size_t pack_piece(const TaggedMessage& message, std::span<std::byte> room) noexcept {
+    return std::min(message.pack(const_cast<void*>(message.buffer), room.data(), room.size()),
+                    room.size());
+}
+
+bool pack_all(const TaggedMessage& message, std::span<std::byte> room) noexcept {
+    while (!room.empty()) {
+        const std::size_t packed = pack_piece(message, room);
+        if (packed == 0) return false;
+        room = room.subspan(packed);
+    }
+    return true;
+}
+
+}  // namespace
+
+// The completion follows the next poll, so that a caller who waits for it has written the batch.
+Status Sender::finish_batched(const TaggedMessage& message, ferry_request* request) noexcept {
+    const bool is_unbatched = (message.flags & FERRY_UNBATCHED) != 0;
+    if (is_unbatched) endpoint_.flush();
+    if (is_unbatched || request == nullptr) return FERRY_DONE;
+    state_.complete(begin<Send>(*request, message), FERRY_DONE);
+    return FERRY_POSTED;
+}
+
+Status Sender::post(const TaggedMessage& message, ferry_request* request) noexcept {
+    if (request == nullptr) {
+        if (!is_short(message)) return FERRY_TOO_LARGE;
+        return (message.flags & FERRY_SYNCHRONOUS) != 0 ? FERRY_INVALID : endpoint_.refuse_send();
+    }
+    Send& send = begin<Send>(*request, message);
+    // Credit that has been returned is seen only by a poll, so a rendezvous for lack of it waits
+    // for one. Otherwise a rank that only sends would block on a peer that has nothing unexpected.
+    const bool must_wait = !waiting_.empty() || (is_short(message) && !can_be_eager(message));
+    Status status = must_wait ? FERRY_AGAIN : start(send);
+    if (status == FERRY_AGAIN) status = endpoint_.refuse_send();
+    if (status == FERRY_AGAIN) {
+        waiting_.push(send);
+        endpoint_.await_room();
+        return FERRY_POSTED;
+    }
+    if (status == FERRY_POSTED && (message.flags & FERRY_UNBATCHED) != 0) endpoint_.flush();
+    if (status != FERRY_POSTED) release(send);
+    return status;
+}
+
+// Sends the envelope. Returns FERRY_POSTED if the send now awaits an answer, FERRY_AGAIN if there
+// is no room, or else its result.
+Status Sender::start(Send& send) noexcept try {
+    const TaggedMessage& message = send.message;
+    const bool is_eager = can_be_eager(message);
+    const bool needs_answer = !is_eager || (message.flags & FERRY_SYNCHRONOUS) != 0;
+    if (needs_answer && send.id == 0) assign_id(send);
+    if (!is_short(message) && message.pack == nullptr && send.region == nullptr) {
+        const std::span memory(static_cast<std::byte*>(const_cast<void*>(message.buffer)),
+                               message.size);
+        send.region = &state_.worker.add_region(
+            std::make_unique<rma::Region>(state_.worker, memory, FERRY_READ));
+    }
+    const Status status =
+        is_eager ? send_eager(message, needs_answer ? send.id : 0) : send_rendezvous(send);
+    if (status < 0 || status == FERRY_AGAIN) return status;
+    if (!needs_answer) return FERRY_DONE;
+    unanswered_[send.id - 1] = &send;
+    return FERRY_POSTED;
+} catch (const std::bad_alloc&) {
+    return FERRY_NO_RESOURCES;
+}
+
+Status Sender::send_eager_in_general(const TaggedMessage& message, std::uint32_t send_id) noexcept {
+    if (loopback_ != nullptr) {
+        if (message.pack == nullptr) return send_to_self(message, send_id, true, bytes_in(message));
+        // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+        const std::unique_ptr<std::byte[]> packed(new (std::nothrow) std::byte[message.size]);
+        if (!packed) return FERRY_NO_RESOURCES;
+        if (!pack_all(message, {packed.get(), message.size})) return FERRY_BAD_BUFFER;
+        return send_to_self(message, send_id, true, {packed.get(), message.size});
+    }
+    const EagerHeader full{
+        {.kind = Kind::eager, .send_id = send_id}, message.tag, message.immediate};
+    const bool needs_header = send_id != 0 || message.immediate != 0;
+    const Tag tag = needs_header ? state_.header_tag() : state_.short_tag;
+    const Bytes header = needs_header ? bytes_of(full) : bytes_of(message.tag);
+    if (message.pack == nullptr)
+        return status_of(endpoint_.try_send(tag, header, bytes_in(message)));
+
+    // Room that has been reserved must be sent, so a failure leaves an empty message.
+    bool is_packed = true;
+    const std::size_t size = header.size() + message.size;
+    const Sent sent = endpoint_.try_send_packed(tag, size, [&](std::byte* room) {
+        copy_few_bytes(header, room);
+        is_packed = pack_all(message, {room + header.size(), message.size});
+        return is_packed ? size : 0;
+    });
+    return is_packed ? status_of(sent) : FERRY_BAD_BUFFER;
+}
+
+// It is matched at once, which spares a copy. Replies and fragments take the channel.
+Status Sender::send_to_self(const TaggedMessage& message, std::uint32_t send_id, bool is_eager,
+                            Bytes body) noexcept try {
+    if (!endpoint_.is_open()) return FERRY_AGAIN;
+    loopback_->on_arrival(
+        {{&endpoint_, message.tag, message.immediate, message.size}, send_id, is_eager, body});
+    state_.worker.dispatcher().count_event();  // Another thread may be waiting to probe it.
+    state_.worker.poller().on_new_work();
+    return FERRY_DONE;
+} catch (const std::bad_alloc&) {
+    return FERRY_NO_RESOURCES;
+}
+
+Status Sender::send_rendezvous(Send& send) noexcept {
+    const TaggedMessage& message = send.message;
+    const Key key = send.region != nullptr ? send.region->key() : Key{};
+    const Bytes body = send.region != nullptr ? bytes_of(key) : Bytes();
+    if (loopback_ != nullptr) return send_to_self(message, send.id, false, body);
+    const RendezvousHeader header{
+        {{.kind = Kind::rendezvous, .lacks_credit = is_short(message), .send_id = send.id},
+         message.tag,
+         message.immediate},
+        message.size};
+    return status_of(endpoint_.try_send(state_.header_tag(), bytes_of(header), body));
+}
+
+// A packer may be unable to stop at `wanted`, so the receiver cuts the last fragment.
+Status Sender::send_fragment(Send& send) noexcept {
+    const TaggedMessage& message = send.message;
+    const std::size_t most = std::min(message.size - send.sent, fragment_size);
+    std::size_t size = most;
+    const Sent sent =
+        endpoint_.try_send_packed(state_.header_tag(), sizeof(Header) + most, [&](std::byte* room) {
+            copy_few_bytes(bytes_of(Header{Kind::fragment}), room);
+            const std::span piece(room + sizeof(Header), most);
+            if (message.pack != nullptr) {
+                size = pack_piece(message, piece);
+            } else {
+                copy_bytes(bytes_in(message).subspan(send.sent, most), piece.data());
+            }
+            return sizeof(Header) + size;
+        });
+    if (sent != Sent::no_room) send.sent += size;
+    return size == 0 ? FERRY_BAD_BUFFER : status_of(sent);
+}
+
+Backlog Sender::send_backlog() noexcept {
+    const bool may_call_back = state_.worker.dispatcher().allowed();
+    while (!waiting_.empty()) {
+        Send& send = waiting_.front();
+        const TaggedMessage& message = send.message;
+        const bool packs_or_lacks_credit =
+            is_short(message) && (message.pack != nullptr || !can_be_eager(message));
+        if (!may_call_back && (packs_or_lacks_credit || loopback_ != nullptr))
+            return Backlog::awaits_callbacks;
+        const Status status = start(send);
+        if (status == FERRY_AGAIN) return Backlog::awaits_room;
+        waiting_.pop();
+        if (status != FERRY_POSTED) finish(send, status);
+    }
+    while (!streams_.empty()) {
+        Send& send = streams_.front();
+        if (!may_call_back && send.message.pack != nullptr) return Backlog::awaits_callbacks;
+        const Status status = send_fragment(send);
+        if (status == FERRY_AGAIN) return Backlog::awaits_room;
+        if (status < 0 || send.sent >= send.wanted)
+            finish(streams_.pop(), status < 0 ? status : FERRY_DONE);
+    }
+    return Backlog::none;
+}
+
+bool Sender::on_reply(const Reply& reply) noexcept {
+    if (reply.kind == Kind::credit) {
+        if (reply.bytes > state_.credit - credit_) return false;
+        credit_ += reply.bytes;
+        return true;
+    }
+    Send* send = take_unanswered(reply.send_id);
+    if (send == nullptr) return false;
+    const bool is_valid = reply.kind == Kind::finished
+                              ? reply.status <= FERRY_DONE && reply.status >= FERRY_BAD_BUFFER
+                              : reply.bytes > 0 && reply.bytes <= send->message.size;
+    if (!is_valid || reply.kind == Kind::finished) {
+        finish(*send, is_valid ? Status(reply.status) : FERRY_PEER_LOST);
+        return is_valid;
+    }
+    send->wanted = reply.bytes;
+    streams_.push(*send);
+    endpoint_.await_room();
+    return true;
+}
+
+void Sender::on_end(Status status) noexcept {
+    for (Send*& send : unanswered_) {
+        if (send != nullptr) finish(*std::exchange(send, nullptr), status);
+    }
+    while (!streams_.empty()) finish(streams_.pop(), status);
+    while (!waiting_.empty()) finish(waiting_.pop(), status);
+}
+
+void Sender::assign_id(Send& send) {
+    if (free_ids_.empty()) {
+        free_ids_.reserve(std::bit_ceil(unanswered_.size() + 1));  // So that release() cannot fail.
+        unanswered_.push_back(nullptr);
+        free_ids_.push_back(std::uint32_t(unanswered_.size()));
+    }
+    send.id = free_ids_.back();
+    free_ids_.pop_back();
+}
+
+Send* Sender::take_unanswered(std::uint32_t send_id) noexcept {
+    return send_id - 1 < unanswered_.size() ? std::exchange(unanswered_[send_id - 1], nullptr)
+                                            : nullptr;
+}
+
+void Sender::release(Send& send) noexcept {
+    if (send.id != 0) free_ids_.push_back(send.id);
+    if (send.region != nullptr) state_.worker.remove_region(*send.region);
+}
+
+void Sender::finish(Send& send, Status status) noexcept {
+    release(send);
+    state_.complete(send, status);
+}
+
+}  // namespace ferry::tagged

@@ -1,0 +1,85 @@
+// Sends tagged messages to one peer, in order: eagerly while there is credit, and otherwise by
+// rendezvous. On the data path.
+//
+// The credit bounds the unexpected bytes that the peer holds. Every envelope is sent whatever the
+// credit, so a message that has no receive never holds up one that has.
+#pragma once
+
+#include "framework/tagged/receiver.hpp"
+
+namespace ferry::tagged {
+
+class Sender {
+public:
+    /// `loopback` is the peer's receiver if the peer is this rank itself, and otherwise null.
+    Sender(MatcherState& state, worker::Endpoint& endpoint, Receiver* loopback) noexcept
+        : state_(state), endpoint_(endpoint), loopback_(loopback), credit_(state.credit) {}
+
+    Status send(const TaggedMessage& message, ferry_request* request) noexcept {
+        const bool is_simple =
+            waiting_.empty() && can_be_eager(message) && (message.flags & FERRY_SYNCHRONOUS) == 0;
+        const Status status = is_simple ? send_eager(message, 0) : FERRY_AGAIN;
+        if (status <= FERRY_DONE) [[likely]]
+            return status;
+        return status == FERRY_POSTED ? finish_batched(message, request) : post(message, request);
+    }
+
+    /// False if the reply is invalid.
+    bool on_reply(const Reply& reply) noexcept;
+    worker::Backlog send_backlog() noexcept;
+    void on_end(Status status) noexcept;
+
+private:
+    [[nodiscard]] bool is_short(const TaggedMessage& message) const noexcept {
+        return message.size <= state_.eager_limit;
+    }
+    [[nodiscard]] bool can_be_eager(const TaggedMessage& message) const noexcept {
+        return is_short(message) && credit_for(message.size) <= credit_;
+    }
+
+    // These return FERRY_DONE, FERRY_POSTED if the message waits in a batch, FERRY_AGAIN if there
+    // is no room, or an error.
+    Status send_eager(const TaggedMessage& message, std::uint32_t send_id) noexcept {
+        const bool is_plain = send_id == 0 && message.immediate == 0 && message.pack == nullptr &&
+                              loopback_ == nullptr;
+        const Status status = is_plain
+                                  ? status_of(endpoint_.try_send(
+                                        state_.short_tag, bytes_of(message.tag), bytes_in(message)))
+                                  : send_eager_in_general(message, send_id);
+        if (status == FERRY_DONE || status == FERRY_POSTED) credit_ -= credit_for(message.size);
+        return status;
+    }
+    [[gnu::noinline]] Status send_eager_in_general(const TaggedMessage& message,
+                                                   std::uint32_t send_id) noexcept;
+    Status send_to_self(const TaggedMessage& message, std::uint32_t send_id, bool is_eager,
+                        Bytes body) noexcept;
+    Status send_rendezvous(Send& send) noexcept;
+    Status send_fragment(Send& send) noexcept;
+
+    static Status status_of(Sent sent) noexcept {
+        return sent == Sent::yes ? FERRY_DONE : sent == Sent::batched ? FERRY_POSTED : FERRY_AGAIN;
+    }
+    static Bytes bytes_in(const TaggedMessage& message) noexcept {
+        return {static_cast<const std::byte*>(message.buffer), message.size};
+    }
+
+    [[gnu::noinline]] Status finish_batched(const TaggedMessage& message,
+                                            ferry_request* request) noexcept;
+    [[gnu::noinline]] Status post(const TaggedMessage& message, ferry_request* request) noexcept;
+    Status start(Send& send) noexcept;
+    void assign_id(Send& send);
+    Send* take_unanswered(std::uint32_t send_id) noexcept;
+    void release(Send& send) noexcept;
+    void finish(Send& send, Status status) noexcept;
+
+    MatcherState& state_;
+    worker::Endpoint& endpoint_;
+    Receiver* loopback_;
+    std::uint64_t credit_;
+    poll::OperationQueue<Send> waiting_;  // Those whose envelopes have not been sent.
+    poll::OperationQueue<Send> streams_;  // Those whose fragments are wanted.
+    std::vector<Send*> unanswered_;       // By id, from 1. A free place is null.
+    std::vector<std::uint32_t> free_ids_;
+};
+
+}  // namespace ferry::tagged

@@ -1,0 +1,63 @@
+#include "framework/tagged/unexpected_queue.hpp"
+
+#include <ferry/component.hpp>
+
+namespace ferry::tagged {
+
+void UnexpectedQueue::push(const Arrival& arrival) {
+    auto* message =
+        new (memory_.allocate(sizeof(Unexpected) + arrival.body.size())) Unexpected(arrival);
+    auto* body = reinterpret_cast<std::byte*>(message + 1);
+    copy_bytes(arrival.body, body);
+    message->arrival.body = {body, arrival.body.size()};
+    messages_.push_back(*message);
+}
+
+void UnexpectedQueue::remove(Unexpected& message) noexcept {
+    for (unsigned bits = message.indexed_in; bits != 0; bits &= bits - 1) {
+        const auto number = std::size_t(std::countr_zero(bits));
+        Index& index = indexes_[number];
+        index.table.remove(message.entries[number]);
+        if (index.last == &message) index.last = messages_.before(message);
+    }
+    message.unlink();
+}
+
+void UnexpectedQueue::release(Unexpected& message) noexcept {
+    memory_.deallocate(&message, sizeof message + message.arrival.body.size());
+}
+
+Unexpected* UnexpectedQueue::search(const Selector& selector) noexcept {
+    const Wildcards wildcards = Wildcards::of(selector);
+    Index* index = index_for(wildcards);
+    Unexpected* next = messages_.first();
+    if (index != nullptr && index->last != nullptr) {
+        const auto* found = index->table.find(wildcards.hash(selector), [&](const auto& entry) {
+            return matches(selector, entry.message->arrival.envelope);
+        });
+        if (found != nullptr) return found->message;
+        next = messages_.after(*index->last);
+    }
+    for (; next != nullptr && !matches(selector, next->arrival.envelope);
+         next = messages_.after(*next)) {
+        if (index == nullptr) continue;
+        const auto number = std::size_t(index - indexes_.data());
+        next->indexed_in |= 1U << number;
+        next->entries[number].message = index->last = next;
+        index->table.insert(next->entries[number], wildcards.hash(next->arrival.envelope));
+    }
+    return next;
+}
+
+// Null if every index is in use for other wildcards.
+UnexpectedQueue::Index* UnexpectedQueue::index_for(const Wildcards& wildcards) noexcept {
+    Index* unused = nullptr;
+    for (Index& index : indexes_) {
+        if (index.wildcards == wildcards) return &index;
+        if (index.table.empty()) unused = &index;
+    }
+    if (unused != nullptr) unused->wildcards = wildcards;
+    return unused;
+}
+
+}  // namespace ferry::tagged

@@ -1,0 +1,20 @@
+// What a protocol above messages, such as tag matching, keeps for one peer. The endpoint owns it,
+// and tells it when there may be room to send and when the peer has ended. On the data path.
+#pragma once
+
+#include <ferry/component.hpp>
+
+namespace ferry::worker {
+
+/// Why a layer has not sent all that it has. The later values need more attention.
+enum class Backlog : std::uint8_t { none, awaits_room, awaits_callbacks };
+
+class UpperLayer : public Interface {
+public:
+    /// Sends what it can with Endpoint::try_send(), and returns what is left.
+    virtual Backlog send_backlog() noexcept = 0;
+    /// The peer's last message has been delivered, and no link uses any buffer.
+    virtual void on_end(Status status) noexcept = 0;
+};
+
+}  // namespace ferry::worker
