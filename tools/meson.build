@@ -14,7 +14,7 @@ command_line = static_library(
 )
 json_dep = dependency('nlohmann_json', include_type: 'system')
 programs = {
-  'bench': [files('bench/away.cpp', 'bench/crowd.cpp', 'bench/main.cpp', 'bench/pair.cpp'), []],
+  'bench': [files('bench/away.cpp', 'bench/crowd.cpp', 'bench/main.cpp', 'bench/pair.cpp', 'bench/tagged.cpp'), []],
   'info': [files('info/info.cpp'), [fmt_dep, json_dep]],
   'ring': [files('ring/main.cpp', 'ring/ring.cpp'), []],
 }

@@ -1,7 +1,7 @@
 # Without libFuzzer the targets are only compiled, which keeps them in step with the code. Each
 # has a flag of its own, so that the linter does not take them for one program.
 fuzzers = []
-foreach name : ['frames', 'hello', 'parameter_file', 'record']
+foreach name : ['frames', 'hello', 'parameter_file', 'record', 'tagged']
   fuzzers += build_target(
     name + '_fuzz',
     name + '_fuzz.cpp',

@@ -1,7 +1,11 @@
 """What the benchmarks print, and the costs that can be counted rather than timed."""
 
+import shlex
+from statistics import median
+
 import pytest
-from launch import COMPONENTS, mca, mpirun, run
+from launch import COMPONENTS, MPIRUN, ON_LOOPBACK, mca, mpirun, run
+from turns import in_turns
 
 pytestmark = [pytest.mark.alone, pytest.mark.heavy]
 
@@ -31,13 +35,19 @@ def test_the_benchmark_prints_its_rows(bench, component):
 
 
 def test_the_benchmark_checks_its_payloads_in_the_other_patterns(bench):
-    parts = ["both", "fresh", "tail", "compute", "fan-in", "all-to-all", "bystanders", "sweep"]
+    parts = ["both", "fresh", "tail", "compute", "exchange", "tagged", "fan-in", "all-to-all",
+             "bystanders", "sweep"]
+    pauses = [f"after_computing_{microseconds}" for microseconds in (100, 3000, 10000)]
     *rows, step = names(mpirun("-np", 4, bench, *parts, seconds=280))
     assert rows == [
         *(f"both_{name}" for name in FLOW),
         *(f"fresh_latency_{1024 * size}" for size in (1, 16, 64, 256, 1024, 4096)),
         "latency_p50_8", "latency_p99_8",
-        *(f"round_trip_after_computing_{microseconds}" for microseconds in (100, 3000, 10000)),
+        *(f"round_trip_{pause}" for pause in pauses),
+        *(f"exchange_{row}" for row in (256, 16384, 262144, *pauses)),
+        *(f"tagged_{row}" for row in P2P), *(f"tagged_round_trip_{pause}" for pause in pauses),
+        *(f"tagged_match_{queue}_{depth}" for queue in ("posted", "unexpected")
+          for depth in (64, 1024, 16384)),
         "fan_in_rate_8", "fan_in_bandwidth_4096",
         *(f"all_to_all_{size}" for size in (8, 4096, 32768)),
         "latency_with_idle_peers_0", "latency_with_idle_peers_2",
@@ -72,11 +82,16 @@ def test_the_progress_threads_seldom_wake_beside_messages_over_tcp(build):
     assert done.returncode == 0 and int(done.stdout) < 100
 
 
-def test_the_mpi_benchmark_can_give_the_crossing_around_each_row(over, build, tmp_path):
-    done = over("sm", "-np", 2, build / "tests/mpi_bench", "rma",
-                env={"CROSSING": str(tmp_path / "line")})
-    assert [line.split()[0] for line in done.stdout.splitlines()] == [
-        f"{when}{row}_8" for row in ("get", "fetch_add") for when in ("", "before_", "after_")]
+def test_jobs_of_the_mpi_benchmark_take_turns(prefix, build, tmp_path_factory):
+    command = shlex.join(map(str, [
+        "env", *(f"{name}={value}" for name, value in ON_LOOPBACK.items()),
+        prefix / "bin/ferry-openmpi", MPIRUN, "-np", 2, build / "tests/mpi_bench", "rma"]))
+    results = in_turns({"one": command, "other": command}, tmp_path_factory.mktemp("t"))
+    for rows in results.values():
+        assert list(rows) == ["get_8", "fetch_add_8"]
+        for row in rows.values():
+            assert len(row.times) == 9
+            assert row.figure == pytest.approx(median(row.times) * 1e6, rel=1e-3)
 
 
 def test_the_mpi_benchmark_has_the_same_rows(over, build):

@@ -70,7 +70,7 @@ void overlap(Pair& pair) {
     report_overlap(pair, start, [&] { pair.finish(request); });
     Burst burst(pair);
     double worst = 0;
-    const double usual = Pair::median([&] {
+    const double usual = pair.median([&] {
         const double delay = burst.delay_of_last();
         worst = std::max(worst, delay);
         return delay;

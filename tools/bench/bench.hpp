@@ -31,7 +31,7 @@ public:
     static constexpr std::size_t largest = 4 * mib;
     /// How many transfers a stream has under way before it waits for an answer.
     static constexpr std::size_t window = 64;
-    static constexpr std::size_t batches = 7;
+    static constexpr std::size_t batches = 9;
 
     Bench() { refill(); }
     Bench(const Bench&) = delete;
@@ -62,15 +62,24 @@ public:
     }
     template <typename Step>
     double seconds_per_step(Step step) {
-        const long repeats = repeats_for(step, 0.04);
-        return median([&] { return timed(step, repeats) / double(repeats); });
+        const long repeats = repeats_for(step, 0.02);
+        return median([&] {
+            timed(step, repeats / 4 + 1);  // The ranks may have been asleep.
+            return timed(step, repeats) / double(repeats);
+        });
     }
+    /// `sample()` measures one batch, and returns a time.
     template <typename Sample>
-    static double median(Sample sample) {
+    double median(Sample sample) {
         std::vector<double> samples(batches);
-        std::generate(samples.begin(), samples.end(), sample);
+        for (double& each : samples) {
+            before_batch();
+            after_batch(each = sample());
+        }
         return percentile(samples, 50);
     }
+    virtual void before_batch() {}
+    virtual void after_batch(double /*time*/) {}
 
     virtual void report(const std::string& name, std::size_t size, double value, const char* unit) {
         if (!is_first()) return;

@@ -124,7 +124,7 @@ void fan_in(Pair& pair) {
     if (!pair.is_first()) return void(pair.context.wait_until([&] { return is_over; }));
 
     const auto per_second = [&](std::uint32_t size) {
-        const double rate = Bench::median([&] {
+        const double rate = pair.median([&] {
             const double start = now();
             order_all(pair, {0, size, each});
             tally.await_from_each(each);
@@ -144,7 +144,7 @@ void all_to_all(Pair& pair) {
     AllToAll exchange(pair.context);
     pair.barrier();
     for (const std::uint32_t size : {8U, 4096U, 32'768U}) {
-        const double seconds = Bench::median([&] {
+        const double seconds = pair.median([&] {
             const double start = now();
             order_all(pair, {everyone, size, rounds});
             exchange.run({everyone, size, rounds});

@@ -42,6 +42,8 @@ int main(int argc, char** argv) {
         {"fresh", fresh<Pair>},
         {"tail", tail<Pair>},
         {"compute", after_computing<Pair>},
+        {"exchange", exchanges<Pair>},
+        {"tagged", tagged},
         {"sweep", sweep<Pair>},
         {"rma", one_sided},
         {"overlap", overlap},

@@ -2,7 +2,7 @@
 // message when the puts are complete.
 #pragma once
 
-#include <ferry/ferry.hpp>
+#include <ferry/tagged.hpp>
 
 #include <cstring>
 #include <deque>
@@ -11,7 +11,15 @@
 
 namespace ferry::bench {
 
-enum : Tag { exchange_tag, payload_tag, burst_tag, order_tag, crowd_tag, all_to_all_tag };
+enum : Tag {
+    exchange_tag,
+    payload_tag,
+    burst_tag,
+    order_tag,
+    crowd_tag,
+    all_to_all_tag,
+    matcher_tag
+};
 
 class Pair final : public Bench {
 public:
@@ -65,6 +73,7 @@ public:
 
     Context context;
     Endpoint peer;
+    Matcher matcher{context, matcher_tag};
     Key peer_in{};  ///< The key to the other rank's `in`.
 
 private:
@@ -82,6 +91,9 @@ private:
 // away.cpp
 void overlap(Pair& pair);
 void idle(Pair& pair);
+
+// tagged.cpp
+void tagged(Pair& pair);
 
 // crowd.cpp
 /// What each rank from 2 up does, until rank 0 dismisses it.

@@ -87,34 +87,61 @@ void fresh(Ranks& ranks) {
 template <typename Ranks>
 void tail(Ranks& ranks) {
     const auto step = [&] { ping_pong(ranks, 8); };
-    std::vector<double> samples(std::size_t(ranks.repeats_for(step, 0.2)));
-    double last = now();
-    for (double& sample : samples) {
-        step();
-        const double before = std::exchange(last, now());
-        sample = (last - before) / 2 * 1e6;
+    std::vector<double> samples(std::size_t(ranks.repeats_for(step, 0.02)));
+    for (const std::size_t percent : {50U, 99U}) {
+        const double round_trip = ranks.median([&] {
+            ranks.timed(step, long(samples.size() / 4));
+            double last = now();
+            for (double& sample : samples) {
+                step();
+                const double before = std::exchange(last, now());
+                sample = last - before;
+            }
+            return percentile(samples, percent);
+        });
+        ranks.check_received(8);
+        ranks.report("latency_p" + std::to_string(percent), 8, round_trip / 2 * 1e6, "us");
     }
-    ranks.check_received(8);
-    for (const std::size_t percent : {50U, 99U})
-        ranks.report("latency_p" + std::to_string(percent), 8, percentile(samples, percent), "us");
+}
+
+/// Reports the median time of `step`, when the first rank, or each, computes before it.
+template <typename Step>
+void report_after_computing(Bench& bench, const std::string& name, bool all_compute, Step step) {
+    for (const std::size_t microseconds : {100U, 3000U, 10'000U}) {
+        std::vector<double> samples(std::max<std::size_t>(20'000 / microseconds, 7));
+        const double seconds = bench.median([&] {
+            bench.timed(step, 2);
+            for (double& sample : samples) {
+                double start = now();
+                const double until = start + 1e-6 * double(microseconds);
+                while ((all_compute || bench.is_first()) && start < until) start = now();
+                step();
+                sample = now() - start;
+            }
+            return percentile(samples, 50);
+        });
+        bench.check_received(8);
+        bench.report(name + "_after_computing", microseconds, seconds * 1e6, "us");
+    }
 }
 
 /// Programs compute between their messages. Only the round trip after the computing is timed.
 template <typename Ranks>
 void after_computing(Ranks& ranks) {
-    for (const std::size_t microseconds : {100U, 3000U, 10'000U}) {
-        std::vector<double> samples(std::max<std::size_t>(300'000 / microseconds, 101));
-        ranks.barrier();
-        for (double& sample : samples) {
-            double start = now();
-            const double until = start + 1e-6 * double(microseconds);
-            while (ranks.is_first() && start < until) start = now();
-            ping_pong(ranks, 8);
-            sample = (now() - start) * 1e6;
-        }
-        ranks.check_received(8);
-        ranks.report("round_trip_after_computing", microseconds, percentile(samples, 50), "us");
+    report_after_computing(ranks, "round_trip", false, [&] { ping_pong(ranks, 8); });
+}
+
+/// Both ranks send several messages and receive as many, as neighbours in a grid do.
+template <typename Ranks>
+void exchanges(Ranks& ranks) {
+    constexpr std::size_t messages = 4;
+    for (const std::size_t size : {std::size_t{256}, 16 * kib, 256 * kib}) {
+        const double seconds =
+            ranks.seconds_per_step([&] { ranks.send_and_receive(size, messages); });
+        ranks.check_received(size);
+        ranks.report("exchange", size, seconds * 1e6, "us");
     }
+    report_after_computing(ranks, "exchange", true, [&] { ranks.send_and_receive(kib, messages); });
 }
 
 /// Protocols change at round sizes, so each of those is followed by one just above it. The sizes
@@ -132,7 +159,7 @@ void sweep(Ranks& ranks) {
             points.push_back({size});
     }
     points.push_back({Bench::largest});
-    for (std::size_t turn = 0; turn < 3 * Bench::batches; ++turn) {
+    for (std::size_t turn = 0; turn < 21; ++turn) {
         for (Point& point : points) {
             const auto step = [&] { ping_pong(ranks, point.size); };
             if (turn == 0) point.repeats = ranks.repeats_for(step, 0.002);
@@ -155,7 +182,7 @@ void sweep(Ranks& ranks) {
 /// The time left in the wait for a transfer, after both ranks have stayed away for 50 ms.
 template <typename Start, typename Wait>
 void report_overlap(Bench& bench, Start start, Wait wait) {
-    const double left = Bench::median([&] {
+    const double left = bench.median([&] {
         bench.barrier();
         start();
         std::this_thread::sleep_for(std::chrono::milliseconds(50));

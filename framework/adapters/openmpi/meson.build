@@ -1,16 +1,32 @@
 open_mpi = dependency('ompi', version: ['>= 4.1', '< 6'], required: get_option('openmpi'))
 ompi_info = find_program('ompi_info', required: get_option('openmpi'))
 has_open_mpi = open_mpi.found() and ompi_info.found()
-if has_open_mpi
-  opal_headers = open_mpi.get_variable('includedir') / 'openmpi'
-  has_open_mpi = import('fs').is_file(opal_headers / 'opal/mca/btl/btl.h')
+open_mpi_source = get_option('openmpi_source')
+if open_mpi_source != ''
+  assert(has_open_mpi, 'openmpi_source is given, but no Open MPI 4.1 or 5.0 is installed')
+  opal_config = open_mpi_source / 'opal/include/opal_config.h'
+  assert(import('fs').is_file(opal_config), f'@opal_config@ is missing: run ./configure in that tree')
+  release = run_command('sed', '-nE', 's/^#define OPAL_(MAJOR|MINOR|RELEASE)_VERSION //p', opal_config, check: true)
+  release = '.'.join(release.stdout().split())
+  assert(release == open_mpi.version(), f'openmpi_source is Open MPI @release@, and the installed one is ' + open_mpi.version())
+  # The tree's own flags name the headers of the libraries that it bundles.
+  flags = run_command(
+    'make', '-sC', open_mpi_source, '-o', 'Makefile',
+    '--eval=ferry: ; @printf "%s\\n" $(abspath $(patsubst -I%,%,$(filter -I%,$(CPPFLAGS))))', 'ferry',
+    check: true,
+  )
+  opal_headers = [open_mpi_source, open_mpi_source / 'opal/include', open_mpi_source / 'ompi/include']
+  opal_headers += flags.stdout().strip().split('\n')
+elif has_open_mpi
+  opal_headers = [open_mpi.get_variable('includedir') / 'openmpi']
+  has_open_mpi = import('fs').is_file(opal_headers[0] / 'opal/mca/btl/btl.h')
 endif
 summary(
   'Open MPI plugin',
   has_open_mpi ? 'for ' + open_mpi.version() : 'left out: no Open MPI 4.1 or 5.0 with its internal headers',
 )
 if not has_open_mpi
-  assert(not get_option('openmpi').enabled(), 'Open MPI is installed without its internal headers')
+  assert(not get_option('openmpi').enabled(), 'Open MPI is installed without its internal headers: see openmpi_source')
   subdir_done()
 endif
 
@@ -33,9 +49,13 @@ btl_sources = files(
   'teardown.cpp',
   'variables.cpp',
 ) + (is_open_mpi_4 ? files('opal_modex.cpp') : [])
+# The shim has the headers that an installation lacks, so it comes last.
+opal_flags = ['-Wno-pedantic', '-idirafter' + meson.current_source_dir() / 'shim']
+foreach folder : opal_headers
+  opal_flags += folder in ['', '/usr/include'] ? [] : '-isystem' + folder
+endforeach
 open_mpi_internals = declare_dependency(
-  include_directories: include_directories('shim', is_system: true),
-  compile_args: ['-isystem', opal_headers, '-Wno-pedantic'],
+  compile_args: opal_flags,
   dependencies: [
     open_mpi.as_system(),
     compiler.find_library('open-pal', dirs: open_mpi_libdir),

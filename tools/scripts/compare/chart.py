@@ -27,10 +27,10 @@ def read(data: Path) -> dict[str, dict[str, float]]:
 def label(row: str) -> str:
     name, number = row.rsplit("_", 1)
     name = re.sub(r"^both_(.*)", r"\1 both ways", name).replace("_", " ")
-    if re.search("start|init|hpcc", name):
+    if re.search("start|init|hpcc|lammps|nwchem", name):
         return f"{name}, {number} ranks"
     if "computing" in name:
-        return f"after computing, {int(number) / 1000:g} ms"
+        return f"{name.removesuffix(' computing')} {int(number) / 1000:g} ms"
     size = int(number)
     unit = (size.bit_length() - 1) // 10
     return f"{name}, {size >> 10 * unit} {('B', 'KiB', 'MiB')[unit]}"

@@ -1,5 +1,5 @@
 // ferry-bench's patterns over any MPI library. The arguments name the parts, and with none it only
-// starts and ends. If $CROSSING names a file, each row comes with the crossing before and after it.
+// starts and ends. If $TURNS names a socket, it takes turns with other jobs.
 #include <mpi.h>
 
 #include <map>
@@ -7,7 +7,7 @@
 #include <span>
 
 #include "../../bench/patterns.hpp"
-#include "crossing.hpp"
+#include "turns.hpp"
 
 namespace ferry::bench {
 namespace {
@@ -28,15 +28,17 @@ public:
         return values.at(is_first() ? 1 : 0);
     }
 
-    void watch_crossing(const char* path) {
-        before_ = crossing_.emplace(*this, path).nanoseconds();
+    void take_turns(const char* path) { turns_.emplace(path, from_world(MPI_Comm_size)).wait(); }
+    // Neither rank may sleep while the other still waits for it.
+    void before_batch() override {
+        barrier();
+        if (turns_) turns_->wait();
     }
+    void after_batch(double time) override { tell("time", time); }
     void report(const std::string& name, std::size_t size, double value,
                 const char* unit) override {
         Bench::report(name, size, value, unit);
-        if (!crossing_) return;
-        Bench::report("before_" + name, size, before_, "ns");
-        Bench::report("after_" + name, size, before_ = crossing_->nanoseconds(), "ns");
+        tell(name + "_" + std::to_string(size), value);
     }
 
     void send(std::size_t size, std::size_t count) {
@@ -66,13 +68,15 @@ public:
     }
 
 private:
+    void tell(const std::string& name, double value) const {
+        if (turns_ && is_first()) turns_->tell(name, value);
+    }
     MPI_Request* next() { return &requests_[started_++]; }
 
     int rank_ = from_world(MPI_Comm_rank);
     std::array<MPI_Request, 2 * window> requests_{};
     std::size_t started_ = 0;
-    std::optional<Crossing> crossing_;
-    double before_ = 0;
+    std::optional<Turns> turns_;
 };
 
 void one_sided(World& world) {
@@ -122,6 +126,7 @@ int main(int argc, char** argv) try {
     using namespace ferry::bench;
     const std::map<std::string, void (*)(World&)> known{{"p2p", point_to_point<World>},
                                                         {"both", both_ways<World>},
+                                                        {"exchange", exchanges<World>},
                                                         {"fresh", fresh<World>},
                                                         {"tail", tail<World>},
                                                         {"sweep", sweep<World>},
@@ -132,7 +137,7 @@ int main(int argc, char** argv) try {
     MPI_Init(&argc, &argv);
     if (argc > 1) {
         World world;
-        if (const char* path = std::getenv("CROSSING")) world.watch_crossing(path);
+        if (const char* path = std::getenv("TURNS")) world.take_turns(path);
         for (const char* part : std::span(argv + 1, argv + argc)) known.at(part)(world);
     }
     return MPI_Finalize();

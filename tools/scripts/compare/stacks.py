@@ -5,41 +5,57 @@ import re
 import shlex
 import signal
 import subprocess
+import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-Rows = dict[str, float]
+Figures = dict[str, float]
 
 MPIRUN = "mpirun.openmpi"
 PAIR = "-np 2 --bind-to core"
+PATIENCE = 300  # In seconds.
 
 
-def run(command: str) -> str:
-    """However it ends, nothing that it started is left to disturb the next measurement."""
+@contextmanager
+def started(command: str) -> Iterator[list[str]]:
+    """Waits for it at the end, and adds what it has printed to the list.
+
+    However it ends, nothing that it started is left to disturb the next measurement.
+    """
+    printed: list[str] = []
     with subprocess.Popen(command, shell=True, start_new_session=True, text=True,
                           stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                           stderr=subprocess.STDOUT) as job:
         try:
-            printed = job.communicate(timeout=300)[0]
+            yield printed
+            printed.append(job.communicate(timeout=PATIENCE)[0])
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(job.pid, signal.SIGTERM)
+            if not printed:
+                print(job.communicate()[0], file=sys.stderr)
     if job.returncode != 0:
-        raise SystemExit(f"{printed}Status {job.returncode} from: {command}")
-    return printed
+        raise SystemExit(f"{printed[0]}Status {job.returncode} from: {command}")
 
 
-def rows(command: str) -> Rows:
+def run(command: str) -> str:
+    with started(command) as printed:
+        pass
+    return printed[0]
+
+
+def figures(command: str) -> Figures:
     found = re.findall(r"^(\w+) ([\d.e+-]+) \S+$", run(command), re.MULTILINE)
     return {name: float(value) for name, value in found}
 
 
-def seconds(row: str, command: str) -> Rows:
+def seconds(command: str) -> float:
     start = time.monotonic()
     run(command)
-    return {row: time.monotonic() - start}
+    return time.monotonic() - start
 
 
 def quoted(path: Path) -> str:
@@ -49,7 +65,7 @@ def quoted(path: Path) -> str:
 @dataclass
 class Stacks:
     ferry: Path  # Where it is installed.
-    peers: Path  # Holds the prefixes openmpi5 and mpich.
+    peers: Path  # Holds the prefixes openmpi5, mpich and intel.
     scratch: Path
 
     def build(self) -> None:
@@ -58,6 +74,10 @@ class Stacks:
         for name in ("openmpi5", "mpich"):
             prefix = quoted(self.peers / name)
             flags[name] = f"-I{prefix}/include -L{prefix}/lib -Wl,-rpath,{prefix}/lib -lmpi"
+        # Its package has no header, and its ABI is MPICH's.
+        library = quoted(self.peers / "intel/lib")
+        flags["intel"] = (f"-I{quoted(self.peers / 'mpich/include')} -L{library}"
+                          f" -Wl,-rpath,{library} -lmpi")
         for name, found in flags.items():
             run(f"c++ -std=c++20 -O2 -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX {source} {found}"
                 f" -o {self.program(name)}")
@@ -96,12 +116,20 @@ class Stacks:
                 way = "MPIR_CVAR_NOLOCAL=1 MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=tcp FI_TCP_IFACE=lo"
             commands["MPICH"] = (f"{way} {quoted(self.peers / 'mpich/bin/mpiexec')} -np 2"
                                  f" -bind-to core -localhost 127.0.0.1 {self.program('mpich')}")
+            commands["Intel MPI"] = f"{self.intel_mpi(transport)} {self.program('intel')}"
         return commands
+
+    def intel_mpi(self, transport: str) -> str:
+        root = quoted(self.peers / "intel")
+        way = "shm" if transport == "sm" else "ofi I_MPI_SHM=off I_MPI_COLL_INTRANODE=pt2pt"
+        return (f"I_MPI_ROOT={root} I_MPI_FABRICS={way} LD_LIBRARY_PATH={root}/lib"
+                f" FI_PROVIDER_PATH={root}/lib FI_PROVIDER=tcp FI_TCP_IFACE=lo"
+                f" {root}/bin/mpiexec -np 2 -launcher fork -localhost 127.0.0.1")
 
     def bench(self, transport: str) -> str:
         return f"{MPIRUN} {PAIR} --mca btl self,{transport} {self.tool('ferry-bench')}"
 
-    def uct(self, transport: str) -> Rows:
+    def uct(self, transport: str) -> Figures:
         path = "-x tcp -d lo -n 100000" if transport == "tcp" else "-x posix -d memory -n 3000000"
 
         def summary(test: str) -> list[str]:

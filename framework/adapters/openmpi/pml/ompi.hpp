@@ -8,6 +8,15 @@
 #undef OPAL_ATOMIC_COMPARE_EXCHANGE_STRONG_PTR
 #define OPAL_ATOMIC_COMPARE_EXCHANGE_STRONG_PTR(address, expected, value) \
     opal_thread_compare_exchange_strong_ptr((volatile std::intptr_t*)(address), (expected), (value))
+#else
+// communicator.h passes it a `void*` for its `void**`.
+extern "C" {
+#include <opal/class/opal_hash_table.h>
+}
+inline int opal_hash_table_get_value_ptr(opal_hash_table_t* table, const void* key,
+                                         std::size_t size, void* value) {
+    return opal_hash_table_get_value_ptr(table, key, size, static_cast<void**>(value));
+}
 #endif
 
 extern "C" {

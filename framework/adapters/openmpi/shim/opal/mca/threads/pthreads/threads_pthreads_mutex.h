@@ -1,5 +1,6 @@
 /* Open MPI 5's btl.h includes the three headers of this folder, which it does not install. They
- * only have to give its structures the layout that they have in its library. */
+ * give its structures the layout that they have in its library, and its inline functions their
+ * calls. */
 #pragma once
 
 #include <pthread.h>
@@ -12,9 +13,9 @@ typedef pthread_cond_t opal_thread_internal_cond_t;
 #define opal_thread_internal_mutex_unlock(mutex) ((void)pthread_mutex_unlock(mutex))
 #define opal_thread_internal_mutex_trylock(mutex) (pthread_mutex_trylock(mutex) != 0)
 
-/* Inline functions of ompi/request/request.h name these. The plugin calls none of them. */
-int opal_thread_internal_mutex_init(opal_thread_internal_mutex_t* mutex, bool recursive);
-void opal_thread_internal_mutex_destroy(opal_thread_internal_mutex_t* mutex);
-int opal_thread_internal_cond_init(opal_thread_internal_cond_t* condition);
-void opal_thread_internal_cond_signal(opal_thread_internal_cond_t* condition);
-void opal_thread_internal_cond_destroy(opal_thread_internal_cond_t* condition);
+/* For waiting on a request, whose mutex is never recursive. */
+#define opal_thread_internal_mutex_init(mutex, recursive) pthread_mutex_init(mutex, NULL)
+#define opal_thread_internal_mutex_destroy pthread_mutex_destroy
+#define opal_thread_internal_cond_init(condition) pthread_cond_init(condition, NULL)
+#define opal_thread_internal_cond_signal pthread_cond_signal
+#define opal_thread_internal_cond_destroy pthread_cond_destroy
