@@ -24,6 +24,9 @@ add_project_arguments(
     # ThreadSanitizer does not model fences. Ferry's only ones guard against a missed wake-up.
     '-Wno-tsan',
     '-fno-plt',
+    # A wide load of fields that were stored one by one waits for every earlier store, and the last
+    # message's store to a ring is still waiting for its cache line.
+    '-fno-tree-slp-vectorize',
     '-mprfchw',
   ),
   language: 'cpp',

@@ -30,7 +30,9 @@ struct Send : Operation {
 struct Receive : Operation, HashNode {
     // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): PostedQueue sets the rest.
     Receive(ferry_request& request, const ReceiveBuffer& buffer, Envelope& result) noexcept
-        : Operation{{&request}}, into(buffer), envelope(result) {}
+        : Operation{{&request}},
+          into{buffer.buffer, buffer.size, buffer.unpack},
+          envelope(result) {}
 
     /// How many bytes of the matched message it takes.
     [[nodiscard]] std::size_t length() const noexcept { return std::min(envelope.size, into.size); }

@@ -12,7 +12,7 @@ namespace ferry::tagged {
 class PostedQueue {
 public:
     void push(Receive& receive, const Selector& selector) noexcept {
-        receive.selector = selector;
+        receive.selector = {selector.source, selector.tag, selector.mask};
         receive.sequence = 0;
         receive.is_posted_receive = true;
         recent_.push_back(receive);

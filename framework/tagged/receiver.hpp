@@ -22,7 +22,8 @@ public:
 
     /// Starts a receive that has matched, and returns its result or FERRY_POSTED.
     Status accept(Receive& receive, const Arrival& arrival) noexcept {
-        receive.envelope = arrival.envelope;
+        const auto& [source, tag, immediate, size] = arrival.envelope;
+        receive.envelope = {source, tag, immediate, size};
         if (!arrival.is_eager) [[unlikely]]
             return start_rendezvous(receive, arrival);
         if (arrival.send_id != 0) [[unlikely]]

@@ -107,8 +107,8 @@ Status Sender::send_eager_in_general(const TaggedMessage& message, std::uint32_t
 }
 
 // It is matched at once, which spares a copy. Replies and fragments take the channel.
-Status Sender::send_to_self(const TaggedMessage& message, std::uint32_t send_id, bool is_eager,
-                            Bytes body) noexcept try {
+[[gnu::flatten]] Status Sender::send_to_self(const TaggedMessage& message, std::uint32_t send_id,
+                                             bool is_eager, Bytes body) noexcept try {
     if (!endpoint_.is_open()) return FERRY_AGAIN;
     loopback_->on_arrival(
         {{&endpoint_, message.tag, message.immediate, message.size}, send_id, is_eager, body});

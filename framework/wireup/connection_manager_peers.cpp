@@ -278,7 +278,11 @@ Time ConnectionManager::service_dialer(Peer& peer, Time now) {
         drop_newer_attempts(peer, *candidate);
         dial(peer, dialer.candidates()[*candidate].route, Purpose::link, candidate, now);
     }
-    const Time overdue = peer.history.since + settings_.timeouts.connect;
+    // If its links have only ever failed, an attempt that is under way at the deadline looks like
+    // an outage, and usually ends in one more such link.
+    const bool may_be_lost_soon = !peer.history.carried_data && peer.history.failed_links > 0;
+    const Time overdue = peer.history.since + settings_.timeouts.connect +
+                         (may_be_lost_soon ? settings_.timeouts.attempt() : Duration());
     if (now < overdue) return std::min(dialer.next_event(), overdue);
     // Each link that carries nothing starts a new Dialer, but the wait is reported only once.
     if (dialer.will_wait(now) && std::exchange(peer.last_overdue, overdue) != overdue) {

@@ -69,7 +69,7 @@ int PMI_KVS_Get_my_name(char* name, int length) {
     return 0;
 }
 int PMI_KVS_Put(const char* /*space*/, const char* key, const char* value) {
-    return std::ofstream(std::string("key.") + key) << value ? 0 : -1;
+    return (std::ofstream(std::string("key.") + key) << value) ? 0 : -1;
 }
 int PMI_KVS_Commit(const char* /*space*/) {
     return 0;

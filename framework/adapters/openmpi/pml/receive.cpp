@@ -66,16 +66,18 @@ int start(Request& request, const Call& call) noexcept {
     return OMPI_SUCCESS;
 }
 
-int irecv(void* address, std::size_t count, ompi_datatype_t* datatype, int peer, int tag,
-          ompi_communicator_t* communicator, ompi_request_t** made) noexcept {
+[[gnu::flatten]] int irecv(void* address, std::size_t count, ompi_datatype_t* datatype, int peer,
+                           int tag, ompi_communicator_t* communicator,
+                           ompi_request_t** made) noexcept {
     Request* request = Request::make(communicator);
     if (request == nullptr) return OMPI_ERR_OUT_OF_RESOURCE;
     *made = request;
     return start(*request, {{address, count, datatype}, peer, tag});
 }
 
-int recv(void* address, std::size_t count, ompi_datatype_t* datatype, int peer, int tag,
-         ompi_communicator_t* communicator, ompi_status_public_t* status) noexcept {
+[[gnu::flatten]] int recv(void* address, std::size_t count, ompi_datatype_t* datatype, int peer,
+                          int tag, ompi_communicator_t* communicator,
+                          ompi_status_public_t* status) noexcept {
     ompi_request_t* request = nullptr;
     const int error = irecv(address, count, datatype, peer, tag, communicator, &request);
     return error != OMPI_SUCCESS ? error : static_cast<Request*>(request)->wait_and_free(status);
@@ -115,15 +117,15 @@ bool look(int peer, int tag, ompi_communicator_t* communicator, ompi_status_publ
     const Selector selector = Communicator::of(communicator).selector(peer, tag);
     Envelope envelope;
     if (ferry_tagged_probe(state.matcher, &selector, &envelope, matched) != FERRY_DONE) {
-        opal_progress();
+        state.progress([] { return false; });
         return false;
     }
     if (status != MPI_STATUS_IGNORE) Communicator::describe(envelope, *status);
     return true;
 }
 
-int iprobe(int peer, int tag, ompi_communicator_t* communicator, int* found,
-           ompi_status_public_t* status) noexcept {
+[[gnu::flatten]] int iprobe(int peer, int tag, ompi_communicator_t* communicator, int* found,
+                            ompi_status_public_t* status) noexcept {
     *found = look(peer, tag, communicator, status, nullptr) ? 1 : 0;
     return OMPI_SUCCESS;
 }

@@ -63,14 +63,6 @@ int Request::start_persistent(std::size_t count, ompi_request_t** requests) noex
     return OMPI_SUCCESS;
 }
 
-int Request::wait_and_free(ompi_status_public_t* status) noexcept {
-    ompi_request_wait_completion(this);
-    if (status != MPI_STATUS_IGNORE) OMPI_COPY_STATUS(status, req_status, false);
-    const int error = req_status.MPI_ERROR;
-    let_go();
-    return error;
-}
-
 void Request::start_converting(const TypedBuffer& buffer, bool is_send) noexcept {
     converted = buffer.datatype;
     OMPI_DATATYPE_RETAIN(converted);

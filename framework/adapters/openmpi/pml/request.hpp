@@ -82,11 +82,22 @@ struct Request : ompi_request_t {
         release();
     }
     /// Waits for a blocking call's request, frees it, and returns its error.
-    int wait_and_free(ompi_status_public_t* status) noexcept;
+    int wait_and_free(ompi_status_public_t* status) noexcept {
+        // Open MPI's own wait lets all but one thread sleep, which pays for any but a short wait.
+        constexpr unsigned direct_polls = 256;
+        const auto is_complete = [this] { return REQUEST_COMPLETE(this); };
+        for (unsigned polls = 0; polls < direct_polls && !is_complete(); ++polls)
+            state.progress(is_complete);
+        ompi_request_wait_completion(this);
+        if (status != MPI_STATUS_IGNORE) OMPI_COPY_STATUS(status, req_status, false);
+        const int error = req_status.MPI_ERROR;
+        let_go();
+        return error;
+    }
 
     /// Prepares the convertor, which lasts until the request is complete.
-    void start_converting(const TypedBuffer& buffer, bool is_send) noexcept;
-    void stop_converting() noexcept;
+    [[gnu::noinline]] void start_converting(const TypedBuffer& buffer, bool is_send) noexcept;
+    [[gnu::noinline]] void stop_converting() noexcept;
     // For ferry, with the request as `user`.
     static std::size_t pack(void* user, void* piece, std::size_t size) noexcept;
     static void unpack(void* user, const void* piece, std::size_t size) noexcept;
@@ -113,7 +124,7 @@ private:
 
 /// Ferry's completion for a request, which calls `Complete` unless Open MPI is being torn down.
 template <void (*Complete)(Request&, Status)>
-void completion(ferry_request* operation, Status status) noexcept {
+[[gnu::flatten]] void completion(ferry_request* operation, Status status) noexcept {
     const auto upcall = state.btl->enter_upcall();
     if (!state.btl->is_finalizing()) Complete(*static_cast<Request*>(operation->user), status);
 }
