@@ -14,6 +14,9 @@ constexpr std::chrono::nanoseconds shortest_pause{120};
 constexpr unsigned min_paused_burst = 8;
 // Longer messages take longer to write, so their pause grows to a quarter of the burst's age.
 constexpr std::chrono::nanoseconds longest_pause{2000};
+// Each fragment's copy takes time to reach full speed, so more or shorter ones lose what they gain.
+constexpr std::size_t least_fragment = std::size_t{6} * 1024;
+constexpr std::size_t max_pipeline_depth = 3;
 // Beyond this many bytes, the hardware prefetcher has taken over.
 constexpr std::size_t max_prefetched = 65 * line;
 
@@ -82,6 +85,13 @@ void SmChannel::after_send() noexcept {
 
 [[gnu::flatten]] Sent SmChannel::send_general(Tag tag, Bytes header, Bytes payload) noexcept {
     return send_by(*this, tag, header, payload);
+}
+
+// The messages of a burst overlap as they are.
+unsigned SmChannel::pipeline_depth(std::size_t size) noexcept {
+    const auto depth = unsigned(std::min(size / least_fragment, max_pipeline_depth));
+    return depth > 1 && !has_sent_ && writer_.has_room_for(depth, size / depth + 2 * line) ? depth
+                                                                                           : 1;
 }
 
 bool SmChannel::poll(Receiver& receiver) noexcept {

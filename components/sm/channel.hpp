@@ -20,6 +20,7 @@ public:
     }
     bool commit(Tag tag, std::size_t size) noexcept override;
     Sent send(Tag tag, Bytes header, Bytes payload) noexcept override;
+    unsigned pipeline_depth(std::size_t size) noexcept override;
     RmaTransport* rma_transport() noexcept override { return &rma_; }
     [[nodiscard]] const char* limitation() const noexcept override { return rma_.limitation(); }
     bool poll(Receiver& receiver) noexcept override;

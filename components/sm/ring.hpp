@@ -51,6 +51,13 @@ public:
         if (!has_cleared_space()) clear_ahead();
     }
 
+    /// Whether so many messages of this size fit the ring now.
+    bool has_room_for(std::uint32_t messages, std::size_t size) noexcept {
+        const std::uint32_t end = written_.word + (messages + 4) * Ring::line_words;
+        if (end - read_position_.word > ring_.word_count) load_reader_position();
+        return size <= ring_.longest && end - read_position_.word <= ring_.word_count &&
+               payload_ring_has_room(messages * Ring::payload_span(size));
+    }
     /// Whether enough is zeroed for any inline message and for the header after it.
     [[nodiscard]] bool has_cleared_space() const noexcept {
         return cleared_ - written_.word > 2 * Ring::line_words;

@@ -2,6 +2,7 @@
 // eager one with nothing but its 8-byte tag in front. One on the second begins with a Header.
 //
 //   eager       ->                                        and `finished` <- if it is synchronous
+//   pipelined   ->   fragments ->                         likewise
 //   rendezvous  ->   the receiver's get <-                `finished` <-
 //   rendezvous  ->   `clear_to_send` <-   fragments ->    if either end packs, or it is short
 #pragma once
@@ -10,10 +11,18 @@
 
 namespace ferry::tagged {
 
-enum class Kind : std::uint8_t { eager = 1, rendezvous, clear_to_send, fragment, finished, credit };
+enum class Kind : std::uint8_t {
+    eager = 1,
+    pipelined,
+    rendezvous,
+    clear_to_send,
+    fragment,
+    finished,
+    credit
+};
 
-/// A fragment follows it directly, and belongs to the earliest clear_to_send that is unfinished. An
-/// empty one says that the sender could not pack the rest.
+/// A fragment follows it directly, and belongs to a pipelined message, or else to the earliest
+/// clear_to_send that is unfinished. An empty one says that the sender could not pack the rest.
 struct Header {
     Kind kind;
     std::uint8_t lacks_credit = 0;  ///< That is why this is a rendezvous.
@@ -27,7 +36,7 @@ struct EagerHeader : Header {
     std::uint64_t immediate;
 };
 
-/// The key of the sender's buffer may follow.
+/// Also for a pipelined message. In a rendezvous, the key of the sender's buffer may follow.
 struct RendezvousHeader : EagerHeader {
     std::uint64_t size;
 };

@@ -51,8 +51,8 @@ Status Matcher::receive(const Selector& selector, const ReceiveBuffer& into, Env
     return FERRY_POSTED;
 }
 
-Status Matcher::receive(Unexpected& message, const ReceiveBuffer& into, Envelope& envelope,
-                        ferry_request& request) noexcept {
+[[gnu::flatten]] Status Matcher::receive(Unexpected& message, const ReceiveBuffer& into,
+                                         Envelope& envelope, ferry_request& request) noexcept {
     Receiver& receiver = peer_of(endpoint_of(message.arrival.envelope.source))->receiver;
     const Status status = receiver.accept(begin<Receive>(request, into, envelope), message.arrival);
     state_.unexpected.release(message);

@@ -36,9 +36,15 @@ bool Peer::on_message_with_header(Bytes message) {
         case Kind::eager: {
             const auto header = take<EagerHeader>(message);
             if (!header) return false;
-            const Envelope envelope{&endpoint_, header->tag, header->immediate, message.size()};
-            receiver.on_arrival({envelope, header->send_id, true, message});
+            receiver.on_arrival(
+                {envelope_in(*header, message.size()), header->send_id, true, message});
             return true;
+        }
+        case Kind::pipelined: {
+            const auto header = take<RendezvousHeader>(message);
+            return header &&
+                   receiver.begin_pipelined(envelope_in(*header, header->size), header->send_id) &&
+                   receiver.on_fragment(message);
         }
         case Kind::rendezvous: return on_rendezvous(message);
         case Kind::fragment: return take<Header>(message) && receiver.on_fragment(message);
@@ -55,8 +61,7 @@ bool Peer::on_message_with_header(Bytes message) {
 bool Peer::on_rendezvous(Bytes message) {
     const auto header = take<RendezvousHeader>(message);
     if (!header || (!message.empty() && message.size() != sizeof(Key))) return false;
-    const Envelope envelope{&endpoint_, header->tag, header->immediate, header->size};
-    receiver.on_arrival({envelope, header->send_id, false, message});
+    receiver.on_arrival({envelope_in(*header, header->size), header->send_id, false, message});
     // The sender's limit may be lower than this rank's, so that it cannot wait for the usual
     // amount.
     if (header->lacks_credit != 0) receiver.return_credit();

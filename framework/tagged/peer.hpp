@@ -27,6 +27,9 @@ private:
     bool on_short_message(Bytes message);
     [[gnu::noinline]] bool on_message_with_header(Bytes message);
     bool on_rendezvous(Bytes message);
+    [[nodiscard]] Envelope envelope_in(const EagerHeader& header, std::size_t size) const noexcept {
+        return {&endpoint_, header.tag, header.immediate, size};
+    }
     [[gnu::cold]] void fail(std::errc error) noexcept;
 
     MatcherState& state_;

@@ -51,7 +51,38 @@ Status Receiver::start_get(Receive& receive, const Arrival& arrival) noexcept tr
     return FERRY_NO_RESOURCES;
 }
 
+bool Receiver::begin_pipelined(const Envelope& envelope, std::uint32_t send_id) {
+    if (pipelined_.missing > 0 || envelope.size == 0 || envelope.size > max_message) return false;
+    Receive* receive = state_.posted.take(envelope);
+    if (receive != nullptr) receive->envelope = envelope;
+    Unexpected* copy = receive != nullptr ? nullptr
+                                          : &state_.unexpected.allocate(
+                                                {envelope, send_id, true, {}}, envelope.size);
+    pipelined_ = {receive, copy, send_id, envelope.size};
+    return true;
+}
+
+// A copy takes part in matching once it is whole. No later message of this peer's comes between.
+bool Receiver::continue_pipelined(Bytes piece) noexcept {
+    auto& [receive, copy, send_id, missing] = pipelined_;
+    if (piece.size() > missing) return false;
+    receive != nullptr ? receive->store(piece)
+                       : copy_bytes(piece, copy->body().last(missing).data());
+    missing -= piece.size();
+    if (missing > 0) return true;
+    if (receive != nullptr) {
+        state_.complete(*receive, finish_eager(*receive, send_id));
+    } else if (Receive* late = state_.posted.take(copy->arrival.envelope)) {
+        state_.complete(*late, accept(*late, copy->arrival));
+        state_.unexpected.release(*copy);
+    } else {
+        state_.unexpected.push(*copy);
+    }
+    return true;
+}
+
 bool Receiver::on_fragment(Bytes piece) noexcept {
+    if (pipelined_.missing > 0) return continue_pipelined(piece);
     if (streams_.empty()) return false;
     Receive& receive = streams_.front();
     receive.store(piece);
@@ -92,6 +123,10 @@ void Receiver::send_replies() noexcept {
 
 void Receiver::on_end(Status status) noexcept {
     replies_.clear();
+    if (std::exchange(pipelined_.missing, 0) > 0) {
+        pipelined_.receive != nullptr ? state_.complete(*pipelined_.receive, status)
+                                      : state_.unexpected.release(*pipelined_.copy);
+    }
     while (!streams_.empty()) state_.complete(streams_.pop(), status);
 }
 

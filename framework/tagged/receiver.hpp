@@ -26,15 +26,12 @@ public:
         receive.envelope = {source, tag, immediate, size};
         if (!arrival.is_eager) [[unlikely]]
             return start_rendezvous(receive, arrival);
-        if (arrival.send_id != 0) [[unlikely]]
-            finish_send(arrival.send_id, FERRY_DONE);
         receive.store(arrival.body);
-        owed_credit_ += credit_for(arrival.body.size());
-        if (owed_credit_ >= state_.credit / 4) [[unlikely]]
-            return_credit();
-        return receive.result();
+        return finish_eager(receive, arrival.send_id);
     }
 
+    /// An eager message follows in fragments. False if it cannot. Throws std::bad_alloc.
+    bool begin_pipelined(const Envelope& envelope, std::uint32_t send_id);
     /// False if no receive expects one.
     bool on_fragment(Bytes piece) noexcept;
     [[gnu::noinline]] void return_credit() noexcept;
@@ -45,7 +42,23 @@ public:
 
 private:
     class Get;
+    /// An eager message of which some fragments have arrived. It has a receive, or else a copy.
+    struct Pipelined {
+        Receive* receive;
+        Unexpected* copy;
+        std::uint32_t send_id;
+        std::size_t missing;
+    };
 
+    Status finish_eager(const Receive& receive, std::uint32_t send_id) noexcept {
+        if (send_id != 0) [[unlikely]]
+            finish_send(send_id, FERRY_DONE);
+        owed_credit_ += credit_for(receive.envelope.size);
+        if (owed_credit_ >= state_.credit / 4) [[unlikely]]
+            return_credit();
+        return receive.result();
+    }
+    bool continue_pipelined(Bytes piece) noexcept;
     [[gnu::noinline]] Status start_rendezvous(Receive& receive, const Arrival& arrival) noexcept;
     Status start_get(Receive& receive, const Arrival& arrival) noexcept;
     [[gnu::noinline]] void finish_send(std::uint32_t send_id, Status status) noexcept;
@@ -55,6 +68,7 @@ private:
     MatcherState& state_;
     worker::Endpoint& endpoint_;
     std::uint64_t owed_credit_ = 0;
+    Pipelined pipelined_{};
     poll::OperationQueue<Receive> streams_;  // Those that await fragments.
     std::vector<Reply> replies_;             // Those that await room.
 };

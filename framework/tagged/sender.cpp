@@ -87,6 +87,10 @@ Status Sender::send_eager_in_general(const TaggedMessage& message, std::uint32_t
         if (!pack_all(message, {packed.get(), message.size})) return FERRY_BAD_BUFFER;
         return send_to_self(message, send_id, true, {packed.get(), message.size});
     }
+    if (message.pack == nullptr && message.size >= least_pipelined) {
+        if (const unsigned depth = endpoint_.pipeline_depth(message.size); depth > 1)
+            return send_pipelined(message, send_id, depth);
+    }
     const EagerHeader full{
         {.kind = Kind::eager, .send_id = send_id}, message.tag, message.immediate};
     const bool needs_header = send_id != 0 || message.immediate != 0;
@@ -104,6 +108,25 @@ Status Sender::send_eager_in_general(const TaggedMessage& message, std::uint32_t
         return is_packed ? size : 0;
     });
     return is_packed ? status_of(sent) : FERRY_BAD_BUFFER;
+}
+
+// The channel has promised room for all of it. The first fragment comes with the envelope.
+Status Sender::send_pipelined(const TaggedMessage& message, std::uint32_t send_id,
+                              unsigned depth) noexcept {
+    const RendezvousHeader first{
+        {{.kind = Kind::pipelined, .send_id = send_id}, message.tag, message.immediate},
+        message.size};
+    const Header later{Kind::fragment};
+    const std::size_t piece = (message.size + depth - 1) / depth;
+    Sent sent = Sent::yes;
+    for (std::size_t at = 0; at < message.size && sent != Sent::no_room; at += piece) {
+        sent =
+            endpoint_.try_send(state_.header_tag(), at == 0 ? bytes_of(first) : bytes_of(later),
+                               bytes_in(message).subspan(at, std::min(piece, message.size - at)));
+    }
+    if (sent != Sent::no_room) return status_of(sent);
+    endpoint_.fail(std::errc::not_enough_memory);
+    return FERRY_NO_RESOURCES;
 }
 
 // It is matched at once, which spares a copy. Replies and fragments take the channel.

@@ -30,6 +30,9 @@ public:
     void on_end(Status status) noexcept;
 
 private:
+    // A shorter message is not worth asking the channel about.
+    static constexpr std::size_t least_pipelined = 8192;
+
     [[nodiscard]] bool is_short(const TaggedMessage& message) const noexcept {
         return message.size <= state_.eager_limit;
     }
@@ -41,7 +44,7 @@ private:
     // is no room, or an error.
     Status send_eager(const TaggedMessage& message, std::uint32_t send_id) noexcept {
         const bool is_plain = send_id == 0 && message.immediate == 0 && message.pack == nullptr &&
-                              loopback_ == nullptr;
+                              message.size < least_pipelined && loopback_ == nullptr;
         const Status status = is_plain
                                   ? status_of(endpoint_.try_send(
                                         state_.short_tag, bytes_of(message.tag), bytes_in(message)))
@@ -51,6 +54,8 @@ private:
     }
     [[gnu::noinline]] Status send_eager_in_general(const TaggedMessage& message,
                                                    std::uint32_t send_id) noexcept;
+    Status send_pipelined(const TaggedMessage& message, std::uint32_t send_id,
+                          unsigned depth) noexcept;
     Status send_to_self(const TaggedMessage& message, std::uint32_t send_id, bool is_eager,
                         Bytes body) noexcept;
     Status send_rendezvous(Send& send) noexcept;

@@ -4,13 +4,28 @@
 
 namespace ferry::tagged {
 
+namespace {
+
+// Every message has room for a body of this size, so that those with no more are interchangeable.
+constexpr std::size_t short_body = sizeof(Key);
+
+}  // namespace
+
+Unexpected& UnexpectedQueue::allocate(const Arrival& arrival, std::size_t size) {
+    Unexpected* spare = size <= short_body ? spare_.first() : nullptr;
+    if (spare != nullptr) spare->unlink();
+    void* room = spare != nullptr
+                     ? spare
+                     : memory_.allocate(sizeof(Unexpected) + std::max(size, short_body));
+    auto* message = new (room) Unexpected(arrival);
+    message->arrival.body = {reinterpret_cast<std::byte*>(message + 1), size};
+    return *message;
+}
+
 void UnexpectedQueue::push(const Arrival& arrival) {
-    auto* message =
-        new (memory_.allocate(sizeof(Unexpected) + arrival.body.size())) Unexpected(arrival);
-    auto* body = reinterpret_cast<std::byte*>(message + 1);
-    copy_bytes(arrival.body, body);
-    message->arrival.body = {body, arrival.body.size()};
-    messages_.push_back(*message);
+    Unexpected& message = allocate(arrival, arrival.body.size());
+    copy_bytes(arrival.body, message.body().data());
+    push(message);
 }
 
 void UnexpectedQueue::remove(Unexpected& message) noexcept {
@@ -24,7 +39,9 @@ void UnexpectedQueue::remove(Unexpected& message) noexcept {
 }
 
 void UnexpectedQueue::release(Unexpected& message) noexcept {
-    memory_.deallocate(&message, sizeof message + message.arrival.body.size());
+    const std::size_t size = message.body().size();
+    size <= short_body ? spare_.push_back(message)
+                       : memory_.deallocate(&message, sizeof message + size);
 }
 
 Unexpected* UnexpectedQueue::search(const Selector& selector) noexcept {

@@ -30,7 +30,16 @@ struct Unexpected : ferry_matched, ListNode {
         Unexpected* message;
     };
 
-    explicit Unexpected(const Arrival& arrived) noexcept : arrival(arrived) {}
+    explicit Unexpected(const Arrival& from) noexcept
+        : arrival{{from.envelope.source, from.envelope.tag, from.envelope.immediate,
+                   from.envelope.size},
+                  from.send_id,
+                  from.is_eager,
+                  {}} {}
+
+    [[nodiscard]] std::span<std::byte> body() noexcept {
+        return {reinterpret_cast<std::byte*>(this + 1), arrival.body.size()};
+    }
 
     Arrival arrival;
     unsigned indexed_in = 0;  ///< A bit for each of the entries that is in use.
@@ -39,6 +48,9 @@ struct Unexpected : ferry_matched, ListNode {
 
 class UnexpectedQueue {
 public:
+    /// Makes a message with room for a body of this size. Throws std::bad_alloc.
+    Unexpected& allocate(const Arrival& arrival, std::size_t size);
+    void push(Unexpected& message) noexcept { messages_.push_back(message); }
     /// Copies the body. Throws std::bad_alloc.
     void push(const Arrival& arrival);
 
@@ -66,6 +78,7 @@ private:
     // A pool, since malloc would return the pages of a burst, and the next would fault them in.
     std::pmr::unsynchronized_pool_resource memory_{
         {.largest_required_pool_block = 2 * max_message}};
+    IntrusiveList<Unexpected> spare_;  // Released ones with short bodies, which are the usual kind.
     IntrusiveList<Unexpected> messages_;
     std::array<Index, Unexpected::max_indexes> indexes_;
 };

@@ -75,6 +75,10 @@ public:
         count_sent(size, batched);
         return batched ? Sent::batched : Sent::yes;
     }
+    /// As in Channel.
+    unsigned pipeline_depth(std::size_t size) noexcept {
+        return is_open() ? channel_->pipeline_depth(size) : 1;
+    }
     /// For a send that cannot go now. Returns FERRY_AGAIN, or the reason why it never will.
     [[gnu::noinline]] Status refuse_send() noexcept;
     /// Has UpperLayer::send_backlog() called after each poll, until none is left.

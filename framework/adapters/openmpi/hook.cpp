@@ -1,6 +1,10 @@
 // The entry point of mca_hook_ferry.so, which Open MPI loads whichever BTLs and PML it selects. It
 // says in one line what carries traffic in place of ferry, and why. Runs in MPI_Init, and in the
 // thread that makes a window.
+#include <linux/membarrier.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
@@ -185,6 +189,8 @@ int after_selection() noexcept {
 }
 
 int open_hook() noexcept {
+    // Ferry's lock needs this, which takes 10 ms longer once Open MPI has started its threads.
+    syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0);
     if (!can_read_open_mpis_lists()) {
         withdraw();
         has_reported.store(true, std::memory_order_relaxed);

@@ -242,6 +242,10 @@ public:
         return send_by(*this, tag, header, payload);
     }
 
+    /// Into how many messages a payload should be cut, so that the peer reads one while the next is
+    /// written. Above 1, there must be room for all of them now, and for 64 more bytes in each.
+    [[nodiscard]] virtual unsigned pipeline_depth(std::size_t /*size*/) noexcept { return 1; }
+
     /// ferry_counters' `limitation`. It may change over time. The text must outlast the channel.
     [[nodiscard]] virtual const char* limitation() const noexcept { return nullptr; }
     /// Null for Reach::process, where the framework does one-sided operations directly.

@@ -17,7 +17,7 @@ TaggedMessage message_for(ompi_communicator_t* communicator, const Call& call,
 
 // Most sends are over at once, and need no request.
 bool try_send(ompi_communicator_t* communicator, const Call& call, std::uint64_t flags) noexcept {
-    if (call.buffer.needs_convertor()) return false;
+    if (call.mode == MCA_PML_BASE_SEND_SYNCHRONOUS || call.buffer.needs_convertor()) return false;
     const TaggedMessage message = message_for(communicator, call, flags);
     return ferry_tagged_send(state.matcher, Communicator::of(communicator).endpoint(call.peer),
                              &message, nullptr) == FERRY_DONE;
@@ -84,7 +84,11 @@ int start(Request& request, const Call& call) noexcept {
     return start_with(request, call, 0);
 }
 
-[[gnu::noinline]] int send_and_wait(ompi_communicator_t* communicator, const Call& call) noexcept {
+[[gnu::noinline]] int send_and_wait(const void* address, std::size_t count,
+                                    ompi_datatype_t* datatype, int peer, int tag,
+                                    mca_pml_base_send_mode_t mode,
+                                    ompi_communicator_t* communicator) noexcept {
+    const Call call{{const_cast<void*>(address), count, datatype}, peer, tag, mode};
     Request* request = Request::make(communicator);
     if (request == nullptr) return OMPI_ERR_OUT_OF_RESOURCE;
     start_with(*request, call, FERRY_UNBATCHED);
@@ -95,8 +99,9 @@ int start(Request& request, const Call& call) noexcept {
                           int peer, int tag, mca_pml_base_send_mode_t mode,
                           ompi_communicator_t* communicator) noexcept {
     const Call call{{const_cast<void*>(address), count, datatype}, peer, tag, mode};
-    return try_send(communicator, call, FERRY_UNBATCHED) ? MPI_SUCCESS
-                                                         : send_and_wait(communicator, call);
+    return try_send(communicator, call, FERRY_UNBATCHED)
+               ? MPI_SUCCESS
+               : send_and_wait(address, count, datatype, peer, tag, mode, communicator);
 }
 
 [[gnu::noinline]] int send_with_request(ompi_communicator_t* communicator, const Call& call,
