@@ -86,6 +86,7 @@ public:
     std::byte* reserve(std::size_t size) noexcept override;
     bool commit(Tag tag, std::size_t size) noexcept override;
     Sent send(Tag tag, Bytes header, Bytes payload) noexcept override;
+    unsigned pipeline_depth(std::size_t size) noexcept override;
     void flush() noexcept override {
         batching_.end_burst();
         write_pending();

@@ -58,6 +58,15 @@ Sent Session::send(Tag tag, Bytes header, Bytes payload) noexcept {
     return send_by(*this, tag, header, payload);
 }
 
+// A stream is a pipeline as it is, so this only cuts what is too long for one message. That spares
+// a rendezvous its round trip, and costs two copies, which RDMA would not make.
+unsigned Session::pipeline_depth(std::size_t size) noexcept {
+    constexpr std::size_t fragment = std::size_t{64} * 1024;
+    const std::size_t depth = (size + fragment - 1) / fragment;
+    const bool has_room = credit_used_ - peer_handled_ + size + depth * Frame::span(72) <= credit_;
+    return depth > 1 && has_room && rdma() == nullptr ? unsigned(depth) : 1;
+}
+
 std::size_t Session::chunk(Direction /*direction*/, std::size_t remaining) const noexcept {
     return std::min(remaining, largest_chunk);
 }

@@ -46,6 +46,10 @@ struct Reply : Header {
     std::uint64_t bytes = 0;  ///< That are to be sent, or of credit.
 };
 
+/// A pipelined message may be so many times as long as the eager limit. Beyond that, its copies
+/// cost more than the round trip of a rendezvous.
+inline constexpr std::size_t max_pipelined_multiple = 4;
+
 /// The credit that an eager message takes until it is matched: about the memory that it can occupy.
 constexpr std::uint64_t credit_for(std::uint64_t size) noexcept {
     return size + 256;

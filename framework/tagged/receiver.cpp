@@ -52,7 +52,9 @@ Status Receiver::start_get(Receive& receive, const Arrival& arrival) noexcept tr
 }
 
 bool Receiver::begin_pipelined(const Envelope& envelope, std::uint32_t send_id) {
-    if (pipelined_.missing > 0 || envelope.size == 0 || envelope.size > max_message) return false;
+    if (pipelined_.missing > 0 || envelope.size == 0 ||
+        envelope.size > max_pipelined_multiple * max_message)
+        return false;
     Receive* receive = state_.posted.take(envelope);
     if (receive != nullptr) receive->envelope = envelope;
     Unexpected* copy = receive != nullptr ? nullptr

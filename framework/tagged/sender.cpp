@@ -50,19 +50,21 @@ Status Sender::post(const TaggedMessage& message, ferry_request* request) noexce
         endpoint_.await_room();
         return FERRY_POSTED;
     }
-    if (status == FERRY_POSTED && (message.flags & FERRY_UNBATCHED) != 0) endpoint_.flush();
-    if (status != FERRY_POSTED) release(send);
-    return status;
+    if (status == FERRY_POSTED) return status;
+    release(send);
+    return status == FERRY_DONE && state_.worker.poller().has_batch()
+               ? finish_batched(message, request)
+               : status;
 }
 
 // Sends the envelope. Returns FERRY_POSTED if the send now awaits an answer, FERRY_AGAIN if there
 // is no room, or else its result.
 Status Sender::start(Send& send) noexcept try {
     const TaggedMessage& message = send.message;
-    const bool is_eager = can_be_eager(message);
+    const bool is_eager = can_be_eager(message) || pipeline_depth(message) > 1;
     const bool needs_answer = !is_eager || (message.flags & FERRY_SYNCHRONOUS) != 0;
     if (needs_answer && send.id == 0) assign_id(send);
-    if (!is_short(message) && message.pack == nullptr && send.region == nullptr) {
+    if (!is_eager && !is_short(message) && message.pack == nullptr && send.region == nullptr) {
         const std::span memory(static_cast<std::byte*>(const_cast<void*>(message.buffer)),
                                message.size);
         send.region = &state_.worker.add_region(
@@ -71,6 +73,7 @@ Status Sender::start(Send& send) noexcept try {
     const Status status =
         is_eager ? send_eager(message, needs_answer ? send.id : 0) : send_rendezvous(send);
     if (status < 0 || status == FERRY_AGAIN) return status;
+    if ((message.flags & FERRY_UNBATCHED) != 0 && status == FERRY_POSTED) endpoint_.flush();
     if (!needs_answer) return FERRY_DONE;
     unanswered_[send.id - 1] = &send;
     return FERRY_POSTED;
@@ -87,10 +90,8 @@ Status Sender::send_eager_in_general(const TaggedMessage& message, std::uint32_t
         if (!pack_all(message, {packed.get(), message.size})) return FERRY_BAD_BUFFER;
         return send_to_self(message, send_id, true, {packed.get(), message.size});
     }
-    if (message.pack == nullptr && message.size >= least_pipelined) {
-        if (const unsigned depth = endpoint_.pipeline_depth(message.size); depth > 1)
-            return send_pipelined(message, send_id, depth);
-    }
+    if (const unsigned depth = pipeline_depth(message); depth > 1)
+        return send_pipelined(message, send_id, depth);
     const EagerHeader full{
         {.kind = Kind::eager, .send_id = send_id}, message.tag, message.immediate};
     const bool needs_header = send_id != 0 || message.immediate != 0;

@@ -40,6 +40,15 @@ private:
         return is_short(message) && credit_for(message.size) <= credit_;
     }
 
+    /// Above 1 if the message can go eagerly in so many fragments now.
+    unsigned pipeline_depth(const TaggedMessage& message) noexcept {
+        const bool may_be_cut = message.size >= least_pipelined && message.pack == nullptr &&
+                                loopback_ == nullptr &&
+                                message.size <= max_pipelined_multiple * state_.eager_limit &&
+                                credit_for(message.size) <= credit_;
+        return may_be_cut ? endpoint_.pipeline_depth(message.size) : 1;
+    }
+
     // These return FERRY_DONE, FERRY_POSTED if the message waits in a batch, FERRY_AGAIN if there
     // is no room, or an error.
     Status send_eager(const TaggedMessage& message, std::uint32_t send_id) noexcept {

@@ -77,7 +77,7 @@ private:
 
     // A pool, since malloc would return the pages of a burst, and the next would fault them in.
     std::pmr::unsynchronized_pool_resource memory_{
-        {.largest_required_pool_block = 2 * max_message}};
+        {.largest_required_pool_block = std::size_t{512} * 1024}};
     IntrusiveList<Unexpected> spare_;  // Released ones with short bodies, which are the usual kind.
     IntrusiveList<Unexpected> messages_;
     std::array<Index, Unexpected::max_indexes> indexes_;

@@ -75,9 +75,11 @@ public:
         count_sent(size, batched);
         return batched ? Sent::batched : Sent::yes;
     }
-    /// As in Channel.
+    /// As in Channel. With several rails, a long payload is left to a get, which can be striped.
     unsigned pipeline_depth(std::size_t size) noexcept {
-        return is_open() ? channel_->pipeline_depth(size) : 1;
+        const bool may_stripe =
+            session_ && session_->info().rails.count > 1 && worker_state_.session_settings.stripes;
+        return is_open() && !may_stripe ? channel_->pipeline_depth(size) : 1;
     }
     /// For a send that cannot go now. Returns FERRY_AGAIN, or the reason why it never will.
     [[gnu::noinline]] Status refuse_send() noexcept;

@@ -52,7 +52,8 @@ TaggedMessage message_of(Bytes bytes, std::uint64_t tag, std::uint64_t flags = 0
 TEST_CASE("a tagged message of any length arrives whole whichever side comes first") {
     TaggedPair pair(EACH_COMPONENT());
     const std::size_t limit = pair.sender.eager_limit();
-    for (const std::size_t size : {0UL, 1UL, 24UL, 25UL, 49UL, limit, limit + 1, long_message}) {
+    for (const std::size_t size : {0UL, 1UL, 24UL, 25UL, 49UL, 13'001UL, limit, limit + 1,
+                                   4 * limit, 4 * limit + 1, long_message}) {
         for (unsigned variant = 0; variant < 8; ++variant) {
             const bool receives_first = (variant & 1) != 0;
             CAPTURE(size, variant);
@@ -92,6 +93,22 @@ TEST_CASE("a long tagged message goes by one get") {
     CHECK(pair.to_receiver.counters().bytes_sent < 200);
 }
 
+TEST_CASE("a message somewhat above the eager limit needs no rendezvous on an idle link") {
+    TaggedPair pair(EACH_REMOTE_COMPONENT());
+    if (pair.component != "sm" && pair.component != "tcp") return SUCCEED("It is optional.");
+    pair.settle();
+    pair.sender.progress();
+    const auto out = pattern(2 * pair.sender.eager_limit(), 1);
+    std::vector<std::byte> in(out.size());
+    Request sent;
+    ReceiveRequest received;
+    pair.sending.send(pair.to_receiver, 1, out, sent);
+    REQUIRE(pair.finish(sent) == FERRY_DONE);
+    pair.receiving.receive(anything, in, received);
+    CHECK((pair.finish(received) == FERRY_DONE && in == out));
+    CHECK(pair.to_sender.counters().operations == 0);
+}
+
 TEST_CASE("a message goes to the earliest receive that selects it") {
     TaggedPair pair(EACH_COMPONENT());
     const std::array selectors{Selector{nullptr, 0x1200, 0xff00}, with_tag(0x1234),
@@ -112,7 +129,7 @@ TEST_CASE("a message goes to the earliest receive that selects it") {
 
 TEST_CASE("a synchronous send completes only once it has been matched") {
     TaggedPair pair(EACH_COMPONENT());
-    for (const std::size_t size : {0UL, 100UL, long_message}) {
+    for (const std::size_t size : {0UL, 100UL, 150'000UL, long_message}) {
         const auto out = pattern(size, 2);
         std::vector<std::byte> in(size);
         Request sent;
@@ -128,7 +145,7 @@ TEST_CASE("a synchronous send completes only once it has been matched") {
 
 TEST_CASE("a truncated message fills its buffer and nothing beyond") {
     TaggedPair pair(EACH_COMPONENT());
-    for (const std::size_t size : {100UL, 200'000UL}) {
+    for (const std::size_t size : {100UL, 50'000UL, 150'000UL, 300'000UL}) {
         for (const std::size_t room : {0UL, 1UL, size - 1}) {
             for (unsigned variant = 0; variant < 4; ++variant) {
                 CAPTURE(size, room, variant);

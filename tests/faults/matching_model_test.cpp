@@ -81,7 +81,9 @@ public:
 private:
     std::size_t pick(std::size_t choices) { return random_() % choices; }
     std::uint64_t random_tag() { return pick(4) | pick(8) << 8 | pick(4) << 62; }
-    std::size_t random_size() { return pick(pick(16) == 0 ? 150'000 : 100); }
+    std::size_t random_size() {
+        return pick(pick(16) != 0 ? 100 : pick(2) == 0 ? 70'000 : 400'000);
+    }
     // There are more kinds of mask than the unexpected queue has indexes.
     Selector random_selector() {
         constexpr std::array<std::uint64_t, 4> masks{0, 0xff, 0xff00, whole_tag << 8};
@@ -138,7 +140,7 @@ private:
     ReceiveBuffer add_receive(const Selector& selector, const Sent* expected) {
         Received& received = receives_.emplace_back();
         received.selector = selector;
-        received.room = pick(4) == 0 ? random_size() : expected ? expected->bytes.size() : 150'000;
+        received.room = pick(4) == 0 ? random_size() : expected ? expected->bytes.size() : 300'000;
         received.expected = expected;
         if (pick(4) == 0) return append_to(received.bytes, received.room);
         received.bytes.resize(received.room + guard_bytes);

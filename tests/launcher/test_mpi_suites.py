@@ -15,6 +15,9 @@ SOME_COARRAYS = ["atomics", "co_sum_test", "get_array", "send_array", "strided_g
 # Its first and last images read each other's values, yet synchronise only if they are neighbours.
 # So with more than two, its result varies from run to run over any BTL.
 BURGERS = "coarray_burgers_pde"
+# It writes to its neighbours with no barrier after their static initialisers, which may then
+# overwrite that, over any BTL.
+UNSYNCHRONISED = "increment_my_neighbor"
 
 
 @pytest.mark.parametrize("component", COMPONENTS)
@@ -66,7 +69,8 @@ def test_coarray_programs_pass_wherever_they_do_over_the_stock_btls(over, pml):
                 for component, done in runs.items() if not passes(done)]
 
     # The rest end ranks on purpose, which takes a fault-tolerant MPI.
-    programs = [path for path in sorted(COARRAYS.iterdir()) if "image_" not in path.name]
+    programs = [path for path in sorted(COARRAYS.iterdir())
+                if "image_" not in path.name and path.name != UNSYNCHRONISED]
     with ThreadPoolExecutor(3) as pool:
         compared = [found for found in pool.map(failures, programs) if found is not None]
     print(f"{len(compared)} of {len(programs)} programs pass over the stock BTLs")

@@ -50,8 +50,9 @@ typedef struct ferry_tagged_message {
 
 /* Returns FERRY_DONE, FERRY_POSTED or an error. A message of up to ferry_eager_limit() bytes is
  * sent without waiting for its receive, until the peer holds as many unmatched bytes as
- * btl_base_unexpected_limit allows. Any other goes by rendezvous, once it has been matched. If it
- * is longer than that limit and neither end packs it, it then moves though neither is in ferry.
+ * btl_base_unexpected_limit allows. So is one of up to four times that size, if the link has room
+ * for all of it. Any other goes by rendezvous, once it has been matched. If it is longer than the
+ * eager limit and neither end packs it, it then moves though neither is in ferry.
  *
  * With no request, only an eager message that is not synchronous can be sent, and the result is
  * FERRY_DONE, FERRY_AGAIN or an error. */
