@@ -95,7 +95,10 @@ TEST_CASE("a long tagged message goes by one get") {
 
 TEST_CASE("a message somewhat above the eager limit needs no rendezvous on an idle link") {
     TaggedPair pair(EACH_REMOTE_COMPONENT());
-    if (pair.component != "sm" && pair.component != "tcp") return SUCCEED("It is optional.");
+    if (pair.component != "sm" && pair.component != "tcp") {
+        SUCCEED("A component need not offer it.");
+        return;
+    }
     pair.settle();
     pair.sender.progress();
     const auto out = pattern(2 * pair.sender.eager_limit(), 1);

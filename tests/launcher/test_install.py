@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 from installed import expect_programs_to_run, pkg_config_for, succeed
@@ -90,3 +91,35 @@ def test_a_part_is_left_out_with_a_note_if_what_it_needs_is_unfit(tmp_path, miss
     assert re.search(f"{part}.*: left out", said)
     plugin = "mca_btl_ferry" if missing == "ompi" else "ferry_btl_openib"
     assert plugin not in (tmp_path / "build/build.ninja").read_text()
+
+
+@pytest.fixture
+def setup_without_headers(tmp_path):
+    """Configures ferry for an Open MPI whose internal headers are only in tmp_path/source."""
+    include = Path(succeed("pkg-config", "--variable=includedir", "ompi").strip())
+    shutil.copytree(include, tmp_path / "include")
+    source = (tmp_path / "include/openmpi").rename(tmp_path / "source")
+    for project in ("opal", "ompi"):
+        (source / project / "include").mkdir()
+        (source / f"{project}_config.h").rename(source / project / f"include/{project}_config.h")
+    (source / "Makefile").write_text("top_srcdir = .\nCPPFLAGS = -I$(top_srcdir)/orte/include\n")
+    installed = Path(succeed("pkg-config", "--variable=pcfiledir", "ompi").strip(), "ompi.pc")
+    (tmp_path / "ompi.pc").write_text(
+        re.sub(r"(?m)^includedir=.*", f"includedir={tmp_path}/include", installed.read_text()))
+    return lambda: run("meson", "setup", tmp_path / "build", SOURCE, f"-Dopenmpi_source={source}",
+                       "-Dtests=disabled", env={"PKG_CONFIG_PATH": str(tmp_path)})
+
+
+def test_the_plugins_compile_against_a_configured_source_tree(setup_without_headers, tmp_path):
+    done = setup_without_headers()
+    assert re.search(r"Open MPI plugin *: for \d", done.stdout), done.stdout
+    succeed("ninja", "-C", tmp_path / "build",
+            "framework/adapters/openmpi/mca_pml_ferry.so.p/pml_send.cpp.o",
+            "framework/adapters/openmpi/mca_btl_ferry.so.p/ob1_receive.c.o")
+
+
+def test_a_source_tree_of_another_release_is_refused(setup_without_headers, tmp_path):
+    config = tmp_path / "source/opal/include/opal_config.h"
+    config.write_text(re.sub(r"(OPAL_RELEASE_VERSION) \d+", r"\1 99", config.read_text()))
+    done = setup_without_headers()
+    assert done.returncode != 0 and ".99, and the installed one is" in done.stdout

@@ -27,7 +27,7 @@ def test_the_ring_passes_with_every_kind_of_send(over, pml, checks, component, b
     assert carried(done, component) > 10_000_000
     assert carried(done, component, "one-sided") > 15_000_000
     to_itself = counters(done)[0, 0]
-    assert to_itself["one-sided"] == "0/0B"
+    assert to_itself["one-sided"] == ("2/5065701B" if pml == "ferry" else "0/0B")  # One copy each.
 
 
 @pytest.mark.parametrize("single", [0, 1])

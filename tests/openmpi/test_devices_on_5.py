@@ -17,5 +17,5 @@ def test_device_memory_is_staged_through_the_host(job, pml, programs, component,
 def test_ferrys_thread_stages_device_memory_too(job, pml, programs):
     settings = mca(btl_ferry_base_background_handlers=1)
     done = job("tcp", "-np", 2, *settings, programs / "devices", "receive")
-    assert carried(done, "tcp", "one-sided") > 9_000_000
+    assert carried(done, "tcp", "one-sided" if pml == "ob1" else "sent") > 9_000_000
     assert int(done.stdout) == DEVICE_BYTES["receive"]
