@@ -243,6 +243,10 @@ ferry_status ferry_wait(ferry_context* context, ferry_condition* ready, void* us
     });
 }
 
+void ferry_stop_background_handlers(ferry_context* context) {
+    inner(context).worker().stop_background_handlers();
+}
+
 int ferry_wait_descriptor(const ferry_context* context) {
     return inner(context).wait_descriptor();
 }

@@ -18,15 +18,16 @@ enum class Kind : std::uint8_t {
     clear_to_send,
     fragment,
     finished,
-    credit
+    credit,
+    credit_wanted
 };
 
 /// A fragment follows it directly, and belongs to a pipelined message, or else to the earliest
 /// clear_to_send that is unfinished. An empty one says that the sender could not pack the rest.
 struct Header {
     Kind kind;
-    std::uint8_t lacks_credit = 0;  ///< That is why this is a rendezvous.
-    std::int16_t status = 0;        ///< How a send has finished.
+    std::uint8_t unused = 0;
+    std::int16_t status = 0;  ///< How a send has finished.
     std::uint32_t send_id = 0;
 };
 

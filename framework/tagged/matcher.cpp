@@ -31,7 +31,7 @@ Peer* Matcher::add_peer(worker::Endpoint& endpoint) noexcept try {
 
 // FERRY_DONE if a message may yet come. The source gets a Peer, so that its end is noticed.
 Status Matcher::check_source(const Selector& selector) noexcept {
-    if (is_closed_) return FERRY_CLOSED;
+    if (state_.is_closed) return FERRY_CLOSED;
     if (selector.source == nullptr) return FERRY_DONE;
     worker::Endpoint& source = endpoint_of(selector.source);
     if (source.has_ended()) [[unlikely]]
@@ -82,7 +82,7 @@ Status Matcher::probe(const Selector& selector, Envelope& envelope,
 
 // The other operations end with their endpoints.
 void Matcher::close() noexcept {
-    is_closed_ = true;
+    state_.is_closed = true;
     state_.fail_posted(nullptr, FERRY_CLOSED);
 }
 

@@ -42,7 +42,6 @@ private:
     Status check_source(const Selector& selector) noexcept;
 
     std::size_t number_;
-    bool is_closed_ = false;
     MatcherState state_;
 };
 

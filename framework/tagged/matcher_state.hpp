@@ -30,6 +30,7 @@ struct MatcherState : MatcherSettings {
     }
 
     worker::Worker& worker;
+    bool is_closed = false;
     PostedQueue posted{};
     UnexpectedQueue unexpected{};
 };

@@ -48,6 +48,7 @@ bool Peer::on_message_with_header(Bytes message) {
         }
         case Kind::rendezvous: return on_rendezvous(message);
         case Kind::fragment: return take<Header>(message) && receiver.on_fragment(message);
+        case Kind::credit_wanted: receiver.on_credit_wanted(); return true;
         case Kind::clear_to_send:
         case Kind::finished:
         case Kind::credit: {
@@ -62,9 +63,6 @@ bool Peer::on_rendezvous(Bytes message) {
     const auto header = take<RendezvousHeader>(message);
     if (!header || (!message.empty() && message.size() != sizeof(Key))) return false;
     receiver.on_arrival({envelope_in(*header, header->size), header->send_id, false, message});
-    // The sender's limit may be lower than this rank's, so that it cannot wait for the usual
-    // amount.
-    if (header->lacks_credit != 0) receiver.return_credit();
     return true;
 }
 

@@ -94,7 +94,8 @@ bool Receiver::on_fragment(Bytes piece) noexcept {
 }
 
 void Receiver::return_credit() noexcept {
-    if (owed_credit_ > 0) send_reply({{Kind::credit}, std::exchange(owed_credit_, 0)});
+    credit_threshold_ = state_.credit / 4;
+    send_reply({{Kind::credit}, std::exchange(owed_credit_, 0)});
 }
 
 void Receiver::finish_send(std::uint32_t send_id, Status status) noexcept {

@@ -34,7 +34,11 @@ public:
     bool begin_pipelined(const Envelope& envelope, std::uint32_t send_id);
     /// False if no receive expects one.
     bool on_fragment(Bytes piece) noexcept;
-    [[gnu::noinline]] void return_credit() noexcept;
+    /// The sender's share may be too small to reach this rank's usual threshold.
+    void on_credit_wanted() noexcept {
+        credit_threshold_ = 0;
+        if (owed_credit_ > 0) return_credit();
+    }
     /// Whether any replies have had to wait for room.
     [[nodiscard]] bool has_replies() const noexcept { return !replies_.empty(); }
     void send_replies() noexcept;
@@ -54,10 +58,11 @@ private:
         if (send_id != 0) [[unlikely]]
             finish_send(send_id, FERRY_DONE);
         owed_credit_ += credit_for(receive.envelope.size);
-        if (owed_credit_ >= state_.credit / 4) [[unlikely]]
+        if (owed_credit_ >= credit_threshold_) [[unlikely]]
             return_credit();
         return receive.result();
     }
+    [[gnu::noinline]] void return_credit() noexcept;
     bool continue_pipelined(Bytes piece) noexcept;
     [[gnu::noinline]] Status start_rendezvous(Receive& receive, const Arrival& arrival) noexcept;
     Status start_get(Receive& receive, const Arrival& arrival) noexcept;
@@ -68,6 +73,7 @@ private:
     MatcherState& state_;
     worker::Endpoint& endpoint_;
     std::uint64_t owed_credit_ = 0;
+    std::uint64_t credit_threshold_ = state_.credit / 4;
     Pipelined pipelined_{};
     poll::OperationQueue<Receive> streams_;  // Those that await fragments.
     std::vector<Reply> replies_;             // Those that await room.

@@ -35,14 +35,17 @@ Status Sender::finish_batched(const TaggedMessage& message, ferry_request* reque
 }
 
 Status Sender::post(const TaggedMessage& message, ferry_request* request) noexcept {
+    const bool lacks_credit = is_short(message) && !can_be_eager(message);
     if (request == nullptr) {
-        if (!is_short(message)) return FERRY_TOO_LARGE;
-        return (message.flags & FERRY_SYNCHRONOUS) != 0 ? FERRY_INVALID : endpoint_.refuse_send();
+        if (!is_short(message) || credit_for(message.size) > state_.credit) return FERRY_TOO_LARGE;
+        if ((message.flags & FERRY_SYNCHRONOUS) != 0) return FERRY_INVALID;
+        if (lacks_credit) ask_for_credit();
+        return endpoint_.refuse_send();
     }
     Send& send = begin<Send>(*request, message);
     // Credit that has been returned is seen only by a poll, so a rendezvous for lack of it waits
     // for one. Otherwise a rank that only sends would block on a peer that has nothing unexpected.
-    const bool must_wait = !waiting_.empty() || (is_short(message) && !can_be_eager(message));
+    const bool must_wait = !waiting_.empty() || lacks_credit;
     Status status = must_wait ? FERRY_AGAIN : start(send);
     if (status == FERRY_AGAIN) status = endpoint_.refuse_send();
     if (status == FERRY_AGAIN) {
@@ -55,6 +58,13 @@ Status Sender::post(const TaggedMessage& message, ferry_request* request) noexce
     return status == FERRY_DONE && state_.worker.poller().has_batch()
                ? finish_batched(message, request)
                : status;
+}
+
+void Sender::ask_for_credit() noexcept {
+    has_asked_for_credit_ =
+        has_asked_for_credit_ ||
+        endpoint_.try_send(state_.header_tag(), bytes_of(Header{Kind::credit_wanted}), {}) !=
+            Sent::no_room;
 }
 
 // Sends the envelope. Returns FERRY_POSTED if the send now awaits an answer, FERRY_AGAIN if there
@@ -147,11 +157,10 @@ Status Sender::send_rendezvous(Send& send) noexcept {
     const TaggedMessage& message = send.message;
     const Key key = send.region != nullptr ? send.region->key() : Key{};
     const Bytes body = send.region != nullptr ? bytes_of(key) : Bytes();
+    if (is_short(message)) ask_for_credit();
     if (loopback_ != nullptr) return send_to_self(message, send.id, false, body);
     const RendezvousHeader header{
-        {{.kind = Kind::rendezvous, .lacks_credit = is_short(message), .send_id = send.id},
-         message.tag,
-         message.immediate},
+        {{.kind = Kind::rendezvous, .send_id = send.id}, message.tag, message.immediate},
         message.size};
     return status_of(endpoint_.try_send(state_.header_tag(), bytes_of(header), body));
 }
@@ -181,6 +190,9 @@ Backlog Sender::send_backlog() noexcept {
     while (!waiting_.empty()) {
         Send& send = waiting_.front();
         const TaggedMessage& message = send.message;
+        // During the close no credit arrives, and no rendezvous could finish.
+        if (state_.is_closed && is_short(message))
+            credit_ = std::max(credit_, credit_for(message.size));
         const bool packs_or_lacks_credit =
             is_short(message) && (message.pack != nullptr || !can_be_eager(message));
         if (!may_call_back && (packs_or_lacks_credit || loopback_ != nullptr))
@@ -205,6 +217,7 @@ bool Sender::on_reply(const Reply& reply) noexcept {
     if (reply.kind == Kind::credit) {
         if (reply.bytes > state_.credit - credit_) return false;
         credit_ += reply.bytes;
+        has_asked_for_credit_ = false;
         return true;
     }
     Send* send = take_unanswered(reply.send_id);

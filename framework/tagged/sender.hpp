@@ -80,6 +80,7 @@ private:
     [[gnu::noinline]] Status finish_batched(const TaggedMessage& message,
                                             ferry_request* request) noexcept;
     [[gnu::noinline]] Status post(const TaggedMessage& message, ferry_request* request) noexcept;
+    void ask_for_credit() noexcept;
     Status start(Send& send) noexcept;
     void assign_id(Send& send);
     Send* take_unanswered(std::uint32_t send_id) noexcept;
@@ -90,6 +91,7 @@ private:
     worker::Endpoint& endpoint_;
     Receiver* loopback_;
     std::uint64_t credit_;
+    bool has_asked_for_credit_ = false;
     poll::OperationQueue<Send> waiting_;  // Those whose envelopes have not been sent.
     poll::OperationQueue<Send> streams_;  // Those whose fragments are wanted.
     std::vector<Send*> unanswered_;       // By id, from 1. A free place is null.

@@ -248,7 +248,9 @@ bool Endpoint::progress_slow_path(bool moved) {
     moved |= send_queued();
     moved |= send_packets();
     if (moved && std::exchange(refused_a_send_, false)) worker_state_.dispatcher.count_event();
-    if (state_ == State::closing && !has_pending()) {
+    // An internal completion may yet have a message for the peer.
+    if (state_ == State::closing && !has_pending() &&
+        !worker_state_.dispatcher.has_internal_work()) {
         // LaneClose packets go before the goodbye, so that a put that has landed succeeds.
         const bool lanes_closed = !rma_ || rma_->close_lanes();
         moved |= !lanes_closed && send_packets();

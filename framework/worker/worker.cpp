@@ -210,6 +210,18 @@ bool Worker::is_in_callback() noexcept {
     return in_pass_ && (!lock_.is_thread_safe() || pass_thread_ == std::this_thread::get_id());
 }
 
+void Worker::stop_background_handlers() noexcept {
+    while (true) {
+        {
+            const poll::BiasedLock::OwnerGuard guard(lock_);
+            deps_.background_handlers = false;
+            if (!in_pass_ || !lock_.is_thread_safe() || pass_thread_ == std::this_thread::get_id())
+                return;
+        }
+        std::this_thread::yield();  // Another thread is running a callback.
+    }
+}
+
 void Worker::begin_close() {
     const poll::BiasedLock::OwnerGuard guard(lock_);
     worker_state_.closing = true;

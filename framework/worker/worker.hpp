@@ -60,6 +60,7 @@ public:
         for (const auto& [name, endpoint] : endpoints_) visit(endpoint);
     }
     [[nodiscard]] bool is_in_callback() noexcept;
+    void stop_background_handlers() noexcept;
     void begin_close();
     /// FERRY_AGAIN until every endpoint has ended and every completion has run.
     Status close_status() noexcept;

@@ -271,6 +271,23 @@ TEST_CASE("a send without a request is eager or does not happen") {
     for (int i = 0; i < 3; ++i)
         CHECK(pair.sending.send(pair.to_receiver, message_of(few, 1)) == FERRY_DONE);
     CHECK(pair.sending.send(pair.to_receiver, message_of(few, 1)) == FERRY_AGAIN);
+    CHECK(pair.sending.send(pair.to_receiver, message_of(Bytes(out).first(5000), 1)) ==
+          FERRY_TOO_LARGE);
+}
+
+TEST_CASE("a sender with a lower limit than its receiver's gets its credit back") {
+    const std::string component = EACH_REMOTE_COMPONENT();
+    Job job(2);
+    Matcher sending(job.open(0, {{"btl", component}, {"btl_base_unexpected_limit", "5000"}}), 0);
+    Matcher receiving(job.open(1, {{"btl", component}}), 0);
+    std::vector<std::byte> bytes(3000);
+    for (int i = 0; i < 5; ++i) {
+        REQUIRE(job.run_until(
+            [&] { return sending.send(job[0].endpoint(1), message_of(bytes, 1)) == FERRY_DONE; }));
+        ReceiveRequest received;
+        receiving.receive(anything, bytes, received);
+        REQUIRE(job.run_until([&] { return received.finished(); }));
+    }
 }
 
 TEST_CASE("a packer that fails ends its own message and no other") {
@@ -348,7 +365,8 @@ TEST_CASE("what waits for a peer ends with it, and its unexpected messages stay"
 }
 
 TEST_CASE("eager tagged sends that are still queued are delivered by the close") {
-    TaggedPair pair(EACH_REMOTE_COMPONENT());
+    TaggedPair pair(EACH_REMOTE_COMPONENT(),
+                    {{"btl_base_unexpected_limit", GENERATE("100000", "100000000")}});
     const auto out = pattern(30'000, 12);
     std::vector<Request> sent(200);
     for (Request& each : sent) pair.sending.send(pair.to_receiver, 1, out, each);

@@ -24,7 +24,7 @@ struct Operation {
 std::vector<std::byte> next_message(Input& input) {
     const auto byte = [&] { return input.take<std::uint8_t>(); };
     const tagged::RendezvousHeader header{
-        {{tagged::Kind(byte() % 8), byte(), std::int8_t(byte()), byte() % 8U}, byte(), byte()},
+        {{tagged::Kind(byte() % 10), byte(), std::int8_t(byte()), byte() % 8U}, byte(), byte()},
         byte()};
     std::vector<std::byte> message(bytes_of(header).begin(), bytes_of(header).end());
     message.resize(byte());

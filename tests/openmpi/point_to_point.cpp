@@ -188,6 +188,26 @@ void communicators() {
     MPI_Comm_free(&between);
 }
 
+// The second communicator gets the first one's index.
+void unreceived() {
+    for (int round = 1; round <= 2; ++round) {
+        MPI_Comm comm = MPI_COMM_NULL;
+        MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+        MPI_Send(&round, 1, MPI_INT, peer(), round, comm);
+        MPI_Status status;
+        MPI_Probe(peer(), MPI_ANY_TAG, comm, &status);
+        REQUIRE(status.MPI_TAG == round);
+        MPI_Comm_free(&comm);
+    }
+}
+
+// MPI_Finalize then frees it, which takes messages.
+void unfreed_window() {
+    static long word = 0;
+    MPI_Win window = MPI_WIN_NULL;
+    MPI_Win_create(&word, sizeof word, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+}
+
 // Neither rank receives until it has sent all of its own, which only eager sends allow.
 void head_to_head() {
     const auto out = pattern(10'000, 1);
@@ -210,6 +230,8 @@ int main(int argc, char** argv) {
                          {"cancel", cancel},
                          {"freed-requests", freed_requests},
                          {"communicators", communicators},
+                         {"unreceived", unreceived},
+                         {"unfreed-window", unfreed_window},
                          {"head-to-head", head_to_head}});
         MPI_Barrier(MPI_COMM_WORLD);
         if (rank_in() == 0) print_line(name[1]);

@@ -7,7 +7,7 @@ from launch import COMPONENTS, mca
 from printed import carried
 
 CHECKS = ["buffered", "synchronous", "persistent", "probes", "cancel", "freed-requests",
-          "communicators", "head-to-head"]
+          "communicators", "unreceived", "head-to-head", "unfreed-window"]
 
 
 @pytest.mark.parametrize("background", [0, 1])

@@ -63,7 +63,8 @@ void after_fence() {
 #if OPAL_MAJOR_VERSION < 5
     modex->after_fence();
 #endif
-    if (module->has_background_handlers) call_before_teardown([] { module->stop_upcalls(); });
+    if (module->has_background_handlers)
+        call_before_teardown([] { ferry_stop_background_handlers(module->context.handle()); });
 }
 
 int finalize(mca_btl_base_module_t* /*base*/) noexcept {

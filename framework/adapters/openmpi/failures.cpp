@@ -119,7 +119,6 @@ bool Module::ignores(Status status) const noexcept {
 }
 
 void Module::on_peer_end(ferry_endpoint* peer, Status status) noexcept {
-    const auto upcall = enter_upcall();
     if (status == FERRY_CLOSED || ignores(status) || is_finalizing()) return;
     if (!is_loss(status) || !is_disconnected(*this, peer)) fail(peer, status);
 }

@@ -101,7 +101,6 @@ bool is_moot(const Fragment& fragment, Status status) noexcept {
 
 void complete_send(ferry_request* request, Status status) noexcept {
     Fragment& fragment = *static_cast<Fragment*>(request->user);
-    const auto upcall = fragment.module->enter_upcall();
     if (status >= 0 || is_moot(fragment, status)) return finish(fragment, true);
     fragment.module->fail(Module::peer(fragment.endpoint), status);
     finish(fragment, fragment.module->recovers_from(status), OPAL_ERR_UNREACH);
@@ -183,12 +182,6 @@ void receive(void* module, const ferry_message* message) noexcept {
               {&segment, 1});
 }
 
-void receive_unless_finalizing(void* user, const ferry_message* message) noexcept {
-    Module& module = *static_cast<Module*>(user);
-    const auto upcall = module.enter_upcall();
-    if (!module.is_finalizing()) receive(user, message);
-}
-
 // ob1 writes to the header that follows the communicator's index, even if there is none. In place,
 // that would be the start of the next message.
 void receive_cid(void* module, const ferry_message* message) noexcept {
@@ -196,7 +189,7 @@ void receive_cid(void* module, const ferry_message* message) noexcept {
     ferry_message roomy = *message;
     if (message->size <= ob1::cid_header)
         roomy.data = std::memcpy(copy.data(), message->data, message->size);
-    receive_unless_finalizing(module, &roomy);
+    receive(module, &roomy);
 }
 
 }  // namespace
@@ -216,9 +209,8 @@ void offer_messages(Module& module) {
     module.btl_prepare_src = prepare;
     module.btl_send = send;
     module.btl_sendi = send_inline;
-    ferry_handler* handler = module.has_background_handlers ? receive_unless_finalizing : receive;
     for (unsigned tag = 0; tag < MCA_BTL_TAG_MAX; ++tag)
-        ferry_set_handler(module.context.handle(), Tag(tag), handler, &module);
+        ferry_set_handler(module.context.handle(), Tag(tag), receive, &module);
     ferry_set_handler(module.context.handle(), ob1::cid_tag, receive_cid, &module);
 }
 

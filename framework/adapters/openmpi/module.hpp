@@ -102,25 +102,13 @@ struct Module : mca_btl_base_module_t {
     /// Tells ULFM of the peers that ferry has lost, and ferry of those that ULFM has given up.
     void exchange_failures() noexcept;
 
-    /// Held by a handler or completion that may be on ferry's thread, while it calls Open MPI.
-    /// Those run one at a time, so only `stop_upcalls` ever waits for it.
-    [[nodiscard]] std::unique_lock<std::recursive_mutex> enter_upcall() noexcept {
-        return has_background_handlers ? std::unique_lock(upcall_mutex)
-                                       : std::unique_lock<std::recursive_mutex>();
-    }
-    /// Call before the layers above are destroyed. Once it has returned, nothing calls them.
-    void stop_upcalls() noexcept {
-        const auto upcall = enter_upcall();
-        finalizing.store(true, std::memory_order_relaxed);
-    }
-    /// It may be called twice.
+    /// The layers above are gone, so the completions that this runs do not call them. It may be
+    /// called twice.
     void close() noexcept {
-        stop_upcalls();
+        finalizing = true;
         context.close();
     }
-    [[nodiscard]] bool is_finalizing() const noexcept {
-        return finalizing.load(std::memory_order_relaxed);
-    }
+    [[nodiscard]] bool is_finalizing() const noexcept { return finalizing; }
 
     Pool<SmallFragment> small_fragments;
     Pool<LargeFragment> large_fragments;
@@ -129,8 +117,7 @@ struct Module : mca_btl_base_module_t {
     const Recovery recovery;
     const bool is_thread_safe;
     const bool has_background_handlers;
-    std::atomic<bool> finalizing = false;  ///< `upcall_mutex` orders it, where that matters.
-    std::recursive_mutex upcall_mutex;
+    bool finalizing = false;  ///< By then, only one thread runs handlers and completions.
     /// Runs in the first add_procs, which follows the exchange of addresses.
     std::function<void()> after_fence;
     std::mutex mutex;  ///< For the three below, and the links between receives and their gets.

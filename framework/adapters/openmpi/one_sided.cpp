@@ -124,7 +124,6 @@ void conclude(Transfer& transfer, Status status) noexcept {
 
 void complete(ferry_request* request, Status status) noexcept {
     Transfer& transfer = *static_cast<Transfer*>(request->user);
-    const auto upcall = transfer.module->enter_upcall();
     conclude(transfer, status);
 }
 

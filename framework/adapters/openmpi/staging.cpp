@@ -31,7 +31,6 @@ private:
     static void on_chunk(ferry_request* request, Status status) noexcept {
         auto* staged = static_cast<StagedCopy*>(request->user);
         Transfer& transfer = staged->transfer_;
-        const auto upcall = transfer.module->enter_upcall();
         if (!transfer.is_awaited()) status = FERRY_CLOSED;  // The device memory may be gone.
         if (status == FERRY_DONE) status = staged->finish_chunk();
         if (status == FERRY_DONE) status = staged->advance();

@@ -317,6 +317,10 @@ typedef int ferry_condition(void* user);
 FERRY_API ferry_status ferry_wait(ferry_context* context, ferry_condition* ready, void* user,
                                   int timeout_ms);
 
+/* Ends the effect of btl_base_background_handlers, for a host that is about to destroy what its
+ * handlers use. Once this has returned, ferry's thread runs none of them. */
+FERRY_API void ferry_stop_background_handlers(ferry_context* context);
+
 /* For a host's own event loop. After ferry_arm has returned FERRY_DONE, the descriptor becomes
  * readable when ferry_progress has work. FERRY_AGAIN means that it has some already. */
 FERRY_API int ferry_wait_descriptor(const ferry_context* context);

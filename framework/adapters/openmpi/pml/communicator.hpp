@@ -42,6 +42,9 @@ public:
     [[nodiscard]] TaggedMessage message(int tag, std::uint64_t flags) const noexcept {
         return {.tag = sent_bits_ | std::uint32_t(tag), .immediate = immediate_, .flags = flags};
     }
+    [[nodiscard]] Selector any_message() const noexcept {
+        return {nullptr, sent_bits_, context_mask_};
+    }
     /// MPI_ANY_TAG leaves out the negative tags, which are those of collectives.
     Selector selector(int source, int tag) noexcept {
         const bool any_tag = tag == MPI_ANY_TAG;

@@ -87,7 +87,14 @@ int add_comm(ompi_communicator_t* communicator) noexcept try {
     return OMPI_ERR_OUT_OF_RESOURCE;
 }
 
+// Its index is soon reused, and a message that was never received must not reach the next user.
 int del_comm(ompi_communicator_t* communicator) noexcept {
+    const Selector any = Communicator::of(communicator).any_message();
+    Envelope envelope;
+    ferry_matched* left = nullptr;
+    while (state.matcher != nullptr &&
+           ferry_tagged_probe(state.matcher, &any, &envelope, &left) == FERRY_DONE)
+        ferry_tagged_discard(state.matcher, left);
     delete static_cast<Communicator*>(std::exchange(communicator->c_pml_comm, nullptr));
     return OMPI_SUCCESS;
 }

@@ -10,17 +10,17 @@ void finish_canceled(Request& request) noexcept {
     request.finish(MPI_SUCCESS);
 }
 
-void add_reason(Request& request, Request::Unmatched reason) noexcept {
-    if (OPAL_THREAD_FETCH_OR32(&request.unmatched, reason) ==
-        (Request::cancel_wanted | Request::source_ended) - reason)
-        finish_canceled(request);
+// Returns those that it had before.
+std::int32_t add_reason(Request& request, Request::Unmatched reason) noexcept {
+    return OPAL_THREAD_FETCH_OR32(&request.unmatched, reason);
 }
 
 // A receive whose source has ended stays pending, since the program may still cancel it.
 [[gnu::noinline]] void complete_unmatched(Request& request, Status status) noexcept {
     if (status == FERRY_CANCELED) return finish_canceled(request);
     if (status == FERRY_NO_RESOURCES) return request.finish(MPI_ERR_NO_MEM);
-    add_reason(request, Request::source_ended);
+    if (add_reason(request, Request::source_ended) == Request::cancel_wanted)
+        finish_canceled(request);
 }
 
 void complete(Request& request, Status status) noexcept {
@@ -37,8 +37,10 @@ void complete(Request& request, Status status) noexcept {
 int cancel(ompi_request_t* handle, int /*flag*/) noexcept {
     auto& request = static_cast<Request&>(*handle);
     if (REQUEST_COMPLETE(handle)) return OMPI_SUCCESS;
-    if (request.unmatched == 0) ferry_tagged_cancel(state.matcher, &request.operation);
-    add_reason(request, Request::cancel_wanted);
+    // Once it is canceled, another thread may reuse the request at once.
+    const std::int32_t before = add_reason(request, Request::cancel_wanted);
+    if (before == Request::source_ended) finish_canceled(request);
+    if (before == 0) ferry_tagged_cancel(state.matcher, &request.operation);
     return OMPI_SUCCESS;
 }
 

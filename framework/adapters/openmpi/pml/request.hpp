@@ -73,6 +73,7 @@ struct Request : ompi_request_t {
         if (converted != nullptr) [[unlikely]]
             stop_converting();
         req_status.MPI_ERROR = error;
+        fence(std::memory_order_release);  // Pairs with the barrier in Open MPI's waits and tests.
         ompi_request_complete(this, true);
         release();
     }
@@ -113,8 +114,14 @@ struct Request : ompi_request_t {
     opal_convertor_t convertor;
 
 private:
+    // Open MPI's atomics are relaxed.
+    static void fence(std::memory_order order) noexcept {
+        if (opal_using_threads()) std::atomic_thread_fence(order);
+    }
     void release() noexcept {
+        fence(std::memory_order_release);  // Pairs with the next, in whichever thread is last.
         if (OPAL_THREAD_ADD_FETCH32(&references, -1) > 0) return;
+        fence(std::memory_order_acquire);
         if (req_persistent) [[unlikely]]
             OMPI_DATATYPE_RELEASE(persistent_call.buffer.datatype);
         OBJ_RELEASE(req_mpi_object.comm);
@@ -125,7 +132,6 @@ private:
 /// Ferry's completion for a request, which calls `Complete` unless Open MPI is being torn down.
 template <void (*Complete)(Request&, Status)>
 [[gnu::flatten]] void completion(ferry_request* operation, Status status) noexcept {
-    const auto upcall = state.btl->enter_upcall();
     if (!state.btl->is_finalizing()) Complete(*static_cast<Request*>(operation->user), status);
 }
 
