@@ -49,7 +49,7 @@ struct Request : ompi_request_t {
             return nullptr;
         OMPI_REQUEST_INIT(request, is_persistent);
         request->req_mpi_object.comm = communicator;
-        OBJ_RETAIN(communicator);
+        if (!OMPI_COMM_IS_INTRINSIC(communicator)) OBJ_RETAIN(communicator);
         request->references = 1;
         return request;
     }
@@ -120,11 +120,11 @@ private:
     }
     void release() noexcept {
         fence(std::memory_order_release);  // Pairs with the next, in whichever thread is last.
-        if (OPAL_THREAD_ADD_FETCH32(&references, -1) > 0) return;
+        if (references > 1 && OPAL_THREAD_ADD_FETCH32(&references, -1) > 0) return;
         fence(std::memory_order_acquire);
         if (req_persistent) [[unlikely]]
             OMPI_DATATYPE_RELEASE(persistent_call.buffer.datatype);
-        OBJ_RELEASE(req_mpi_object.comm);
+        if (!OMPI_COMM_IS_INTRINSIC(req_mpi_object.comm)) OBJ_RELEASE(req_mpi_object.comm);
         opal_free_list_return(&state.requests, &super);
     }
 };
