@@ -33,6 +33,9 @@ struct MatcherState : MatcherSettings {
     bool is_closed = false;
     PostedQueue posted{};
     UnexpectedQueue unexpected{};
+    /// For packing. It is not zeroed, so that it costs no memory until it is used.
+    std::unique_ptr<std::byte[]> bounce_buffer{
+        new std::byte[max_message]};  // NOLINT(modernize-avoid-c-arrays)
 };
 
 }  // namespace ferry::tagged

@@ -25,6 +25,17 @@ bool pack_all(const TaggedMessage& message, std::span<std::byte> room) noexcept 
 
 }  // namespace
 
+// A packer's short stores would each fetch a cache line from the peer's core. One long copy
+// overwrites whole lines without that, which is three times faster if the cores share no cache.
+template <typename Pack>
+std::size_t Sender::pack_into(std::span<std::byte> room, Pack pack) noexcept {
+    constexpr std::size_t least_bounced = 3072;
+    if (endpoint_.has_session || room.size() < least_bounced) return pack(room);
+    const std::size_t size = pack({state_.bounce_buffer.get(), room.size()});
+    std::memcpy(room.data(), state_.bounce_buffer.get(), size);
+    return size;
+}
+
 // The completion follows the next poll, so that a caller who waits for it has written the batch.
 Status Sender::finish_batched(const TaggedMessage& message, ferry_request* request) noexcept {
     const bool is_unbatched = (message.flags & FERRY_UNBATCHED) != 0;
@@ -94,11 +105,9 @@ Status Sender::start(Send& send) noexcept try {
 Status Sender::send_eager_in_general(const TaggedMessage& message, std::uint32_t send_id) noexcept {
     if (loopback_ != nullptr) {
         if (message.pack == nullptr) return send_to_self(message, send_id, true, bytes_in(message));
-        // NOLINTNEXTLINE(modernize-avoid-c-arrays)
-        const std::unique_ptr<std::byte[]> packed(new (std::nothrow) std::byte[message.size]);
-        if (!packed) return FERRY_NO_RESOURCES;
-        if (!pack_all(message, {packed.get(), message.size})) return FERRY_BAD_BUFFER;
-        return send_to_self(message, send_id, true, {packed.get(), message.size});
+        const std::span packed(state_.bounce_buffer.get(), message.size);
+        return pack_all(message, packed) ? send_to_self(message, send_id, true, packed)
+                                         : FERRY_BAD_BUFFER;
     }
     if (const unsigned depth = pipeline_depth(message); depth > 1)
         return send_pipelined(message, send_id, depth);
@@ -115,7 +124,9 @@ Status Sender::send_eager_in_general(const TaggedMessage& message, std::uint32_t
     const std::size_t size = header.size() + message.size;
     const Sent sent = endpoint_.try_send_packed(tag, size, [&](std::byte* room) {
         copy_few_bytes(header, room);
-        is_packed = pack_all(message, {room + header.size(), message.size});
+        is_packed = pack_into({room + header.size(), message.size}, [&](std::span<std::byte> into) {
+                        return pack_all(message, into) ? into.size() : 0;
+                    }) == message.size;
         return is_packed ? size : 0;
     });
     return is_packed ? status_of(sent) : FERRY_BAD_BUFFER;
@@ -175,7 +186,8 @@ Status Sender::send_fragment(Send& send) noexcept {
             copy_few_bytes(bytes_of(Header{Kind::fragment}), room);
             const std::span piece(room + sizeof(Header), most);
             if (message.pack != nullptr) {
-                size = pack_piece(message, piece);
+                size = pack_into(
+                    piece, [&](std::span<std::byte> into) { return pack_piece(message, into); });
             } else {
                 copy_bytes(bytes_in(message).subspan(send.sent, most), piece.data());
             }

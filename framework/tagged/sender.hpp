@@ -70,6 +70,9 @@ private:
     Status send_rendezvous(Send& send) noexcept;
     Status send_fragment(Send& send) noexcept;
 
+    /// `pack(span)` returns how many bytes it has written.
+    template <typename Pack>
+    std::size_t pack_into(std::span<std::byte> room, Pack pack) noexcept;
     static Status status_of(Sent sent) noexcept {
         return sent == Sent::yes ? FERRY_DONE : sent == Sent::batched ? FERRY_POSTED : FERRY_AGAIN;
     }
