@@ -14,6 +14,8 @@ struct MatcherSettings {
 };
 
 struct MatcherState : MatcherSettings {
+    using Bounce = std::array<std::byte, max_message>;
+
     [[nodiscard]] Tag header_tag() const noexcept { return Tag(short_tag + 1); }
     /// The operation's completion runs in the present pass, or else in the next.
     void complete(Operation& operation, Status status) noexcept {
@@ -34,8 +36,7 @@ struct MatcherState : MatcherSettings {
     PostedQueue posted{};
     UnexpectedQueue unexpected{};
     /// For packing. It is not zeroed, so that it costs no memory until it is used.
-    std::unique_ptr<std::byte[]> bounce_buffer{
-        new std::byte[max_message]};  // NOLINT(modernize-avoid-c-arrays)
+    std::unique_ptr<Bounce> bounce_buffer = std::make_unique_for_overwrite<Bounce>();
 };
 
 }  // namespace ferry::tagged

@@ -31,8 +31,8 @@ template <typename Pack>
 std::size_t Sender::pack_into(std::span<std::byte> room, Pack pack) noexcept {
     constexpr std::size_t least_bounced = 3072;
     if (endpoint_.has_session || room.size() < least_bounced) return pack(room);
-    const std::size_t size = pack({state_.bounce_buffer.get(), room.size()});
-    std::memcpy(room.data(), state_.bounce_buffer.get(), size);
+    const std::size_t size = pack({state_.bounce_buffer->data(), room.size()});
+    std::memcpy(room.data(), state_.bounce_buffer->data(), size);
     return size;
 }
 
@@ -105,7 +105,7 @@ Status Sender::start(Send& send) noexcept try {
 Status Sender::send_eager_in_general(const TaggedMessage& message, std::uint32_t send_id) noexcept {
     if (loopback_ != nullptr) {
         if (message.pack == nullptr) return send_to_self(message, send_id, true, bytes_in(message));
-        const std::span packed(state_.bounce_buffer.get(), message.size);
+        const std::span packed(state_.bounce_buffer->data(), message.size);
         return pack_all(message, packed) ? send_to_self(message, send_id, true, packed)
                                          : FERRY_BAD_BUFFER;
     }
@@ -199,6 +199,11 @@ Status Sender::send_fragment(Send& send) noexcept {
 
 Backlog Sender::send_backlog() noexcept {
     const bool may_call_back = state_.worker.dispatcher().allowed();
+    const Backlog left = send_envelopes(may_call_back);
+    return left != Backlog::none ? left : send_streams(may_call_back);
+}
+
+Backlog Sender::send_envelopes(bool may_call_back) noexcept {
     while (!waiting_.empty()) {
         Send& send = waiting_.front();
         const TaggedMessage& message = send.message;
@@ -214,6 +219,10 @@ Backlog Sender::send_backlog() noexcept {
         waiting_.pop();
         if (status != FERRY_POSTED) finish(send, status);
     }
+    return Backlog::none;
+}
+
+Backlog Sender::send_streams(bool may_call_back) noexcept {
     while (!streams_.empty()) {
         Send& send = streams_.front();
         if (!may_call_back && send.message.pack != nullptr) return Backlog::awaits_callbacks;

@@ -85,6 +85,8 @@ private:
     [[gnu::noinline]] Status post(const TaggedMessage& message, ferry_request* request) noexcept;
     void ask_for_credit() noexcept;
     Status start(Send& send) noexcept;
+    worker::Backlog send_envelopes(bool may_call_back) noexcept;
+    worker::Backlog send_streams(bool may_call_back) noexcept;
     void assign_id(Send& send);
     Send* take_unanswered(std::uint32_t send_id) noexcept;
     void release(Send& send) noexcept;

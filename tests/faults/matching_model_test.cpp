@@ -14,7 +14,7 @@ constexpr std::uint32_t ranks = 3;
 constexpr std::uint64_t marker = std::uint64_t{1} << 40;
 constexpr std::size_t guard_bytes = 16;
 
-struct Sent {
+struct ModelSend {
     std::uint64_t number;
     std::uint64_t tag;
     ferry_endpoint* source;
@@ -24,15 +24,15 @@ struct Sent {
     Request request{};
 };
 
-struct Received {
+struct ModelReceive {
     Selector selector;
     std::size_t room;
     std::vector<std::byte> bytes{};
-    const Sent* expected = nullptr;  ///< Stays null if it is canceled.
+    const ModelSend* expected = nullptr;  ///< Stays null if it is canceled.
     ReceiveRequest request{};
 };
 
-bool selects(const Selector& selector, const Sent& sent) {
+bool selects(const Selector& selector, const ModelSend& sent) {
     return (selector.source == nullptr || selector.source == sent.source) &&
            (selector.tag & selector.mask) == (sent.tag & selector.mask);
 }
@@ -68,8 +68,8 @@ public:
         enough_ = true;
         while (!posted_.empty()) cancel();
         while (!unexpected_.empty()) post({nullptr, 0, marker});
-        for (const Received& each : receives_) check(each);
-        for (const Sent& each : sends_) {
+        for (const ModelReceive& each : receives_) check(each);
+        for (const ModelSend& each : sends_) {
             REQUIRE(job_.run_until([&] { return each.request.finished(); }));
             REQUIRE(each.request.status() == FERRY_DONE);
         }
@@ -101,12 +101,12 @@ private:
         matchers_[rank].send(job_[rank].endpoint(0), marker, {}, sent);
         matchers_[0].receive({nullptr, marker, marker}, std::span<std::byte>(), received);
         REQUIRE(job_.run_until([&] { return sent.finished() && received.finished(); }));
-        for (const Sent* each : unexpected_)
+        for (const ModelSend* each : unexpected_)
             REQUIRE(!(each->is_synchronous && each->request.finished()));
     }
 
     void send(std::uint32_t rank) {
-        Sent& sent = sends_.emplace_back();
+        ModelSend& sent = sends_.emplace_back();
         sent.number = sends_.size();
         sent.tag = random_tag();
         sent.source = job_[0].endpoint(rank).handle();
@@ -121,24 +121,24 @@ private:
         matchers_[rank].send(job_[rank].endpoint(0), message, sent.request);
 
         const auto receive = std::ranges::find_if(
-            posted_, [&](const Received* each) { return selects(each->selector, sent); });
+            posted_, [&](const ModelReceive* each) { return selects(each->selector, sent); });
         if (receive == posted_.end()) return unexpected_.push_back(&sent);
         (*receive)->expected = &sent;
         posted_.erase(receive);
     }
 
-    const Sent* find_unexpected(const Selector& selector, bool takes) {
+    const ModelSend* find_unexpected(const Selector& selector, bool takes) {
         longest_unexpected_ = std::max(longest_unexpected_, unexpected_.size());
         const auto place = std::ranges::find_if(
-            unexpected_, [&](const Sent* each) { return selects(selector, *each); });
+            unexpected_, [&](const ModelSend* each) { return selects(selector, *each); });
         if (place == unexpected_.end()) return nullptr;
-        const Sent* found = *place;
+        const ModelSend* found = *place;
         if (takes) unexpected_.erase(place);
         return found;
     }
 
-    ReceiveBuffer add_receive(const Selector& selector, const Sent* expected) {
-        Received& received = receives_.emplace_back();
+    ReceiveBuffer add_receive(const Selector& selector, const ModelSend* expected) {
+        ModelReceive& received = receives_.emplace_back();
         received.selector = selector;
         received.room = pick(4) == 0 ? random_size() : expected ? expected->bytes.size() : 300'000;
         received.expected = expected;
@@ -156,7 +156,7 @@ private:
 
     void probe(bool takes) {
         const Selector selector = random_selector();
-        const Sent* expected = find_unexpected(selector, takes);
+        const ModelSend* expected = find_unexpected(selector, takes);
         Envelope seen{};
         MatchedMessage matched;
         const Status status = takes ? matchers_[0].probe(selector, seen, matched)
@@ -177,17 +177,17 @@ private:
         posted_.erase(chosen);
     }
 
-    static void check(const Envelope& seen, const Sent& sent) {
+    static void check(const Envelope& seen, const ModelSend& sent) {
         REQUIRE((seen.source == sent.source && seen.tag == sent.tag));
         REQUIRE(
             (seen.size == sent.bytes.size() && seen.immediate == sent.number % 2 * sent.number));
     }
 
-    void check(const Received& received) {
+    void check(const ModelReceive& received) {
         REQUIRE(job_.run_until([&] { return received.request.finished(); }));
         std::vector<std::byte> expected;
         Status status = FERRY_CANCELED;
-        if (const Sent* sent = received.expected) {
+        if (const ModelSend* sent = received.expected) {
             check(received.request.envelope(), *sent);
             status = sent->bytes.size() > received.room ? FERRY_TRUNCATED : FERRY_DONE;
             expected = sent->bytes;
@@ -200,11 +200,11 @@ private:
     }
 
     std::mt19937_64 random_;
-    std::list<Sent> sends_;
-    std::list<Received> receives_;
+    std::list<ModelSend> sends_;
+    std::list<ModelReceive> receives_;
     // The model.
-    std::list<const Sent*> unexpected_;
-    std::list<Received*> posted_;
+    std::list<const ModelSend*> unexpected_;
+    std::list<ModelReceive*> posted_;
     std::size_t longest_posted_ = 0;
     std::size_t longest_unexpected_ = 0;
 

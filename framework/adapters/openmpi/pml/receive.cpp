@@ -23,7 +23,7 @@ std::int32_t add_reason(Request& request, Request::Unmatched reason) noexcept {
         finish_canceled(request);
 }
 
-void complete(Request& request, Status status) noexcept {
+void complete_receive(Request& request, Status status) noexcept {
     if (request.envelope.source == nullptr) [[unlikely]]
         return complete_unmatched(request, status);
     Communicator::describe(request.envelope, request.req_status);
@@ -47,7 +47,7 @@ int cancel(ompi_request_t* handle, int /*flag*/) noexcept {
 // `post(into)` calls ferry.
 template <typename Post>
 void start_by(Request& request, const TypedBuffer& buffer, Post post) noexcept {
-    request.activate(completion<complete>);
+    request.activate(completion<complete_receive>);
     request.req_cancel = cancel;
     request.unmatched = 0;
     ReceiveBuffer into{buffer.first_byte(), buffer.size(), nullptr};
@@ -55,10 +55,10 @@ void start_by(Request& request, const TypedBuffer& buffer, Post post) noexcept {
         request.start_converting(buffer, false);
         into = {&request, into.size, Request::unpack};
     }
-    if (const Status status = post(into); status != FERRY_POSTED) complete(request, status);
+    if (const Status status = post(into); status != FERRY_POSTED) complete_receive(request, status);
 }
 
-int start(Request& request, const Call& call) noexcept {
+int start_receive(Request& request, const Call& call) noexcept {
     const Selector selector =
         Communicator::of(request.req_mpi_object.comm).selector(call.peer, call.tag);
     start_by(request, call.buffer, [&](const ReceiveBuffer& into) {
@@ -74,7 +74,7 @@ int start(Request& request, const Call& call) noexcept {
     Request* request = Request::make(communicator);
     if (request == nullptr) return OMPI_ERR_OUT_OF_RESOURCE;
     *made = request;
-    return start(*request, {{address, count, datatype}, peer, tag});
+    return start_receive(*request, {{address, count, datatype}, peer, tag});
 }
 
 [[gnu::flatten]] int recv(void* address, std::size_t count, ompi_datatype_t* datatype, int peer,
@@ -87,7 +87,7 @@ int start(Request& request, const Call& call) noexcept {
 
 int irecv_init(void* address, std::size_t count, ompi_datatype_t* datatype, int peer, int tag,
                ompi_communicator_t* communicator, ompi_request_t** made) noexcept {
-    return Request::make_persistent(communicator, {{address, count, datatype}, peer, tag}, start,
+    return Request::make_persistent(communicator, {{address, count, datatype}, peer, tag}, start_receive,
                                     made);
 }
 

@@ -23,13 +23,13 @@ bool try_send(ompi_communicator_t* communicator, const Call& call, std::uint64_t
                              &message, nullptr) == FERRY_DONE;
 }
 
-void complete(Request& request, Status status) noexcept {
+void complete_send(Request& request, Status status) noexcept {
     if (request.buffered != nullptr) mca_pml_base_bsend_request_free(request.buffered);
     request.finish(status < 0 ? state.fail(request.envelope.source, status) : MPI_SUCCESS);
 }
 
 void activate(Request& request, const Call& call) noexcept {
-    request.activate(completion<complete>);
+    request.activate(completion<complete_send>);
     request.req_cancel = nullptr;  // As in ob1, a send is never canceled.
     request.req_status = {request.req_mpi_object.comm->c_my_rank, call.tag, MPI_SUCCESS, 0,
                           call.buffer.size()};
@@ -41,7 +41,7 @@ int post(Request& request, const Call& call, const TaggedMessage& message) noexc
     ferry_endpoint* peer = Communicator::of(request.req_mpi_object.comm).endpoint(call.peer);
     request.envelope.source = peer;
     const Status status = ferry_tagged_send(state.matcher, peer, &message, &request.operation);
-    if (status != FERRY_POSTED) complete(request, status);
+    if (status != FERRY_POSTED) complete_send(request, status);
     return status < 0 ? MPI_ERR_INTERN : MPI_SUCCESS;
 }
 
@@ -80,7 +80,7 @@ int start_with(Request& request, const Call& call, std::uint64_t flags) noexcept
     return post(request, call, message);
 }
 
-int start(Request& request, const Call& call) noexcept {
+int start_send(Request& request, const Call& call) noexcept {
     return start_with(request, call, 0);
 }
 
@@ -108,7 +108,7 @@ int start(Request& request, const Call& call) noexcept {
                                         ompi_request_t** made) noexcept {
     Request* request = Request::make(communicator);
     if (request == nullptr) return OMPI_ERR_OUT_OF_RESOURCE;
-    const int error = start(*request, call);
+    const int error = start_send(*request, call);
     error == MPI_SUCCESS ? void(*made = request) : request->let_go();
     return error;
 }
@@ -126,7 +126,7 @@ int isend_init(const void* address, std::size_t count, ompi_datatype_t* datatype
                mca_pml_base_send_mode_t mode, ompi_communicator_t* communicator,
                ompi_request_t** made) noexcept {
     const Call call{{const_cast<void*>(address), count, datatype}, peer, tag, mode};
-    return Request::make_persistent(communicator, call, start, made);
+    return Request::make_persistent(communicator, call, start_send, made);
 }
 
 }  // namespace
