@@ -10,6 +10,7 @@ from printed import carried
 
 pytestmark = [pytest.mark.alone, pytest.mark.heavy]
 
+STOCK = mca(pml="ob1", btl="self,vader")
 COARRAYS = next(Path("/usr/lib").glob("*/open-coarrays/openmpi/bin/*-tests"), Path("/missing"))
 SOME_COARRAYS = ["atomics", "co_sum_test", "get_array", "send_array", "strided_get", "syncimages"]
 # Its first and last images read each other's values, yet synchronise only if they are neighbours.
@@ -52,7 +53,7 @@ def test_some_coarray_programs_pass(over, pml, component):
 @pytest.mark.parametrize("component", COMPONENTS)
 def test_a_coarray_solver_gives_the_stock_btls_digits(over, pml, component):
     job = ["-np", 2, COARRAYS / BURGERS]
-    stock, done = mpirun(*mca(btl="self,vader"), *job), over(component, *job)
+    stock, done = mpirun(*STOCK, *job), over(component, *job)
     assert passes(done) and carried(done, component) > 0
     assert sorted(done.stdout.splitlines()) == sorted(stock.stdout.splitlines())
 
@@ -62,7 +63,7 @@ def test_coarray_programs_pass_wherever_they_do_over_the_stock_btls(over, pml):
     def failures(program):
         """None if the stock BTLs do not pass it either."""
         job = ["-np", 2 if program.name == BURGERS else 4, program]
-        if not passes(mpirun("--timeout", 15, *mca(btl="self,vader"), *job)):
+        if not passes(mpirun("--timeout", 15, *STOCK, *job)):
             return None
         runs = {component: over(component, *job) for component in COMPONENTS}
         return [f"{program.name} over {component}:\n{done.stdout}{done.stderr}"

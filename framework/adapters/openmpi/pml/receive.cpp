@@ -87,8 +87,8 @@ int start_receive(Request& request, const Call& call) noexcept {
 
 int irecv_init(void* address, std::size_t count, ompi_datatype_t* datatype, int peer, int tag,
                ompi_communicator_t* communicator, ompi_request_t** made) noexcept {
-    return Request::make_persistent(communicator, {{address, count, datatype}, peer, tag}, start_receive,
-                                    made);
+    return Request::make_persistent(communicator, {{address, count, datatype}, peer, tag},
+                                    start_receive, made);
 }
 
 int imrecv(void* address, std::size_t count, ompi_datatype_t* datatype, ompi_message_t** message,
