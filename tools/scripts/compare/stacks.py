@@ -92,7 +92,7 @@ class Stacks:
         """The system's mpirun over ferry and over its own BTLs. A program has yet to be named."""
         own = "--mca btl self,vader"
         if transport == "tcp":
-            own = "--mca btl self,tcp --mca btl_tcp_if_include lo --mca osc pt2pt"
+            own = "--mca btl self,tcp --mca btl_tcp_if_include lo --mca osc sm,pt2pt"
         return {
             "ferry": f"FERRY_MCA_btl=self,{transport} {self.tool('ferry-openmpi')} {MPIRUN}"
                      f" {placement}",
