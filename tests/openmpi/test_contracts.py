@@ -10,7 +10,7 @@ from printed import carried, counters
 
 
 @pytest.mark.parametrize("component", COMPONENTS)
-def test_a_truncated_message_leaves_the_memory_beyond_its_buffer_alone(job, pml, programs, component):
+def test_a_truncated_message_writes_nothing_beyond_its_buffer(job, pml, programs, component):
     done = job(component, "-np", 2, programs / "contracts", "truncate")
     assert carried(done, component, "one-sided") == 101_000
 
@@ -31,7 +31,8 @@ def test_a_programs_own_lock_is_not_taken_for_that_of_a_dynamic_window(job, prog
 
 
 @pytest.mark.parametrize("component", COMPONENTS)
-def test_a_job_outlives_a_child_that_it_has_disconnected_from(job, pml, programs, verdict, component):
+def test_a_job_outlives_a_child_that_it_has_disconnected_from(
+        job, pml, programs, verdict, component):
     assert verdict(job(component, "-np", 1, programs / "contracts", "former-child")) == "survived"
 
 
