@@ -54,15 +54,20 @@ def test_an_excluded_btl_does_not_take_ports_from_ferrys_range(job):
 @pytest.mark.parametrize("options, check, expected", [
     ("--mca btl self,vader", "datatypes", "btl/(vader|sm) in place of ferry, .* leaves ferry out"),
     ("--mca btl ^ferry,ofi,uct,openib", "datatypes", "btl/(vader|sm).* leaves ferry out"),
-    ("--mca btl ferry,self,vader", "datatypes", "btl/(vader|sm) in place of .* some windows"),
     ("--mca btl ferry,self,vader --mca pml ob1", "datatypes", "btl/(vader|sm) .* for some ranks"),
     (f"--mca pml ucx {ANY_DEVICE}", "datatypes", "pml/ucx carries messages in place of ferry"),
     (f"--mca osc ucx {ANY_DEVICE}", "windows", "osc/ucx carries a window in place of ferry"),
     ("--mca coll_sm_priority 100", "datatypes", "coll/sm carries collectives in place of ferry"),
-], ids=["btl-list", "btl-excluded", "btl-beside", "btl-beside-ob1", "pml", "osc", "coll"])
+], ids=["btl-list", "btl-excluded", "btl-beside", "pml", "osc", "coll"])
 def test_what_is_used_in_ferrys_place_is_named_in_one_line(job, options, check, expected):
     [line] = lines_of_ferry(job(options, check))
     assert re.search(expected, line)
+
+
+def test_beside_ferrys_pml_a_btl_is_named_only_if_it_can_take_windows(job):
+    lines = lines_of_ferry(job("--mca btl ferry,self,vader", "datatypes"))
+    has_atomics = run("pkg-config", "--modversion", "ompi").stdout.startswith("4.")
+    assert ["for some windows" in line for line in lines] == [True] * has_atomics
 
 
 def test_a_btl_that_takes_over_when_ferry_cannot_start_is_named(job):

@@ -204,7 +204,7 @@ TEST_CASE("when a device fails the session and its keys go on over tcp") {
 
 TEST_CASE("a path that never works carries no data and is named when there is no other") {
     const LossyWire wire("100%");
-    const std::uint32_t first_to_give_up = GENERATE(0, 1);
+    const std::uint32_t first_to_give_up = GENERATE(0U, 1U);
     CAPTURE(first_to_give_up);
     std::array deadlines{"600", "600"};
     deadlines[first_to_give_up] = "5";

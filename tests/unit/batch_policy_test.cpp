@@ -15,7 +15,7 @@ struct Sender {
         std::size_t unwritten = 0;
         for (int i = 0; i < sends; ++i) {
             now += pack;
-            policy.holds_back(unwritten += size) ? ++held : unwritten = 0;
+            policy.holds_back(unwritten += size) ? void(++held) : void(unwritten = 0);
         }
         now += work;
         policy.end_burst();

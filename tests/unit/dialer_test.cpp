@@ -189,7 +189,7 @@ TEST_CASE("a transport with no working port gives way in two seconds however man
         {nic("10.1.0.2/24"), nic("10.1.0.3/24"), nic("10.1.0.4/24"), nic("10.1.0.5/24")}, 2);
     peer.components.emplace_back("openib");
     const std::vector ours{nic("10.1.0.1/24")};
-    Dialer dialer(rank_routes({{"openib", Reach::network, false}, {"tcp", Reach::network}}, ours,
+    Dialer dialer(rank_routes({{"openib", Reach::network, {false}}, {"tcp", Reach::network}}, ours,
                               record_of(ours, 1), peer),
                   {30s}, {start, true}, start, 1);
     Time now = start;
