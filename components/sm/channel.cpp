@@ -94,7 +94,8 @@ unsigned SmChannel::pipeline_depth(std::size_t size) noexcept {
                                                                                            : 1;
 }
 
-bool SmChannel::poll(Receiver& receiver) noexcept {
+// Where its spin falls within a cache line changes the latency by a tenth, so that is held fixed.
+[[gnu::aligned(64)]] bool SmChannel::poll(Receiver& receiver) noexcept {
     const bool has_posted = rma_.test_and_clear_posted();
     if (has_sent_ || has_posted) spin_for_reply(receiver);
     const bool has_arrived = !is_paused() && has_messages();
