@@ -1,5 +1,6 @@
 // An MPI program for two ranks on rxe0. Prints the time and the device's packets for each message.
 #include <mpi.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <fstream>
@@ -10,6 +11,7 @@ namespace {
 constexpr int window = 16;
 
 double packets() {
+    usleep(20'000);  // The kernel keeps a counter's value for 10 ms.
     double count = 0;
     std::ifstream("/sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts") >> count;
     return count;
