@@ -64,6 +64,11 @@ public:
         post(random_selector());
     }
 
+    bool has_met_resets_and_long_queues() {
+        return job_[0].endpoint(2).counters().resumes > 10 &&
+               std::min(longest_posted_, longest_unexpected_) > 64;
+    }
+
     void finish() {
         enough_ = true;
         while (!posted_.empty()) cancel();
@@ -73,8 +78,6 @@ public:
             REQUIRE(job_.run_until([&] { return each.request.finished(); }));
             REQUIRE(each.request.status() == FERRY_DONE);
         }
-        CHECK(job_[0].endpoint(2).counters().resumes > 10);
-        CHECK(std::min(longest_posted_, longest_unexpected_) > 64);
         CHECK(job_.log(0) + job_.log(1) + job_.log(2) == "");
     }
 
@@ -218,7 +221,10 @@ void run_seeds(std::uint32_t first, std::uint32_t end) {
     for (std::uint32_t seed = first; seed < end; ++seed) {
         CAPTURE(seed);
         Run run(seed);
-        for (int step = 0; step < 1200; ++step) run.step(step / 300 % 2 == 0);
+        for (int step = 0; step < 1200 || !run.has_met_resets_and_long_queues(); ++step) {
+            REQUIRE(step < 12'000);
+            run.step(step / 300 % 2 == 1);
+        }
         run.finish();
     }
 }
