@@ -139,7 +139,7 @@ void SmChannel::report_end(Receiver& receiver) noexcept {
     if (closing_) {
         // The peer keeps its own mapping, so what was sent is safe. But its CMA copies to and from
         // this process's memory must have ended.
-        if (!rma_.revoke_all()) return;
+        if (!rma_.stop_using_all_memory()) return;
         ours_.state().close_status.store(CloseStatus::closed, std::memory_order_release);
         receiver.ended({});
     } else if (!rma_.has_work()) {  // A reply that is still in the ring completes an operation.

@@ -53,7 +53,8 @@ public:
 
     /// Whether so many messages of this size fit the ring now.
     bool has_room_for(std::uint32_t messages, std::size_t size) noexcept {
-        const std::uint32_t end = written_.word + (messages + 4) * Ring::line_words;
+        // A slot takes up to a line, and has_cleared_space() needs three more from the last one on.
+        const std::uint32_t end = written_.word + (messages + 1 + 3) * Ring::line_words;
         if (end - read_position_.word > ring_.word_count) load_reader_position();
         return size <= ring_.longest && end - read_position_.word <= ring_.word_count &&
                payload_ring_has_room(messages * Ring::payload_span(size));

@@ -68,35 +68,36 @@ Sent RmaRing::post(Bytes packet, Bytes payload, RegionId region_id, Hint hint) n
     return Sent::yes;
 }
 
-bool RmaRing::revoke(RegionId region_id, Bytes memory) noexcept {
-    return revoke_if([&](const CmaQueue::Active& open) { return open.region_id == region_id; },
-                     [&](const CmaQueue::Active& open) { return overlap(open.local, memory); });
+bool RmaRing::stop_using(RegionId region_id, Bytes memory) noexcept {
+    return cancel_transfers_if(
+        [&](const CmaQueue::Active& open) { return open.region_id == region_id; },
+        [&](const CmaQueue::Active& open) { return overlap(open.local, memory); });
 }
 
-bool RmaRing::revoke_all() noexcept {
+bool RmaRing::stop_using_all_memory() noexcept {
     const auto all = [](const CmaQueue::Active& /*open*/) { return true; };
-    return revoke_if(all, all);
+    return cancel_transfers_if(all, all);
 }
 
 // An accepted transfer is completed, not failed: it may be for another region of the same memory.
 template <typename Offered, typename Accepted>
-bool RmaRing::revoke_if(Offered is_offered, Accepted is_accepted) noexcept {
-    bool is_revoked = true;
+bool RmaRing::cancel_transfers_if(Offered is_offered, Accepted is_accepted) noexcept {
+    bool has_stopped = true;
     forget_finished();
     for (std::size_t i = 0; i < offered_.size(); ++i) {
         if (!is_offered(offered_[i])) continue;
         offered_[i].fail();
         doorbell_.notify_if_wanted(for_packet);
-        is_revoked &= offered_[i].is_finished();
+        has_stopped &= offered_[i].is_finished();
     }
     for (std::size_t i = 0; i < accepted_.size(); ++i) {
         if (!is_accepted(accepted_[i])) continue;
         while (accepted_[i].has_unclaimed() && accepted_.copy()) {
         }
-        is_revoked &= accepted_[i].is_finished();
+        has_stopped &= accepted_[i].is_finished();
     }
-    if (!is_revoked) doorbell_.drain_socket();
-    return is_revoked || doorbell_.has_hung_up();
+    if (!has_stopped) doorbell_.drain_socket();
+    return has_stopped || doorbell_.has_hung_up();
 }
 
 bool RmaRing::has_work() const noexcept {

@@ -18,13 +18,13 @@ public:
                                     std::size_t remaining) const noexcept override;
     [[nodiscard]] bool has_single_copy() const noexcept override { return true; }
     Sent post(Bytes packet, Bytes payload, RegionId region_id, Hint hint) noexcept override;
-    bool revoke(RegionId region_id, Bytes memory) noexcept override;
+    bool stop_using(RegionId region_id, Bytes memory) noexcept override;
     bool send_descriptor(const Descriptor& descriptor) noexcept override {
         return doorbell_.send_descriptor(descriptor);
     }
     Descriptor receive_descriptor() noexcept override { return doorbell_.receive_descriptor(); }
 
-    bool revoke_all() noexcept override;
+    bool stop_using_all_memory() noexcept override;
     [[nodiscard]] const char* limitation() const noexcept { return peer_.limitation(); }
 
     /// Whether a packet has been posted since the last call.
@@ -66,7 +66,7 @@ private:
         return may_have_packets() && reader_.has_next();
     }
     template <typename Offered, typename Accepted>
-    bool revoke_if(Offered is_offered, Accepted is_accepted) noexcept;
+    bool cancel_transfers_if(Offered is_offered, Accepted is_accepted) noexcept;
     [[gnu::noinline]] bool work(Receiver& receiver, bool was_quiet) noexcept;
     void receive(SlotHeader slot, Receiver& receiver) noexcept;
     void accept_transfers(std::uint8_t packet_size, Receiver& receiver) noexcept;

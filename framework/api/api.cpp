@@ -231,6 +231,14 @@ unsigned ferry_progress(ferry_context* context) {
     return inner(context).waiter().progress().events;
 }
 
+void ferry_write_batches(ferry_context* context) {
+    worker::Worker& worker = inner(context).worker();
+    if (!worker.poller().has_batch()) [[likely]]
+        return;
+    const poll::BiasedLock::OwnerGuard guard(worker.lock());
+    worker.poller().write_batch();
+}
+
 unsigned ferry_poll(ferry_context* context) {
     if (inner(context).waiter().is_over_quota()) return ferry_progress(context);
     return inner(context).worker().progress().events;

@@ -19,7 +19,7 @@ Context::Context(const ferry_options& options, std::shared_ptr<Log> log)
                configuration_.components.in_use(), may_need_the_network(), session_settings()},
               lock_mode(options)),
       waiter_(worker_, membership().local_size, *log_),
-      loop_([this](const char* what) { worker_.fail(what); }),
+      loop_([this](const char* what) { worker_.on_exception(what); }),
       wireup_({loop_, configuration_.components, configuration_.parameters.describe("btl"), *log_,
                modex_client_, commands_,
                [this](wireup::CmEvent event) { worker_.post(std::move(event)); }},

@@ -14,8 +14,8 @@ public:
     }
 
     void wake() noexcept final { poller_.activate(*this); }
-    void flush() noexcept final {
-        if (channel_ != nullptr) channel_->flush();
+    void write_batch() noexcept final {
+        if (channel_ != nullptr) channel_->write_batch();
     }
     void on_readable() noexcept final {
         if (channel_ != nullptr) channel_->on_readable();

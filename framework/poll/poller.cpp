@@ -41,13 +41,13 @@ using EpollEvents = std::array<epoll_event, 64>;
 }  // namespace
 
 Poller::Poller(const EventFd& events) {
-    doorbells_.add(events.descriptor(), EPOLLIN, this);
+    notifications_.add(events.descriptor(), EPOLLIN, this);
     async_sockets_.add(sockets_.descriptor(), 0, nullptr);
 }
 
 void Poller::add(CompletionQueue& queue) {
     queues_.push_back(&queue);
-    if (queue.descriptor() >= 0) doorbells_.add(queue.descriptor(), EPOLLIN, &queue);
+    if (queue.descriptor() >= 0) notifications_.add(queue.descriptor(), EPOLLIN, &queue);
 }
 
 void Poller::reserve_slot() {
@@ -83,15 +83,15 @@ void Poller::epoll_remove(Polled& polled) noexcept {
     if (epoll != nullptr) epoll->remove(polled.slot.descriptor);
 }
 
-bool Poller::collect_doorbells() noexcept {
+bool Poller::collect_notifications() noexcept {
     EpollEvents room;  // Not zeroed: only what is filled in is used.
     bool has_events = false;
-    for (const epoll_event& event : doorbells_.ready(room)) {
+    for (const epoll_event& event : notifications_.ready(room)) {
         if (event.data.ptr == this) {
             has_events = true;
         } else if (const auto queue = std::ranges::find(queues_, event.data.ptr);
                    queue != queues_.end()) {
-            if (!(*queue)->on_readable()) doorbells_.remove((*queue)->descriptor());
+            if (!(*queue)->on_readable()) notifications_.remove((*queue)->descriptor());
         } else {
             static_cast<Polled*>(event.data.ptr)->on_readable();
             activate(*static_cast<Polled*>(event.data.ptr));
@@ -149,7 +149,7 @@ bool Poller::poll() {
         }
     }
     if (checks_sockets && has_sockets_) sockets_checked_ = Clock::now();
-    if (has_batch()) flush();
+    if (has_batch()) write_batch();
     if (has_idle || hot_.size() > max_hot_sockets) deactivate_idle();
     return moved;
 }
@@ -166,9 +166,9 @@ void Poller::on_moved(Polled& polled) noexcept {
     if (++slot.busy_polls == polls_that_make_busy) epoll_remove(polled);
 }
 
-void Poller::flush() noexcept {
+void Poller::write_batch() noexcept {
     batch_waiting_.store(false, std::memory_order_relaxed);
-    for (Polled* polled : hot_) polled->flush();
+    for (Polled* polled : hot_) polled->write_batch();
 }
 
 void Poller::deactivate_idle() {
@@ -243,7 +243,7 @@ void Poller::epoll_add(Polled& polled, std::uint32_t events) {
     if (slot.epoll != nullptr && slot.descriptor == descriptor && slot.events == events) return;
     epoll_remove(polled);
     if (descriptor < 0) return;
-    Epoll& epoll = polled.poll_is_syscall ? sockets_ : doorbells_;
+    Epoll& epoll = polled.poll_is_syscall ? sockets_ : notifications_;
     epoll.add(descriptor, events, &polled);
     watched_sockets_ += polled.poll_is_syscall ? 1 : 0;
     slot.epoll = &epoll;

@@ -36,7 +36,7 @@ public:
     /// Sends and receives what it can without blocking. True if anything moved.
     virtual bool poll() = 0;
     /// Writes out batched sends.
-    virtual void flush() noexcept = 0;
+    virtual void write_batch() noexcept = 0;
     /// Polling is about to stop, so new work must wake it or make descriptor() ready. Returns what
     /// to wait for, which is `nothing` if there is work to do first.
     virtual WaitFor arm() noexcept = 0;
@@ -80,8 +80,8 @@ public:
         timer_.request();
     }
 
-    /// Activates those whose doorbells are readable. True if the connection manager has posted.
-    [[gnu::noinline]] bool collect_doorbells() noexcept;
+    /// Activates those that notifications() reports. True if the connection manager has posted.
+    [[gnu::noinline]] bool collect_notifications() noexcept;
     /// Has the next poll look at the idle sockets too.
     void check_sockets_next() noexcept { polls_until_sockets_ = 0; }
     /// Polls the completion queues and the hot endpoints. True if anything moved.
@@ -105,7 +105,7 @@ public:
         if (has_sleeper_) [[unlikely]]
             timer_.request();
     }
-    [[gnu::noinline]] void flush() noexcept;
+    [[gnu::noinline]] void write_batch() noexcept;
 
     /// Deactivates the sockets that have been idle for a while.
     void tick();
@@ -138,7 +138,7 @@ public:
     /// The same for the progress thread, while that is enabled.
     [[nodiscard]] const Epoll& async_sockets() const noexcept { return async_sockets_; }
     /// Readable for all else. These descriptors are quiet while data flows between polling ranks.
-    [[nodiscard]] const Epoll& doorbells() const noexcept { return doorbells_; }
+    [[nodiscard]] const Epoll& notifications() const noexcept { return notifications_; }
 
 private:
     [[gnu::noinline]] void reactivate(Polled& polled) noexcept;
@@ -166,7 +166,7 @@ private:
     Epoll sockets_;
     Epoll async_sockets_;
     bool are_async_sockets_enabled_ = false;
-    Epoll doorbells_;
+    Epoll notifications_;
     std::size_t watched_sockets_ = 0;
     Time sockets_checked_{};
     std::size_t slots_ = 0;

@@ -16,7 +16,7 @@ public:
     explicit Wakeup(const Poller& poller) {
         for (Alarm& alarm : alarms_) {
             alarm.epoll.add(poller.sockets().descriptor(), EPOLLIN, nullptr);
-            alarm.epoll.add(poller.doorbells().descriptor(), EPOLLIN, nullptr);
+            alarm.epoll.add(poller.notifications().descriptor(), EPOLLIN, nullptr);
             alarm.epoll.add(alarm.event.descriptor(), EPOLLIN, nullptr);
         }
     }

@@ -83,7 +83,7 @@ std::optional<Packet> decode(Bytes bytes) noexcept {
     return session::read_as<Packet>(bytes);
 }
 
-/// Posts packets to a link, and records whether any went or await a flush.
+/// Posts packets to a link, and records whether any went or wait in a batch.
 struct TxBatch {
     bool post(Bytes packet, Bytes payload, RmaTransport::RegionId region_id = nullptr,
               RmaTransport::Hint hint = {}) noexcept {

@@ -44,7 +44,7 @@ public:
     /// Registers the memory for RDMA, if the component can and no other has done so.
     void register_memory(Component& component) noexcept;
 
-    /// Records who has used the region, since a release must revoke it from their channels.
+    /// Records who has used the region, since their channels must stop before a release.
     void add_user(ferry_endpoint* peer) noexcept {
         has_many_users |= user != nullptr && user != peer;
         user = peer;

@@ -33,9 +33,9 @@ Status RmaEndpoint::start_flush(ferry_request& handle) noexcept {
     return FERRY_POSTED;
 }
 
-void RmaEndpoint::revoke(const Region& region, RmaTransport& transport) noexcept {
-    if (striper_) striper_->revoke(region);
-    while (!transport.revoke(&region, region.bytes())) sched_yield();
+void RmaEndpoint::stop_using(const Region& region, RmaTransport& transport) noexcept {
+    if (striper_) striper_->stop_using(region);
+    while (!transport.stop_using(&region, region.bytes())) sched_yield();
 }
 
 void RmaEndpoint::rx_done(Bytes packet, bool intact) noexcept {
@@ -134,11 +134,11 @@ void RmaEndpoint::adopt_lane(std::unique_ptr<Stream> stream, LaneName lane) {
 }
 
 // The striper stays, since the poller may still list its lanes.
-void RmaEndpoint::fail(Status status) noexcept {
-    if (striper_) striper_->fail(status);
+void RmaEndpoint::fail_all(Status status) noexcept {
+    if (striper_) striper_->fail_all(status);
     while (!main_.inflight.chunks.empty())
         origin_.complete_chunk(main_.inflight.chunks.pop(), status);
-    if (rdma_path_) rdma_path_->fail(status);
+    if (rdma_path_) rdma_path_->fail_all(status);
     origin_.fail_waiting(status);
     origin_.mappings() = {};
     channel_info_ = {};

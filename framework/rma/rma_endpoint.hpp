@@ -49,8 +49,8 @@ public:
                  ferry_request& handle) noexcept;
     Status start_flush(ferry_request& handle) noexcept;
     /// Returns once neither a lane nor the channel's transport uses the region's memory. It may be
-    /// called after fail(), for as long as the channel exists.
-    void revoke(const Region& region, RmaTransport& transport) noexcept;
+    /// called after fail_all(), for as long as the channel exists.
+    void stop_using(const Region& region, RmaTransport& transport) noexcept;
 
     // For the channel, as in Receiver.
     std::byte* rx_buffer_for(Bytes packet, std::size_t size, std::size_t ahead) noexcept {
@@ -75,7 +75,7 @@ public:
         close_lanes();
     }
     /// The peer has ended. Every pending operation completes with the status.
-    void fail(Status status) noexcept;
+    void fail_all(Status status) noexcept;
 
 private:
     std::optional<Status> apply_locally(const RmaRequest& request, std::byte* local) noexcept;

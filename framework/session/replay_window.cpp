@@ -14,7 +14,7 @@ bool ReplayWindow::append_by_reference(std::size_t ahead, Bytes bytes,
     return false;
 }
 
-bool ReplayWindow::revoke(RmaTransport::RegionId region_id) noexcept try {
+bool ReplayWindow::stop_using(RmaTransport::RegionId region_id) noexcept try {
     for (Reference& reference : references_) {
         if (reference.region_id != region_id) continue;
         reference.region_id = nullptr;

@@ -26,7 +26,7 @@ public:
         end_ += size;
     }
     /// Replaces the region's references with copies. False if memory has run out.
-    [[nodiscard]] bool revoke(RmaTransport::RegionId region_id) noexcept;
+    [[nodiscard]] bool stop_using(RmaTransport::RegionId region_id) noexcept;
 
     [[nodiscard]] Offset acknowledged() const noexcept { return acknowledged_; }
     [[nodiscard]] Offset end() const noexcept { return end_; }
@@ -58,7 +58,7 @@ private:
         Bytes bytes;
         RmaTransport::RegionId region_id;
         bool is_zero_copy;
-        std::vector<std::byte> copy{};  // What `bytes` refers to after a revoke.
+        std::vector<std::byte> copy{};  // What `bytes` refers to after stop_using().
     };
 
     ByteQueue copied_;

@@ -87,7 +87,7 @@ public:
     bool commit(Tag tag, std::size_t size) noexcept override;
     Sent send(Tag tag, Bytes header, Bytes payload) noexcept override;
     unsigned pipeline_depth(std::size_t size) noexcept override;
-    void flush() noexcept override {
+    void write_batch() noexcept override {
         batching_.end_burst();
         write_pending();
     }
@@ -129,9 +129,9 @@ private:
         return size >= zero_copy_threshold_;
     }
     Sent post(Bytes packet, Bytes payload, RegionId region_id, Hint hint) noexcept override;
-    bool revoke(RegionId region_id, Bytes memory) noexcept override;
+    bool stop_using(RegionId region_id, Bytes memory) noexcept override;
     std::byte* reserve_in_window(std::size_t size) noexcept;
-    bool batch_or_flush() noexcept;
+    bool batch_or_write() noexcept;
     void finish_frame(std::byte* frame, Frame::Kind kind, Tag tag, std::size_t size) noexcept;
     bool append(Frame::Kind kind, Bytes body, Tag tag = 0) noexcept;
     void acknowledge() noexcept;

@@ -30,7 +30,7 @@ bool Session::poll(Receiver& receiver) noexcept {
     write_budget_ = incoming_ ? write_budget_while_receiving : usual_write_budget;
     // Nobody waits for this ack, so it was delayed in case it could be piggybacked on a send.
     if (!incoming_ && next_ack_.received - last_ack_.received >= ack_interval()) acknowledge();
-    flush();
+    write_batch();
 
     bool moved = !backlog_.empty() && deliver_backlog(receiver);
     if (stream_ && !broken_ && !fault_)
@@ -38,7 +38,7 @@ bool Session::poll(Receiver& receiver) noexcept {
 
     say_goodbye();
     if (!incoming_ && is_ack_due()) acknowledge();
-    flush();
+    write_batch();
     moved |= std::exchange(wrote_in_bulk_, false);
 
     const bool goodbye_arrived =

@@ -51,7 +51,7 @@ bool Session::commit(Tag tag, std::size_t size) noexcept {
     finish_frame(reserved_, Frame::Kind::message, tag, size);
     credit_used_ += Frame::span(size);
     messages_end_ = window_.end();
-    return batch_or_flush();
+    return batch_or_write();
 }
 
 Sent Session::send(Tag tag, Bytes header, Bytes payload) noexcept {
@@ -63,7 +63,8 @@ Sent Session::send(Tag tag, Bytes header, Bytes payload) noexcept {
 unsigned Session::pipeline_depth(std::size_t size) noexcept {
     constexpr std::size_t fragment = std::size_t{64} * 1024;
     const std::size_t depth = (size + fragment - 1) / fragment;
-    const bool has_room = credit_used_ - peer_handled_ + size + depth * Frame::span(72) <= credit_;
+    const bool has_room =
+        credit_used_ - peer_handled_ + size + depth * Frame::span(fragment_header_room) <= credit_;
     return depth > 1 && has_room && rdma() == nullptr ? unsigned(depth) : 1;
 }
 
@@ -96,19 +97,19 @@ Sent Session::post(Bytes packet, Bytes payload, RegionId region_id, Hint hint) n
                                    frame + before_reference);
     std::fill(padding, frame + Frame::span(size) - referenced_size, std::byte{});
     window_.commit(Frame::span(size) - referenced_size);
-    return batch_or_flush() ? Sent::batched : Sent::yes;
+    return batch_or_write() ? Sent::batched : Sent::yes;
 }
 
-bool Session::revoke(RegionId region_id, Bytes /*memory*/) noexcept {
+bool Session::stop_using(RegionId region_id, Bytes /*memory*/) noexcept {
     // The kernel cannot give single pages back, so the copies are sent on a new stream.
     if (is_resumed() && window_.has_zero_copy_in_flight(region_id)) stream_->disconnect();
-    if (window_.revoke(region_id)) return true;
+    if (window_.stop_using(region_id)) return true;
     fault_ = make_error_code(std::errc::not_enough_memory);
     return true;
 }
 
-// True if bytes are left for a later flush.
-bool Session::batch_or_flush() noexcept {
+// True if bytes are left for write_batch().
+bool Session::batch_or_write() noexcept {
     if (congested_ || is_corked_ || batching_.holds_back(window_.unwritten())) return true;
     write_pending();
     return congested_;
@@ -132,14 +133,14 @@ void Session::say_goodbye() noexcept {
 }
 
 WaitFor Session::arm(const Receiver& /*receiver*/) noexcept {
-    flush();
+    write_batch();
     if (broken_ || fault_ || wrote_in_bulk_) return WaitFor::nothing;
     return stream_ ? stream_->arm(has_output()) : WaitFor::readable;
 }
 
 bool Session::housekeeping(OnStall on_stall) noexcept {
     if (owes_ack_ && !congested_) acknowledge();
-    flush();
+    write_batch();
     const Offset traffic = window_.end() + next_ack_.received;
     const bool used = std::exchange(traffic_at_housekeeping_, traffic) != traffic;
     if (!used) {

@@ -11,14 +11,14 @@ worker::Endpoint& endpoint_of(ferry_endpoint* handle) noexcept {
 
 Matcher::Matcher(worker::Worker& worker, std::size_t number, const MatcherSettings& settings)
     : number_(number), state_{settings, worker} {
-    for (const Tag tag : {state_.short_tag, state_.header_tag()})
+    for (const Tag tag : {state_.headerless_tag, state_.header_tag()})
         worker.dispatcher().set_internal_handler(tag, on_message, this);
 }
 
 [[gnu::flatten]] void Matcher::on_message(void* matcher, const ferry_message* message) noexcept {
     worker::Endpoint& source = endpoint_of(message->source);
     Peer* peer = static_cast<Matcher*>(matcher)->peer_of(source);
-    if (peer == nullptr) return source.fail(std::errc::not_enough_memory);
+    if (peer == nullptr) return source.abort(std::errc::not_enough_memory);
     peer->on_message(message->tag, {static_cast<const std::byte*>(message->data), message->size});
 }
 

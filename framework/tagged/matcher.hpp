@@ -14,7 +14,7 @@ public:
     Matcher(worker::Worker& worker, std::size_t number, const MatcherSettings& settings);
 
     [[nodiscard]] poll::BiasedLock& lock() const noexcept { return state_.worker.lock(); }
-    [[nodiscard]] Tag handler_tag() const noexcept { return state_.short_tag; }
+    [[nodiscard]] Tag handler_tag() const noexcept { return state_.headerless_tag; }
 
     Status send(worker::Endpoint& to, const TaggedMessage& message,
                 ferry_request* request) noexcept {

@@ -8,7 +8,7 @@
 namespace ferry::tagged {
 
 struct MatcherSettings {
-    Tag short_tag;  ///< The handler tag of messages that have no Header.
+    Tag headerless_tag;  ///< The handler tag of messages that have no Header.
     std::size_t eager_limit;
     std::uint64_t credit;  ///< For each peer.
 };
@@ -16,7 +16,7 @@ struct MatcherSettings {
 struct MatcherState : MatcherSettings {
     using Bounce = std::array<std::byte, max_message>;
 
-    [[nodiscard]] Tag header_tag() const noexcept { return Tag(short_tag + 1); }
+    [[nodiscard]] Tag header_tag() const noexcept { return Tag(headerless_tag + 1); }
     /// The operation's completion runs in the present pass, or else in the next.
     void complete(Operation& operation, Status status) noexcept {
         worker.dispatcher().queue_completion(operation, status);

@@ -19,13 +19,14 @@ std::optional<Struct> take(Bytes& bytes) noexcept {
 void Peer::on_message(Tag tag, Bytes message) noexcept try {
     if (has_failed_ || message.empty()) [[unlikely]]
         return;
-    if (!(tag == state_.short_tag ? on_short_message(message) : on_message_with_header(message)))
-        fail(std::errc::protocol_error);
+    if (!(tag == state_.headerless_tag ? on_headerless_message(message)
+                                       : on_message_with_header(message)))
+        abort(std::errc::protocol_error);
 } catch (const std::bad_alloc&) {
-    fail(std::errc::not_enough_memory);
+    abort(std::errc::not_enough_memory);
 }
 
-bool Peer::on_short_message(Bytes message) {
+bool Peer::on_headerless_message(Bytes message) {
     const auto tag = take<std::uint64_t>(message);
     if (tag) receiver.on_arrival({{&endpoint_, *tag, 0, message.size()}, 0, true, message});
     return tag.has_value();
@@ -66,9 +67,9 @@ bool Peer::on_rendezvous(Bytes message) {
     return true;
 }
 
-void Peer::fail(std::errc error) noexcept {
+void Peer::abort(std::errc error) noexcept {
     has_failed_ = true;
-    endpoint_.fail(error);
+    endpoint_.abort(error);
 }
 
 worker::Backlog Peer::send_backlog() noexcept {

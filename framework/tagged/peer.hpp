@@ -24,13 +24,13 @@ private:
     void on_end(Status status) noexcept override;
 
     // These return false if the message is invalid, and throw std::bad_alloc.
-    bool on_short_message(Bytes message);
+    bool on_headerless_message(Bytes message);
     [[gnu::noinline]] bool on_message_with_header(Bytes message);
     bool on_rendezvous(Bytes message);
     [[nodiscard]] Envelope envelope_in(const EagerHeader& header, std::size_t size) const noexcept {
         return {&endpoint_, header.tag, header.immediate, size};
     }
-    [[gnu::cold]] void fail(std::errc error) noexcept;
+    [[gnu::cold]] void abort(std::errc error) noexcept;
 
     MatcherState& state_;
     worker::Endpoint& endpoint_;

@@ -26,7 +26,7 @@ Status Receiver::start_rendezvous(Receive& receive, const Arrival& arrival) noex
     Status status = receive.length() == 0 ? FERRY_DONE : endpoint_.status();
     if (receive.length() > 0 && status == FERRY_DONE) {
         if (arrival.body.empty() || receive.into.unpack != nullptr) {
-            streams_.push(receive);
+            fragmented_.push(receive);
             send_reply(
                 {{.kind = Kind::clear_to_send, .send_id = arrival.send_id}, receive.length()});
             return FERRY_POSTED;
@@ -85,11 +85,11 @@ bool Receiver::continue_pipelined(Bytes piece) noexcept {
 
 bool Receiver::on_fragment(Bytes piece) noexcept {
     if (pipelined_.missing > 0) return continue_pipelined(piece);
-    if (streams_.empty()) return false;
-    Receive& receive = streams_.front();
+    if (fragmented_.empty()) return false;
+    Receive& receive = fragmented_.front();
     receive.store(piece);
     if (piece.empty() || receive.received == receive.length())
-        state_.complete(streams_.pop(), piece.empty() ? FERRY_BAD_BUFFER : receive.result());
+        state_.complete(fragmented_.pop(), piece.empty() ? FERRY_BAD_BUFFER : receive.result());
     return true;
 }
 
@@ -108,13 +108,13 @@ void Receiver::send_reply(const Reply& reply) noexcept try {
     replies_.push_back(reply);
     endpoint_.await_room();
 } catch (const std::bad_alloc&) {
-    endpoint_.fail(std::errc::not_enough_memory);
+    endpoint_.abort(std::errc::not_enough_memory);
 }
 
 // A sender may be waiting for it. Within a pass, a batch leaves at the pass's end.
 bool Receiver::try_send(const Reply& reply) noexcept {
     const Sent sent = endpoint_.try_send(state_.header_tag(), bytes_of(reply), {});
-    if (sent == Sent::batched && !state_.worker.is_in_pass()) endpoint_.flush();
+    if (sent == Sent::batched && !state_.worker.is_in_pass()) endpoint_.write_batch();
     return sent != Sent::no_room;
 }
 
@@ -130,7 +130,7 @@ void Receiver::on_end(Status status) noexcept {
         pipelined_.receive != nullptr ? state_.complete(*pipelined_.receive, status)
                                       : state_.unexpected.release(*pipelined_.copy);
     }
-    while (!streams_.empty()) state_.complete(streams_.pop(), status);
+    while (!fragmented_.empty()) state_.complete(fragmented_.pop(), status);
 }
 
 }  // namespace ferry::tagged

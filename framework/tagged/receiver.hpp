@@ -75,8 +75,8 @@ private:
     std::uint64_t owed_credit_ = 0;
     std::uint64_t credit_threshold_ = state_.credit / 4;
     Pipelined pipelined_{};
-    poll::OperationQueue<Receive> streams_;  // Those that await fragments.
-    std::vector<Reply> replies_;             // Those that await room.
+    poll::OperationQueue<Receive> fragmented_;  // Those that await fragments.
+    std::vector<Reply> replies_;                // Those that await room.
 };
 
 }  // namespace ferry::tagged

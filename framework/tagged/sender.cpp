@@ -39,16 +39,17 @@ std::size_t Sender::pack_into(std::span<std::byte> room, Pack pack) noexcept {
 // The completion follows the next poll, so that a caller who waits for it has written the batch.
 Status Sender::finish_batched(const TaggedMessage& message, ferry_request* request) noexcept {
     const bool is_unbatched = (message.flags & FERRY_UNBATCHED) != 0;
-    if (is_unbatched) endpoint_.flush();
+    if (is_unbatched) endpoint_.write_batch();
     if (is_unbatched || request == nullptr) return FERRY_DONE;
     state_.complete(begin<Send>(*request, message), FERRY_DONE);
     return FERRY_POSTED;
 }
 
 Status Sender::post(const TaggedMessage& message, ferry_request* request) noexcept {
-    const bool lacks_credit = is_short(message) && !can_be_eager(message);
+    const bool lacks_credit = fits_eager_limit(message) && !can_be_eager(message);
     if (request == nullptr) {
-        if (!is_short(message) || credit_for(message.size) > state_.credit) return FERRY_TOO_LARGE;
+        if (!fits_eager_limit(message) || credit_for(message.size) > state_.credit)
+            return FERRY_TOO_LARGE;
         if ((message.flags & FERRY_SYNCHRONOUS) != 0) return FERRY_INVALID;
         if (lacks_credit) ask_for_credit();
         return endpoint_.refuse_send();
@@ -56,11 +57,11 @@ Status Sender::post(const TaggedMessage& message, ferry_request* request) noexce
     Send& send = begin<Send>(*request, message);
     // Credit that has been returned is seen only by a poll, so a rendezvous for lack of it waits
     // for one. Otherwise a rank that only sends would block on a peer that has nothing unexpected.
-    const bool must_wait = !waiting_.empty() || lacks_credit;
+    const bool must_wait = !unsent_.empty() || lacks_credit;
     Status status = must_wait ? FERRY_AGAIN : start(send);
     if (status == FERRY_AGAIN) status = endpoint_.refuse_send();
     if (status == FERRY_AGAIN) {
-        waiting_.push(send);
+        unsent_.push(send);
         endpoint_.await_room();
         return FERRY_POSTED;
     }
@@ -83,20 +84,21 @@ void Sender::ask_for_credit() noexcept {
 Status Sender::start(Send& send) noexcept try {
     const TaggedMessage& message = send.message;
     const bool is_eager = can_be_eager(message) || pipeline_depth(message) > 1;
-    const bool needs_answer = !is_eager || (message.flags & FERRY_SYNCHRONOUS) != 0;
-    if (needs_answer && send.id == 0) assign_id(send);
-    if (!is_eager && !is_short(message) && message.pack == nullptr && send.region == nullptr) {
+    const bool needs_reply = !is_eager || (message.flags & FERRY_SYNCHRONOUS) != 0;
+    if (needs_reply && send.id == 0) assign_id(send);
+    if (!is_eager && !fits_eager_limit(message) && message.pack == nullptr &&
+        send.region == nullptr) {
         const std::span memory(static_cast<std::byte*>(const_cast<void*>(message.buffer)),
                                message.size);
         send.region = &state_.worker.add_region(
             std::make_unique<rma::Region>(state_.worker, memory, FERRY_READ));
     }
     const Status status =
-        is_eager ? send_eager(message, needs_answer ? send.id : 0) : send_rendezvous(send);
+        is_eager ? send_eager(message, needs_reply ? send.id : 0) : send_rendezvous(send);
     if (status < 0 || status == FERRY_AGAIN) return status;
-    if ((message.flags & FERRY_UNBATCHED) != 0 && status == FERRY_POSTED) endpoint_.flush();
-    if (!needs_answer) return FERRY_DONE;
-    unanswered_[send.id - 1] = &send;
+    if ((message.flags & FERRY_UNBATCHED) != 0 && status == FERRY_POSTED) endpoint_.write_batch();
+    if (!needs_reply) return FERRY_DONE;
+    awaiting_reply_[send.id - 1] = &send;
     return FERRY_POSTED;
 } catch (const std::bad_alloc&) {
     return FERRY_NO_RESOURCES;
@@ -114,7 +116,7 @@ Status Sender::send_eager_in_general(const TaggedMessage& message, std::uint32_t
     const EagerHeader full{
         {.kind = Kind::eager, .send_id = send_id}, message.tag, message.immediate};
     const bool needs_header = send_id != 0 || message.immediate != 0;
-    const Tag tag = needs_header ? state_.header_tag() : state_.short_tag;
+    const Tag tag = needs_header ? state_.header_tag() : state_.headerless_tag;
     const Bytes header = needs_header ? bytes_of(full) : bytes_of(message.tag);
     if (message.pack == nullptr)
         return status_of(endpoint_.try_send(tag, header, bytes_in(message)));
@@ -147,7 +149,7 @@ Status Sender::send_pipelined(const TaggedMessage& message, std::uint32_t send_i
                                bytes_in(message).subspan(at, std::min(piece, message.size - at)));
     }
     if (sent != Sent::no_room) return status_of(sent);
-    endpoint_.fail(std::errc::not_enough_memory);
+    endpoint_.abort(std::errc::not_enough_memory);
     return FERRY_NO_RESOURCES;
 }
 
@@ -168,7 +170,7 @@ Status Sender::send_rendezvous(Send& send) noexcept {
     const TaggedMessage& message = send.message;
     const Key key = send.region != nullptr ? send.region->key() : Key{};
     const Bytes body = send.region != nullptr ? bytes_of(key) : Bytes();
-    if (is_short(message)) ask_for_credit();
+    if (fits_eager_limit(message)) ask_for_credit();
     if (loopback_ != nullptr) return send_to_self(message, send.id, false, body);
     const RendezvousHeader header{
         {{.kind = Kind::rendezvous, .send_id = send.id}, message.tag, message.immediate},
@@ -200,36 +202,36 @@ Status Sender::send_fragment(Send& send) noexcept {
 Backlog Sender::send_backlog() noexcept {
     const bool may_call_back = state_.worker.dispatcher().allowed();
     const Backlog left = send_envelopes(may_call_back);
-    return left != Backlog::none ? left : send_streams(may_call_back);
+    return left != Backlog::none ? left : send_fragments(may_call_back);
 }
 
 Backlog Sender::send_envelopes(bool may_call_back) noexcept {
-    while (!waiting_.empty()) {
-        Send& send = waiting_.front();
+    while (!unsent_.empty()) {
+        Send& send = unsent_.front();
         const TaggedMessage& message = send.message;
         // During the close no credit arrives, and no rendezvous could finish.
-        if (state_.is_closed && is_short(message))
+        if (state_.is_closed && fits_eager_limit(message))
             credit_ = std::max(credit_, credit_for(message.size));
         const bool packs_or_lacks_credit =
-            is_short(message) && (message.pack != nullptr || !can_be_eager(message));
+            fits_eager_limit(message) && (message.pack != nullptr || !can_be_eager(message));
         if (!may_call_back && (packs_or_lacks_credit || loopback_ != nullptr))
             return Backlog::awaits_callbacks;
         const Status status = start(send);
         if (status == FERRY_AGAIN) return Backlog::awaits_room;
-        waiting_.pop();
+        unsent_.pop();
         if (status != FERRY_POSTED) finish(send, status);
     }
     return Backlog::none;
 }
 
-Backlog Sender::send_streams(bool may_call_back) noexcept {
-    while (!streams_.empty()) {
-        Send& send = streams_.front();
+Backlog Sender::send_fragments(bool may_call_back) noexcept {
+    while (!fragmented_.empty()) {
+        Send& send = fragmented_.front();
         if (!may_call_back && send.message.pack != nullptr) return Backlog::awaits_callbacks;
         const Status status = send_fragment(send);
         if (status == FERRY_AGAIN) return Backlog::awaits_room;
         if (status < 0 || send.sent >= send.wanted)
-            finish(streams_.pop(), status < 0 ? status : FERRY_DONE);
+            finish(fragmented_.pop(), status < 0 ? status : FERRY_DONE);
     }
     return Backlog::none;
 }
@@ -241,7 +243,7 @@ bool Sender::on_reply(const Reply& reply) noexcept {
         has_asked_for_credit_ = false;
         return true;
     }
-    Send* send = take_unanswered(reply.send_id);
+    Send* send = take_awaiting_reply(reply.send_id);
     if (send == nullptr) return false;
     const bool is_valid = reply.kind == Kind::finished
                               ? reply.status <= FERRY_DONE && reply.status >= FERRY_BAD_BUFFER
@@ -251,32 +253,34 @@ bool Sender::on_reply(const Reply& reply) noexcept {
         return is_valid;
     }
     send->wanted = reply.bytes;
-    streams_.push(*send);
+    fragmented_.push(*send);
     endpoint_.await_room();
     return true;
 }
 
 void Sender::on_end(Status status) noexcept {
-    for (Send*& send : unanswered_) {
+    for (Send*& send : awaiting_reply_) {
         if (send != nullptr) finish(*std::exchange(send, nullptr), status);
     }
-    while (!streams_.empty()) finish(streams_.pop(), status);
-    while (!waiting_.empty()) finish(waiting_.pop(), status);
+    while (!fragmented_.empty()) finish(fragmented_.pop(), status);
+    while (!unsent_.empty()) finish(unsent_.pop(), status);
 }
 
 void Sender::assign_id(Send& send) {
     if (free_ids_.empty()) {
-        free_ids_.reserve(std::bit_ceil(unanswered_.size() + 1));  // So that release() cannot fail.
-        unanswered_.push_back(nullptr);
-        free_ids_.push_back(std::uint32_t(unanswered_.size()));
+        free_ids_.reserve(
+            std::bit_ceil(awaiting_reply_.size() + 1));  // So that release() cannot fail.
+        awaiting_reply_.push_back(nullptr);
+        free_ids_.push_back(std::uint32_t(awaiting_reply_.size()));
     }
     send.id = free_ids_.back();
     free_ids_.pop_back();
 }
 
-Send* Sender::take_unanswered(std::uint32_t send_id) noexcept {
-    return send_id - 1 < unanswered_.size() ? std::exchange(unanswered_[send_id - 1], nullptr)
-                                            : nullptr;
+Send* Sender::take_awaiting_reply(std::uint32_t send_id) noexcept {
+    return send_id - 1 < awaiting_reply_.size()
+               ? std::exchange(awaiting_reply_[send_id - 1], nullptr)
+               : nullptr;
 }
 
 void Sender::release(Send& send) noexcept {

@@ -17,7 +17,7 @@ public:
 
     Status send(const TaggedMessage& message, ferry_request* request) noexcept {
         const bool is_simple =
-            waiting_.empty() && can_be_eager(message) && (message.flags & FERRY_SYNCHRONOUS) == 0;
+            unsent_.empty() && can_be_eager(message) && (message.flags & FERRY_SYNCHRONOUS) == 0;
         const Status status = is_simple ? send_eager(message, 0) : FERRY_AGAIN;
         if (status <= FERRY_DONE) [[likely]]
             return status;
@@ -33,11 +33,11 @@ private:
     // A shorter message is not worth asking the channel about.
     static constexpr std::size_t least_pipelined = 8192;
 
-    [[nodiscard]] bool is_short(const TaggedMessage& message) const noexcept {
+    [[nodiscard]] bool fits_eager_limit(const TaggedMessage& message) const noexcept {
         return message.size <= state_.eager_limit;
     }
     [[nodiscard]] bool can_be_eager(const TaggedMessage& message) const noexcept {
-        return is_short(message) && credit_for(message.size) <= credit_;
+        return fits_eager_limit(message) && credit_for(message.size) <= credit_;
     }
 
     /// Above 1 if the message can go eagerly in so many fragments now.
@@ -54,10 +54,10 @@ private:
     Status send_eager(const TaggedMessage& message, std::uint32_t send_id) noexcept {
         const bool is_plain = send_id == 0 && message.immediate == 0 && message.pack == nullptr &&
                               message.size < least_pipelined && loopback_ == nullptr;
-        const Status status = is_plain
-                                  ? status_of(endpoint_.try_send(
-                                        state_.short_tag, bytes_of(message.tag), bytes_in(message)))
-                                  : send_eager_in_general(message, send_id);
+        const Status status =
+            is_plain ? status_of(endpoint_.try_send(state_.headerless_tag, bytes_of(message.tag),
+                                                    bytes_in(message)))
+                     : send_eager_in_general(message, send_id);
         if (status == FERRY_DONE || status == FERRY_POSTED) credit_ -= credit_for(message.size);
         return status;
     }
@@ -86,9 +86,9 @@ private:
     void ask_for_credit() noexcept;
     Status start(Send& send) noexcept;
     worker::Backlog send_envelopes(bool may_call_back) noexcept;
-    worker::Backlog send_streams(bool may_call_back) noexcept;
+    worker::Backlog send_fragments(bool may_call_back) noexcept;
     void assign_id(Send& send);
-    Send* take_unanswered(std::uint32_t send_id) noexcept;
+    Send* take_awaiting_reply(std::uint32_t send_id) noexcept;
     void release(Send& send) noexcept;
     void finish(Send& send, Status status) noexcept;
 
@@ -97,9 +97,9 @@ private:
     Receiver* loopback_;
     std::uint64_t credit_;
     bool has_asked_for_credit_ = false;
-    poll::OperationQueue<Send> waiting_;  // Those whose envelopes have not been sent.
-    poll::OperationQueue<Send> streams_;  // Those whose fragments are wanted.
-    std::vector<Send*> unanswered_;       // By id, from 1. A free place is null.
+    poll::OperationQueue<Send> unsent_;      // Those whose envelopes have not been sent.
+    poll::OperationQueue<Send> fragmented_;  // Those whose fragments are wanted.
+    std::vector<Send*> awaiting_reply_;      // By id, from 1. A free place is null.
     std::vector<std::uint32_t> free_ids_;
 };
 

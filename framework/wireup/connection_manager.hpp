@@ -82,7 +82,7 @@ private:
     void replace_link(Peer& peer, const LinkBreak& broke, Time now);
     void seek_link(Peer& peer, Time now);
     void enter(Peer& peer, Peer::State state, Time now);
-    void end(Peer& peer, Peer::Ending ending, Time now);
+    void give_up(Peer& peer, Peer::Ending ending, Time now);
     void inquire_about_jobs(Time now);
     Time service_dialer(Peer& peer, Time now);
     void drop_newer_attempts(Peer& peer, std::size_t candidate);
@@ -113,7 +113,7 @@ private:
     bool send(PendingConnection& conn, const Packet& packet, Time now);
     void reject(PendingConnection& conn, RejectReason reject_reason, Time now);
     void fail_to_join(PendingConnection& conn, std::error_code error, Time now);
-    void fail(PendingConnection& conn, const Outcome& outcome, Time now);
+    void close_failed(PendingConnection& conn, const Outcome& outcome, Time now);
     void hang_up(PendingConnection& conn);
     void forget(PendingConnection& conn);
     [[nodiscard]] const net::Transport* transport_named(const std::string& name) const;

@@ -54,7 +54,7 @@ ConnectionManager::PendingConnection& ConnectionManager::add_outbound(const net:
 bool ConnectionManager::connect(PendingConnection& conn, Duration timeout, Time now) {
     connection_timers_.set(conn.id, now + timeout);
     const std::error_code error = io_.dial(conn.id, *conn.route);
-    if (error) fail(conn, Outcome::of(error), now);
+    if (error) close_failed(conn, Outcome::of(error), now);
     return !error;
 }
 
@@ -88,7 +88,7 @@ bool ConnectionManager::service(Survey& survey, Time now) {
     }
     for (const Survey::Probe& probe : survey.probes()) {
         if (const auto conn = connections_.find(probe.connection); conn != connections_.end())
-            fail(conn->second, conn->second.stage(), now);
+            close_failed(conn->second, conn->second.stage(), now);
     }
     survey.finished.set_value();
     return true;
@@ -109,7 +109,7 @@ ConnectionId ConnectionManager::on_accepted(const std::optional<net::Address>& s
 
 bool ConnectionManager::evict_stranger(Time now) {
     if (awaiting_hello_.empty()) return false;
-    fail(connections_.at(*awaiting_hello_.begin()), {Cause::silent}, now);
+    close_failed(connections_.at(*awaiting_hello_.begin()), {Cause::silent}, now);
     return true;
 }
 
@@ -131,7 +131,7 @@ void ConnectionManager::on_bytes(ConnectionId id, Bytes bytes, Time now) {
         case Event::bad_handshake:
             // From a blank packet, the dialer learns only that it has reached the wrong process.
             if (!conn.route && conn.handshake.wanted() == sizeof(Packet)) io_.send(id, {});
-            return fail(conn, {Cause::bad_handshake}, now);
+            return close_failed(conn, {Cause::bad_handshake}, now);
         case Event::padding_follows:
             awaiting_hello_.erase(id);
             return connection_timers_.set(id, now + padding_timeout(io_.round_trip(id).recent));
@@ -152,7 +152,7 @@ void ConnectionManager::on_bytes(ConnectionId id, Bytes bytes, Time now) {
 }
 
 void ConnectionManager::on_closed(ConnectionId id, std::error_code error, Time now) {
-    fail(connections_.at(id), error ? Outcome::of(error) : Outcome{Cause::hung_up}, now);
+    close_failed(connections_.at(id), error ? Outcome::of(error) : Outcome{Cause::hung_up}, now);
 }
 
 // Finds the peer that a hello names. A name outside the added jobs is never looked up in the modex.
@@ -164,7 +164,7 @@ void ConnectionManager::identify(PendingConnection& conn, Time now) {
     }
     const Name name = conn.handshake.dialer();
     if (jobs_.contains(name)) {
-        if (name == settings_.self.name) return fail(conn, {Cause::bad_handshake}, now);
+        if (name == settings_.self.name) return close_failed(conn, {Cause::bad_handshake}, now);
         conn.peer = &peer_named(name);
         conn.peer->connections.push_back(conn.id);
         const bool is_over = conn.peer->connect_cancelled || conn.peer->state == Peer::State::ended;
@@ -190,7 +190,7 @@ void ConnectionManager::admit(PendingConnection& conn, Time now) {
     const bool needs_rail =
         conn.handshake.rail() != no_rail || conn.handshake.purpose() != Purpose::link;
     if (needs_rail && conn.handshake.rail() >= peer.rails.size())
-        return fail(conn, {Cause::bad_handshake}, now);
+        return close_failed(conn, {Cause::bad_handshake}, now);
     // Check before the challenge, since a leader that has dialed answers that with its grant.
     if (conn.handshake.purpose() != Purpose::link && !wants_extra_connection(conn, now))
         return reject(conn, RejectReason::superfluous, now);
@@ -266,17 +266,18 @@ bool ConnectionManager::is_grant_stuck(const Peer& peer, Time now) const {
 
 void ConnectionManager::on_rejected(PendingConnection& conn, Time now) {
     const RejectReason reject_reason = conn.handshake.reject_reason();
-    if (conn.probe != nullptr) return fail(conn, Outcome::of(reject_reason), now);
+    if (conn.probe != nullptr) return close_failed(conn, Outcome::of(reject_reason), now);
     // While there is a link, the session's end is learnt from that link, after all the data on it.
     if (conn.handshake.purpose() != Purpose::link) {
         if (reject_reason != RejectReason::large_packets)
             conn.peer->rails.mark_up(conn.handshake.rail());
-        return fail(conn, Outcome::of(reject_reason), now);
+        return close_failed(conn, Outcome::of(reject_reason), now);
     }
-    if (reject_reason == RejectReason::closed) return end(*conn.peer, Peer::Ending::closed, now);
+    if (reject_reason == RejectReason::closed)
+        return give_up(*conn.peer, Peer::Ending::closed, now);
     if (reject_reason == RejectReason::given_up)
-        return end(*conn.peer, Peer::Ending::given_up, now);
-    fail(conn, Outcome::of(reject_reason), now);
+        return give_up(*conn.peer, Peer::Ending::given_up, now);
+    close_failed(conn, Outcome::of(reject_reason), now);
 }
 
 void ConnectionManager::grant(PendingConnection& conn, Time now) {
@@ -292,11 +293,11 @@ void ConnectionManager::grant(PendingConnection& conn, Time now) {
 }
 
 void ConnectionManager::confirm(PendingConnection& conn, Time now) {
-    if (leads(*conn.peer)) return fail(conn, {Cause::bad_handshake}, now);
+    if (leads(*conn.peer)) return close_failed(conn, {Cause::bad_handshake}, now);
     const Generation generation = conn.handshake.generation();
     if (conn.handshake.grants_lane()) {
         if (conn.handshake.purpose() == Purpose::link)
-            return fail(conn, {Cause::bad_handshake}, now);
+            return close_failed(conn, {Cause::bad_handshake}, now);
         conn.lane = generation;
         conn.peer->rails.accept_lane({conn.handshake.rail(), generation});
     } else if (generation > conn.peer->generation) {
@@ -326,7 +327,8 @@ void ConnectionManager::on_confirmed(PendingConnection& conn, Time now) {
 void ConnectionManager::commit_to(PendingConnection& conn, Generation generation, Time now) {
     Peer& peer = *conn.peer;
     if (peer.granted_connection != 0)
-        fail(connections_.at(peer.granted_connection), Outcome::of(RejectReason::superfluous), now);
+        close_failed(connections_.at(peer.granted_connection),
+                     Outcome::of(RejectReason::superfluous), now);
     if (conn.handshake.purpose() != Purpose::link)
         peer.rails.leave_main_rail();  // That one has not failed.
     if (peer.state == Peer::State::linked) {
@@ -371,13 +373,13 @@ void ConnectionManager::expire(PendingConnection& conn, Time now) {
     if (conn.probe != nullptr &&
         !(conn.stage().cause == Cause::no_answer && conn.probe->survey.has_queue()))
         return connection_timers_.set(conn.id, now + Survey::min_connect_time);
-    fail(conn, conn.stage(), now);
+    close_failed(conn, conn.stage(), now);
 }
 
 // Returns false if the send failed, in which case `conn` has been destroyed.
 bool ConnectionManager::send(PendingConnection& conn, const Packet& packet, Time now) {
     if (const auto error = io_.send(conn.id, packet)) {
-        fail(conn, Outcome::of(error), now);
+        close_failed(conn, Outcome::of(error), now);
         return false;
     }
     conn.sent_at = now;
@@ -387,7 +389,7 @@ bool ConnectionManager::send(PendingConnection& conn, const Packet& packet, Time
 
 void ConnectionManager::reject(PendingConnection& conn, RejectReason reject_reason, Time now) {
     io_.send(conn.id, conn.handshake.make_reject(reject_reason));
-    fail(conn, Outcome::of(reject_reason), now);
+    close_failed(conn, Outcome::of(reject_reason), now);
 }
 
 // The peer is told of failures that no other route would avoid: a shortage here, or a component
@@ -402,10 +404,10 @@ void ConnectionManager::fail_to_join(PendingConnection& conn, std::error_code er
     }
     if (outcome.reject_reason != RejectReason::none)
         io_.send(conn.id, conn.handshake.make_reject(outcome.reject_reason));
-    fail(conn, outcome, now);
+    close_failed(conn, outcome, now);
 }
 
-void ConnectionManager::fail(PendingConnection& conn, const Outcome& outcome, Time now) {
+void ConnectionManager::close_failed(PendingConnection& conn, const Outcome& outcome, Time now) {
     if (conn.probe != nullptr) {
         conn.probe->survey.failed(*conn.probe, outcome);
     } else if (!conn.route) {

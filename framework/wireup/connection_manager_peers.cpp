@@ -164,7 +164,7 @@ void ConnectionManager::on_command(Peer& peer, const CmCommand::RecordArrived& a
     peer.record = net::Record::decode(arrived.record);
     if (!peer.record || peer.record->name != peer.name) {
         peer.record.reset();
-        return end(peer, Ending::bad_record, now);
+        return give_up(peer, Ending::bad_record, now);
     }
     peer.next_lookup = never;
     peer.rails.start(net::pair_rails(settings_.self, *peer.record), settings_.timeouts,
@@ -223,7 +223,7 @@ void ConnectionManager::seek_link(Peer& peer, Time now) {
     });
     const auto host = hosts_.find(peer.record->host);
     peer.rails.reorder(routes, host == hosts_.end() ? nullptr : &host->second, now);
-    if (routes.empty() && !may_dial_us(peer)) return end(peer, Ending::no_route, now);
+    if (routes.empty() && !may_dial_us(peer)) return give_up(peer, Ending::no_route, now);
     peer.dialer.emplace(routes, settings_.timeouts, peer.history, now, seeds_());
     enter(peer, State::dialing, now);
 }
@@ -254,7 +254,7 @@ void ConnectionManager::enter(Peer& peer, State state, Time now) {
     peer_timers_.set(&peer, now);
 }
 
-void ConnectionManager::end(Peer& peer, Ending ending, Time now) {
+void ConnectionManager::give_up(Peer& peer, Ending ending, Time now) {
     peer.ending = ending;
     io_.give_up(peer);
     enter(peer, State::ended, now);
@@ -271,7 +271,7 @@ Time ConnectionManager::service_dialer(Peer& peer, Time now) {
     if (dialer.is_lost(now)) {
         // A stream that has been granted may finish its handshake, within its own timeout.
         if (!peer.needs_stream || peer.granted_connection == 0)
-            end(peer, dialer.candidates().empty() ? Ending::no_route : Ending::no_link, now);
+            give_up(peer, dialer.candidates().empty() ? Ending::no_route : Ending::no_link, now);
         return never;
     }
     while (const auto candidate = dialer.start_next(now)) {
@@ -317,11 +317,11 @@ void ConnectionManager::drop_newer_attempts(Peer& peer, std::size_t candidate) {
 // Does what is due for the peer, and works out when to come back.
 void ConnectionManager::service(Peer& peer, Time now) {
     if (peer.connect_cancelled && peer.granted_connection == 0 && peer.state != State::ended)
-        return end(peer, Ending::closed, now);
+        return give_up(peer, Ending::closed, now);
     Time next = never;
     if (peer.state == State::fetching) {
         next = peer.history.since + settings_.timeouts.connect;
-        if (now >= next) return end(peer, Ending::no_record, now);
+        if (now >= next) return give_up(peer, Ending::no_record, now);
     }
     if (!peer.record && (peer.state == State::fetching || !peer.connections.empty())) {
         if (peer.next_lookup == never || now >= peer.next_lookup) {

@@ -35,7 +35,7 @@ private:
     ferry_modex host_;
 };
 
-[[noreturn]] void fail(const modex::Failure& failure, Log& log) {
+[[noreturn]] void throw_bad_launch(const modex::Failure& failure, Log& log) {
     log.say(help::render("modex-failed", {{"error", failure.what()}}));
     throw Error(FERRY_BAD_LAUNCH);
 }
@@ -51,7 +51,7 @@ std::unique_ptr<modex::Modex> join(const ferry_modex* own, bool in_runtime, Log&
     }
     return modex::join_launcher(in_runtime);
 } catch (const modex::Failure& failure) {
-    fail(failure, log);
+    throw_bad_launch(failure, log);
 }
 
 // A message's first line says what happened. The rest may have details of the host.
@@ -89,7 +89,7 @@ void ModexClient::publish(net::Record record, const mca::Notices& notices) {
         // Other ranks wait to hear of notices before they let the host go on to its commit.
         if (!host_commits_ || !record.notices.empty()) modex_->commit();
     } catch (const modex::Failure& failure) {
-        fail(failure, log_);
+        throw_bad_launch(failure, log_);
     }
 }
 

@@ -5,8 +5,9 @@ namespace {
 
 using poll::AsyncTimer;
 
-// How long a doorbell is left to an application that may still be polling. Whoever rang is waiting.
-constexpr std::chrono::microseconds doorbell_grace{100};
+// How long a notification is left to an application that may still be polling. Its sender is
+// waiting.
+constexpr std::chrono::microseconds notification_grace{100};
 
 }  // namespace
 
@@ -14,10 +15,10 @@ AsyncProgress::AsyncProgress(progress::Loop& loop, Worker& worker)
     : worker_(worker),
       started_(loop, [this] { on_started(); }),
       tick_(loop, [this] { on_tick(); }),
-      doorbell_(loop, [this] { on_doorbell(); }),
+      notification_(loop, [this] { on_notification(); }),
       socket_(loop, [this] { on_socket(); }) {
     started_.when_readable(poller_.timer().descriptor());
-    doorbell_.when_readable(poller_.doorbells().descriptor());
+    notification_.when_readable(poller_.notifications().descriptor());
 }
 
 void AsyncProgress::on_started() {
@@ -37,7 +38,7 @@ void AsyncProgress::on_tick() {
     if (!application_has_polled() && is_due) return serve();
 
     socket_.cancel();  // The application reads them.
-    doorbell_.when_readable(poller_.doorbells().descriptor());
+    notification_.when_readable(poller_.notifications().descriptor());
     if (poller_.has_sessions()) worker_.set_flag(Worker::timer_expired);
     if (timer.test_and_clear_renewed() || is_requested) {
         tick_after(Pace::fast, AsyncTimer::fast_tick);
@@ -47,14 +48,15 @@ void AsyncProgress::on_tick() {
         tick_after(Pace::stopped, Duration::max());
     }
     if (!poller_.has_batch()) return;
-    if (const std::unique_lock guard(worker_.lock(), std::try_to_lock); guard) poller_.flush();
+    if (const std::unique_lock guard(worker_.lock(), std::try_to_lock); guard)
+        poller_.write_batch();
 }
 
-void AsyncProgress::on_doorbell() {
+void AsyncProgress::on_notification() {
     worker_.set_flag(Worker::fd_ready);
     if (!application_has_polled()) return serve();
     must_serve_ = true;
-    tick_.after(doorbell_grace);
+    tick_.after(notification_grace);
 }
 
 // The sockets are watched only from a pass of this thread's until the application is seen again.
@@ -77,7 +79,7 @@ void AsyncProgress::serve() {
     // Between passes the lock is released and the event loop runs, so handshakes still progress.
     if (!next) return tick_.after({});
     tick_after(Pace::stopped, *next == never ? Duration::max() : *next - Clock::now());
-    doorbell_.when_readable(poller_.doorbells().descriptor());
+    notification_.when_readable(poller_.notifications().descriptor());
     socket_.when_readable(poller_.async_sockets().descriptor());
 }
 

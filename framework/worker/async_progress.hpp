@@ -1,6 +1,6 @@
 // Asynchronous progress, on the progress thread. It sleeps unless the data path has started its
-// timer or a doorbell has rung. It then checks whether the application is still polling. If not, it
-// runs progress passes itself, arms every link, and sleeps on them.
+// timer or a peer has notified this rank. It then checks whether the application is still polling.
+// If not, it runs progress passes itself, arms every link, and sleeps on them.
 #pragma once
 
 #include "framework/worker/worker.hpp"
@@ -17,7 +17,7 @@ private:
 
     void on_started();
     void on_tick();
-    void on_doorbell();
+    void on_notification();
     void on_socket();
     [[nodiscard]] bool application_has_polled() noexcept;
     void serve();
@@ -27,7 +27,7 @@ private:
     poll::Poller& poller_ = worker_.poller();
     progress::Event started_;
     progress::Event tick_;
-    progress::Event doorbell_;
+    progress::Event notification_;
     progress::Event socket_;
     bool must_serve_ = false;  // If the application has not polled by the next tick.
     unsigned polls_seen_ = 0;

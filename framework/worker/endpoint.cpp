@@ -12,7 +12,7 @@ Status Endpoint::connect() {
 Status Endpoint::ensure_connecting() {
     wanted_ = true;
     if (status_ != FERRY_DONE) {
-        explain();
+        log_reason();
         worker_state_.log.drain();
         return status_;
     }
@@ -50,7 +50,7 @@ Status Endpoint::start(const rma::RmaRequest& params, std::byte* local, ferry_re
 
 Status Endpoint::start_flush(ferry_request& request) {
     if (const Status status = prepare_rma(); status < 0) return status;
-    flush();
+    write_batch();
     return send_if_posted(rma_->start_flush(request));
 }
 
@@ -67,10 +67,10 @@ Status Endpoint::send_if_posted(Status status) noexcept {
     return status;
 }
 
-void Endpoint::revoke(const rma::Region& region) noexcept {
+void Endpoint::stop_using(const rma::Region& region) noexcept {
     RmaTransport* transport = rma_ && channel_ ? channel_->rma_transport() : nullptr;
     if (transport == nullptr) return;
-    rma_->revoke(region, *transport);
+    rma_->stop_using(region, *transport);
     wake();  // There may be a failed transfer to reply to.
 }
 
@@ -80,23 +80,23 @@ void Endpoint::close() {
     wake();
 }
 
-void Endpoint::fail_locally() {
+void Endpoint::disconnect_after_context_failure() {
     if (state_ != State::idle) give_up(make_error_code(std::errc::state_not_recoverable));
 }
 
 // A handler may call this within the channel's poll, so the channel must outlive that poll.
 void Endpoint::give_up(std::error_code reason) {
     if (state_ == State::ending || status_ != FERRY_DONE) return;
-    explained_ = true;  // The caller knows, or has been told.
+    has_logged_reason_ = true;  // The caller knows, or has been told.
     if (session_) session_->channel().fail(reason);
     if (rma_) rma_->abandon();
     ended(reason);
-    channel_ ? wake() : end_with_channel();
+    channel_ ? wake() : disconnect_after_channel_end();
 }
 
 void Endpoint::on_event(wireup::CmEvent::Linked linked) {
     if (std::visit([](const auto& link) { return link == nullptr; }, linked.link)) {
-        return end(FERRY_NO_RESOURCES, help::render("out-of-memory"));
+        return disconnect(FERRY_NO_RESOURCES, help::render("out-of-memory"));
     }
     if (status_ != FERRY_DONE || state_ == State::ending) return;
     drop_link();
@@ -139,8 +139,8 @@ void Endpoint::on_event(wireup::CmEvent::ReconnectFailed /*event*/) {
 
 // A living peer will refer its user to this rank's message, even if this rank has never used it.
 void Endpoint::on_event(wireup::CmEvent::Ended ended) {
-    end(ended.status, std::move(ended.why));
-    if (ended.peer_may_live) explain();
+    disconnect(ended.status, std::move(ended.why));
+    if (ended.peer_may_live) log_reason();
 }
 
 // Closes the session's stream, if it has one, and tells the connection manager how it fared.
@@ -239,9 +239,9 @@ bool Endpoint::progress_slow_path(bool moved) {
     if (state_ == State::ending) {
         // A peer that lives on may be in the middle of copying to or from a caller's buffer.
         RmaTransport* transport = channel_->rma_transport();
-        needs_slow_path_ = transport != nullptr && !transport->revoke_all();
+        needs_slow_path_ = transport != nullptr && !transport->stop_using_all_memory();
         if (needs_slow_path_) return moved;
-        end_with_channel();
+        disconnect_after_channel_end();
         return true;
     }
     if (is_broken()) drop_link();
@@ -259,8 +259,8 @@ bool Endpoint::progress_slow_path(bool moved) {
     return moved;
 }
 
-void Endpoint::end_with_channel() {
-    if (!channel_error_) return end(FERRY_CLOSED, {});
+void Endpoint::disconnect_after_channel_end() {
+    if (!channel_error_) return disconnect(FERRY_CLOSED, {});
     Status status = FERRY_PEER_LOST;
     const char* topic = "channel-failed";
     if (session::is_local(channel_error_)) {
@@ -277,15 +277,15 @@ void Endpoint::end_with_channel() {
     } else if (channel_error_ == std::errc::connection_reset && !session_) {
         topic = "peer-died";
     }
-    end(status, help::render(topic, {{"peer", description_},
-                                     {"component", counters_.component},
-                                     {"error", channel_error_.message()}}));
+    disconnect(status, help::render(topic, {{"peer", description_},
+                                            {"component", counters_.component},
+                                            {"error", channel_error_.message()}}));
 }
 
 bool Endpoint::send_queued() noexcept {
     bool sent = false;
-    while (!queue_.empty() && emit(queue_.front().tag, queue_.front().header,
-                                   queue_.front().payload) != Sent::no_room) {
+    while (!queue_.empty() && send_on_channel(queue_.front().tag, queue_.front().header,
+                                              queue_.front().payload) != Sent::no_room) {
         worker_state_.dispatcher.complete(queue_.pop(), FERRY_DONE);
         sent = true;
     }
@@ -320,27 +320,27 @@ void Endpoint::set_upper_layer(std::size_t number, std::unique_ptr<UpperLayer> l
     upper_layers_[number] = std::move(layer);
 }
 
-void Endpoint::fail(std::errc error) noexcept {
+void Endpoint::abort(std::errc error) noexcept {
     if (status_ != FERRY_DONE) return;
     ended(make_error_code(error));
     wake();
 }
 
-void Endpoint::end(Status status, help::Text why) {
+void Endpoint::disconnect(Status status, help::Text why) {
     if (status_ != FERRY_DONE) return;
     const bool undelivered = has_pending() || (session_ && session_->channel().has_undelivered());
     // Once this end is closing and the peer has everything, its fate no longer matters.
     status_ = worker_state_.closing && !undelivered ? FERRY_CLOSED : status;
-    if (status_ != FERRY_CLOSED) why_ = std::move(why);
+    if (status_ != FERRY_CLOSED) reason_ = std::move(why);
     if (worker_state_.closing && status_ != FERRY_CLOSED) worker_state_.close_status = status_;
     // The loss of a peer that was never used is not logged, unless the application uses it later.
     if (wanted_ || rma_ || counters_.messages_sent + counters_.messages_received > 0 ||
         has_messages())
-        explain();
+        log_reason();
 
     detach();
     while (!queue_.empty()) worker_state_.dispatcher.complete(queue_.pop(), status_);
-    if (rma_) rma_->fail(status_);
+    if (rma_) rma_->fail_all(status_);
     enter(State::draining);
     wake();
     worker_state_.commands.post({name_, CmCommand::SessionEnded{status_ == FERRY_CLOSED}});
@@ -357,11 +357,12 @@ void Endpoint::finish_draining() {
     for (const auto& layer : upper_layers_) {
         if (layer) layer->on_end(status_);
     }
-    worker_state_.dispatcher.queue_end_handler(this, status_, why_.str().c_str());
+    worker_state_.dispatcher.queue_end_handler(this, status_, reason_.str().c_str());
 }
 
-void Endpoint::explain() {
-    if (!std::exchange(explained_, true) && !why_.empty()) worker_state_.log.say(why_);
+void Endpoint::log_reason() {
+    if (!std::exchange(has_logged_reason_, true) && !reason_.empty())
+        worker_state_.log.say(reason_);
 }
 
 // The one place where the state changes.

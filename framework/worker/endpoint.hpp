@@ -28,7 +28,7 @@ public:
     // For the application.
     Status connect();
     Status send(Tag tag, Bytes header, Bytes payload) noexcept {
-        if (can_send_now() && emit(tag, header, payload) != Sent::no_room) [[likely]]
+        if (can_send_now() && send_on_channel(tag, header, payload) != Sent::no_room) [[likely]]
             return FERRY_DONE;
         return refuse_send();
     }
@@ -45,11 +45,11 @@ public:
                  const rma::KeyFields& key);
     Status start_flush(ferry_request& request);
     /// Returns once no link to the peer uses the region's memory.
-    void revoke(const rma::Region& region) noexcept;
+    void stop_using(const rma::Region& region) noexcept;
     void close();
     void abandon() { give_up(make_error_code(std::errc::operation_canceled)); }
     /// Ends the endpoint because the context has lost a system resource that it needs.
-    void fail_locally();
+    void disconnect_after_context_failure();
 
     // For the upper layers, each of which keeps its own messages in order.
     [[nodiscard]] UpperLayer* upper_layer(std::size_t number) const noexcept {
@@ -64,7 +64,7 @@ public:
         return state_ == State::open || (state_ == State::closing && backlog_ != Backlog::none);
     }
     Sent try_send(Tag tag, Bytes header, Bytes payload) noexcept {
-        return is_open() ? emit(tag, header, payload) : Sent::no_room;
+        return is_open() ? send_on_channel(tag, header, payload) : Sent::no_room;
     }
     template <typename Fill>
     Sent try_send_packed(Tag tag, std::size_t size, Fill fill) noexcept {
@@ -86,7 +86,7 @@ public:
     /// Has UpperLayer::send_backlog() called after each poll, until none is left.
     void await_room() noexcept;
     /// Ends the endpoint, because the peer has broken a protocol or memory has run out.
-    [[gnu::cold]] void fail(std::errc error) noexcept;
+    [[gnu::cold]] void abort(std::errc error) noexcept;
 
     // Events from the connection manager.
     void on_event(wireup::CmEvent::Linked linked);
@@ -140,7 +140,7 @@ private:
         return session_ && session_->channel().broken();
     }
 
-    Sent emit(Tag tag, Bytes header, Bytes payload) noexcept {
+    Sent send_on_channel(Tag tag, Bytes header, Bytes payload) noexcept {
         const std::size_t size = header.size() + payload.size();
         const Sent sent = channel_->send(tag, header, payload);
         if (sent != Sent::no_room) count_sent(size, sent == Sent::batched);
@@ -177,10 +177,10 @@ private:
     void drop_link();
     void detach() noexcept;
     void give_up(std::error_code reason);
-    void end_with_channel();
-    void end(Status status, help::Text why);
+    void disconnect_after_channel_end();
+    void disconnect(Status status, help::Text why);
     void finish_draining();
-    void explain();
+    void log_reason();
     void enter(State state) noexcept;
 
     WorkerState& worker_state_;
@@ -201,8 +201,8 @@ private:
     help::Text description_;
     std::error_code channel_error_;
     Status status_ = FERRY_DONE;
-    help::Text why_;
-    bool explained_ = false;
+    help::Text reason_;
+    bool has_logged_reason_ = false;
 };
 
 }  // namespace ferry::worker

@@ -22,7 +22,7 @@ Worker::Pass Worker::progress_fully() noexcept try {
     if (has_flags || poller_.timer().is_requested()) update_timer();
     return done;
 } catch (const std::exception& error) {
-    fail(error.what());
+    on_exception(error.what());
     return {};
 }
 
@@ -47,12 +47,12 @@ Worker::Arming Worker::arm(poll::Wakeup::Sleeper sleeper) noexcept try {
     if (poller_.test_and_clear_recheck()) poller_.timer().request();
     return Arming::done;
 } catch (const std::exception& error) {
-    fail(error.what());
+    on_exception(error.what());
     return Arming::work_to_do;
 }
 
 std::optional<Time> Worker::progress_async() {
-    if (poller_.has_batch()) poller_.flush();
+    if (poller_.has_batch()) poller_.write_batch();
     // Until its first poll, the application may still be setting handlers.
     const bool handles = deps_.background_handlers && has_polled_;
     const unsigned failure =
@@ -83,12 +83,12 @@ Worker::Pass Worker::run_pass(unsigned flags, bool runs_callbacks) {
     Pass pass{.moved = poller_.poll()};
     if (dispatcher_.has_internal_work()) [[unlikely]] {
         dispatcher_.run_internal();
-        if (poller_.has_batch()) poller_.flush();
+        if (poller_.has_batch()) poller_.write_batch();
         pass.moved = true;
     }
     if (runs_callbacks && dispatcher_.has_work()) {
         pass.events = dispatcher_.run();
-        if (poller_.has_batch()) poller_.flush();
+        if (poller_.has_batch()) poller_.write_batch();
         wakeup_.count_events();
     }
     return pass;
@@ -96,11 +96,11 @@ Worker::Pass Worker::run_pass(unsigned flags, bool runs_callbacks) {
 
 void Worker::handle_flags(unsigned flags) {
     if ((flags & failed) != 0) {
-        for (auto& [name, endpoint] : endpoints_) endpoint.fail_locally();
+        for (auto& [name, endpoint] : endpoints_) endpoint.disconnect_after_context_failure();
     }
     if ((flags & fd_ready) != 0) {
         poller_.check_sockets_next();
-        if (poller_.collect_doorbells()) read_events();
+        if (poller_.collect_notifications()) read_events();
     }
     if ((flags & timer_expired) != 0) {
         poller_.tick();
@@ -114,7 +114,7 @@ void Worker::housekeeping() {
     worker_state_.has_async_rma = false;
 }
 
-void Worker::fail(const char* error) noexcept {
+void Worker::on_exception(const char* error) noexcept {
     try {
         if (!has_failed_.exchange(true, std::memory_order_relaxed))
             deps_.log.say(help::render("system-error", {{"error", error}}));
@@ -193,12 +193,12 @@ void Worker::release(rma::Region& region) noexcept {
     remove_region(region);
 }
 
-// The lock stays held, so that no transfer can begin between the revoke and the removal.
+// The lock stays held, so that no transfer can begin between stop_using() and the removal.
 void Worker::remove_region(rma::Region& region) noexcept {
     if (region.has_many_users) {
-        for (auto& [name, endpoint] : endpoints_) endpoint.revoke(region);
+        for (auto& [name, endpoint] : endpoints_) endpoint.stop_using(region);
     } else if (region.user != nullptr) {
-        static_cast<Endpoint*>(region.user)->revoke(region);
+        static_cast<Endpoint*>(region.user)->stop_using(region);
     }
     regions_.remove(region);
     poller_.timer().set_has_regions(!regions_.empty());
@@ -207,7 +207,7 @@ void Worker::remove_region(rma::Region& region) noexcept {
 
 bool Worker::is_in_callback() noexcept {
     const poll::BiasedLock::OwnerGuard guard(lock_);
-    return in_pass_ && (!lock_.is_thread_safe() || pass_thread_ == std::this_thread::get_id());
+    return in_pass_ && is_pass_thread();
 }
 
 void Worker::stop_background_handlers() noexcept {
@@ -215,8 +215,7 @@ void Worker::stop_background_handlers() noexcept {
         {
             const poll::BiasedLock::OwnerGuard guard(lock_);
             deps_.background_handlers = false;
-            if (!in_pass_ || !lock_.is_thread_safe() || pass_thread_ == std::this_thread::get_id())
-                return;
+            if (!in_pass_ || is_pass_thread()) return;
         }
         std::this_thread::yield();  // Another thread is running a callback.
     }

@@ -73,7 +73,7 @@ public:
 
     /// Any thread. An exception has lost some work, and retrying might fail silently for ever. So
     /// this logs the error once, and the next pass ends every connection.
-    void fail(const char* error) noexcept;
+    void on_exception(const char* error) noexcept;
 
     // For the progress thread, at any time.
     void post(wireup::CmEvent event);
@@ -100,6 +100,9 @@ private:
     [[gnu::flatten, gnu::noinline]] Pass progress_fully() noexcept;
     Pass run_pass(unsigned flags, bool runs_callbacks);
     [[gnu::noinline]] void handle_flags(unsigned flags);
+    [[nodiscard]] bool is_pass_thread() const noexcept {
+        return !lock_.is_thread_safe() || pass_thread_ == std::this_thread::get_id();
+    }
     void housekeeping();
     void update_timer() noexcept;
     void read_events();

@@ -37,7 +37,7 @@ void exchange_tagged(Input input) {
     std::deque<Operation> operations;
     BareWorker worker(8);
     tagged::Matcher matcher(worker.worker(), 0,
-                            {.short_tag = 0, .eager_limit = 64, .credit = 1000});
+                            {.headerless_tag = 0, .eager_limit = 64, .credit = 1000});
     const session::Preamble preamble{0, session::max_credit};
     in.bytes.assign(bytes_of(preamble).begin(), bytes_of(preamble).end());
     worker.link(in, out);

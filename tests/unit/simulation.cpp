@@ -225,7 +225,7 @@ private:
         return number % 2 == 0 ? number + 3 : network_.scenario.largest + number;
     }
 
-    // Some payloads are revoked and overwritten at once, as when their region is released.
+    // Some payloads are withdrawn and overwritten at once, as when their region is released.
     void post_packet() {
         const std::uint64_t number = posted_.size();
         auto& payload = posted_.emplace_back(pattern(payload_size(number), number));
@@ -233,7 +233,7 @@ private:
         if (rma.post(pattern(16, number), payload, &payload, {}) == Sent::no_room)
             return posted_.pop_back();
         ++network_.activity;
-        if (network_.random() % 2 == 0 && rma.revoke(&payload, payload))
+        if (network_.random() % 2 == 0 && rma.stop_using(&payload, payload))
             std::fill(payload.begin(), payload.end(), std::byte{});
     }
 

@@ -89,8 +89,8 @@ void abandon_next_failed_peer(Module& module) noexcept {
 
 }  // namespace
 
-void Module::fail(ferry_endpoint* peer, Status status) noexcept try {
-    if (is_finalizing()) return;
+void Module::report_failure(ferry_endpoint* peer, Status status) noexcept try {
+    if (is_finalizing) return;
     if (!recovers_from(status)) return report(*this, peer, status, nullptr);
     const std::lock_guard lock(mutex);
     if (std::ranges::find(unreported, peer, &Loss::peer) == unreported.end())
@@ -99,8 +99,8 @@ void Module::fail(ferry_endpoint* peer, Status status) noexcept try {
     report(*this, peer, status, proc_of(peer));
 }
 
-void Module::fail_fetch(ferry_endpoint* peer, Status status) noexcept {
-    if (is_finalizing()) return;
+void Module::report_fetch_failure(ferry_endpoint* peer, Status status) noexcept {
+    if (is_finalizing) return;
     if (recovers_from(status)) {
         std::fprintf(stderr,
                      "ferry: Rank %u has failed while its window was being read or locked.\n  Open "
@@ -119,8 +119,8 @@ bool Module::ignores(Status status) const noexcept {
 }
 
 void Module::on_peer_end(ferry_endpoint* peer, Status status) noexcept {
-    if (status == FERRY_CLOSED || ignores(status) || is_finalizing()) return;
-    if (!is_loss(status) || !is_disconnected(*this, peer)) fail(peer, status);
+    if (status == FERRY_CLOSED || ignores(status) || is_finalizing) return;
+    if (!is_loss(status) || !is_disconnected(*this, peer)) report_failure(peer, status);
 }
 
 void Module::exchange_failures() noexcept {

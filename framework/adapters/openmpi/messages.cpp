@@ -86,7 +86,7 @@ mca_btl_base_descriptor_t* prepare(mca_btl_base_module_t* base, mca_btl_base_end
 void finish(Fragment& fragment, bool calls_back, int result = OPAL_SUCCESS) noexcept {
     Module& module = *fragment.module;
     const bool ours = (fragment.des_flags & MCA_BTL_DES_FLAGS_BTL_OWNERSHIP) != 0;
-    if (calls_back && fragment.des_cbfunc != nullptr && !module.is_finalizing())
+    if (calls_back && fragment.des_cbfunc != nullptr && !module.is_finalizing)
         fragment.des_cbfunc(&module, fragment.endpoint, &fragment, result);
     if (ours) release(&module, &fragment);
 }
@@ -102,7 +102,7 @@ bool is_moot(const Fragment& fragment, Status status) noexcept {
 void complete_send(ferry_request* request, Status status) noexcept {
     Fragment& fragment = *static_cast<Fragment*>(request->user);
     if (status >= 0 || is_moot(fragment, status)) return finish(fragment, true);
-    fragment.module->fail(Module::peer(fragment.endpoint), status);
+    fragment.module->report_failure(Module::peer(fragment.endpoint), status);
     finish(fragment, fragment.module->recovers_from(status), OPAL_ERR_UNREACH);
 }
 
@@ -126,7 +126,7 @@ int send(mca_btl_base_module_t* base, mca_btl_base_endpoint_t* endpoint,
     if (status == FERRY_POSTED) return 0;
     if (status < 0 && !is_moot(fragment, status)) {
         if (Module& module = Module::of(base); !module.ignores(status))
-            module.fail(Module::peer(endpoint), status);
+            module.report_failure(Module::peer(endpoint), status);
         return OPAL_ERR_UNREACH;
     }
     finish(fragment, (fragment.des_flags & MCA_BTL_DES_SEND_ALWAYS_CALLBACK) != 0);
@@ -194,7 +194,7 @@ void receive_cid(void* module, const ferry_message* message) noexcept {
 
 }  // namespace
 
-void offer_messages(Module& module) {
+void set_message_functions(Module& module) {
     // In place, so that a send that has to queue is not copied twice.
     module.btl_flags |= MCA_BTL_FLAGS_SEND | MCA_BTL_FLAGS_SEND_INPLACE;
     module.btl_eager_limit = module.btl_rndv_eager_limit =

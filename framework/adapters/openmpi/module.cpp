@@ -74,8 +74,8 @@ Module::Module(mca_btl_base_component_t& component, Context opened, bool thread_
     btl_del_procs = del_procs;
     btl_register_error = register_error;
     btl_dump = dump;
-    offer_messages(*this);
-    offer_one_sided(*this);
+    set_message_functions(*this);
+    set_rdma_functions(*this);
     context.on_end([this](Endpoint peer, Status status, std::string_view /*why*/) {
         on_peer_end(peer.handle(), status);
     });

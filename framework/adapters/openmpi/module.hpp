@@ -91,10 +91,10 @@ struct Module : mca_btl_base_module_t {
 
     /// Reports a failed operation, after ferry has logged the cause. That ends the job, unless ULFM
     /// recovers from it.
-    void fail(ferry_endpoint* peer, Status status) noexcept;
+    void report_failure(ferry_endpoint* peer, Status status) noexcept;
     /// For a window's get or fetching atomic. osc/rdma would hand out the result that never came,
     /// so this ends the rank even under ULFM.
-    void fail_fetch(ferry_endpoint* peer, Status status) noexcept;
+    void report_fetch_failure(ferry_endpoint* peer, Status status) noexcept;
     [[nodiscard]] bool recovers_from(Status status) const noexcept;
     /// Whether the job goes on without being told, so long as no transfer is under way.
     [[nodiscard]] bool ignores(Status status) const noexcept;
@@ -105,10 +105,9 @@ struct Module : mca_btl_base_module_t {
     /// The layers above are gone, so the completions that this runs do not call them. It may be
     /// called twice.
     void close() noexcept {
-        finalizing = true;
+        is_finalizing = true;
         context.close();
     }
-    [[nodiscard]] bool is_finalizing() const noexcept { return finalizing; }
 
     Pool<SmallFragment> small_fragments;
     Pool<LargeFragment> large_fragments;
@@ -117,7 +116,7 @@ struct Module : mca_btl_base_module_t {
     const Recovery recovery;
     const bool is_thread_safe;
     const bool has_background_handlers;
-    bool finalizing = false;  ///< By then, only one thread runs handlers and completions.
+    bool is_finalizing = false;  ///< By then, only one thread runs handlers and completions.
     /// Runs in the first add_procs, which follows the exchange of addresses.
     std::function<void()> after_fence;
     std::mutex mutex;  ///< For the three below, and the links between receives and their gets.
@@ -130,7 +129,7 @@ struct Module : mca_btl_base_module_t {
 };
 
 // Each of these fills in its part of the module's function table.
-void offer_messages(Module& module);
-void offer_one_sided(Module& module);
+void set_message_functions(Module& module);
+void set_rdma_functions(Module& module);
 
 }  // namespace ferry::openmpi

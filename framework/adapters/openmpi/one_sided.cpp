@@ -100,7 +100,7 @@ bool claim(Transfer& transfer) noexcept {
     const std::lock_guard lock(transfer.module->mutex);
     if (transfer.receive == nullptr) return false;
     transfer.receive->get = nullptr;
-    return !transfer.module->is_finalizing();
+    return !transfer.module->is_finalizing;
 }
 
 // ob1 is never called back for a failed get: ULFM ends the receive, and the callback would go on to
@@ -112,11 +112,11 @@ void conclude(Transfer& transfer, Status status) noexcept {
     if (status >= 0) {
         call_back(transfer, OPAL_SUCCESS);
     } else if (transfer.is_receive) {
-        module.fail(peer, status);
+        module.report_failure(peer, status);
     } else if (transfer.fetches) {
-        module.fail_fetch(peer, status);
+        module.report_fetch_failure(peer, status);
     } else {
-        module.fail(peer, status);
+        module.report_failure(peer, status);
         if (module.recovers_from(status)) call_back(transfer, OPAL_ERR_UNREACH);
     }
     retire(transfer);
@@ -128,7 +128,7 @@ void complete(ferry_request* request, Status status) noexcept {
 }
 
 /// The arguments that every operation has.
-struct Call {
+struct Arguments {
     [[nodiscard]] bool is_receive() const noexcept {
         return local_handle != nullptr && static_cast<Registration*>(local_handle)->is_receive;
     }
@@ -178,7 +178,7 @@ struct Call {
         // osc/rdma returns an error to the program. ob1 would retry, even once ULFM has cancelled.
         if (status < 0 && !transfer->is_receive) {
             retire(*transfer);
-            module.fail(Module::peer(endpoint), status);
+            module.report_failure(Module::peer(endpoint), status);
             return OPAL_ERR_UNREACH;
         }
         conclude(*transfer, status);
@@ -221,15 +221,16 @@ struct Call {
 int put(Base* base, Peer* endpoint, void* local, std::uint64_t remote, Handle* local_handle,
         Handle* remote_handle, std::size_t size, int /*flags*/, int /*order*/, Callback callback,
         void* context, void* data) noexcept {
-    return Call{base, endpoint, local, remote, local_handle, remote_handle, callback, context, data}
+    return Arguments{base,          endpoint, local,   remote, local_handle,
+                     remote_handle, callback, context, data}
         .copy<ferry_put>(false, size);
 }
 
 int get(Base* base, Peer* endpoint, void* local, std::uint64_t remote, Handle* local_handle,
         Handle* remote_handle, std::size_t size, int /*flags*/, int /*order*/, Callback callback,
         void* context, void* data) noexcept {
-    const Call call{base,          endpoint, local,   remote, local_handle,
-                    remote_handle, callback, context, data};
+    const Arguments call{base,          endpoint, local,   remote, local_handle,
+                         remote_handle, callback, context, data};
     if (call.is_receive()) {
         // ob1 asks for the whole of a message that is too long, and only then reports truncation.
         size = std::min(size, ferry_ob1_receive_capacity(remote_handle, remote, local));
@@ -267,7 +268,8 @@ int fetch_and_update(Base* base, Peer* endpoint, void* local, std::uint64_t remo
         callback(base, endpoint, local, local_handle, context, data, OPAL_SUCCESS);
         return OPAL_SUCCESS;
     }
-    return Call{base, endpoint, local, remote, local_handle, remote_handle, callback, context, data}
+    return Arguments{base,          endpoint, local,   remote, local_handle,
+                     remote_handle, callback, context, data}
         .update(*translated, operand, 0, flags);
 }
 
@@ -301,20 +303,21 @@ int compare_and_swap(Base* base, Peer* endpoint, void* local, std::uint64_t remo
     }
     if (RegionsLock::is_needed)
         RegionsLock::of_this_thread().note_compare_and_swap(endpoint, remote, compare, value);
-    return Call{base, endpoint, local, remote, local_handle, remote_handle, callback, context, data}
+    return Arguments{base,          endpoint, local,   remote, local_handle,
+                     remote_handle, callback, context, data}
         .update(FERRY_COMPARE_SWAP, value, compare, flags);
 }
 
 }  // namespace
 
 bool Transfer::is_awaited() const noexcept {
-    if (module->is_finalizing()) return false;
+    if (module->is_finalizing) return false;
     if (!can_be_cancelled(*this)) return true;
     const std::lock_guard lock(module->mutex);
     return receive != nullptr;
 }
 
-void offer_one_sided(Module& module) {
+void set_rdma_functions(Module& module) {
     module.btl_flags |= MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_OPS | MCA_BTL_FLAGS_ATOMIC_FOPS |
                         remote_completion_flag;
     // GLOB: ferry's atomics are the CPU's, so osc/rdma may use its own on the same memory.

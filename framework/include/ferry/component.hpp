@@ -147,7 +147,7 @@ public:
 
 // ---- Links --------------------------------------------------------------------------------------
 
-/// What is `batched` is held back until the next flush.
+/// What is `batched` is held back until the next Channel::write_batch().
 enum class Sent { no_room, yes, batched };
 
 /// The framework's callbacks, through which a channel delivers what has arrived.
@@ -160,8 +160,9 @@ public:
     /// `message` is 8-byte aligned. The receiver may reserve and commit before it returns.
     virtual void deliver(Tag tag, Bytes message) noexcept = 0;
     /// Returns the buffer for an RMA packet's payload, or null to drop the payload. The buffer is
-    /// valid only during this poll, unless the channel honours RmaTransport::revoke for it. `ahead`
-    /// counts the earlier packets that still await rx_done(), which must all be of this one's size.
+    /// valid only during this poll, unless the channel honours RmaTransport::stop_using for it.
+    /// `ahead` counts the earlier packets that still await rx_done(), which must all be of this
+    /// one's size.
     virtual std::byte* rx_buffer_for(Bytes packet, std::size_t size,
                                      std::size_t ahead) noexcept = 0;
     /// An RMA packet has arrived, and its payload is in its buffer. A payload that is not `intact`
@@ -198,8 +199,8 @@ public:
     /// How to move a payload, where the framework has timed that to be quicker.
     enum class Hint : std::uint8_t {
         none,
-        /// The peer may see what the memory holds after a revoke. So it must find the region still
-        /// registered before it trusts the payload.
+        /// The peer may see what the memory holds after stop_using(). So it must find the region
+        /// still registered before it trusts the payload.
         zero_copy,
         non_temporal,  ///< Copy it in past the caches, for a peer that shares none with this core.
     };
@@ -211,9 +212,10 @@ public:
     }
     /// Stops reading that region's payloads and writing into `memory`. Returns false, and must be
     /// called again, while a copy is still under way.
-    virtual bool revoke(RegionId region_id, Bytes memory) noexcept = 0;
-    /// Revokes all memory, for a transport whose peer copies by itself and may outlive the link.
-    virtual bool revoke_all() noexcept { return true; }
+    virtual bool stop_using(RegionId region_id, Bytes memory) noexcept = 0;
+    /// The same for all memory, in a transport whose peer copies by itself and may outlive the
+    /// link.
+    virtual bool stop_using_all_memory() noexcept { return true; }
 
     /// Passes a descriptor within a host. The peer can take it once it has the next packet.
     virtual bool send_descriptor(const Descriptor& /*descriptor*/) noexcept { return false; }
@@ -234,17 +236,19 @@ class Channel : public Interface {
 public:
     /// Room for a message of up to max_message bytes, 8-byte aligned, or null if there is none now.
     virtual std::byte* reserve(std::size_t size) noexcept = 0;
-    /// Sends the first `size` reserved bytes. True if they are held back until the next flush.
+    /// Sends the first `size` reserved bytes. True if they are held back until write_batch().
     virtual bool commit(Tag tag, std::size_t size) noexcept = 0;
-    virtual void flush() noexcept {}
+    virtual void write_batch() noexcept {}
     /// Reserves, copies and commits. An override can only save the virtual calls.
     [[gnu::noinline]] virtual Sent send(Tag tag, Bytes header, Bytes payload) noexcept {
         return send_by(*this, tag, header, payload);
     }
 
     /// Into how many messages a payload should be cut, so that the peer reads one while the next is
-    /// written. Above 1, there must be room for all of them now, and for 64 more bytes in each.
+    /// written. Above 1, there must be room for all of them now, each with its header.
     [[nodiscard]] virtual unsigned pipeline_depth(std::size_t /*size*/) noexcept { return 1; }
+    /// The most that such a header and the rounding of its payload add to a message.
+    static constexpr std::size_t fragment_header_room = 72;
 
     /// ferry_counters' `limitation`. It may change over time. The text must outlast the channel.
     [[nodiscard]] virtual const char* limitation() const noexcept { return nullptr; }

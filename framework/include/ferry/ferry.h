@@ -305,6 +305,9 @@ FERRY_API ferry_status ferry_flush(ferry_endpoint* endpoint, ferry_request* requ
  * callbacks, and endpoints that have connected, ended or gained room. */
 FERRY_API unsigned ferry_progress(ferry_context* context);
 
+/* Sends waiting batches and does nothing else. With none, it costs a few nanoseconds. */
+FERRY_API void ferry_write_batches(ferry_context* context);
+
 /* Like ferry_progress, for a host that yields the core itself. ferry_progress yields when it is
  * idle and other processes wait for the core, and this does not. Under a CPU quota, both sleep
  * briefly. */

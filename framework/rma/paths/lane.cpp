@@ -86,7 +86,7 @@ bool Lane::is_oldest_put_written() noexcept {
     return later < default_max_in_flight && (peer_close_->nak_bitmap >> later & 1) == 0;
 }
 
-void Lane::fail(Status status) noexcept {
+void Lane::fail_all(Status status) noexcept {
     drop();
     while (rma_link_ && !inflight().chunks.empty()) {
         const Status result = is_oldest_put_written() ? FERRY_DONE : status;
@@ -97,9 +97,9 @@ void Lane::fail(Status status) noexcept {
     state_ = State::free;
 }
 
-void Lane::revoke(const Region& region) noexcept {
+void Lane::stop_using(const Region& region) noexcept {
     if (!is_up()) return;
-    session_->rma_transport()->revoke(&region, region.bytes());
+    session_->rma_transport()->stop_using(&region, region.bytes());
     wake();
 }
 

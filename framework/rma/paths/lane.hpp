@@ -28,8 +28,8 @@ public:
     /// After a drop, sends the LaneClose and resends unfinished chunks, as far as the session
     /// has room. False if the peer's LaneClose is invalid.
     bool recover(InflightQueue& main, TxBatch& batch) noexcept;
-    void fail(Status status) noexcept;
-    void revoke(const Region& region) noexcept;
+    void fail_all(Status status) noexcept;
+    void stop_using(const Region& region) noexcept;
 
     /// Both ends have adopted the stream, so it can be given chunks.
     [[nodiscard]] bool is_usable() const noexcept {
@@ -39,7 +39,7 @@ public:
     [[nodiscard]] bool is_recovering() const noexcept { return state_ == State::dropped; }
     [[nodiscard]] bool owes_lane_close() const noexcept { return our_close_.has_value(); }
 
-    /// For a lane that is up: returns `use(inflight, batch)`, and has what that posts flushed.
+    /// For a lane that is up: returns `use(inflight, batch)`, and has what that posts written.
     template <typename Use>
     bool with_batch(Use use) noexcept {
         TxBatch batch{*session_->rma_transport()};

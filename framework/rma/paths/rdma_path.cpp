@@ -72,7 +72,7 @@ void RdmaPath::resend(InflightQueue& inflight, TxBatch& batch) noexcept {
     next_try_ = Clock::now() + exponential_backoff(first_rdma_pause, doublings, longest_rdma_pause);
 }
 
-void RdmaPath::fail(Status status) noexcept {
+void RdmaPath::fail_all(Status status) noexcept {
     while (!is_idle()) origin_.complete_chunk(chunks_.pop(), status);
 }
 

@@ -27,7 +27,7 @@ public:
     /// Resends the interrupted chunks. Call it only once the peer has been heard on a newer link,
     /// which proves that it has destroyed its end of the old one.
     void resend(InflightQueue& inflight, TxBatch& batch) noexcept;
-    void fail(Status status) noexcept;
+    void fail_all(Status status) noexcept;
 
 private:
     static constexpr std::size_t max_posted = 64;

@@ -151,13 +151,13 @@ bool Striper::close_lanes() noexcept {
     return std::none_of(lanes_.begin(), lanes_.end(), std::mem_fn(&Lane::owes_lane_close));
 }
 
-void Striper::revoke(const Region& region) noexcept {
-    for (Lane& lane : lanes_) lane.revoke(region);
+void Striper::stop_using(const Region& region) noexcept {
+    for (Lane& lane : lanes_) lane.stop_using(region);
 }
 
-void Striper::fail(Status status) noexcept {
+void Striper::fail_all(Status status) noexcept {
     for (Lane& lane : lanes_) {
-        lane.fail(status);
+        lane.fail_all(status);
         lane.policy.release();
     }
 }

@@ -40,9 +40,9 @@ public:
 
     /// Drops every lane. True once every LaneClose has been posted to the session.
     bool close_lanes() noexcept;
-    void revoke(const Region& region) noexcept;
+    void stop_using(const Region& region) noexcept;
     /// The peer has ended. The session must not be used afterwards, and no lane is up.
-    void fail(Status status) noexcept;
+    void fail_all(Status status) noexcept;
 
 private:
     // In these, a null lane stands for the session.

@@ -130,8 +130,8 @@ mca_pml_base_module_t* initialize(int* chosen_priority, bool progress_threads,
         if ((each->btl_module->btl_flags & MCA_BTL_FLAGS_SINGLE_ADD_PROCS) != 0)
             module.pml_flags |= MCA_PML_BASE_FLAG_REQUIRE_WORLD;
     }
-    offer_sends(module);
-    offer_receives(module);
+    set_send_functions(module);
+    set_receive_functions(module);
     *chosen_priority = priority;
     return &module;
 } catch (const std::bad_alloc&) {

@@ -10,8 +10,9 @@ namespace ferry::openmpi::pml {
 
 struct State {
     /// Ends the job over a failed operation, unless it is to go on. Returns MPI's error for it.
-    [[gnu::cold, gnu::noinline]] int fail(ferry_endpoint* peer, Status status) const noexcept {
-        if (!btl->ignores(status)) btl->fail(peer, status);
+    [[gnu::cold, gnu::noinline]] int report_failure(ferry_endpoint* peer,
+                                                    Status status) const noexcept {
+        if (!btl->ignores(status)) btl->report_failure(peer, status);
         return MPI_ERR_INTERN;
     }
 
@@ -34,12 +35,14 @@ struct State {
     ferry_matcher* matcher;       ///< Null until Open MPI has enabled this PML.
     std::atomic<unsigned> polls;  ///< It may miss some, and orders nothing.
     opal_free_list_t requests;
+    /// Stands for every MPI_Isend that was over at once. Waiting for it writes any waiting batch.
+    ompi_request_t completed_send;
 };
 
 inline State state{};
 
 // Each of these fills in its part of the module's function table.
-void offer_sends(mca_pml_base_module_t& module) noexcept;
-void offer_receives(mca_pml_base_module_t& module) noexcept;
+void set_send_functions(mca_pml_base_module_t& module) noexcept;
+void set_receive_functions(mca_pml_base_module_t& module) noexcept;
 
 }  // namespace ferry::openmpi::pml

@@ -30,7 +30,7 @@ void complete_receive(Request& request, Status status) noexcept {
     int error = MPI_SUCCESS;
     if (status < 0) [[unlikely]]
         error = status == FERRY_TRUNCATED ? MPI_ERR_TRUNCATE
-                                          : state.fail(request.envelope.source, status);
+                                          : state.report_failure(request.envelope.source, status);
     request.finish(error);
 }
 
@@ -58,10 +58,10 @@ void start_by(Request& request, const TypedBuffer& buffer, Post post) noexcept {
     if (const Status status = post(into); status != FERRY_POSTED) complete_receive(request, status);
 }
 
-int start_receive(Request& request, const Call& call) noexcept {
+int start_receive(Request& request, const Arguments& arguments) noexcept {
     const Selector selector =
-        Communicator::of(request.req_mpi_object.comm).selector(call.peer, call.tag);
-    start_by(request, call.buffer, [&](const ReceiveBuffer& into) {
+        Communicator::of(request.req_mpi_object.comm).selector(arguments.peer, arguments.tag);
+    start_by(request, arguments.buffer, [&](const ReceiveBuffer& into) {
         return ferry_tagged_receive(state.matcher, &selector, &into, &request.envelope,
                                     &request.operation);
     });
@@ -114,8 +114,8 @@ int mrecv(void* address, std::size_t count, ompi_datatype_t* datatype, ompi_mess
 }
 
 // Makes progress if there is no such message.
-bool look(int peer, int tag, ompi_communicator_t* communicator, ompi_status_public_t* status,
-          ferry_matched** matched) noexcept {
+bool probe_once(int peer, int tag, ompi_communicator_t* communicator, ompi_status_public_t* status,
+                ferry_matched** matched) noexcept {
     const Selector selector = Communicator::of(communicator).selector(peer, tag);
     Envelope envelope;
     if (ferry_tagged_probe(state.matcher, &selector, &envelope, matched) != FERRY_DONE) {
@@ -128,13 +128,13 @@ bool look(int peer, int tag, ompi_communicator_t* communicator, ompi_status_publ
 
 [[gnu::flatten]] int iprobe(int peer, int tag, ompi_communicator_t* communicator, int* found,
                             ompi_status_public_t* status) noexcept {
-    *found = look(peer, tag, communicator, status, nullptr) ? 1 : 0;
+    *found = probe_once(peer, tag, communicator, status, nullptr) ? 1 : 0;
     return OMPI_SUCCESS;
 }
 
 int probe(int peer, int tag, ompi_communicator_t* communicator,
           ompi_status_public_t* status) noexcept {
-    while (!look(peer, tag, communicator, status, nullptr)) {
+    while (!probe_once(peer, tag, communicator, status, nullptr)) {
     }
     return OMPI_SUCCESS;
 }
@@ -146,7 +146,7 @@ int improbe(int peer, int tag, ompi_communicator_t* communicator, int* found,
     if (made == nullptr) return OMPI_ERR_OUT_OF_RESOURCE;
     ompi_status_public_t seen;
     ferry_matched* matched = nullptr;
-    *found = look(peer, tag, communicator, &seen, &matched) ? 1 : 0;
+    *found = probe_once(peer, tag, communicator, &seen, &matched) ? 1 : 0;
     *message = *found != 0 ? made : MPI_MESSAGE_NULL;
     if (*found == 0) {
         ompi_message_return(made);
@@ -171,7 +171,7 @@ int mprobe(int peer, int tag, ompi_communicator_t* communicator, ompi_message_t*
 
 }  // namespace
 
-void offer_receives(mca_pml_base_module_t& module) noexcept {
+void set_receive_functions(mca_pml_base_module_t& module) noexcept {
     module.pml_recv = recv;
     module.pml_irecv = irecv;
     module.pml_irecv_init = irecv_init;

@@ -4,7 +4,13 @@ namespace ferry::openmpi::pml {
 namespace {
 
 int free_request(ompi_request_t** handle) noexcept {
-    static_cast<Request*>(std::exchange(*handle, MPI_REQUEST_NULL))->let_go();
+    static_cast<Request*>(std::exchange(*handle, MPI_REQUEST_NULL))->release_handle();
+    return OMPI_SUCCESS;
+}
+
+int free_completed_send(ompi_request_t** handle) noexcept {
+    *handle = MPI_REQUEST_NULL;
+    ferry_write_batches(state.context);
     return OMPI_SUCCESS;
 }
 
@@ -34,6 +40,10 @@ opal_class_t request_class{.cls_name = "ferry_pml_request_t",
 }  // namespace
 
 bool Request::create_pool() noexcept {
+    state.completed_send = ompi_request_empty;
+    state.completed_send.req_f_to_c_index = MPI_UNDEFINED;
+    state.completed_send.req_free = free_completed_send;
+
     constexpr int growth = 64;
     OBJ_CONSTRUCT(&state.requests, opal_free_list_t);
     return opal_free_list_init(&state.requests, sizeof(Request), std::size_t(opal_cache_line_size),
@@ -41,13 +51,14 @@ bool Request::create_pool() noexcept {
                                nullptr, nullptr) == OPAL_SUCCESS;
 }
 
-int Request::make_persistent(ompi_communicator_t* communicator, const Call& call,
-                             int (*start)(Request&, const Call&), ompi_request_t** made) noexcept {
+int Request::make_persistent(ompi_communicator_t* communicator, const Arguments& arguments,
+                             int (*start)(Request&, const Arguments&),
+                             ompi_request_t** made) noexcept {
     Request* request = make(communicator, true);
     if (request == nullptr) return OMPI_ERR_OUT_OF_RESOURCE;
-    OMPI_DATATYPE_RETAIN(call.buffer.datatype);
+    OMPI_DATATYPE_RETAIN(arguments.buffer.datatype);
     request->req_cancel = nullptr;
-    request->persistent_call = call;
+    request->persistent_arguments = arguments;
     request->persistent_start = start;
     *made = request;
     return OMPI_SUCCESS;
@@ -57,7 +68,7 @@ int Request::start_persistent(std::size_t count, ompi_request_t** requests) noex
     for (ompi_request_t* each : std::span(requests, count)) {
         if (each == nullptr || each->req_type != OMPI_REQUEST_PML) continue;
         auto& request = static_cast<Request&>(*each);
-        const int error = request.persistent_start(request, request.persistent_call);
+        const int error = request.persistent_start(request, request.persistent_arguments);
         if (error != OMPI_SUCCESS) return error;
     }
     return OMPI_SUCCESS;

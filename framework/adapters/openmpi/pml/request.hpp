@@ -28,7 +28,7 @@ struct TypedBuffer {
 };
 
 /// The arguments of a send or a receive.
-struct Call {
+struct Arguments {
     TypedBuffer buffer;
     int peer;
     int tag;
@@ -54,8 +54,9 @@ struct Request : ompi_request_t {
         return request;
     }
     /// For MPI_Start, which calls `start`.
-    static int make_persistent(ompi_communicator_t* communicator, const Call& call,
-                               int (*start)(Request&, const Call&), ompi_request_t** made) noexcept;
+    static int make_persistent(ompi_communicator_t* communicator, const Arguments& arguments,
+                               int (*start)(Request&, const Arguments&),
+                               ompi_request_t** made) noexcept;
     static int start_persistent(std::size_t count, ompi_request_t** requests) noexcept;
 
     /// The operation holds the request until finish().
@@ -77,8 +78,8 @@ struct Request : ompi_request_t {
         ompi_request_complete(this, true);
         release();
     }
-    /// For the request's holder, which may let go of it before it is complete.
-    void let_go() noexcept {
+    /// For the request's holder, which may free it before it is complete.
+    void release_handle() noexcept {
         OMPI_REQUEST_FINI(this);
         release();
     }
@@ -92,7 +93,7 @@ struct Request : ompi_request_t {
         ompi_request_wait_completion(this);
         if (status != MPI_STATUS_IGNORE) OMPI_COPY_STATUS(status, req_status, false);
         const int error = req_status.MPI_ERROR;
-        let_go();
+        release_handle();
         return error;
     }
 
@@ -109,8 +110,8 @@ struct Request : ompi_request_t {
     Envelope envelope;           ///< For a send, only its peer.
     ferry_request operation;
     void* buffered;  ///< A buffered send's copy, in the program's attached buffer.
-    Call persistent_call;
-    int (*persistent_start)(Request&, const Call&);
+    Arguments persistent_arguments;
+    int (*persistent_start)(Request&, const Arguments&);
     opal_convertor_t convertor;
 
 private:
@@ -123,7 +124,7 @@ private:
         if (references > 1 && OPAL_THREAD_ADD_FETCH32(&references, -1) > 0) return;
         fence(std::memory_order_acquire);
         if (req_persistent) [[unlikely]]
-            OMPI_DATATYPE_RELEASE(persistent_call.buffer.datatype);
+            OMPI_DATATYPE_RELEASE(persistent_arguments.buffer.datatype);
         if (!OMPI_COMM_IS_INTRINSIC(req_mpi_object.comm)) OBJ_RELEASE(req_mpi_object.comm);
         opal_free_list_return(&state.requests, &super);
     }
@@ -132,7 +133,7 @@ private:
 /// Ferry's completion for a request, which calls `Complete` unless Open MPI is being torn down.
 template <void (*Complete)(Request&, Status)>
 [[gnu::flatten]] void completion(ferry_request* operation, Status status) noexcept {
-    if (!state.btl->is_finalizing()) Complete(*static_cast<Request*>(operation->user), status);
+    if (!state.btl->is_finalizing) Complete(*static_cast<Request*>(operation->user), status);
 }
 
 }  // namespace ferry::openmpi::pml
