@@ -13,6 +13,11 @@ using Hint = RmaTransport::Hint;
 // memory in the origin's caches, which slows the target's next writes.
 constexpr float zero_copy_weight = 1.3F;
 
+// Each copy takes time to reach full speed, which favours long chunks. But the peer is idle until
+// the first has arrived, so a short transfer gets shorter ones.
+constexpr std::size_t short_chunk = RmaTransport::copy_in_out_chunk / 2;
+constexpr std::size_t min_long_chunks = 4;
+
 // A put's bytes would be in the target's region before anyone could validate them.
 bool offers_zero_copy(const RmaTransport& transport, const Operation& operation,
                       std::size_t chunk) noexcept {
@@ -60,7 +65,7 @@ std::uint64_t Origin::next_chunk(const RmaTransport& transport, std::uint64_t mo
     Operation& operation = waiting_.front();
     const RmaTransport::Direction direction = direction_of(operation.request);
     const std::size_t largest = transport.chunk(direction, most);
-    if (largest <= RmaTransport::copy_in_out_chunk) return largest;
+    if (largest <= short_chunk) return largest;
     const bool has_single_copy = transport.has_single_copy();
     if (operation.issued == 0 && !operation.is_timed &&
         operation.measurement.protocol == Protocol::single_copy &&
@@ -69,9 +74,12 @@ std::uint64_t Origin::next_chunk(const RmaTransport& transport, std::uint64_t mo
         operation.measurement =
             tuner_.begin(direction, operation.request.length, Clock::now(), has_single_copy);
     }
-    const bool is_pipelined =
-        has_single_copy && operation.measurement.protocol != Protocol::single_copy;
-    return is_pipelined ? RmaTransport::copy_in_out_chunk : largest;
+    constexpr std::size_t long_chunk = RmaTransport::copy_in_out_chunk;
+    const bool is_whole =
+        operation.measurement.protocol == Protocol::single_copy && largest > long_chunk;
+    if (is_whole || !has_single_copy) return largest;
+    const bool is_long = operation.request.length >= min_long_chunks * long_chunk;
+    return std::min(largest, is_long ? long_chunk : short_chunk);
 }
 
 InflightQueue::Chunk Origin::take_chunk(std::uint64_t size) noexcept {

@@ -183,7 +183,7 @@ class RmaTransport : public Interface {
 public:
     static constexpr std::size_t longest_packet = 56;
     /// A payload of up to this size always arrives intact.
-    static constexpr std::size_t copy_in_out_chunk = std::size_t{32} * 1024;
+    static constexpr std::size_t copy_in_out_chunk = std::size_t{64} * 1024;
 
     /// Identifies the region that a payload is from. An address cannot, since regions may overlap.
     using RegionId = const void*;
