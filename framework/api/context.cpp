@@ -55,7 +55,8 @@ tagged::Matcher& Context::open_matcher(Tag handler_tag) {
     const auto overlaps = [&](const tagged::Matcher& other) {
         return std::abs(other.handler_tag() - handler_tag) < 2;
     };
-    if (handler_tag == UINT8_MAX || std::ranges::any_of(matchers_, overlaps))
+    if (handler_tag == UINT8_MAX || matchers_.size() == worker::max_upper_layers ||
+        std::ranges::any_of(matchers_, overlaps))
         throw Error(FERRY_INVALID);
     // In a large job, an even share would be less than one exchange between neighbours needs.
     constexpr std::uint64_t least_share = 1 << 20;

@@ -19,8 +19,8 @@ std::optional<Struct> take(Bytes& bytes) noexcept {
 void Peer::on_message(Tag tag, Bytes message) noexcept try {
     if (has_failed_ || message.empty()) [[unlikely]]
         return;
-    if (!(tag == state_.headerless_tag ? on_headerless_message(message)
-                                       : on_message_with_header(message)))
+    if (!(tag == headerless_tag_ ? on_headerless_message(message)
+                                 : on_message_with_header(message)))
         abort(std::errc::protocol_error);
 } catch (const std::bad_alloc&) {
     abort(std::errc::not_enough_memory);
@@ -28,7 +28,7 @@ void Peer::on_message(Tag tag, Bytes message) noexcept try {
 
 bool Peer::on_headerless_message(Bytes message) {
     const auto tag = take<std::uint64_t>(message);
-    if (tag) receiver.on_arrival({{&endpoint_, *tag, 0, message.size()}, 0, true, message});
+    if (tag) on_arrival({{&endpoint_, *tag, 0, message.size()}, 0, true, message});
     return tag.has_value();
 }
 
@@ -37,8 +37,7 @@ bool Peer::on_message_with_header(Bytes message) {
         case Kind::eager: {
             const auto header = take<EagerHeader>(message);
             if (!header) return false;
-            receiver.on_arrival(
-                {envelope_in(*header, message.size()), header->send_id, true, message});
+            on_arrival({envelope_in(*header, message.size()), header->send_id, true, message});
             return true;
         }
         case Kind::pipelined: {
@@ -63,7 +62,7 @@ bool Peer::on_message_with_header(Bytes message) {
 bool Peer::on_rendezvous(Bytes message) {
     const auto header = take<RendezvousHeader>(message);
     if (!header || (!message.empty() && message.size() != sizeof(Key))) return false;
-    receiver.on_arrival({envelope_in(*header, header->size), header->send_id, false, message});
+    on_arrival({envelope_in(*header, header->size), header->send_id, false, message});
     return true;
 }
 

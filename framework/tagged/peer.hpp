@@ -27,6 +27,10 @@ private:
     bool on_headerless_message(Bytes message);
     [[gnu::noinline]] bool on_message_with_header(Bytes message);
     bool on_rendezvous(Bytes message);
+    void on_arrival(const Arrival& arrival) {
+        if (const Receive* received = receiver.match(arrival))
+            state_.worker.dispatcher().run_completion(*received->handle);
+    }
     [[nodiscard]] Envelope envelope_in(const EagerHeader& header, std::size_t size) const noexcept {
         return {&endpoint_, header.tag, header.immediate, size};
     }
@@ -34,6 +38,7 @@ private:
 
     MatcherState& state_;
     worker::Endpoint& endpoint_;
+    const Tag headerless_tag_ = state_.headerless_tag;
     bool has_failed_ = false;  // A message was dropped, so no later one may be matched.
 };
 

@@ -12,12 +12,17 @@ public:
     Receiver(MatcherState& state, worker::Endpoint& endpoint) noexcept
         : state_(state), endpoint_(endpoint) {}
 
-    /// Hands a message to its receive, or keeps it as unexpected. Throws std::bad_alloc.
-    void on_arrival(const Arrival& arrival) {
+    /// Hands a message to its receive, or keeps it as unexpected. Returns a receive that has
+    /// thereby succeeded, whose completion is left to the caller. Throws std::bad_alloc.
+    [[nodiscard]] Receive* match(const Arrival& arrival) {
         Receive* receive = state_.posted.take(arrival.envelope);
-        if (receive == nullptr) return state_.unexpected.push(arrival);
+        if (receive == nullptr) {
+            state_.unexpected.push(arrival);
+            return nullptr;
+        }
         const Status status = accept(*receive, arrival);
-        if (status != FERRY_POSTED) state_.complete(*receive, status);
+        if (status < 0) state_.complete(*receive, status);
+        return status == FERRY_DONE ? receive : nullptr;
     }
 
     /// Starts a receive that has matched, and returns its result or FERRY_POSTED.

@@ -154,13 +154,30 @@ Status Sender::send_pipelined(const TaggedMessage& message, std::uint32_t send_i
 }
 
 // It is matched at once, which spares a copy. Replies and fragments take the channel.
-[[gnu::flatten]] Status Sender::send_to_self(const TaggedMessage& message, std::uint32_t send_id,
-                                             bool is_eager, Bytes body) noexcept try {
-    if (!endpoint_.is_open()) return FERRY_AGAIN;
-    loopback_->on_arrival(
-        {{&endpoint_, message.tag, message.immediate, message.size}, send_id, is_eager, body});
+Receive* Sender::match_own(const TaggedMessage& message, std::uint32_t send_id, bool is_eager,
+                           Bytes body) {
     state_.worker.dispatcher().count_event();  // Another thread may be waiting to probe it.
     state_.worker.poller().on_new_work();
+    return loopback_->match(
+        {{&endpoint_, message.tag, message.immediate, message.size}, send_id, is_eager, body});
+}
+
+Status Sender::send_to_self(const TaggedMessage& message, std::uint32_t send_id, bool is_eager,
+                            Bytes body) noexcept try {
+    if (!endpoint_.is_open()) return FERRY_AGAIN;
+    if (Receive* received = match_own(message, send_id, is_eager, body))
+        state_.complete(*received, FERRY_DONE);
+    return FERRY_DONE;
+} catch (const std::bad_alloc&) {
+    return FERRY_NO_RESOURCES;
+}
+
+// The completion comes last, since it may send too.
+[[gnu::flatten]] Status Sender::send_to_self_and_complete(const TaggedMessage& message) noexcept
+    try {
+    const Receive* received = match_own(message, 0, true, bytes_in(message));
+    credit_ -= credit_for(message.size);
+    if (received != nullptr) state_.worker.dispatcher().run_completion(*received->handle);
     return FERRY_DONE;
 } catch (const std::bad_alloc&) {
     return FERRY_NO_RESOURCES;

@@ -18,6 +18,8 @@ public:
     Status send(const TaggedMessage& message, ferry_request* request) noexcept {
         const bool is_simple =
             unsent_.empty() && can_be_eager(message) && (message.flags & FERRY_SYNCHRONOUS) == 0;
+        if (loopback_ != nullptr && is_simple && may_complete_receive(message)) [[unlikely]]
+            return send_to_self_and_complete(message);
         const Status status = is_simple ? send_eager(message, 0) : FERRY_AGAIN;
         if (status <= FERRY_DONE) [[likely]]
             return status;
@@ -38,6 +40,10 @@ private:
     }
     [[nodiscard]] bool can_be_eager(const TaggedMessage& message) const noexcept {
         return fits_eager_limit(message) && credit_for(message.size) <= credit_;
+    }
+    [[nodiscard]] bool may_complete_receive(const TaggedMessage& message) const noexcept {
+        return (message.flags & FERRY_MAY_COMPLETE_RECEIVE) != 0 && message.pack == nullptr &&
+               endpoint_.is_open();
     }
 
     /// Above 1 if the message can go eagerly in so many fragments now.
@@ -67,9 +73,13 @@ private:
                           unsigned depth) noexcept;
     Status send_to_self(const TaggedMessage& message, std::uint32_t send_id, bool is_eager,
                         Bytes body) noexcept;
+    [[gnu::noinline]] Status send_to_self_and_complete(const TaggedMessage& message) noexcept;
     Status send_rendezvous(Send& send) noexcept;
     Status send_fragment(Send& send) noexcept;
 
+    /// As Receiver::match(), for a message to this rank itself.
+    Receive* match_own(const TaggedMessage& message, std::uint32_t send_id, bool is_eager,
+                       Bytes body);
     /// `pack(span)` returns how many bytes it has written.
     template <typename Pack>
     std::size_t pack_into(std::span<std::byte> room, Pack pack) noexcept;

@@ -315,11 +315,6 @@ void Endpoint::await_room() noexcept {
     poller_.timer().request();
 }
 
-void Endpoint::set_upper_layer(std::size_t number, std::unique_ptr<UpperLayer> layer) {
-    upper_layers_.resize(std::max(upper_layers_.size(), number + 1));
-    upper_layers_[number] = std::move(layer);
-}
-
 void Endpoint::abort(std::errc error) noexcept {
     if (status_ != FERRY_DONE) return;
     ended(make_error_code(error));

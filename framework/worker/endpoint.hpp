@@ -53,9 +53,11 @@ public:
 
     // For the upper layers, each of which keeps its own messages in order.
     [[nodiscard]] UpperLayer* upper_layer(std::size_t number) const noexcept {
-        return number < upper_layers_.size() ? upper_layers_[number].get() : nullptr;
+        return upper_layers_[number].get();
     }
-    void set_upper_layer(std::size_t number, std::unique_ptr<UpperLayer> layer);
+    void set_upper_layer(std::size_t number, std::unique_ptr<UpperLayer> layer) noexcept {
+        upper_layers_[number] = std::move(layer);
+    }
     /// FERRY_DONE, or the error that has ended it. Its last messages may be still to come.
     [[nodiscard]] Status status() const noexcept { return status_; }
     [[nodiscard]] bool has_ended() const noexcept { return state_ == State::ended; }
@@ -190,7 +192,7 @@ private:
     std::unique_ptr<PeerSession> session_;  // The channel is its session, or else `own_channel_`.
     std::unique_ptr<Channel> own_channel_;
     std::unique_ptr<rma::RmaEndpoint> rma_;  // Made when it is first needed.
-    std::vector<std::unique_ptr<UpperLayer>> upper_layers_;
+    std::array<std::unique_ptr<UpperLayer>, max_upper_layers> upper_layers_;
     ferry_counters counters_{.component = ""};
     Backlog backlog_ = Backlog::none;  // Of all the upper layers.
     bool refused_a_send_ = false;

@@ -9,6 +9,9 @@ namespace ferry::worker {
 /// Why a layer has not sent all that it has. The later values need more attention.
 enum class Backlog : std::uint8_t { none, awaits_room, awaits_callbacks };
 
+/// An endpoint holds its layers in an array, which spares each message a dependent load.
+inline constexpr std::size_t max_upper_layers = 4;
+
 class UpperLayer : public Interface {
 public:
     /// Sends what it can with Endpoint::try_send(), and returns what is left.

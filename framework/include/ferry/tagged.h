@@ -20,7 +20,7 @@ extern "C" {
 /* A space of tags, with its queues of posted receives and unexpected messages. */
 typedef struct ferry_matcher ferry_matcher;
 
-/* Takes over the handlers of `handler_tag` and `handler_tag + 1`, so a context can have several
+/* Takes over the handlers of `handler_tag` and `handler_tag + 1`, so a context can have up to four
  * matchers beside its plain messages. Peers must use the same number, and open theirs before they
  * first make progress. A matcher lasts as long as its context, whose close completes all that is
  * still unmatched with FERRY_CLOSED. */
@@ -33,7 +33,10 @@ enum {
     /* The send completes only once a receive has matched it. */
     FERRY_SYNCHRONOUS = 1,
     /* The message does not wait to share a write with later ones. */
-    FERRY_UNBATCHED = 2
+    FERRY_UNBATCHED = 2,
+    /* A send to this rank itself may run the completion of the receive that it matches, which is
+     * quicker than leaving it to the next poll. That completion may then run beside another. */
+    FERRY_MAY_COMPLETE_RECEIVE = 4
 };
 
 typedef struct ferry_tagged_message {

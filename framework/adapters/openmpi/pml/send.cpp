@@ -20,7 +20,8 @@ bool try_send(ompi_communicator_t* communicator, const Arguments& arguments,
               std::uint64_t flags) noexcept {
     if (arguments.mode == MCA_PML_BASE_SEND_SYNCHRONOUS || arguments.buffer.needs_convertor())
         return false;
-    const TaggedMessage message = message_for(communicator, arguments, flags);
+    const TaggedMessage message =
+        message_for(communicator, arguments, flags | FERRY_MAY_COMPLETE_RECEIVE);
     return ferry_tagged_send(state.matcher, Communicator::of(communicator).endpoint(arguments.peer),
                              &message, nullptr) == FERRY_DONE;
 }
