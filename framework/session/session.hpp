@@ -89,6 +89,7 @@ public:
     unsigned pipeline_depth(std::size_t size) noexcept override;
     void write_batch() noexcept override {
         batching_.end_burst();
+        fragments_held_ = 0;
         write_pending();
     }
     RmaTransport* rma_transport() noexcept override { return this; }
@@ -176,8 +177,9 @@ private:
     bool wrote_in_bulk_ = false;  // A congested stream has made progress since the last poll.
     BatchPolicy batching_;
     std::size_t write_budget_ = usual_write_budget;
-    bool congested_ = false;  // The stream or the write budget has held bytes back.
-    bool is_corked_ = false;  // More packets have arrived, whose replies can share a write.
+    bool congested_ = false;       // The stream or the write budget has held bytes back.
+    bool is_corked_ = false;       // More packets have arrived, whose replies can share a write.
+    unsigned fragments_held_ = 0;  // So many sends wait for the last of their pipelined message.
     Phase phase_ = Phase::open;
 
     // Receiving.

@@ -65,7 +65,9 @@ unsigned Session::pipeline_depth(std::size_t size) noexcept {
     const std::size_t depth = (size + fragment - 1) / fragment;
     const bool has_room =
         credit_used_ - peer_handled_ + size + depth * Frame::span(fragment_header_room) <= credit_;
-    return depth > 1 && has_room && rdma() == nullptr ? unsigned(depth) : 1;
+    if (depth == 1 || !has_room || rdma() != nullptr) return 1;
+    fragments_held_ = unsigned(depth) - 1;
+    return unsigned(depth);
 }
 
 std::size_t Session::chunk(Direction /*direction*/, std::size_t remaining) const noexcept {
@@ -110,6 +112,10 @@ bool Session::stop_using(RegionId region_id, Bytes /*memory*/) noexcept {
 
 // True if bytes are left for write_batch().
 bool Session::batch_or_write() noexcept {
+    if (fragments_held_ > 0) [[unlikely]] {
+        --fragments_held_;
+        return true;
+    }
     if (congested_ || is_corked_ || batching_.holds_back(window_.unwritten())) return true;
     write_pending();
     return congested_;
