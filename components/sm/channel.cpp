@@ -204,9 +204,16 @@ WaitFor SmChannel::arm(const Receiver& receiver) noexcept {
     const std::uint32_t reasons =
         for_packet | (leaves_messages ? 0U : for_message) | (is_starved ? for_room : 0U);
     if (std::exchange(reasons_, reasons) != reasons) doorbell_.withdraw_request();
+    update_work_flags();
     if (has_work()) return WaitFor::nothing;
     poller_.watch(*this);
     return WaitFor::readable;
+}
+
+void SmChannel::update_work_flags() noexcept {
+    static constexpr std::uint64_t always_set = 1;
+    const bool awaits_only_arrivals = !must_be_watched() && rma_.is_quiet();
+    work_flags_ = {reader_.next_slot(), awaits_only_arrivals ? rma_.next_slot() : &always_set};
 }
 
 void SmChannel::prepare_to_sleep() noexcept {

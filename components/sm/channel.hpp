@@ -38,16 +38,17 @@ public:
     [[nodiscard]] const Inbox& inbox() const noexcept { return ours_; }
     [[nodiscard]] Doorbell& doorbell() noexcept { return doorbell_; }
     [[nodiscard]] bool has_work() const noexcept {
-        return ((reasons_ & for_message) != 0 && has_messages()) || writer_.has_regained_room() ||
-               rma_.has_work();
+        const auto is_set = [](const std::uint64_t* flag) {
+            return __atomic_load_n(flag, __ATOMIC_ACQUIRE) != 0;  // As in RingReader::peek().
+        };
+        return std::ranges::any_of(work_flags_, is_set) && check_for_work();
     }
-    /// Whether has_work() can become true only by a store to one of next_slots().
-    [[nodiscard]] bool only_awaits_arrivals() const noexcept {
-        return !must_be_watched() && rma_.is_quiet();
+    /// Words of which one is non-zero whenever there is work. Mostly they are the next slot of each
+    /// ring, so that a look at an idle channel touches little memory.
+    [[nodiscard]] const std::array<const std::uint64_t*, 2>& work_flags() const noexcept {
+        return work_flags_;
     }
-    [[nodiscard]] std::array<const std::uint64_t*, 2> next_slots() const noexcept {
-        return {reader_.next_slot(), rma_.next_slot()};
-    }
+    void update_work_flags() noexcept;
     /// Whether it waits for something of which no notification is sure to come.
     [[nodiscard]] bool must_be_watched() const noexcept { return (reasons_ & for_room) != 0; }
     void request_notify() noexcept { doorbell_.request_notify(reasons_); }
@@ -65,6 +66,10 @@ public:
 private:
     using Clock = std::chrono::steady_clock;
 
+    [[nodiscard]] bool check_for_work() const noexcept {
+        return ((reasons_ & for_message) != 0 && has_messages()) || writer_.has_regained_room() ||
+               rma_.has_work();
+    }
     void after_send() noexcept;
     [[gnu::noinline]] Sent send_first(Tag tag, Bytes header, Bytes payload) noexcept;
     [[gnu::noinline]] Sent send_general(Tag tag, Bytes header, Bytes payload) noexcept;
@@ -74,6 +79,7 @@ private:
     void deliver_batch(Receiver& receiver) noexcept;
     [[gnu::noinline]] void report_end(Receiver& receiver) noexcept;
 
+    std::array<const std::uint64_t*, 2> work_flags_{};
     ChannelPoller& poller_;
     Waker* waker_ = nullptr;
     Inbox ours_;

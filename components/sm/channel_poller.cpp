@@ -71,9 +71,9 @@ void ChannelPoller::list_quiet_words() noexcept {
     words_.clear();
     for (const Links& links : segments_)
         words_.push_back(reinterpret_cast<const std::uint64_t*>(&links.header->ready_links));
-    for (const SmChannel* channel : watched_) {
-        if (!channel->only_awaits_arrivals()) return;
-        for (const std::uint64_t* slot : channel->next_slots()) words_.push_back(slot);
+    for (SmChannel* channel : watched_) {
+        channel->update_work_flags();
+        std::ranges::copy(channel->work_flags(), std::back_inserter(words_));
     }
     quiet_words_ = words_;
 }
@@ -83,7 +83,7 @@ bool ChannelPoller::find_work() noexcept {
     // The rings are in as many mappings, so their misses in the caches and the TLB should overlap.
     const bool prefetches = watched_.size() > always_watched;
     if (prefetches) {
-        for (const SmChannel* channel : watched_) __builtin_prefetch(channel->next_slots()[0]);
+        for (const SmChannel* channel : watched_) __builtin_prefetch(channel->work_flags()[0]);
     }
     std::erase_if(watched_, [&](SmChannel* channel) {
         if (!channel->has_work()) [[likely]]

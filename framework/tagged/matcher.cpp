@@ -47,7 +47,10 @@ Status Matcher::receive(const Selector& selector, const ReceiveBuffer& into, Env
     }
     envelope.source = nullptr;
     if (const Status status = check_source(selector); status < 0) return status;
-    state_.posted.push(begin<Receive>(request, into, envelope), selector);
+    PostedQueue& posted = selector.source == nullptr
+                              ? state_.posted_for_any
+                              : peer_of(endpoint_of(selector.source))->receiver.posted();
+    posted.push(begin<Receive>(request, into, envelope), selector, state_.receives_posted++);
     return FERRY_POSTED;
 }
 
@@ -61,8 +64,8 @@ Status Matcher::receive(const Selector& selector, const ReceiveBuffer& into, Env
 
 Status Matcher::cancel(ferry_request& request) noexcept {
     Operation& operation = Operation::in(request);
-    if (!operation.is_posted_receive) return FERRY_INVALID;
-    state_.posted.remove(static_cast<Receive&>(operation));
+    if (operation.posted_in == nullptr) return FERRY_INVALID;
+    operation.posted_in->remove(static_cast<Receive&>(operation));
     state_.complete(operation, FERRY_CANCELED);
     return FERRY_DONE;
 }
@@ -83,7 +86,11 @@ Status Matcher::probe(const Selector& selector, Envelope& envelope,
 // The other operations end with their endpoints.
 void Matcher::close() noexcept {
     state_.is_closed = true;
-    state_.fail_posted(nullptr, FERRY_CLOSED);
+    state_.fail_all(state_.posted_for_any, FERRY_CLOSED);
+    state_.worker.for_each_endpoint([this](const worker::Endpoint& endpoint) {
+        if (auto* peer = static_cast<Peer*>(endpoint.upper_layer(number_)))
+            state_.fail_all(peer->receiver.posted(), FERRY_CLOSED);
+    });
 }
 
 }  // namespace ferry::tagged

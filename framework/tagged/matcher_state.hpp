@@ -22,10 +22,8 @@ struct MatcherState : MatcherSettings {
         worker.dispatcher().queue_completion(operation, status);
         worker.poller().on_new_work();
     }
-    /// Ends the posted receives from that one source, or all if it is null.
-    void fail_posted(const ferry_endpoint* source, Status status) noexcept {
+    void fail_all(PostedQueue& posted, Status status) noexcept {
         posted.for_each([&](Receive& receive) {
-            if (source != nullptr && receive.selector.source != source) return;
             posted.remove(receive);
             complete(receive, status);
         });
@@ -33,7 +31,8 @@ struct MatcherState : MatcherSettings {
 
     worker::Worker& worker;
     bool is_closed = false;
-    PostedQueue posted{};
+    std::uint64_t receives_posted = 0;
+    PostedQueue posted_for_any{};  ///< Each Receiver has those that name its peer.
     UnexpectedQueue unexpected{};
     /// For packing. It is not zeroed, so that it costs no memory until it is used.
     std::unique_ptr<Bounce> bounce_buffer = std::make_unique_for_overwrite<Bounce>();

@@ -8,12 +8,14 @@
 
 namespace ferry::tagged {
 
+class PostedQueue;
+
 struct Operation : poll::Operation {
     static Operation& in(ferry_request& request) noexcept {
         return *std::launder(reinterpret_cast<Operation*>(request.internal));
     }
 
-    bool is_posted_receive = false;
+    PostedQueue* posted_in = nullptr;  ///< Set only for a receive that is unmatched.
 };
 
 struct Send : Operation {
@@ -55,7 +57,8 @@ struct Receive : Operation, HashNode {
     std::size_t received = 0;
     // While it is posted.
     Selector selector;
-    std::uint64_t sequence;  ///< Its place among the indexed receives, or 0 if it is not one.
+    std::uint64_t sequence;
+    bool is_indexed;
 };
 
 /// Constructs an operation inside the request. It is not counted as pending by the dispatcher,

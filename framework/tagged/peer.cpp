@@ -81,7 +81,6 @@ worker::Backlog Peer::send_backlog() noexcept {
 void Peer::on_end(Status status) noexcept {
     sender.on_end(status);
     receiver.on_end(status);
-    state_.fail_posted(&endpoint_, status);
 }
 
 }  // namespace ferry::tagged

@@ -1,4 +1,4 @@
-// The receives that wait for their messages. On the data path.
+// The receives that wait for the messages of one source, or of any. On the data path.
 //
 // Most messages match the earliest receive, so a new one only joins a list. It moves to a hash
 // index when a message first passes it over. No receive is thus passed over twice, and the indexed
@@ -11,31 +11,31 @@ namespace ferry::tagged {
 
 class PostedQueue {
 public:
-    void push(Receive& receive, const Selector& selector) noexcept {
+    /// `sequence` orders the receives of all the matcher's queues.
+    void push(Receive& receive, const Selector& selector, std::uint64_t sequence) noexcept {
         receive.selector = {selector.source, selector.tag, selector.mask};
-        receive.sequence = 0;
-        receive.is_posted_receive = true;
+        receive.sequence = sequence;
+        receive.is_indexed = false;
+        receive.posted_in = this;
         recent_.push_back(receive);
     }
 
-    /// Removes and returns the earliest receive that matches, if any does.
-    Receive* take(const Envelope& envelope) noexcept {
-        Receive* found = recent_.first();
-        if (!index_.empty() || (found != nullptr && !matches(found->selector, envelope)))
-            found = search(envelope);
-        if (found != nullptr) remove(*found);
-        return found;
+    /// The earliest receive that matches, or null.
+    Receive* find(const Envelope& envelope) noexcept {
+        Receive* first = recent_.first();
+        const bool is_answer = first == nullptr || matches(first->selector, envelope);
+        return is_answer && !has_indexed_ ? first : search(envelope);
     }
 
     void remove(Receive& receive) noexcept {
-        receive.is_posted_receive = false;
-        receive.sequence == 0 ? receive.unlink() : remove_from_index(receive);
+        receive.posted_in = nullptr;
+        receive.is_indexed ? remove_from_index(receive) : receive.unlink();
     }
 
     /// `visit` may remove the receive that it is given.
     template <typename Visit>
     void for_each(Visit visit) noexcept {
-        index_.for_each(visit);
+        if (index_) index_->table.for_each(visit);
         recent_.for_each(visit);
     }
 
@@ -45,15 +45,18 @@ private:
         Wildcards wildcards;
         std::size_t receives;
     };
+    struct Index {
+        HashIndex<Receive> table;
+        std::vector<Group> groups;
+    };
 
     [[gnu::noinline]] Receive* search(const Envelope& envelope) noexcept;
     bool move_to_index(Receive& receive) noexcept;
     [[gnu::noinline]] void remove_from_index(Receive& receive) noexcept;
 
     IntrusiveList<Receive> recent_;
-    HashIndex<Receive> index_;
-    std::vector<Group> groups_;
-    std::uint64_t last_sequence_ = 0;
+    bool has_indexed_ = false;
+    std::unique_ptr<Index> index_;  // Made when it is first needed.
 };
 
 }  // namespace ferry::tagged

@@ -55,7 +55,7 @@ bool Receiver::begin_pipelined(const Envelope& envelope, std::uint32_t send_id) 
     if (pipelined_.missing > 0 || envelope.size == 0 ||
         envelope.size > max_pipelined_multiple * max_message)
         return false;
-    Receive* receive = state_.posted.take(envelope);
+    Receive* receive = take_posted(envelope);
     if (receive != nullptr) receive->envelope = envelope;
     Unexpected* copy = receive != nullptr ? nullptr
                                           : &state_.unexpected.allocate(
@@ -74,7 +74,7 @@ bool Receiver::continue_pipelined(Bytes piece) noexcept {
     if (missing > 0) return true;
     if (receive != nullptr) {
         state_.complete(*receive, finish_eager(*receive, send_id));
-    } else if (Receive* late = state_.posted.take(copy->arrival.envelope)) {
+    } else if (Receive* late = take_posted(copy->arrival.envelope)) {
         state_.complete(*late, accept(*late, copy->arrival));
         state_.unexpected.release(*copy);
     } else {
@@ -131,6 +131,7 @@ void Receiver::on_end(Status status) noexcept {
                                       : state_.unexpected.release(*pipelined_.copy);
     }
     while (!fragmented_.empty()) state_.complete(fragmented_.pop(), status);
+    state_.fail_all(posted_, status);
 }
 
 }  // namespace ferry::tagged

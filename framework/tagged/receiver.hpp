@@ -12,10 +12,13 @@ public:
     Receiver(MatcherState& state, worker::Endpoint& endpoint) noexcept
         : state_(state), endpoint_(endpoint) {}
 
+    /// The receives that name this peer as their source.
+    [[nodiscard]] PostedQueue& posted() noexcept { return posted_; }
+
     /// Hands a message to its receive, or keeps it as unexpected. Returns a receive that has
     /// thereby succeeded, whose completion is left to the caller. Throws std::bad_alloc.
     [[nodiscard]] Receive* match(const Arrival& arrival) {
-        Receive* receive = state_.posted.take(arrival.envelope);
+        Receive* receive = take_posted(arrival.envelope);
         if (receive == nullptr) {
             state_.unexpected.push(arrival);
             return nullptr;
@@ -59,6 +62,15 @@ private:
         std::size_t missing;
     };
 
+    /// Removes and returns the earliest receive that matches, if any does.
+    Receive* take_posted(const Envelope& envelope) noexcept {
+        Receive* found = posted_.find(envelope);
+        Receive* for_any = state_.posted_for_any.find(envelope);
+        if (for_any != nullptr && (found == nullptr || for_any->sequence < found->sequence))
+            found = for_any;
+        if (found != nullptr) found->posted_in->remove(*found);
+        return found;
+    }
     Status finish_eager(const Receive& receive, std::uint32_t send_id) noexcept {
         if (send_id != 0) [[unlikely]]
             finish_send(send_id, FERRY_DONE);
@@ -77,6 +89,7 @@ private:
 
     MatcherState& state_;
     worker::Endpoint& endpoint_;
+    PostedQueue posted_;
     std::uint64_t owed_credit_ = 0;
     std::uint64_t credit_threshold_ = state_.credit / 4;
     Pipelined pipelined_{};
