@@ -91,7 +91,7 @@ framework_sources = files(
   'wireup/survey.cpp',
   'worker/async_progress.cpp',
   'worker/endpoint.cpp',
-  'worker/peer_session.cpp',
+  'worker/reconnecting_session.cpp',
   'worker/waiter.cpp',
   'worker/worker.cpp',
   'worker/yield_policy.cpp',

@@ -1,5 +1,5 @@
 // The registered send buffers and the shared receive queue (SRQ) that carry all peers' messages.
-// Their size is fixed, however many peers there are. Runs on the data path.
+// Their size is fixed, however many peers there are. Runs under the worker's lock.
 #pragma once
 
 #include <bitset>

@@ -1,7 +1,7 @@
 // An RC queue pair as a byte stream with RDMA. The socket from wire-up stays open beside it, and
 // tells either end when the other has gone.
 //
-// It is made on the progress thread, and from attach() on runs on the data path.
+// It is made on the progress thread, and from attach() on runs under the worker's lock.
 #pragma once
 
 #include <ferry/bounded_queue.hpp>

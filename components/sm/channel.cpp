@@ -71,13 +71,14 @@ void SmChannel::after_send() noexcept {
 [[gnu::flatten]] Sent SmChannel::send(Tag tag, Bytes header, Bytes payload) noexcept {
     if (header.size() + payload.size() > few_bytes || !writer_.has_cleared_space()) [[unlikely]]
         return send_general(tag, header, payload);
-    if (!has_sent_) return send_first(tag, header, payload);
+    if (!has_sent_) return send_inline_outside_burst(tag, header, payload);
     writer_.write_inline(tag, header, payload, SlotHeader::in_burst);
     doorbell_.notify_if_wanted(for_message);
     return Sent::yes;
 }
 
-[[gnu::flatten]] Sent SmChannel::send_first(Tag tag, Bytes header, Bytes payload) noexcept {
+[[gnu::flatten]] Sent SmChannel::send_inline_outside_burst(Tag tag, Bytes header,
+                                                           Bytes payload) noexcept {
     writer_.write_inline(tag, header, payload, 0);
     after_send();
     return Sent::yes;
@@ -98,14 +99,14 @@ unsigned SmChannel::pipeline_depth(std::size_t size) noexcept {
 [[gnu::aligned(64)]] bool SmChannel::poll(Receiver& receiver) noexcept {
     const bool has_posted = rma_.test_and_clear_posted();
     if (has_sent_ || has_posted) spin_for_reply(receiver);
-    const bool has_arrived = !is_paused() && has_messages();
+    const bool has_arrived = !is_backing_off() && has_messages();
     bool moved = has_arrived && receiver.takes_messages();
     moved ? deliver_batch(receiver) : writer_.prefetch_payload_ring();
     // A message may let the application start a transfer of its own, which should not have to wait
     // until this rank has served the peer's. But packets wait for one poll at most.
-    defers_packets_ = moved && !defers_packets_;
+    skips_rma_ring_ = moved && !skips_rma_ring_;
     moved |= writer_.regained_room();
-    if (!defers_packets_ && rma_.poll(receiver)) {
+    if (!skips_rma_ring_ && rma_.poll(receiver)) {
         moved = true;
         doorbell_.withdraw_request();
         if (rma_.reader().test_and_clear_freed_block()) poller_.on_block_freed(ours_);
@@ -121,7 +122,8 @@ void SmChannel::spin_for_reply(const Receiver& receiver) noexcept {
     doorbell_.withdraw_request();
     has_sent_ = false;
     has_waited_ = false;
-    if (!receiver.takes_messages() || is_paused() || !rma_.is_quiet() || poller_.has_many_active())
+    if (!receiver.takes_messages() || is_backing_off() || !rma_.is_quiet() ||
+        poller_.has_many_active())
         return;
     writer_.prefetch_payload_ring();
     const std::atomic_ref message(*reader_.next_slot());
@@ -152,19 +154,19 @@ void SmChannel::report_end(Receiver& receiver) noexcept {
     }
 }
 
-bool SmChannel::is_paused() noexcept {
-    if (paused_until_ == Clock::time_point()) [[likely]]
+bool SmChannel::is_backing_off() noexcept {
+    if (backoff_ends_ == Clock::time_point()) [[likely]]
         return false;
-    if (Clock::now() < paused_until_) return true;
-    paused_until_ = {};
+    if (Clock::now() < backoff_ends_) return true;
+    backoff_ends_ = {};
     return false;
 }
 
-void SmChannel::pause_reading(bool in_payload_ring) noexcept {
+void SmChannel::back_off_reader(bool in_payload_ring) noexcept {
     const Clock::time_point now = Clock::now();
     if (first_caught_up_ == Clock::time_point()) first_caught_up_ = now;
     const Clock::duration share = in_payload_ring ? (now - first_caught_up_) / 4 : shortest_pause;
-    paused_until_ = now + std::clamp(share, shortest_pause, longest_pause);
+    backoff_ends_ = now + std::clamp(share, shortest_pause, longest_pause);
 }
 
 void SmChannel::deliver_batch(Receiver& receiver) noexcept {
@@ -184,7 +186,7 @@ void SmChannel::deliver_batch(Receiver& receiver) noexcept {
         if ((!in_burst && has_waited_) || count == longest_batch) break;
         slot = reader_.peek();
         if (slot) continue;
-        if (burst_length_ >= min_paused_burst) pause_reading(in_payload_ring);
+        if (burst_length_ >= min_paused_burst) back_off_reader(in_payload_ring);
         break;
     }
     // Any earlier, and the peer would take the line back.
@@ -206,13 +208,13 @@ WaitFor SmChannel::arm(const Receiver& receiver) noexcept {
     if (std::exchange(reasons_, reasons) != reasons) doorbell_.withdraw_request();
     update_work_flags();
     if (has_work()) return WaitFor::nothing;
-    poller_.watch(*this);
+    poller_.poll_ring_of(*this);
     return WaitFor::readable;
 }
 
 void SmChannel::update_work_flags() noexcept {
     static constexpr std::uint64_t always_set = 1;
-    const bool awaits_only_arrivals = !must_be_watched() && rma_.is_quiet();
+    const bool awaits_only_arrivals = !needs_ring_polling() && rma_.is_quiet();
     work_flags_ = {reader_.next_slot(), awaits_only_arrivals ? rma_.next_slot() : &always_set};
 }
 

@@ -1,4 +1,5 @@
-// The shared-memory link between two ranks of one host, and its messages. Runs on the data path.
+// The shared-memory link between two ranks of one host, and its messages. Runs under the worker's
+// lock.
 #pragma once
 
 #include "reply_spin.hpp"
@@ -50,7 +51,7 @@ public:
     }
     void update_work_flags() noexcept;
     /// Whether it waits for something of which no notification is sure to come.
-    [[nodiscard]] bool must_be_watched() const noexcept { return (reasons_ & for_room) != 0; }
+    [[nodiscard]] bool needs_ring_polling() const noexcept { return (reasons_ & for_room) != 0; }
     void request_notify() noexcept { doorbell_.request_notify(reasons_); }
     void prepare_to_sleep() noexcept;
     [[gnu::always_inline]] void prefetch_for_delivery() const noexcept {
@@ -61,7 +62,7 @@ public:
         doorbell_.withdraw_request();
         waker_->wake();
     }
-    bool is_watched = false;
+    bool is_ring_polled = false;
 
 private:
     using Clock = std::chrono::steady_clock;
@@ -71,11 +72,11 @@ private:
                rma_.has_work();
     }
     void after_send() noexcept;
-    [[gnu::noinline]] Sent send_first(Tag tag, Bytes header, Bytes payload) noexcept;
+    [[gnu::noinline]] Sent send_inline_outside_burst(Tag tag, Bytes header, Bytes payload) noexcept;
     [[gnu::noinline]] Sent send_general(Tag tag, Bytes header, Bytes payload) noexcept;
     void spin_for_reply(const Receiver& receiver) noexcept;
-    bool is_paused() noexcept;
-    void pause_reading(bool in_payload_ring) noexcept;
+    bool is_backing_off() noexcept;
+    void back_off_reader(bool in_payload_ring) noexcept;
     void deliver_batch(Receiver& receiver) noexcept;
     [[gnu::noinline]] void report_end(Receiver& receiver) noexcept;
 
@@ -91,9 +92,9 @@ private:
     bool has_sent_ = false;      // Since the last poll.
     ReplySpin reply_spin_;
     unsigned burst_length_ = 0;  // Of the one that is being received.
-    Clock::time_point paused_until_{};
+    Clock::time_point backoff_ends_{};
     Clock::time_point first_caught_up_{};  // When this reader first drained the current burst.
-    bool defers_packets_ = false;
+    bool skips_rma_ring_ = false;
     bool closing_ = false;
     bool has_waited_ = false;  // The last poll found no message.
     RmaRing rma_;

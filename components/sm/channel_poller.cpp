@@ -3,9 +3,9 @@
 namespace ferry::sm {
 namespace {
 
-// A notification delays its message by two more transfers of a cache line. Watching a ring adds
+// A notification delays its message by two more transfers of a cache line. Polling a ring adds
 // about a nanosecond to every empty poll.
-constexpr std::size_t always_watched = 8;
+constexpr std::size_t always_polled = 8;
 // This many polls take far longer than any store takes to reach another core.
 constexpr unsigned polls_per_sweep = 4096;
 
@@ -13,23 +13,24 @@ constexpr unsigned polls_per_sweep = 4096;
 
 bool ChannelPoller::add(SmChannel& channel) noexcept try {
     const Inbox& inbox = channel.inbox();
-    quiet_words_ = {};
-    watched_.reserve(std::bit_ceil(++channel_count_));
-    words_.reserve(segments_.size() + 1 + 2 * always_watched);
+    work_flags_ = {};
+    polled_rings_.reserve(std::bit_ceil(++channel_count_));
+    flag_storage_.reserve(segments_.size() + 1 + 2 * always_polled);
     if (links_of(inbox) == nullptr)
         segments_.push_back(
             {&inbox.header(), std::vector<SmChannel*>(inbox.segment->geometry.links)});
-    links_of(inbox)->channels[inbox.link] = &channel;
+    links_of(inbox)->channels[inbox.link_index] = &channel;
     return true;
 } catch (const std::bad_alloc&) {
     return false;
 }
 
 void ChannelPoller::remove(SmChannel& channel) noexcept {
-    quiet_words_ = {};
+    work_flags_ = {};
     --channel_count_;
-    std::erase(watched_, &channel);
-    if (Links* links = links_of(channel.inbox())) links->channels[channel.inbox().link] = nullptr;
+    std::erase(polled_rings_, &channel);
+    if (Links* links = links_of(channel.inbox()))
+        links->channels[channel.inbox().link_index] = nullptr;
     std::erase_if(segments_, [](const Links& links) {
         return std::ranges::count(links.channels, nullptr) == std::ssize(links.channels);
     });
@@ -55,41 +56,41 @@ bool ChannelPoller::poll() noexcept {
     if (is_quiet()) return false;
     if (is_asleep_) [[unlikely]]
         set_asleep(0);
-    quiet_words_ = {};
-    const std::size_t watched = watched_.size();
+    work_flags_ = {};
+    const std::size_t watched = polled_rings_.size();
     const bool found = find_work();
-    has_many_active_ |= watched_.size() + 1 < watched;
-    if (watched_.size() > always_watched) {
-        if (++polls_ % polls_per_sweep == 0) unwatch_oldest();
+    has_many_active_ |= polled_rings_.size() + 1 < watched;
+    if (polled_rings_.size() > always_polled) {
+        if (++polls_ % polls_per_sweep == 0) stop_polling_oldest();
     } else if (!found) {
-        list_quiet_words();
+        collect_work_flags();
     }
     return found;
 }
 
-void ChannelPoller::list_quiet_words() noexcept {
-    words_.clear();
+void ChannelPoller::collect_work_flags() noexcept {
+    flag_storage_.clear();
     for (const Links& links : segments_)
-        words_.push_back(reinterpret_cast<const std::uint64_t*>(&links.header->ready_links));
-    for (SmChannel* channel : watched_) {
+        flag_storage_.push_back(reinterpret_cast<const std::uint64_t*>(&links.header->ready_links));
+    for (SmChannel* channel : polled_rings_) {
         channel->update_work_flags();
-        std::ranges::copy(channel->work_flags(), std::back_inserter(words_));
+        std::ranges::copy(channel->work_flags(), std::back_inserter(flag_storage_));
     }
-    quiet_words_ = words_;
+    work_flags_ = flag_storage_;
 }
 
 bool ChannelPoller::find_work() noexcept {
     bool found = false;
     // The rings are in as many mappings, so their misses in the caches and the TLB should overlap.
-    const bool prefetches = watched_.size() > always_watched;
+    const bool prefetches = polled_rings_.size() > always_polled;
     if (prefetches) {
-        for (const SmChannel* channel : watched_) __builtin_prefetch(channel->work_flags()[0]);
+        for (const SmChannel* channel : polled_rings_) __builtin_prefetch(channel->work_flags()[0]);
     }
-    std::erase_if(watched_, [&](SmChannel* channel) {
+    std::erase_if(polled_rings_, [&](SmChannel* channel) {
         if (!channel->has_work()) [[likely]]
             return false;
         if (prefetches) channel->prefetch_for_delivery();
-        channel->is_watched = false;
+        channel->is_ring_polled = false;
         channel->wake();
         return found = true;
     });
@@ -112,25 +113,26 @@ void ChannelPoller::wake_ready_links(Links& links) noexcept {
 }
 
 // A peer may miss a request for notifications in the instant that it is made. So a channel stays
-// watched from the sweep that makes its request until the next.
-void ChannelPoller::unwatch_oldest() noexcept {
-    for (SmChannel* channel : std::span(watched_).first(watched_.size() - always_watched)) {
-        if (channel->must_be_watched()) continue;
-        channel->is_watched = !channel->doorbell().has_requested();
-        if (channel->is_watched) channel->request_notify();
+// polled from the sweep that makes its request until the next.
+void ChannelPoller::stop_polling_oldest() noexcept {
+    for (SmChannel* channel :
+         std::span(polled_rings_).first(polled_rings_.size() - always_polled)) {
+        if (channel->needs_ring_polling()) continue;
+        channel->is_ring_polled = !channel->doorbell().has_requested();
+        if (channel->is_ring_polled) channel->request_notify();
     }
-    std::erase_if(watched_, [](const SmChannel* channel) { return !channel->is_watched; });
+    std::erase_if(polled_rings_, [](const SmChannel* channel) { return !channel->is_ring_polled; });
 }
 
 bool ChannelPoller::arm(bool wants_messages) noexcept {
     polls_ = 0;  // The requests are new, so the next sweep must not come at once.
-    for (SmChannel* channel : watched_) channel->prepare_to_sleep();
+    for (SmChannel* channel : polled_rings_) channel->prepare_to_sleep();
     set_asleep(for_packet | for_room | (wants_messages ? for_message : 0U));
     return !find_work();
 }
 
 void ChannelPoller::set_asleep(std::uint32_t reasons) noexcept {
-    quiet_words_ = {};
+    work_flags_ = {};
     is_asleep_ = reasons != 0;
     for (const Links& links : segments_) links.header->asleep.store(reasons);
 }

@@ -1,6 +1,6 @@
 // Finds the armed channels that have work, with no system call. It reads the rings of those that
-// were lately in use, and for all the rest one ready bitmap in each segment. Runs on the data
-// path.
+// were lately in use, and for all the rest one ready bitmap in each segment. Runs under the
+// worker's lock.
 #pragma once
 
 #include "channel.hpp"
@@ -13,9 +13,9 @@ public:
     bool add(SmChannel& channel) noexcept;
     void remove(SmChannel& channel) noexcept;
     /// The channel has been armed.
-    void watch(SmChannel& channel) noexcept {
-        quiet_words_ = {};
-        if (!std::exchange(channel.is_watched, true)) watched_.push_back(&channel);
+    void poll_ring_of(SmChannel& channel) noexcept {
+        work_flags_ = {};
+        if (!std::exchange(channel.is_ring_polled, true)) polled_rings_.push_back(&channel);
     }
     /// A channel has sent for the first time since it was polled.
     void count_active() noexcept { ++active_; }
@@ -37,16 +37,16 @@ private:
     Links* links_of(const Inbox& inbox) noexcept;
     [[gnu::noinline]] static void wake_ready_links(Links& links) noexcept;
     [[gnu::noinline]] void set_asleep(std::uint32_t reasons) noexcept;
-    [[gnu::noinline]] void unwatch_oldest() noexcept;
+    [[gnu::noinline]] void stop_polling_oldest() noexcept;
     bool find_work() noexcept;
-    void list_quiet_words() noexcept;
+    void collect_work_flags() noexcept;
 
     bool has_many_active_ = false;
     unsigned active_ = 0;
     unsigned polls_ = 0;
-    std::vector<const std::uint64_t*> words_;
+    std::vector<const std::uint64_t*> flag_storage_;
     std::vector<Links> segments_;
-    std::vector<SmChannel*> watched_;  // The one that was armed longest ago comes first.
+    std::vector<SmChannel*> polled_rings_;  // The one that was armed longest ago comes first.
     std::size_t channel_count_ = 0;
     bool is_asleep_ = false;
 };

@@ -1,5 +1,5 @@
 // One rank's side of the cross-memory attach (CMA) transfers that are open in one direction, oldest
-// first. Runs on the data path.
+// first. Runs under the worker's lock.
 //
 // Each rank copies its own half of every transfer before it helps with the other's, so that the
 // halves of a reused buffer stay in the same two caches. Small transfers share a system call.

@@ -1,7 +1,7 @@
 // Tells the peer of an event on a link that it has stopped polling. If it still polls its segment,
 // a bit in the ready bitmap there is enough. Only a sleeping process needs a byte on the Unix
 // socket from wire-up, which also passes descriptors, and whose end means that the peer has gone.
-// Runs on the data path.
+// Runs under the worker's lock.
 #pragma once
 
 #include "segment.hpp"
@@ -14,7 +14,7 @@ public:
         : ours_(ours.state().wanted),
           theirs_(theirs.state().wanted),
           their_header_(theirs.header()),
-          their_bit_(std::uint64_t{1} << theirs.link % 64),
+          their_bit_(std::uint64_t{1} << theirs.link_index % 64),
           socket_(std::move(socket)) {}
 
     /// Call after a store that the peer may be waiting for. It has no fence, which would stall

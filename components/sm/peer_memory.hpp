@@ -1,4 +1,4 @@
-// Cross-memory attach (CMA) to one peer, once its pid is verified. Runs on the data path.
+// Cross-memory attach (CMA) to one peer, once its pid is verified. Runs under the worker's lock.
 #pragma once
 
 #include <sys/types.h>

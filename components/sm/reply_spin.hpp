@@ -1,4 +1,4 @@
-// Spins briefly for the reply to a send. Runs on the data path.
+// Spins briefly for the reply to a send. Runs under the worker's lock.
 //
 // A poll sees a reply late, by part of the caller's progress loop. A spin sees it at once, but
 // delays the caller if none comes. So each spin that fails doubles the number that are skipped.

@@ -1,5 +1,5 @@
 // Times the wait for a peer's reply to an RMA packet. A peer that lets it expire is probably
-// computing, and its progress thread must be woken. Runs on the data path.
+// computing, and its progress thread must be woken. Runs under the worker's lock.
 #pragma once
 
 #include <algorithm>

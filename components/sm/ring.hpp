@@ -1,4 +1,5 @@
-// The writer and the reader of a Ring. Each keeps its position private. Runs on the data path.
+// The writer and the reader of a Ring. Each keeps its position private. Runs under the worker's
+// lock.
 //
 // A store waits until its cache line has come from the other core, and delays the stores behind it.
 // So the writer prefetches its lines for writing at times when it is waiting anyway.

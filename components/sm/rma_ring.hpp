@@ -1,6 +1,6 @@
 // The ring for RMA packets. A small payload goes by copy-in/copy-out, in chunks that the two ranks
-// pipeline. A large one may go by a single copy with CMA, of which each rank does a share. Runs on
-// the data path.
+// pipeline. A large one may go by a single copy with CMA, of which each rank does a share. Runs
+// under the worker's lock.
 #pragma once
 
 #include "cma_queue.hpp"

@@ -41,7 +41,7 @@ struct Inbox {
         return *reinterpret_cast<LinkState*>(link_at(messages));
     }
     [[nodiscard]] BlockPool pool(RingKind kind) const noexcept {
-        return {segment->at(offset_of(kind)), segment->geometry, link};
+        return {segment->at(offset_of(kind)), segment->geometry, link_index};
     }
     [[nodiscard]] Ring ring(RingKind kind) const noexcept {
         return {link_at(kind) + sizeof(LinkState), segment->geometry};
@@ -49,12 +49,12 @@ struct Inbox {
     /// One for each cache line of the ring for RMA packets.
     [[nodiscard]] CmaTransfer* cma_transfers() const noexcept {
         return reinterpret_cast<CmaTransfer*>(segment->at(offset_of(2))) +
-               std::size_t{link} * segment->geometry.ring_lines();
+               std::size_t{link_index} * segment->geometry.ring_lines();
     }
     [[nodiscard]] std::byte* link_at(RingKind kind) const noexcept {
         const Geometry& geometry = segment->geometry;
         return segment->at(offset_of(kind) + BlockPool::size(geometry) +
-                           link * Segment::link_size(geometry));
+                           link_index * Segment::link_size(geometry));
     }
     [[nodiscard]] std::size_t offset_of(unsigned kind) const noexcept {
         return sizeof(SegmentHeader) + kind * Segment::half_size(segment->geometry);
@@ -79,7 +79,7 @@ struct Inbox {
     }
 
     std::shared_ptr<Segment> segment{};
-    std::uint32_t link = 0;
+    std::uint32_t link_index = 0;
 };
 
 }  // namespace ferry::sm

@@ -28,7 +28,7 @@ constexpr std::array parameters{
 struct Offer {
     std::uint64_t token_address;  // In the sender's process.
     Geometry geometry;
-    std::uint32_t link;
+    std::uint32_t link_index;
 };
 
 /// Gives each new link its place in a segment of this rank's. Runs on the progress thread.
@@ -92,7 +92,7 @@ public:
     std::error_code greet(Greeting& mine) noexcept override {
         if (const auto error = allocator_.allocate(ours_, mine.descriptor)) return error;
         const Offer offer{reinterpret_cast<std::uintptr_t>(&ours_.header().token),
-                          ours_.segment->geometry, ours_.link};
+                          ours_.segment->geometry, ours_.link_index};
         std::memcpy(mine.bytes.data(), &offer, sizeof offer);
         return {};
     }
@@ -102,10 +102,10 @@ public:
         std::memcpy(&offer, theirs.bytes.data(), sizeof offer);
         auto segment = std::make_shared<Segment>(Segment{offer.geometry});
         if (const auto error = segment->memory.map(theirs.descriptor)) return error;
-        if (!offer.geometry.is_valid() || offer.link >= offer.geometry.links ||
+        if (!offer.geometry.is_valid() || offer.link_index >= offer.geometry.links ||
             segment->memory.bytes().size() != Segment::size(offer.geometry))
             return make_error_code(std::errc::protocol_error);
-        theirs_ = {std::move(segment), offer.link};
+        theirs_ = {std::move(segment), offer.link_index};
         token_address_ = offer.token_address;
         return {};
     } catch (const std::bad_alloc&) {

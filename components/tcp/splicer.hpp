@@ -1,5 +1,6 @@
 // Gives pages of memory to a socket without copying them, by vmsplice and splice. One pipe serves
-// all of a context's sockets, since the kernel limits each user's pipe buffers. On the data path.
+// all of a context's sockets, since the kernel limits each user's pipe buffers. Needs the worker's
+// lock.
 #pragma once
 
 #include <ferry/component.hpp>

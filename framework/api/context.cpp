@@ -83,8 +83,9 @@ Status Context::survey(std::span<ferry_endpoint* const> peers, Duration timeout,
     commands_->post({{}, wireup::CmCommand::StartSurvey{survey, deadline - Clock::now()}});
     finished.wait();
     survey->report(found, user);
-    return std::ranges::all_of(records, &std::optional<net::Record>::has_value) ? FERRY_DONE
-                                                                                : FERRY_UNREACHABLE;
+    return std::ranges::all_of(records, &std::optional<net::ModexRecord>::has_value)
+               ? FERRY_DONE
+               : FERRY_UNREACHABLE;
 }
 
 std::size_t Context::eager_limit() const noexcept {
@@ -95,6 +96,7 @@ std::size_t Context::eager_limit() const noexcept {
 
 void Context::report_counters() {
     std::vector<help::Text> lines;
+    const poll::BiasedLock::OwnerGuard guard(worker_.lock());
     worker_.for_each_endpoint([&](const worker::Endpoint& endpoint) {
         const ferry_counters& counted = endpoint.counters();
         if (*counted.component == '\0' && counted.retries + counted.refused == 0) return;
@@ -118,10 +120,10 @@ void Context::report_counters() {
 }
 
 // A rank that cannot open publishes too, with no components, so that its peers need not wait.
-net::Record Context::listen_and_publish() {
+net::ModexRecord Context::listen_and_publish() {
     mca::Notices& notices = configuration_.notices;
     const mca::Components& components = configuration_.components;
-    net::Record record{modex_client_.self(), net::host_name(), net::HostIdentity::here()};
+    net::ModexRecord record{modex_client_.self(), net::host_name(), net::HostIdentity::here()};
     log_->set_prefix(wireup::describe(record.name, record.host_name, record.name),
                      configuration_.parameters.integer("btl_base_verbose") > 0);
 

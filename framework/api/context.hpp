@@ -44,7 +44,7 @@ public:
     worker::Waiter& waiter() noexcept { return waiter_; }
 
 private:
-    net::Record listen_and_publish();
+    net::ModexRecord listen_and_publish();
     [[nodiscard]] wireup::CmSettings connection_manager_settings() const;
     [[nodiscard]] worker::SessionSettings session_settings() const;
     [[nodiscard]] poll::BiasedLock::Mode lock_mode(const ferry_options& options) const;
@@ -57,12 +57,12 @@ private:
     Placement placement_;
     Configuration configuration_;
     net::Listeners listeners_;
-    net::Record record_;
+    net::ModexRecord record_;
 
     std::shared_ptr<wireup::CmCommandQueue> commands_;
     worker::Worker worker_;
     worker::Waiter waiter_;
-    std::list<tagged::Matcher> matchers_;  // Its use needs the data path's lock.
+    std::list<tagged::Matcher> matchers_;  // Its use needs the worker's lock.
 
     progress::Loop loop_;
     wireup::CmDriver wireup_;

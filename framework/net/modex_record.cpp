@@ -86,11 +86,11 @@ void visit(auto& codec, auto& record) {
     codec.field(record.host.boot_id);
     codec.field(record.host.network_namespace);
     codec.field(record.key);
-    codec.list(record.components, Record::max_entries);
+    codec.list(record.components, ModexRecord::max_entries);
     codec.field(record.socket_name);
     codec.field(record.port);
-    codec.list(record.addresses, Record::max_addresses);
-    codec.list(record.notices, Record::max_entries);
+    codec.list(record.addresses, ModexRecord::max_addresses);
+    codec.list(record.notices, ModexRecord::max_entries);
 }
 
 }  // namespace
@@ -123,32 +123,32 @@ std::vector<PublishedAddress> addresses_to_publish(const std::vector<Nic>& nics)
         if (!nic.selected || std::ranges::any_of(addresses, is_same)) continue;
         if (nic.kind == Nic::Kind::link_local && ++link_locals > max_link_local) continue;
         // Loopback comes last in the list of NICs, and must not be crowded out by containers.
-        const bool is_full = addresses.size() >= Record::max_addresses;
+        const bool is_full = addresses.size() >= ModexRecord::max_addresses;
         addresses.insert(
             nic.kind == Nic::Kind::loopback && is_full ? addresses.begin() : addresses.end(),
             entry);
     }
-    addresses.resize(std::min(addresses.size(), Record::max_addresses));
+    addresses.resize(std::min(addresses.size(), ModexRecord::max_addresses));
     return addresses;
 }
 
-std::optional<Record> Record::decode(Bytes bytes) {
+std::optional<ModexRecord> ModexRecord::decode(Bytes bytes) {
     Reader reader(bytes);
     Magic magic{};
     reader.field(magic);
     if (magic != protocol_magic) return std::nullopt;
-    Record record;
+    ModexRecord record;
     visit(reader, record);
     if (!reader.read_exactly()) return std::nullopt;
     return record;
 }
 
-bool Record::publishes(const Address& address) const noexcept {
+bool ModexRecord::publishes(const Address& address) const noexcept {
     return std::ranges::any_of(
         addresses, [&](const PublishedAddress& each) { return each.address == address; });
 }
 
-std::vector<std::byte> Record::encode() const {
+std::vector<std::byte> ModexRecord::encode() const {
     Writer writer;
     writer.field(protocol_magic);
     visit(writer, *this);

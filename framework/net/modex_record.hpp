@@ -47,13 +47,13 @@ inline constexpr std::size_t max_link_local = 16;
 /// The selected addresses, each once, and no more than a record holds.
 std::vector<PublishedAddress> addresses_to_publish(const std::vector<Nic>& nics);
 
-struct Record {
+struct ModexRecord {
     // Encoding truncates the lists below to these lengths.
     static constexpr std::size_t max_addresses = 1024;
     static constexpr std::size_t max_entries = 64;
 
     /// Returns nullopt unless the bytes are a whole record of this version of ferry.
-    static std::optional<Record> decode(Bytes bytes);
+    static std::optional<ModexRecord> decode(Bytes bytes);
     [[nodiscard]] std::vector<std::byte> encode() const;
     [[nodiscard]] bool publishes(const Address& address) const noexcept;
 

@@ -26,7 +26,7 @@ bool has_few_nics(const std::vector<PublishedAddress>& addresses) {
     return devices.size() <= 2 * max_rails;
 }
 
-std::vector<PublishedAddress> usable_addresses(const Record& owner, const Record& other) {
+std::vector<PublishedAddress> usable_addresses(const ModexRecord& owner, const ModexRecord& other) {
     std::vector<PublishedAddress> usable;
     for (const PublishedAddress& entry : owner.addresses) {
         if (entry.kind <= Nic::Kind::bridge && !other.publishes(entry.address))
@@ -35,7 +35,7 @@ std::vector<PublishedAddress> usable_addresses(const Record& owner, const Record
     return usable;
 }
 
-std::vector<Rail> pair_as_leader(const Record& self, const Record& peer) {
+std::vector<Rail> pair_as_leader(const ModexRecord& self, const ModexRecord& peer) {
     const std::vector<PublishedAddress> own = usable_addresses(self, peer);
     const std::vector<PublishedAddress> others = usable_addresses(peer, self);
     std::vector<Rail> rails;
@@ -68,7 +68,7 @@ std::vector<Rail> pair_as_leader(const Record& self, const Record& peer) {
 
 }  // namespace
 
-std::vector<Rail> pair_rails(const Record& self, const Record& peer) {
+std::vector<Rail> pair_rails(const ModexRecord& self, const ModexRecord& peer) {
     if (self.host == peer.host) return {};
     if (self.name < peer.name) return pair_as_leader(self, peer);
     std::vector<Rail> rails = pair_as_leader(peer, self);  // NOLINT(*-suspicious-call-argument)

@@ -22,6 +22,6 @@ struct Rail {
 };
 
 /// Fastest first, and bridges last. Empty unless there are two or more.
-std::vector<Rail> pair_rails(const Record& self, const Record& peer);
+std::vector<Rail> pair_rails(const ModexRecord& self, const ModexRecord& peer);
 
 }  // namespace ferry::net

@@ -11,7 +11,7 @@ namespace ferry::net {
 namespace {
 
 // Every address has a route. This bounds the detours, of which there may be several for each.
-constexpr std::size_t max_routes_per_transport = 2 * Record::max_addresses;
+constexpr std::size_t max_routes_per_transport = 2 * ModexRecord::max_addresses;
 // This many routes of each tier go before the rest of any tier. Otherwise hundreds of addresses of
 // one kind could delay the only working address, which is of another kind.
 constexpr std::size_t leading_routes_per_tier = 4;
@@ -83,7 +83,7 @@ void add_routes(Ranked& ranked, const Route& plain, Nic::Kind kind, const std::v
 }
 
 std::vector<Route> network_routes(const Transport& transport, const std::vector<Nic>& nics,
-                                  const Record& self, const Record& peer) {
+                                  const ModexRecord& self, const ModexRecord& peer) {
     const std::vector<Rail> rails = pair_rails(self, peer);
     Ranked ranked;
     for (const PublishedAddress& theirs : peer.addresses) {
@@ -133,7 +133,7 @@ std::string Route::text() const {
 }
 
 Route route_along(const Rail& rail, RailNumber number, const Transport& transport,
-                  const Record& peer) {
+                  const ModexRecord& peer) {
     return {.transport = transport,
             .address = rail.theirs.address,
             .port = peer.port,
@@ -142,8 +142,8 @@ Route route_along(const Rail& rail, RailNumber number, const Transport& transpor
 }
 
 std::vector<Route> rank_routes(const std::vector<Transport>& transports,
-                               const std::vector<Nic>& nics, const Record& self,
-                               const Record& peer) {
+                               const std::vector<Nic>& nics, const ModexRecord& self,
+                               const ModexRecord& peer) {
     std::vector<Route> routes;
     for (const Transport& transport : transports) {
         if (!contains(peer.components, transport.name)) continue;
@@ -158,7 +158,7 @@ std::vector<Route> rank_routes(const std::vector<Transport>& transports,
 }
 
 std::vector<Omission> omissions(const std::vector<Route>& ranked, const std::vector<Nic>& nics,
-                                const Record& peer) {
+                                const ModexRecord& peer) {
     using Reason = Omission::Reason;
     std::vector<Omission> found;
     for (const PublishedAddress& theirs : peer.addresses) {

@@ -9,7 +9,7 @@ namespace ferry::net {
 /// A component that this process uses to reach others.
 struct Transport {
     /// Whether it reaches other hosts, and the peer uses it too.
-    [[nodiscard]] bool shares_network_with(const Record& peer) const {
+    [[nodiscard]] bool shares_network_with(const ModexRecord& peer) const {
         return reach == Reach::network && contains(peer.components, name);
     }
 
@@ -37,12 +37,12 @@ struct Route {
 };
 
 Route route_along(const Rail& rail, RailNumber number, const Transport& transport,
-                  const Record& peer);
+                  const ModexRecord& peer);
 
 /// The routes, best first: by transport, in the order given, and then by address.
 std::vector<Route> rank_routes(const std::vector<Transport>& transports,
-                               const std::vector<Nic>& nics, const Record& self,
-                               const Record& peer);
+                               const std::vector<Nic>& nics, const ModexRecord& self,
+                               const ModexRecord& peer);
 
 /// An address of the peer's to which no route is ranked.
 struct Omission {
@@ -54,6 +54,6 @@ struct Omission {
 
 /// The addresses of a peer on another host that will not be dialed, apart from loopback.
 std::vector<Omission> omissions(const std::vector<Route>& ranked, const std::vector<Nic>& nics,
-                                const Record& peer);
+                                const ModexRecord& peer);
 
 }  // namespace ferry::net

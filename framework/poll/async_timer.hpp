@@ -22,7 +22,7 @@ public:
     /// With no region, a peer can only want its messages read, or its goodbye acknowledged.
     static constexpr std::chrono::milliseconds slow_tick_without_regions{100};
 
-    // For the holder of the data path's lock.
+    // For the holder of the worker's lock.
     /// There is work that must go on promptly if the application stops polling.
     void request() noexcept {
         const bool is_new = !is_requested();

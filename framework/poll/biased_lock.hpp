@@ -1,4 +1,4 @@
-// The data path's lock, which either the application or the progress thread holds.
+// The worker's lock, which either the application or the progress thread holds.
 //
 // The application takes it millions of times a second and the progress thread rarely, so it is
 // biased. The application enters with a plain store, and the progress thread orders that store

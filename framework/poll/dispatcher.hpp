@@ -1,5 +1,5 @@
 // Runs the user's message handlers, completions and end handlers. It queues the last two while
-// callbacks are not allowed. On the data path.
+// callbacks are not allowed. Needs the worker's lock.
 #pragma once
 
 #include <bitset>
@@ -18,7 +18,7 @@ public:
     void set_handler(Tag tag, ferry_handler* handler, void* user) noexcept {
         handlers_[tag] = {handler, user};
     }
-    /// For a handler of the library's own, which runs under the data path's lock.
+    /// For a handler of the library's own, which runs under the worker's lock.
     void set_internal_handler(Tag tag, ferry_handler* handler, void* user) noexcept {
         handlers_[tag] = {handler, user, true};
     }
@@ -28,7 +28,7 @@ public:
     /// From now on messages are dropped and end handlers do not run. Completions still do.
     void close() noexcept { closed_ = true; }
 
-    /// Sets whether the thread that holds the data path's lock may run the user's code.
+    /// Sets whether the thread that holds the worker's lock may run the user's code.
     void allow(bool allowed) noexcept { allowed_ = allowed; }
     [[nodiscard]] const bool& allowed() const noexcept { return allowed_; }
 

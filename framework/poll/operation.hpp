@@ -1,5 +1,5 @@
 // What ferry keeps inside a caller's request while its operation is pending, so that nothing is
-// allocated. Each kind of operation derives from this. On the data path.
+// allocated. Each kind of operation derives from this. Needs the worker's lock.
 #pragma once
 
 #include <ferry/component.hpp>
@@ -14,7 +14,7 @@ struct Operation {
     Status status = FERRY_POSTED;
 };
 
-/// A request that the library makes for itself. It completes under the data path's lock, at the end
+/// A request that the library makes for itself. It completes under the worker's lock, at the end
 /// of any pass, even one in which the user's callbacks may not run.
 class InternalRequest : public ferry_request, public Interface {
 public:

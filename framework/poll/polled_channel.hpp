@@ -1,5 +1,5 @@
 // What an endpoint and a lane have in common: the poller drives their channel, whose callbacks they
-// receive. On the data path.
+// receive. Needs the worker's lock.
 #pragma once
 
 #include "framework/poll/poller.hpp"

@@ -73,7 +73,8 @@ void Poller::on_linked(Polled& polled) {
     if (polled.has_session && !has_sessions_.exchange(true, std::memory_order_relaxed))
         timer_.request();
     if (!polled.poll_is_syscall) epoll_add(polled, EPOLLIN);
-    if (polled.slot.state == Slot::State::hot) polled.slot.state = Slot::State::armed_with_backlog;
+    if (polled.slot.state == Slot::State::hot)
+        polled.slot.state = Slot::State::armed_with_undelivered;
     activate(polled);
 }
 
@@ -265,7 +266,7 @@ bool Poller::deactivate_if(Predicate wanted) {
             all_armed = false;
             activate(polled);
         } else if (polled.has_messages() || polled.wants_polling()) {
-            polled.slot.state = Slot::State::armed_with_backlog;
+            polled.slot.state = Slot::State::armed_with_undelivered;
         } else {
             polled.slot.state = Slot::State::cold;
             hot_[i--] = hot_.back();

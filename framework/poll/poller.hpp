@@ -1,6 +1,6 @@
 // Decides which endpoints are polled. Those in recent use are "hot", and are polled directly. The
 // rest are armed, so that idle peers cost nothing: a component's completion queue wakes them, or
-// for a socket an epoll set does. On the data path.
+// for a socket an epoll set does. Needs the worker's lock.
 #pragma once
 
 #include <vector>
@@ -18,8 +18,8 @@ public:
         enum class State : std::uint8_t {
             cold,  ///< Armed, and not polled.
             hot,
-            armed_with_backlog,  ///< Armed, yet on the hot list, since it has work for the
-                                 ///< application.
+            armed_with_undelivered,  ///< Armed, yet on the hot list, since it has work for the
+                                     ///< application.
         };
 
         // Each send clears these two with one store, which must not straddle cache lines.

@@ -21,7 +21,7 @@ public:
         }
     }
 
-    // These need the data path's lock, which orders them.
+    // These need the worker's lock, which orders them.
     void arm(Sleeper sleeper) noexcept {
         Alarm& alarm = alarms_[std::size_t(sleeper)];
         if (std::exchange(alarm.signalled, false)) alarm.event.clear();

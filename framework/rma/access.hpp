@@ -1,5 +1,5 @@
 // Checks and executes an RMA operation on memory that this process can address: its own regions,
-// and those that it has mapped. On the data path.
+// and those that it has mapped. Needs the worker's lock.
 #pragma once
 
 #include "framework/rma/packets.hpp"

@@ -1,5 +1,5 @@
 // The regions that one peer has allocated in shared memory and this rank has mapped. An operation
-// on them is a plain load or store, and completes at once. On the data path.
+// on them is a plain load or store, and completes at once. Needs the worker's lock.
 #pragma once
 
 #include <map>

@@ -118,9 +118,9 @@ bool Origin::issue(InflightQueue::Chunk chunk, InflightQueue& inflight, TxBatch&
 }
 
 std::byte* Origin::rx_buffer_for(InflightQueue& inflight, std::size_t size,
-                                 std::size_t ahead) noexcept {
-    if (ahead >= inflight.chunks.size()) return nullptr;
-    const InflightQueue::Chunk& chunk = inflight.chunks[ahead];
+                                 std::size_t packets_ahead) noexcept {
+    if (packets_ahead >= inflight.chunks.size()) return nullptr;
+    const InflightQueue::Chunk& chunk = inflight.chunks[packets_ahead];
     const bool expected = chunk.operation != nullptr &&
                           chunk.operation->request.kind == Kind::get && size == chunk.size;
     if (!expected) return nullptr;
@@ -129,11 +129,11 @@ std::byte* Origin::rx_buffer_for(InflightQueue& inflight, std::size_t size,
     return get.local + chunk.at;
 }
 
-bool Origin::handle_reply(InflightQueue& inflight, const RmaReply& reply, bool intact,
+bool Origin::handle_reply(InflightQueue& inflight, const RmaReply& reply, bool payload_copied,
                           RmaTransport& transport) noexcept {
     if (inflight.chunks.empty() || reply.status < FERRY_MISALIGNED || reply.status > FERRY_AGAIN)
         return false;
-    const bool failed = reply.status == FERRY_AGAIN || (reply.status >= 0 && !intact);
+    const bool failed = reply.status == FERRY_AGAIN || (reply.status >= 0 && !payload_copied);
     if (Operation* operation = inflight.chunks.front().operation) {
         const bool is_atomic = operation->request.kind == Kind::atomic;
         if (is_atomic && failed) return false;  // An atomic must never be repeated.

@@ -1,5 +1,5 @@
 // The origin side of RMA: splits this rank's operations on one peer into chunks, issues a request
-// for each, and completes the operations from the replies. On the data path.
+// for each, and completes the operations from the replies. Needs the worker's lock.
 #pragma once
 
 #include "framework/poll/dispatcher.hpp"
@@ -84,9 +84,9 @@ public:
 
     /// Where a reply's payload goes. Null if no get has asked for it.
     static std::byte* rx_buffer_for(InflightQueue& inflight, std::size_t size,
-                                    std::size_t ahead) noexcept;
+                                    std::size_t packets_ahead) noexcept;
     /// Handles the reply to the oldest request. False if there is none, or the reply is invalid.
-    bool handle_reply(InflightQueue& inflight, const RmaReply& reply, bool intact,
+    bool handle_reply(InflightQueue& inflight, const RmaReply& reply, bool payload_copied,
                       RmaTransport& transport) noexcept;
     /// For a chunk that has left its queue and needs no reply any more.
     void complete_chunk(const InflightQueue::Chunk& chunk, Status status) noexcept;

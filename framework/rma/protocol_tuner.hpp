@@ -1,6 +1,6 @@
 // Chooses the protocol for large payloads. Which is fastest depends on the machine, on where the
 // two ranks run and on whether the data was just written, so it times the transfers themselves. It
-// does no I/O and reads no clock. On the data path.
+// does no I/O and reads no clock. Needs the worker's lock.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// The memory regions that this rank has registered or allocated for RMA. On the data path.
+// The memory regions that this rank has registered or allocated for RMA. Needs the worker's lock.
 #pragma once
 
 #include <atomic>

@@ -38,7 +38,7 @@ void RmaEndpoint::stop_using(const Region& region, RmaTransport& transport) noex
     while (!transport.stop_using(&region, region.bytes())) sched_yield();
 }
 
-void RmaEndpoint::rx_done(Bytes packet, bool intact) noexcept {
+void RmaEndpoint::rx_done(Bytes packet, bool payload_copied) noexcept {
     if (const auto lane_close = decode<LaneClose>(packet)) {
         has_failed_ |= !start_striping() || !striper_->on_peer_close(*lane_close);
         return;
@@ -47,7 +47,7 @@ void RmaEndpoint::rx_done(Bytes packet, bool intact) noexcept {
     const auto request = channel_info_.stripes ? decode<RmaRequest>(packet) : std::nullopt;
     if (request && Striper::wants(*request) && start_striping())
         striper_->on_peer_request(request->rails);
-    has_failed_ |= !main_.handle_packet(packet, intact, *transport_);
+    has_failed_ |= !main_.handle_packet(packet, payload_copied, *transport_);
     if (channel_info_.session == nullptr)
         services_.counters.limitation = channel_info_.channel->limitation();
 }

@@ -1,6 +1,6 @@
 // All one-sided work with one peer, as origin and as target. It picks the path for each operation:
-// a plain load or store, RDMA, striping over lanes, or packets on the peer's channel. On the data
-// path.
+// a plain load or store, RDMA, striping over lanes, or packets on the peer's channel. Needs the
+// worker's lock.
 #pragma once
 
 #include "framework/rma/paths/rdma_path.hpp"
@@ -53,10 +53,10 @@ public:
     void stop_using(const Region& region, RmaTransport& transport) noexcept;
 
     // For the channel, as in Receiver.
-    std::byte* rx_buffer_for(Bytes packet, std::size_t size, std::size_t ahead) noexcept {
-        return main_.rx_buffer_for(packet, size, ahead);
+    std::byte* rx_buffer_for(Bytes packet, std::size_t size, std::size_t packets_ahead) noexcept {
+        return main_.rx_buffer_for(packet, size, packets_ahead);
     }
-    void rx_done(Bytes packet, bool intact) noexcept;
+    void rx_done(Bytes packet, bool payload_copied) noexcept;
     /// Sends as many requests and replies as there is room for. True if anything moved.
     bool send_packets() noexcept;
 
@@ -88,7 +88,7 @@ private:
     // Null while there is no channel, and when the peer is this rank itself.
     RmaTransport* transport_ = nullptr;
     Origin origin_;
-    RmaLink main_;                         // For the channel. Each lane has its own.
+    RmaLinkState main_;                    // For the channel. Each lane has its own.
     std::unique_ptr<RdmaPath> rdma_path_;  // These two are made when they are first needed.
     std::unique_ptr<Striper> striper_;
     bool request_is_next_ = false;

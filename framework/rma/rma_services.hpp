@@ -1,4 +1,5 @@
-// What one-sided operations need of the worker and the endpoint above them. On the data path.
+// What one-sided operations need of the worker and the endpoint above them. Needs the worker's
+// lock.
 #pragma once
 
 #include "framework/base/name.hpp"

@@ -34,7 +34,7 @@ std::byte* Target::rx_buffer_for(const RmaRequest& request, std::size_t size) no
     return region == nullptr ? nullptr : &region->bytes()[request.offset + request.chunk_offset];
 }
 
-bool Target::handle_request(const RmaRequest& request, bool intact) noexcept {
+bool Target::handle_request(const RmaRequest& request, bool payload_copied) noexcept {
     if (replies_.full() || !is_well_formed(request)) return false;
     if (!replies_.make_room()) [[unlikely]] {
         is_out_of_memory_ = true;
@@ -42,7 +42,7 @@ bool Target::handle_request(const RmaRequest& request, bool intact) noexcept {
     }
     Status status = FERRY_DONE;
     const Region* region = request.kind == Kind::probe ? nullptr : find_and_check(request, status);
-    RmaReply reply{.status = region != nullptr && !intact ? FERRY_AGAIN : status};
+    RmaReply reply{.status = region != nullptr && !payload_copied ? FERRY_AGAIN : status};
     if (region != nullptr && request.kind == Kind::atomic)
         reply.old_value = apply_atomic(request, region->bytes());
     nak_bitmap_ = nak_bitmap_ << 1 | (reply.status == FERRY_DONE ? 0 : 1);

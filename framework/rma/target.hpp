@@ -1,5 +1,5 @@
 // The target side of RMA: serves one peer's requests on this rank's regions. Each request is
-// checked against the region as it is at that moment. On the data path.
+// checked against the region as it is at that moment. Needs the worker's lock.
 #pragma once
 
 #include "framework/rma/regions.hpp"
@@ -20,7 +20,7 @@ public:
     /// Where a put's payload goes. Null if the put is not allowed.
     std::byte* rx_buffer_for(const RmaRequest& request, std::size_t size) noexcept;
     /// Executes a request and queues its reply. False if it is malformed, or there is no room.
-    bool handle_request(const RmaRequest& request, bool intact) noexcept;
+    bool handle_request(const RmaRequest& request, bool payload_copied) noexcept;
     /// Posts the oldest reply. False if there is none, or no room for it.
     bool send_one(TxBatch& batch) noexcept;
 

@@ -1,6 +1,7 @@
 // Decides which sends of a burst share a write. A burst is the sends between two polls. Batching
 // them saves system calls, but delays them if the application computes before it polls. So the
-// policy measures that delay, and writes the sends of such bursts one by one. On the data path.
+// policy measures that delay, and writes the sends of such bursts one by one. Needs the worker's
+// lock.
 #pragma once
 
 #include <cstddef>

@@ -1,5 +1,5 @@
 // A FIFO byte buffer whose contents are always contiguous. It grows on demand, so a steady load
-// allocates nothing, and an idle peer costs almost no memory. On the data path.
+// allocates nothing, and an idle peer costs almost no memory. Needs the worker's lock.
 #pragma once
 
 #include <array>

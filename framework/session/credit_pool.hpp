@@ -1,6 +1,6 @@
 // Bounds the flow-control credit that a worker offers to all its peers together. That bounds the
-// messages that it must hold for its handlers, and those that it keeps for replay. On the data
-// path.
+// messages that it must hold for its handlers, and those that it keeps for replay. Needs the
+// worker's lock.
 #pragma once
 
 #include <algorithm>

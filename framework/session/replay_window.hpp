@@ -1,6 +1,6 @@
 // The bytes that the peer has not yet acknowledged, kept for replay after a reconnect. Small frames
 // are copied into a buffer, where they coalesce into one write. Large payloads are kept as
-// references to the caller's memory. It does no I/O. On the data path.
+// references to the caller's memory. It does no I/O. Needs the worker's lock.
 #pragma once
 
 #include <sys/uio.h>

@@ -1,6 +1,6 @@
 // A reliable channel over a stream that may break and be replaced. It does framing, credit-based
 // flow control, batching, and replay after a reconnect. It makes no system call of its own, and
-// only its BatchPolicy reads a clock. On the data path.
+// only its BatchPolicy reads a clock. Needs the worker's lock.
 //
 // Sending touches only the replay window and the stream's write side. Everything else happens in
 // poll(), which is never re-entered. That is why a handler may send.
@@ -74,7 +74,7 @@ public:
     /// False once it need not be called again until the session is next used.
     bool housekeeping(OnStall on_stall = OnStall::breaks) noexcept;
     [[nodiscard]] std::size_t buffer_bytes() const noexcept {
-        return window_.capacity() + rx_buffer_.capacity() + backlog_.capacity();
+        return window_.capacity() + rx_buffer_.capacity() + undelivered_.capacity();
     }
     /// Frees the buffers that are empty, and lets the peer free its own by an early ack.
     void release_buffers() noexcept;
@@ -94,7 +94,7 @@ public:
     }
     RmaTransport* rma_transport() noexcept override { return this; }
     bool poll(Receiver& receiver) noexcept override;
-    [[nodiscard]] bool has_messages() const noexcept override { return !backlog_.empty(); }
+    [[nodiscard]] bool has_messages() const noexcept override { return !undelivered_.empty(); }
     WaitFor arm(const Receiver& receiver) noexcept override;
     void on_readable() noexcept override {
         if (stream_) stream_->on_readable();
@@ -149,7 +149,7 @@ private:
     std::size_t read(std::span<const iovec> pieces) noexcept;
     bool handle_frame(const Frame& frame, Bytes whole, Receiver& receiver) noexcept;
     bool handle_message(Bytes whole, Receiver& receiver) noexcept;
-    bool deliver_backlog(Receiver& receiver) noexcept;
+    bool deliver_held_messages(Receiver& receiver) noexcept;
     void deliver(Bytes whole, Receiver& receiver) noexcept;
     [[nodiscard]] bool is_ack_due() const noexcept;
     // An ack that cannot be piggybacked is sent after this many bytes, before credit runs out.
@@ -185,7 +185,7 @@ private:
     // Receiving.
     ByteQueue rx_buffer_;  // Bytes that have been read and not yet parsed.
     std::optional<IncomingPayload> incoming_;
-    ByteQueue backlog_;  // Messages that came while handlers could not run.
+    ByteQueue undelivered_;  // Messages that came while handlers could not run.
     std::size_t read_ahead_ = min_read;
     Ack next_ack_{};
     Ack last_ack_{};

@@ -32,7 +32,7 @@ bool Session::poll(Receiver& receiver) noexcept {
     if (!incoming_ && next_ack_.received - last_ack_.received >= ack_interval()) acknowledge();
     write_batch();
 
-    bool moved = !backlog_.empty() && deliver_backlog(receiver);
+    bool moved = !undelivered_.empty() && deliver_held_messages(receiver);
     if (stream_ && !broken_ && !fault_)
         moved |= is_resumed() ? read_frames(receiver) : read_preamble();
 
@@ -151,27 +151,27 @@ bool Session::handle_frame(const Frame& frame, Bytes whole, Receiver& receiver) 
 
 bool Session::handle_message(Bytes whole, Receiver& receiver) noexcept {
     owes_ack_ = true;
-    if (backlog_.empty() && receiver.takes_messages()) {
+    if (undelivered_.empty() && receiver.takes_messages()) {
         deliver(whole, receiver);
         return true;
     }
-    if (backlog_.size() + whole.size() > credit_) return false;
-    std::byte* copied = backlog_.reserve(whole.size());
+    if (undelivered_.size() + whole.size() > credit_) return false;
+    std::byte* copied = undelivered_.reserve(whole.size());
     if (copied == nullptr) {
         fault_ = make_error_code(std::errc::not_enough_memory);
         return false;
     }
     std::copy(whole.begin(), whole.end(), copied);
-    backlog_.commit(whole.size());
+    undelivered_.commit(whole.size());
     return true;
 }
 
-bool Session::deliver_backlog(Receiver& receiver) noexcept {
+bool Session::deliver_held_messages(Receiver& receiver) noexcept {
     if (!receiver.takes_messages()) return false;
-    while (!backlog_.empty()) {
-        const std::size_t span = Frame::span(read_as<Frame>(backlog_.contents()).size);
-        deliver(backlog_.contents().first(span), receiver);
-        backlog_.consume(span);
+    while (!undelivered_.empty()) {
+        const std::size_t span = Frame::span(read_as<Frame>(undelivered_.contents()).size);
+        deliver(undelivered_.contents().first(span), receiver);
+        undelivered_.consume(span);
     }
     owes_ack_ = true;
     return true;

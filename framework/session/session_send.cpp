@@ -152,7 +152,7 @@ bool Session::housekeeping(OnStall on_stall) noexcept {
     if (!used) {
         window_.trim();
         rx_buffer_.trim();
-        backlog_.trim();
+        undelivered_.trim();
         read_ahead_ = min_read;
     }
     const Stream::Health health = stream_ ? stream_->health() : Stream::Health::idle;
@@ -170,7 +170,7 @@ void Session::release_buffers() noexcept {
     // An ack is never acknowledged at once, so a few bytes usually stay in the window.
     if (window_.end() - window_.acknowledged() < min_early_ack) window_.trim();
     if (rx_buffer_.empty()) rx_buffer_.trim();
-    if (backlog_.empty()) backlog_.trim();
+    if (undelivered_.empty()) undelivered_.trim();
 }
 
 // Finishes a frame whose body is in place. The padding must not leak what the buffer held before.

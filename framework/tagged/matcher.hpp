@@ -1,5 +1,5 @@
 // One space of tagged messages: the operations of tagged.h, over its queues and its peers. Every
-// method needs the data path's lock.
+// method needs the worker's lock.
 #pragma once
 
 #include "framework/tagged/peer.hpp"

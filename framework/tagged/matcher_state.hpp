@@ -1,4 +1,4 @@
-// What the senders and receivers of one matcher share. On the data path.
+// What the senders and receivers of one matcher share. Needs the worker's lock.
 #pragma once
 
 #include "framework/tagged/posted_queue.hpp"

@@ -1,4 +1,5 @@
-// The sends and receives that are pending, each inside its caller's request. On the data path.
+// The sends and receives that are pending, each inside its caller's request. Needs the worker's
+// lock.
 #pragma once
 
 #include "framework/poll/operation.hpp"

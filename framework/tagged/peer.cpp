@@ -71,11 +71,11 @@ void Peer::abort(std::errc error) noexcept {
     endpoint_.abort(error);
 }
 
-worker::Backlog Peer::send_backlog() noexcept {
-    using worker::Backlog;
+worker::SendBlock Peer::send_pending() noexcept {
+    using worker::SendBlock;
     receiver.send_replies();
-    const Backlog left = sender.send_backlog();  // A send to oneself may add a reply.
-    return std::max(left, receiver.has_replies() ? Backlog::awaits_room : Backlog::none);
+    const SendBlock left = sender.send_pending();  // A send to oneself may add a reply.
+    return std::max(left, receiver.has_replies() ? SendBlock::until_room : SendBlock::none);
 }
 
 void Peer::on_end(Status status) noexcept {

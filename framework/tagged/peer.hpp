@@ -1,5 +1,5 @@
 // A matcher's state for one peer. It decodes that peer's messages, and hands each to the sender or
-// the receiver. On the data path.
+// the receiver. Needs the worker's lock.
 #pragma once
 
 #include "framework/tagged/sender.hpp"
@@ -20,7 +20,7 @@ public:
     Sender sender;
 
 private:
-    worker::Backlog send_backlog() noexcept override;
+    worker::SendBlock send_pending() noexcept override;
     void on_end(Status status) noexcept override;
 
     // These return false if the message is invalid, and throw std::bad_alloc.

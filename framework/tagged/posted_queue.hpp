@@ -1,4 +1,4 @@
-// The receives that wait for the messages of one source, or of any. On the data path.
+// The receives that wait for the messages of one source, or of any. Needs the worker's lock.
 //
 // Most messages match the earliest receive, so a new one only joins a list. It moves to a hash
 // index when a message first passes it over. No receive is thus passed over twice, and the indexed

@@ -1,5 +1,5 @@
 // Receives one peer's tagged messages: matches what arrives, moves the bytes of what has matched,
-// and answers the sender. On the data path.
+// and answers the sender. Needs the worker's lock.
 #pragma once
 
 #include "framework/tagged/headers.hpp"

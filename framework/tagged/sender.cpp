@@ -3,7 +3,7 @@
 namespace ferry::tagged {
 namespace {
 
-using worker::Backlog;
+using worker::SendBlock;
 
 // The receiver unpacks one fragment while the next is packed. Larger ones would need fewer calls,
 // and leave each end idle for longer at the start and the finish.
@@ -216,13 +216,13 @@ Status Sender::send_fragment(Send& send) noexcept {
     return size == 0 ? FERRY_BAD_BUFFER : status_of(sent);
 }
 
-Backlog Sender::send_backlog() noexcept {
+SendBlock Sender::send_pending() noexcept {
     const bool may_call_back = state_.worker.dispatcher().allowed();
-    const Backlog left = send_envelopes(may_call_back);
-    return left != Backlog::none ? left : send_fragments(may_call_back);
+    const SendBlock left = send_envelopes(may_call_back);
+    return left != SendBlock::none ? left : send_fragments(may_call_back);
 }
 
-Backlog Sender::send_envelopes(bool may_call_back) noexcept {
+SendBlock Sender::send_envelopes(bool may_call_back) noexcept {
     while (!unsent_.empty()) {
         Send& send = unsent_.front();
         const TaggedMessage& message = send.message;
@@ -232,25 +232,26 @@ Backlog Sender::send_envelopes(bool may_call_back) noexcept {
         const bool packs_or_lacks_credit =
             fits_eager_limit(message) && (message.pack != nullptr || !can_be_eager(message));
         if (!may_call_back && (packs_or_lacks_credit || loopback_ != nullptr))
-            return Backlog::awaits_callbacks;
+            return SendBlock::until_callbacks_may_run;
         const Status status = start(send);
-        if (status == FERRY_AGAIN) return Backlog::awaits_room;
+        if (status == FERRY_AGAIN) return SendBlock::until_room;
         unsent_.pop();
         if (status != FERRY_POSTED) finish(send, status);
     }
-    return Backlog::none;
+    return SendBlock::none;
 }
 
-Backlog Sender::send_fragments(bool may_call_back) noexcept {
+SendBlock Sender::send_fragments(bool may_call_back) noexcept {
     while (!fragmented_.empty()) {
         Send& send = fragmented_.front();
-        if (!may_call_back && send.message.pack != nullptr) return Backlog::awaits_callbacks;
+        if (!may_call_back && send.message.pack != nullptr)
+            return SendBlock::until_callbacks_may_run;
         const Status status = send_fragment(send);
-        if (status == FERRY_AGAIN) return Backlog::awaits_room;
+        if (status == FERRY_AGAIN) return SendBlock::until_room;
         if (status < 0 || send.sent >= send.wanted)
             finish(fragmented_.pop(), status < 0 ? status : FERRY_DONE);
     }
-    return Backlog::none;
+    return SendBlock::none;
 }
 
 bool Sender::on_reply(const Reply& reply) noexcept {

@@ -1,5 +1,5 @@
 // Sends tagged messages to one peer, in order: eagerly while there is credit, and otherwise by
-// rendezvous. On the data path.
+// rendezvous. Needs the worker's lock.
 //
 // The credit bounds the unexpected bytes that the peer holds. Every envelope is sent whatever the
 // credit, so a message that has no receive never holds up one that has.
@@ -28,7 +28,7 @@ public:
 
     /// False if the reply is invalid.
     bool on_reply(const Reply& reply) noexcept;
-    worker::Backlog send_backlog() noexcept;
+    worker::SendBlock send_pending() noexcept;
     void on_end(Status status) noexcept;
 
 private:
@@ -95,8 +95,8 @@ private:
     [[gnu::noinline]] Status post(const TaggedMessage& message, ferry_request* request) noexcept;
     void ask_for_credit() noexcept;
     Status start(Send& send) noexcept;
-    worker::Backlog send_envelopes(bool may_call_back) noexcept;
-    worker::Backlog send_fragments(bool may_call_back) noexcept;
+    worker::SendBlock send_envelopes(bool may_call_back) noexcept;
+    worker::SendBlock send_fragments(bool may_call_back) noexcept;
     void assign_id(Send& send);
     Send* take_awaiting_reply(std::uint32_t send_id) noexcept;
     void release(Send& send) noexcept;

@@ -1,4 +1,4 @@
-// The messages that have arrived before their receives. On the data path.
+// The messages that have arrived before their receives. Needs the worker's lock.
 //
 // They are listed in the order of their arrival. For each combination of wildcards in use, a hash
 // index holds those that a search has passed over, so that no later search passes them again.

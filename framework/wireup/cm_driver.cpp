@@ -144,8 +144,8 @@ void CmDriver::run_timers() {
     timer_.after(retry_delay);  // In case what follows throws.
     keep_a_reserve();
     connection_manager_.on_time(now());
-    if (!posted_settled_ && connection_manager_.is_settled()) {
-        posted_settled_ = true;
+    if (!posted_close_done_ && connection_manager_.is_close_done()) {
+        posted_close_done_ = true;
         deps_.post({{}, CmEvent::CloseDone{}});
     }
     const Time next = connection_manager_.next_event();
@@ -174,9 +174,9 @@ std::error_code CmDriver::send(ConnectionId id, const Packet& packet) {
 // Returns null if memory has run out.
 Joint* CmDriver::joint_of(Connection& connection, const net::Transport& transport, bool leads) {
     for (const mca::Candidate* candidate : deps_.components.in_use()) {
-        if (candidate->name() == transport.name) connection.candidate = candidate;
+        if (candidate->name() == transport.name) connection.component = candidate;
     }
-    if (!connection.joint) connection.joint = connection.candidate->component->join(leads);
+    if (!connection.joint) connection.joint = connection.component->component->join(leads);
     return connection.joint.get();
 }
 
@@ -202,12 +202,12 @@ std::error_code CmDriver::meet(ConnectionId id, const net::Transport& transport,
 
 void CmDriver::establish(ConnectionId id, const Peer& peer) {
     const Connection& connection = connections_.at(id);
-    const std::string& component = connection.candidate->name();
+    const std::string& component = connection.component->name();
     if (deps_.log.is_verbose()) {
         deps_.log.say(explain_choice(peer, connection.route, connection.descriptor, settings(),
                                      deps_.components));
     }
-    if (peer.generation == 1 && connection.candidate->reach() == Reach::network) ++network_peers_;
+    if (peer.generation == 1 && connection.component->reach() == Reach::network) ++network_peers_;
     const LinkInfo info{peer.generation, peer.rails.describe(self().job),
                         peer.transport->capabilities, peer.rails.may_move()};
     deps_.post(
@@ -225,7 +225,7 @@ Link CmDriver::finish(ConnectionId id) {
     const auto taken = connections_.extract(id);
     Connection& connection = taken.mapped();
     connection.ready.cancel();
-    if (connection.candidate->reach() == Reach::network)
+    if (connection.component->reach() == Reach::network)
         net::keep_alive(connection.descriptor, network_peers_);
     return connection.joint->finish(std::move(connection.descriptor));
 }

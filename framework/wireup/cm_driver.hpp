@@ -61,7 +61,7 @@ private:
 
         bool connecting = false;
         std::optional<net::Route> route;  // If this end dialed.
-        const mca::Candidate* candidate = nullptr;
+        const mca::Candidate* component = nullptr;
         std::unique_ptr<Joint> joint;
         Descriptor to_pass;
         Descriptor passed;
@@ -83,7 +83,9 @@ private:
                          const GreetingBytes& theirs) override;
     void establish(ConnectionId id, const Peer& peer) override;
     void establish_lane(ConnectionId id, const Peer& peer, LaneName lane) override;
-    void unlink(const Peer& peer) override { deps_.post({peer.name, CmEvent::ReconnectFailed{}}); }
+    void close_old_link(const Peer& peer) override {
+        deps_.post({peer.name, CmEvent::ReconnectFailed{}});
+    }
     void give_up(const Peer& peer) override;
     void report_retry(const Peer& peer, const net::Route& route, const Outcome& outcome) override;
     void report_rejected(const Peer* peer, bool is_stranger,
@@ -127,7 +129,7 @@ private:
     std::atomic<std::uint64_t> strangers_{0};  // A counter that orders nothing, so relaxed.
     std::size_t network_peers_ = 0;            // Those that have ever been linked.
     bool reported_shortage_ = false;
-    bool posted_settled_ = false;
+    bool posted_close_done_ = false;
 };
 
 }  // namespace ferry::wireup

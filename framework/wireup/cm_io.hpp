@@ -33,7 +33,7 @@ public:
     virtual void establish(ConnectionId id, const Peer& peer) = 0;
     virtual void establish_lane(ConnectionId id, const Peer& peer, LaneName lane) = 0;
     /// Has the data path close any link that it still holds.
-    virtual void unlink(const Peer& peer) = 0;
+    virtual void close_old_link(const Peer& peer) = 0;
     virtual void give_up(const Peer& peer) = 0;
 
     // For counters and verbose output.

@@ -19,7 +19,7 @@ struct Timeouts {
 };
 
 struct CmSettings {
-    net::Record self;
+    net::ModexRecord self;
     std::vector<net::Transport> transports;  ///< Highest priority first.
     std::vector<net::Nic> nics;
     Timeouts timeouts;

@@ -19,6 +19,7 @@ struct CmCommand {
         std::uint32_t size;
     };
     struct Connect {};
+    /// Starts a reconnect.
     struct LinkBroke {
         Generation generation;
         LinkBreak cause;

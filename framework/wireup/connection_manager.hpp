@@ -24,7 +24,7 @@ public:
     /// Commands come from the host program, the data path and the modex.
     void execute(const CmCommand& command, Time now);
     /// True after a Close, once no peer can complete a link that has not been established here.
-    [[nodiscard]] bool is_settled() const noexcept;
+    [[nodiscard]] bool is_close_done() const noexcept;
 
     // Socket events. A Unix socket has no source address. A connection that took the last free
     // descriptor is refused, with that reason.
@@ -91,16 +91,16 @@ private:
     Time service_rails(Peer& peer, Time now);
     bool service(Survey& survey, Time now);
 
-    PendingConnection& add_outbound(const net::Record& peer, const net::Route& route,
+    PendingConnection& add_outbound(const net::ModexRecord& peer, const net::Route& route,
                                     Purpose purpose);
     bool connect(PendingConnection& conn, Duration timeout, Time now);
     void dial(Peer& peer, const net::Route& route, Purpose purpose,
               std::optional<std::size_t> candidate, Time now);
     void identify(PendingConnection& conn, Time now);
     void admit(PendingConnection& conn, Time now);
-    void on_proven(PendingConnection& conn, Time now);
-    bool wants_extra_connection(const PendingConnection& conn, Time now);
-    void on_extra_proven(PendingConnection& conn, Time now);
+    void on_authenticated(PendingConnection& conn, Time now);
+    bool wants_lane_or_probe(const PendingConnection& conn, Time now);
+    void on_lane_or_probe_authenticated(PendingConnection& conn, Time now);
     void learn_of_host(PendingConnection& conn);
     [[nodiscard]] bool is_grant_stuck(const Peer& peer, Time now) const;
     void on_rejected(PendingConnection& conn, Time now);

@@ -35,10 +35,10 @@ RejectReason reason_to_reject(const Peer& peer, const net::Transport& transport)
 
 Outcome ConnectionManager::PendingConnection::stage() const noexcept {
     if (handshake.state() == Handshake::State::connecting) return {Cause::no_answer};
-    return {told_to_wait ? Cause::parked : Cause::silent};
+    return {told_to_wait ? Cause::told_to_wait : Cause::silent};
 }
 
-ConnectionManager::PendingConnection& ConnectionManager::add_outbound(const net::Record& peer,
+ConnectionManager::PendingConnection& ConnectionManager::add_outbound(const net::ModexRecord& peer,
                                                                       const net::Route& route,
                                                                       Purpose purpose) {
     const ConnectionId id = ++last_id_;
@@ -75,7 +75,7 @@ bool ConnectionManager::service(Survey& survey, Time now) {
     for (unsigned dials = 0; dials < survey_dials_at_once; ++dials) {
         Survey::Probe* probe = survey.start_next(now);
         if (probe == nullptr) break;
-        PendingConnection& conn = add_outbound(probe->peer, probe->route, Purpose::link);
+        PendingConnection& conn = add_outbound(probe->peer, probe->route, Purpose::main_link);
         conn.probe = probe;
         probe->connection = conn.id;
         // Half of the descriptors are left for connections from peers that are surveying too.
@@ -144,7 +144,7 @@ void ConnectionManager::on_bytes(ConnectionId id, Bytes bytes, Time now) {
             if (conn.candidate) conn.peer->dialer->told_to_wait(*conn.candidate, now);
             return;
         case Event::rejected: return on_rejected(conn, now);
-        case Event::proven: return on_proven(conn, now);
+        case Event::authenticated: return on_authenticated(conn, now);
         case Event::granted: return confirm(conn, now);
         case Event::confirmed: return on_confirmed(conn, now);
         case Event::ready: return establish(conn, now);
@@ -188,11 +188,11 @@ void ConnectionManager::admit(PendingConnection& conn, Time now) {
         return reject(conn, reject_reason, now);
     }
     const bool needs_rail =
-        conn.handshake.rail() != no_rail || conn.handshake.purpose() != Purpose::link;
+        conn.handshake.rail() != no_rail || conn.handshake.purpose() != Purpose::main_link;
     if (needs_rail && conn.handshake.rail() >= peer.rails.size())
         return close_failed(conn, {Cause::bad_handshake}, now);
     // Check before the challenge, since a leader that has dialed answers that with its grant.
-    if (conn.handshake.purpose() != Purpose::link && !wants_extra_connection(conn, now))
+    if (conn.handshake.purpose() != Purpose::main_link && !wants_lane_or_probe(conn, now))
         return reject(conn, RejectReason::superfluous, now);
     if (conn.source && !peer.record->publishes(*conn.source)) {
         if (settings_.strict_source) return reject(conn, RejectReason::source, now);
@@ -202,7 +202,7 @@ void ConnectionManager::admit(PendingConnection& conn, Time now) {
 }
 
 // The leader alone picks among the connections, so crossed and repeated dials leave just one.
-void ConnectionManager::on_proven(PendingConnection& conn, Time now) {
+void ConnectionManager::on_authenticated(PendingConnection& conn, Time now) {
     if (conn.probe != nullptr) {
         conn.probe->survey.proven(*conn.probe, io_.local_address(conn.id));
         return hang_up(conn);
@@ -217,7 +217,8 @@ void ConnectionManager::on_proven(PendingConnection& conn, Time now) {
         reject_reason != RejectReason::none) {
         return reject(conn, reject_reason, now);
     }
-    if (conn.handshake.purpose() != Purpose::link) return on_extra_proven(conn, now);
+    if (conn.handshake.purpose() != Purpose::main_link)
+        return on_lane_or_probe_authenticated(conn, now);
     const bool peer_lost_it = conn.handshake.generation() >= peer.generation;
     if (leads(peer) && newest_dead(peer) != peer.generation && !peer_lost_it &&
         !is_grant_stuck(peer, now)) {
@@ -227,7 +228,7 @@ void ConnectionManager::on_proven(PendingConnection& conn, Time now) {
     if (leads(peer)) grant(conn, now);
 }
 
-bool ConnectionManager::wants_extra_connection(const PendingConnection& conn, Time now) {
+bool ConnectionManager::wants_lane_or_probe(const PendingConnection& conn, Time now) {
     const Peer& peer = *conn.peer;
     return peer.state == Peer::State::linked && peer.needs_stream &&
            peer.transport->capabilities.stripes && peer.rails.is_open(conn.handshake.rail(), now) &&
@@ -236,10 +237,10 @@ bool ConnectionManager::wants_extra_connection(const PendingConnection& conn, Ti
 
 // For a connection that was dialed while the peer had a link. The leader moves the session to it if
 // its rail is the better one, or else makes it a lane if that is wanted.
-void ConnectionManager::on_extra_proven(PendingConnection& conn, Time now) {
+void ConnectionManager::on_lane_or_probe_authenticated(PendingConnection& conn, Time now) {
     Peer& peer = *conn.peer;
     const RailNumber rail = conn.handshake.rail();
-    if (!wants_extra_connection(conn, now)) return reject(conn, RejectReason::superfluous, now);
+    if (!wants_lane_or_probe(conn, now)) return reject(conn, RejectReason::superfluous, now);
     if (conn.route && !send(conn, conn.handshake.make_proof(0), now)) return;
     if (!leads(peer)) return;
     if (!peer.rails.should_move_to(rail)) {
@@ -268,7 +269,7 @@ void ConnectionManager::on_rejected(PendingConnection& conn, Time now) {
     const RejectReason reject_reason = conn.handshake.reject_reason();
     if (conn.probe != nullptr) return close_failed(conn, Outcome::of(reject_reason), now);
     // While there is a link, the session's end is learnt from that link, after all the data on it.
-    if (conn.handshake.purpose() != Purpose::link) {
+    if (conn.handshake.purpose() != Purpose::main_link) {
         if (reject_reason != RejectReason::large_packets)
             conn.peer->rails.mark_up(conn.handshake.rail());
         return close_failed(conn, Outcome::of(reject_reason), now);
@@ -287,8 +288,9 @@ void ConnectionManager::grant(PendingConnection& conn, Time now) {
         return fail_to_join(conn, error, now);
     }
     send(conn,
-         conn.lane == 0 ? conn.handshake.make_grant(Purpose::link, conn.peer->generation, greeting)
-                        : conn.handshake.make_grant(Purpose::lane, conn.lane, greeting),
+         conn.lane == 0
+             ? conn.handshake.make_grant(Purpose::main_link, conn.peer->generation, greeting)
+             : conn.handshake.make_grant(Purpose::lane, conn.lane, greeting),
          now);
 }
 
@@ -296,7 +298,7 @@ void ConnectionManager::confirm(PendingConnection& conn, Time now) {
     if (leads(*conn.peer)) return close_failed(conn, {Cause::bad_handshake}, now);
     const Generation generation = conn.handshake.generation();
     if (conn.handshake.grants_lane()) {
-        if (conn.handshake.purpose() == Purpose::link)
+        if (conn.handshake.purpose() == Purpose::main_link)
             return close_failed(conn, {Cause::bad_handshake}, now);
         conn.lane = generation;
         conn.peer->rails.accept_lane({conn.handshake.rail(), generation});
@@ -329,7 +331,7 @@ void ConnectionManager::commit_to(PendingConnection& conn, Generation generation
     if (peer.granted_connection != 0)
         close_failed(connections_.at(peer.granted_connection),
                      Outcome::of(RejectReason::superfluous), now);
-    if (conn.handshake.purpose() != Purpose::link)
+    if (conn.handshake.purpose() != Purpose::main_link)
         peer.rails.leave_main_rail();  // That one has not failed.
     if (peer.state == Peer::State::linked) {
         // The data path has not yet reported whether the old link carried anything. For a transport
@@ -424,7 +426,7 @@ void ConnectionManager::close_failed(PendingConnection& conn, const Outcome& out
     }
     if (conn.peer != nullptr) {
         if (conn.peer->granted_connection == conn.id && conn.peer->history.was_linked)
-            io_.unlink(*conn.peer);
+            io_.close_old_link(*conn.peer);
         peer_timers_.set(conn.peer, now);
     }
     hang_up(conn);

@@ -146,7 +146,7 @@ void ConnectionManager::on_command(const Name& /*none*/, const CmCommand::Close&
     }
 }
 
-bool ConnectionManager::is_settled() const noexcept {
+bool ConnectionManager::is_close_done() const noexcept {
     return closing_ && std::ranges::none_of(connections_, [](const auto& entry) {
                const Peer* peer = entry.second.peer;
                return peer != nullptr && peer->connect_cancelled && peer->granted_connection != 0;
@@ -161,7 +161,7 @@ void ConnectionManager::on_command(Peer& peer, const CmCommand::RecordArrived& a
         peer.next_lookup = std::min(peer.next_lookup, now + pause);
         return service(peer, now);
     }
-    peer.record = net::Record::decode(arrived.record);
+    peer.record = net::ModexRecord::decode(arrived.record);
     if (!peer.record || peer.record->name != peer.name) {
         peer.record.reset();
         return give_up(peer, Ending::bad_record, now);
@@ -276,7 +276,7 @@ Time ConnectionManager::service_dialer(Peer& peer, Time now) {
     }
     while (const auto candidate = dialer.start_next(now)) {
         drop_newer_attempts(peer, *candidate);
-        dial(peer, dialer.candidates()[*candidate].route, Purpose::link, candidate, now);
+        dial(peer, dialer.candidates()[*candidate].route, Purpose::main_link, candidate, now);
     }
     // If its links have only ever failed, an attempt that is under way at the deadline looks like
     // an outage, and usually ends in one more such link.

@@ -41,7 +41,8 @@ bool is_final(const Outcome& outcome) {
 
 // The peer is there, so a worse route would do no better.
 bool reached_peer(const Outcome& outcome) {
-    return outcome.cause == Cause::parked || outcome.reject_reason == RejectReason::superfluous;
+    return outcome.cause == Cause::told_to_wait ||
+           outcome.reject_reason == RejectReason::superfluous;
 }
 
 // This failure is not worth waiting out when another component could be tried.
@@ -92,7 +93,8 @@ std::optional<std::size_t> Dialer::start_next(Time now) {
     const auto due =
         std::ranges::find_if(candidates_, [&](const Candidate& each) { return each.start <= now; });
     if (due == candidates_.end()) return std::nullopt;
-    if (due->stage || is_untried(*due)) record(*due, {due->stage.value_or(Cause::no_answer)}, now);
+    if (due->stage || is_untried(*due))
+        set_outcome(*due, {due->stage.value_or(Cause::no_answer)}, now);
     advance(*due, Cause::no_answer, now);
     return due - candidates_.begin();
 }
@@ -106,7 +108,7 @@ Duration Dialer::time_to_connect(std::size_t candidate) const noexcept {
 void Dialer::connected(std::size_t candidate, Time now) {
     advance(candidates_[candidate], Cause::silent, now);
     if (candidates_[candidate].failures > 0) return;
-    record(candidates_[candidate], {Cause::silent}, now);
+    set_outcome(candidates_[candidate], {Cause::silent}, now);
     const auto is_unusable = [](const Outcome& each) {
         return each.reject_reason == RejectReason::unusable;
     };
@@ -115,25 +117,26 @@ void Dialer::connected(std::size_t candidate, Time now) {
 }
 
 void Dialer::told_to_wait(std::size_t candidate, Time now) {
-    advance(candidates_[candidate], Cause::parked, now);
-    record(candidates_[candidate], {Cause::parked}, now);
+    advance(candidates_[candidate], Cause::told_to_wait, now);
+    set_outcome(candidates_[candidate], {Cause::told_to_wait}, now);
     hold_untried(now + 2 * std::min(redial_interval, timeouts_.attempt()));
 }
 
 void Dialer::answered(std::size_t candidate, Time now) {
     advance(candidates_[candidate], Cause::silent, now);
-    record(candidates_[candidate], {Cause::silent}, now);
+    set_outcome(candidates_[candidate], {Cause::silent}, now);
 }
 
 void Dialer::failed(std::size_t candidate, Outcome outcome, Time now) {
     Candidate& failed = candidates_[candidate];
-    // A parked attempt is renewed at once: each answer to it shows that the peer still lives.
-    Duration pause = outcome.cause == Cause::parked ? 0s : backoff(failed.failures);
+    // An attempt that was told to wait is renewed at once: each answer to it shows that the peer
+    // still lives.
+    Duration pause = outcome.cause == Cause::told_to_wait ? 0s : backoff(failed.failures);
     if (outcome.needs_small_mss_after(failed.outcome)) {
         failed.route.small_mss = true;
         pause = std::max(pause, pause_before_small_mss);
     }
-    record(failed, outcome, now);
+    set_outcome(failed, outcome, now);
     failed.stage.reset();
     failed.start = is_final(outcome) ? never : now + pause;
     ++failed.failures;
@@ -178,7 +181,7 @@ bool Dialer::is_in_outage() const noexcept {
 // How long refusals must last to mean that the peer has died. It is short only where no firewall is
 // likely: on this host, or on a path that has worked. A peer that has only ever dialed in gets time
 // to notice the break for itself. A link that is still open would have been reset by a death.
-Duration Dialer::refusals_that_mean_death() const noexcept {
+Duration Dialer::refusal_timeout() const noexcept {
     const auto is_local = [](const Candidate& each) {
         return each.route.transport.reach == Reach::host;
     };
@@ -195,7 +198,7 @@ void Dialer::advance(Candidate& candidate, Cause stage, Time now) {
     candidate.start = redials ? now + redial_interval : never;
 }
 
-void Dialer::record(Candidate& candidate, const Outcome& outcome, Time now) {
+void Dialer::set_outcome(Candidate& candidate, const Outcome& outcome, Time now) {
     // Every attempt passes through a moment of silence.
     if (outage_since_ <= now - std::min(redial_interval, timeouts_.attempt())) {
         outage_until_ = now;
@@ -226,10 +229,9 @@ void Dialer::record(Candidate& candidate, const Outcome& outcome, Time now) {
 // Gives up before the deadline, where there is evidence that waiting will not help.
 void Dialer::give_up_if_hopeless(const Outcome& outcome, Time now) {
     const bool hopeless = std::ranges::all_of(candidates_, is_final, &Candidate::outcome);
-    const bool dead =
-        outcome.found_no_listener() &&
-        (no_listener_since_ <= now - std::min(refusals_that_mean_death(), timeouts_.connect) ||
-         refused_since_ <= now - timeouts_.connect);
+    const bool dead = outcome.found_no_listener() &&
+                      (no_listener_since_ <= now - std::min(refusal_timeout(), timeouts_.connect) ||
+                       refused_since_ <= now - timeouts_.connect);
     track(shortage_since_,
           any_outcome(candidates_, &Outcome::lacked_descriptors) ||
               any_outcome(candidates_, &Outcome::lacked_memory),

@@ -18,7 +18,7 @@ struct Outcome {
         silent,     ///< It connected, and then the handshake stalled.
         hung_up,
         bad_handshake,
-        parked,  ///< The peer was waiting for this rank's record.
+        told_to_wait,  ///< The peer was waiting for this rank's record.
         rejected,
         system,
     };
@@ -36,7 +36,7 @@ struct Outcome {
     }
     /// The peer's kernel has the connection, or has a full backlog, and the process says no more.
     [[nodiscard]] bool process_is_silent() const noexcept {
-        return cause == Cause::silent || cause == Cause::parked ||
+        return cause == Cause::silent || cause == Cause::told_to_wait ||
                error == std::errc::resource_unavailable_try_again;
     }
     [[nodiscard]] bool host_is_silent() const noexcept {
@@ -124,9 +124,9 @@ private:
 
     [[nodiscard]] Time deadline() const noexcept;
     [[nodiscard]] bool is_in_outage() const noexcept;
-    [[nodiscard]] Duration refusals_that_mean_death() const noexcept;
+    [[nodiscard]] Duration refusal_timeout() const noexcept;
     static void advance(Candidate& candidate, Outcome::Cause stage, Time now);
-    void record(Candidate& candidate, const Outcome& outcome, Time now);
+    void set_outcome(Candidate& candidate, const Outcome& outcome, Time now);
     void give_up_if_hopeless(const Outcome& outcome, Time now);
     Duration backoff(unsigned failures);
     void schedule_untried(Candidates::iterator first, Time start);

@@ -22,7 +22,7 @@ std::string text_in(const std::array<char, Size>& field) {
 }  // namespace
 
 // TCP keeps to the smaller MTU of the two ends, so this end's is enough.
-std::uint16_t padding_between(const net::Record& self, const net::Record& peer,
+std::uint16_t padding_between(const net::ModexRecord& self, const net::ModexRecord& peer,
                               const std::vector<net::Nic>& nics) {
     if (peer.host == self.host) return 0;
     std::size_t largest = 0;
@@ -33,10 +33,10 @@ std::uint16_t padding_between(const net::Record& self, const net::Record& peer,
     return std::uint16_t(std::min(largest, max_padding));
 }
 
-Handshake::Handshake(const net::Record& self, State state)
+Handshake::Handshake(const net::ModexRecord& self, State state)
     : state_(state), own_name_(wire_name(self.name)), own_key_(self.key) {}
 
-Handshake Handshake::dialing(const net::Record& self, const net::Record& peer,
+Handshake Handshake::dialing(const net::ModexRecord& self, const net::ModexRecord& peer,
                              const std::string& component, Terms terms) {
     Handshake handshake(self, State::connecting);
     handshake.peer_key_ = peer.key;
@@ -49,7 +49,7 @@ Handshake Handshake::dialing(const net::Record& self, const net::Record& peer,
     return handshake;
 }
 
-Handshake Handshake::accepting(const net::Record& self) {
+Handshake Handshake::accepting(const net::ModexRecord& self) {
     return {self, State::awaiting_hello};
 }
 
@@ -78,22 +78,22 @@ Handshake::Event Handshake::advance() {
             return Event::bad_handshake;
         }
         terms_ = {received_.padding, received_.rail, received_.purpose};
-        state_ = State::parked;
+        state_ = State::awaiting_record;
         return Event::hello;
     }
     // A dialer that was told to wait sends nothing, and there is no key yet to check it with.
-    if (state_ == State::parked || !is_signed_with(peer_key_)) return Event::bad_handshake;
+    if (state_ == State::awaiting_record || !is_signed_with(peer_key_)) return Event::bad_handshake;
 
     if (step == Step::reject) return Event::rejected;
     if (state_ == State::awaiting_challenge && step == Step::wait) return Event::wait;
     if (state_ == State::awaiting_challenge && step == Step::challenge) {
         std::memcpy(challenge_.data(), received_.body.data(), challenge_.size());
         state_ = State::awaiting_grant;
-        return Event::proven;
+        return Event::authenticated;
     }
     if (state_ == State::awaiting_proof && step == Step::proof) {
         state_ = State::awaiting_grant;
-        return Event::proven;
+        return Event::authenticated;
     }
     if (state_ == State::awaiting_grant && step == Step::grant) return Event::granted;
     if (state_ == State::awaiting_confirm && step == Step::confirm) return Event::confirmed;

@@ -59,9 +59,9 @@ enum class RejectReason : std::uint8_t {
 };
 
 enum class Purpose : std::uint8_t {
-    link,   ///< For the session.
-    lane,   ///< Beside the session's link.
-    probe,  ///< To learn whether a rail works.
+    main_link,  ///< For the session.
+    lane,       ///< Beside the session's link.
+    probe,      ///< To learn whether a rail works.
 };
 
 /// Enough to fill a jumbo frame.
@@ -72,7 +72,7 @@ constexpr Duration padding_timeout(Duration round_trip) noexcept {
     return std::chrono::seconds(1) + 6 * round_trip;
 }
 
-std::uint16_t padding_between(const net::Record& self, const net::Record& peer,
+std::uint16_t padding_between(const net::ModexRecord& self, const net::ModexRecord& peer,
                               const std::vector<net::Nic>& nics);
 
 struct Packet {
@@ -94,7 +94,7 @@ public:
     enum class State {
         connecting,
         awaiting_hello,
-        parked,
+        awaiting_record,  ///< The hello has come, and the dialer's modex record has not.
         awaiting_challenge,
         awaiting_proof,
         awaiting_grant,
@@ -109,7 +109,7 @@ public:
         hello,
         wait,
         rejected,
-        proven,  ///< The other end holds the key of the name that it claims.
+        authenticated,  ///< The other end holds the key of the name that it claims.
         granted,
         confirmed,
         ready,
@@ -122,10 +122,10 @@ public:
         Purpose purpose;
     };
 
-    static Handshake dialing(const net::Record& self, const net::Record& peer,
+    static Handshake dialing(const net::ModexRecord& self, const net::ModexRecord& peer,
                              const std::string& component,
-                             Terms terms = {0, no_rail, Purpose::link});
-    static Handshake accepting(const net::Record& self);
+                             Terms terms = {0, no_rail, Purpose::main_link});
+    static Handshake accepting(const net::ModexRecord& self);
 
     [[nodiscard]] State state() const noexcept { return state_; }
     /// Reading more than this would eat into what follows the handshake.
@@ -161,7 +161,7 @@ public:
     }
 
 private:
-    Handshake(const net::Record& self, State state);
+    Handshake(const net::ModexRecord& self, State state);
 
     Event advance();
     [[nodiscard]] Packet sign_with(const net::SigningKey& key, Packet packet, Bytes body) const;

@@ -63,13 +63,13 @@ std::uint64_t digest_of(const help::Text& notice) {
 
 ModexClient::ModexClient(const ferry_options& options, Log& log)
     : log_(log),
-      host_commits_((options.flags & FERRY_SHARES_LAUNCHER) != 0),
-      modex_(join(options.modex, host_commits_, log)) {}
+      runtime_commits_((options.flags & FERRY_SHARES_LAUNCHER) != 0),
+      modex_(join(options.modex, runtime_commits_, log)) {}
 
 // A record lists the notices that are already out, so a rank need only ask rank 0, and then its
 // neighbour in case the fault is in one part of the job. No rank can exit, and so have the launcher
 // kill the others, before the reason has been printed.
-void ModexClient::publish(net::Record record, const mca::Notices& notices) {
+void ModexClient::publish(net::ModexRecord record, const mca::Notices& notices) {
     std::vector<help::Text> unprinted = notices.texts();
     for (const help::Text& notice : unprinted) record.notices.push_back(digest_of(notice));
 
@@ -86,8 +86,8 @@ void ModexClient::publish(net::Record record, const mca::Notices& notices) {
     log_.drain();
     try {
         modex_->publish(record.encode());
-        // Other ranks wait to hear of notices before they let the host go on to its commit.
-        if (!host_commits_ || !record.notices.empty()) modex_->commit();
+        // Other ranks wait to hear of notices before they let the runtime go on to its commit.
+        if (!runtime_commits_ || !record.notices.empty()) modex_->commit();
     } catch (const modex::Failure& failure) {
         throw_bad_launch(failure, log_);
     }
@@ -103,8 +103,9 @@ std::vector<ModexClient::Fetched> ModexClient::fetch(const std::vector<Name>& na
             if (records[i] || answers[i].valid()) continue;
             const auto promise = std::make_shared<std::promise<Fetched>>();
             answers[i] = promise->get_future();
-            look_up(names[i],
-                    [promise](Bytes bytes) { promise->set_value(net::Record::decode(bytes)); });
+            look_up(names[i], [promise](Bytes bytes) {
+                promise->set_value(net::ModexRecord::decode(bytes));
+            });
         }
         for (std::size_t i = 0; i < names.size(); ++i) {
             if (!records[i] && answers[i].wait_until(round_ends) == std::future_status::ready)

@@ -1,4 +1,4 @@
-// Publishes and looks up records through the modex, which is PMIx or the host program's own.
+// Publishes and looks up records through the modex, which is PMIx or the runtime's own.
 // Lookups run on a thread of their own, since the modex may block.
 #pragma once
 
@@ -19,18 +19,18 @@ public:
     [[nodiscard]] Name self() const { return {membership().job, membership().rank}; }
 
     /// Prints those of the notices that no other rank is known to have printed, and publishes.
-    void publish(net::Record record, const mca::Notices& notices);
-    using Fetched = std::optional<net::Record>;
+    void publish(net::ModexRecord record, const mca::Notices& notices);
+    using Fetched = std::optional<net::ModexRecord>;
     /// Blocks until the records arrive or the deadline passes. Not for the progress thread.
     std::vector<Fetched> fetch(const std::vector<Name>& names, Time deadline);
     /// Any thread; never blocks.
     void look_up(const Name& name, modex::Modex::Answer answer);
-    /// Any thread; never blocks. `joined` gets the job's size, if the host has joined with it.
+    /// Any thread; never blocks. `joined` gets the job's size, if the runtime has joined with it.
     void inquire_about(const std::string& job, std::function<void(std::uint32_t)> joined);
 
 private:
     Log& log_;
-    bool host_commits_;
+    bool runtime_commits_;
     std::unique_ptr<modex::Modex> modex_;
     ThreadPool lookup_thread_{"ferry-modex", 1};
 };

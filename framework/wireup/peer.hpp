@@ -22,7 +22,7 @@ struct Peer {
     Ending ending = Ending::closed;  ///< Once it has ended.
     bool is_overdue = false;         ///< It has been awaited for the connect timeout.
 
-    std::optional<net::Record> record{};
+    std::optional<net::ModexRecord> record{};
     unsigned lookups = 0;
     Time next_lookup = never;
 

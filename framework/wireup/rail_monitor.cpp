@@ -25,7 +25,7 @@ void RailMonitor::close(bool peer_is_lost, Time now) {
     for (RailNumber rail = 0; rail < RailNumber(size()); ++rail) {
         const bool lost =
             !peer_is_lost && states_[rail].down_since() <= now - shortest_reported_outage;
-        end_outage(rail, lost ? RailEvent::down_at_close : RailEvent::fine);
+        end_outage(rail, lost ? RailEvent::down_at_close : RailEvent::recovered);
     }
 }
 
@@ -100,7 +100,7 @@ Time RailMonitor::service(Time now, const std::function<void(RailNumber, Purpose
         RailState& state = states_[rail];
         if (state.is_down()) {
             const Time lost_at = state.down_since() + lost_after_;
-            now >= lost_at ? end_outage(rail, RailEvent::lost)
+            now >= lost_at ? end_outage(rail, RailEvent::given_up)
                            : void(next = std::min(next, lost_at));
         }
         const bool is_of_use = now < probes_until_ && (wants_lane(rail) || is_better(rail));

@@ -9,7 +9,7 @@
 namespace ferry::wireup {
 
 /// Each `down` is followed by one of the others.
-enum class RailEvent { down, fine, lost, down_at_close };
+enum class RailEvent { down, recovered, given_up, down_at_close };
 
 /// A method that takes a rail does nothing for no_rail, unless it returns something.
 class RailMonitor {
@@ -59,7 +59,7 @@ public:
     void on_dial_ended(RailNumber rail) { states_[rail].dialing = false; }
     void on_established(RailNumber rail, Purpose purpose, Time now);
     /// A handshake has passed over the rail.
-    void mark_up(RailNumber rail) { end_outage(rail, RailEvent::fine); }
+    void mark_up(RailNumber rail) { end_outage(rail, RailEvent::recovered); }
     /// The peer has had no link, so its rails could not be dialed until now.
     void restart_outages(Time now);
     /// The session is on a fabric, which has no rails.

@@ -13,7 +13,7 @@ public:
     /// It has begun to carry a link.
     void entered_service(Purpose purpose, Time now) noexcept {
         served_since_ = now;
-        was_probed_ |= purpose != Purpose::link;
+        was_probed_ |= purpose != Purpose::main_link;
     }
     /// Its link has ended. It is down until it is proven again.
     void left_service(bool stalled, Time now) noexcept;

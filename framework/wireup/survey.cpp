@@ -23,7 +23,7 @@ ferry_path_state state_of(const Survey::Probe& probe) {
         case Cause::untried: return FERRY_PATH_UNTRIED;
         case Cause::no_answer: return FERRY_PATH_NO_ANSWER;
         case Cause::silent:
-        case Cause::parked: return FERRY_PATH_STALLED;
+        case Cause::told_to_wait: return FERRY_PATH_STALLED;
         case Cause::bad_handshake: return FERRY_PATH_WRONG_PROCESS;
         default: return FERRY_PATH_REJECTED;
     }
@@ -45,11 +45,11 @@ ferry_path_state state_of(net::Omission::Reason reason) {
 }  // namespace
 
 // All network components use the same handshake, so any that both ends have will do.
-void Survey::add(ferry_endpoint* endpoint, net::Record record) {
+void Survey::add(ferry_endpoint* endpoint, net::ModexRecord record) {
     const auto transport = std::ranges::find_if(
         settings_.transports, [&](const auto& each) { return each.shares_network_with(record); });
     if (transport == settings_.transports.end()) return;
-    const net::Record& peer = records_.emplace_back(std::move(record));
+    const net::ModexRecord& peer = records_.emplace_back(std::move(record));
     const auto routes = rank_routes({*transport}, settings_.nics, settings_.self, peer);
     std::map<net::Address, Probe*> best;
     for (const net::Route& route : routes) {

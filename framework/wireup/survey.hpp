@@ -19,7 +19,7 @@ public:
     struct Probe {
         Survey& survey;
         ferry_endpoint* endpoint;
-        const net::Record& peer;
+        const net::ModexRecord& peer;
         net::Route route;       ///< It gets a small MSS if large packets are dropped.
         Probe* best = nullptr;  ///< The best-ranked probe of this address, which holds its result.
         Outcome outcome{};
@@ -31,7 +31,7 @@ public:
     explicit Survey(const CmSettings& settings) : settings_(settings) {}
 
     // For the caller's thread.
-    void add(ferry_endpoint* endpoint, net::Record record);
+    void add(ferry_endpoint* endpoint, net::ModexRecord record);
     void report(ferry_path_handler* found, void* user) const;
     std::promise<void> finished;
 
@@ -53,7 +53,7 @@ public:
 
 private:
     const CmSettings& settings_;
-    std::deque<net::Record> records_;
+    std::deque<net::ModexRecord> records_;
     std::deque<Probe> probes_;
     std::vector<std::pair<Probe, net::Omission::Reason>> omitted_;
     std::deque<Probe*> waiting_;

@@ -107,7 +107,8 @@ void Endpoint::on_event(wireup::CmEvent::Linked linked) {
         channel_->attach(*this);
     } else {
         if (session_) ++counters_.resumes;
-        if (!session_) session_ = std::make_unique<PeerSession>(worker_state_, name_, description_);
+        if (!session_)
+            session_ = std::make_unique<ReconnectingSession>(worker_state_, name_, description_);
         on_same_rail = session_->attach(linked, *this);
         channel_ = &session_->channel();
         has_session = true;
@@ -176,16 +177,17 @@ void Endpoint::deliver(Tag tag, Bytes message) noexcept {
     worker_state_.dispatcher.deliver({this, message.data(), message.size(), tag});
 }
 
-std::byte* Endpoint::rx_buffer_for(Bytes packet, std::size_t size, std::size_t ahead) noexcept {
+std::byte* Endpoint::rx_buffer_for(Bytes packet, std::size_t size,
+                                   std::size_t packets_ahead) noexcept {
     const bool accepts = state_ != State::ending && rma_endpoint() != nullptr;
-    return accepts ? rma_->rx_buffer_for(packet, size, ahead) : nullptr;
+    return accepts ? rma_->rx_buffer_for(packet, size, packets_ahead) : nullptr;
 }
 
-[[gnu::flatten]] void Endpoint::rx_done(Bytes packet, bool intact) noexcept {
+[[gnu::flatten]] void Endpoint::rx_done(Bytes packet, bool payload_copied) noexcept {
     if (state_ == State::ending || state_ == State::draining) return;
     if (rma_endpoint() == nullptr) return ended(make_error_code(std::errc::not_enough_memory));
     worker_state_.has_async_rma |= session_ && !takes_messages();
-    rma_->rx_done(packet, intact);
+    rma_->rx_done(packet, payload_copied);
     send_packets();
 }
 
@@ -289,28 +291,28 @@ bool Endpoint::send_queued() noexcept {
         worker_state_.dispatcher.complete(queue_.pop(), FERRY_DONE);
         sent = true;
     }
-    return (backlog_ != Backlog::none && send_backlog()) || sent;
+    return (send_block_ != SendBlock::none && send_pending()) || sent;
 }
 
-bool Endpoint::send_backlog() noexcept {
+bool Endpoint::send_pending() noexcept {
     const std::uint64_t sent_before = counters_.messages_sent;
-    Backlog left = Backlog::none;
+    SendBlock left = SendBlock::none;
     for (const auto& layer : upper_layers_) {
-        if (layer) left = std::max(left, layer->send_backlog());
+        if (layer) left = std::max(left, layer->send_pending());
     }
-    set_backlog(left);
-    return counters_.messages_sent != sent_before || left == Backlog::none;
+    set_send_block(left);
+    return counters_.messages_sent != sent_before || left == SendBlock::none;
 }
 
-void Endpoint::set_backlog(Backlog backlog) noexcept {
-    if (backlog_ != Backlog::none) --worker_state_.backlogs;
-    if (backlog != Backlog::none) ++worker_state_.backlogs;
-    backlog_ = backlog;
+void Endpoint::set_send_block(SendBlock block) noexcept {
+    if (send_block_ != SendBlock::none) --worker_state_.blocked_senders;
+    if (block != SendBlock::none) ++worker_state_.blocked_senders;
+    send_block_ = block;
 }
 
 void Endpoint::await_room() noexcept {
-    if (backlog_ != Backlog::none) return;
-    set_backlog(Backlog::awaits_room);
+    if (send_block_ != SendBlock::none) return;
+    set_send_block(SendBlock::until_room);
     if (channel_ != nullptr) wake();
     poller_.timer().request();
 }
@@ -348,7 +350,7 @@ void Endpoint::finish_draining() {
     session_.reset();
     own_channel_.reset();
     enter(State::ended);
-    set_backlog(Backlog::none);
+    set_send_block(SendBlock::none);
     for (const auto& layer : upper_layers_) {
         if (layer) layer->on_end(status_);
     }

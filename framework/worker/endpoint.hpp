@@ -1,9 +1,10 @@
 // One peer, as the data path sees it: its channel, its queued sends and its life cycle. One-sided
-// work is in RmaEndpoint, and reconnection in PeerSession. Every method needs the data path's lock.
+// work is in RmaEndpoint, and reconnection in ReconnectingSession. Every method needs the worker's
+// lock.
 #pragma once
 
 #include "framework/rma/rma_endpoint.hpp"
-#include "framework/worker/peer_session.hpp"
+#include "framework/worker/reconnecting_session.hpp"
 #include "framework/worker/upper_layer.hpp"
 
 struct ferry_endpoint {};
@@ -22,7 +23,7 @@ public:
     [[nodiscard]] const Name& name() const noexcept { return name_; }
     [[nodiscard]] const ferry_counters& counters() const noexcept { return counters_; }
     [[nodiscard]] bool has_pending() const noexcept {
-        return !queue_.empty() || backlog_ != Backlog::none || (rma_ && !rma_->is_idle());
+        return !queue_.empty() || send_block_ != SendBlock::none || (rma_ && !rma_->is_idle());
     }
 
     // For the application.
@@ -63,7 +64,8 @@ public:
     [[nodiscard]] bool has_ended() const noexcept { return state_ == State::ended; }
     /// While the context closes, only a backlog may still be sent.
     [[nodiscard]] bool is_open() const noexcept {
-        return state_ == State::open || (state_ == State::closing && backlog_ != Backlog::none);
+        return state_ == State::open ||
+               (state_ == State::closing && send_block_ != SendBlock::none);
     }
     Sent try_send(Tag tag, Bytes header, Bytes payload) noexcept {
         return is_open() ? send_on_channel(tag, header, payload) : Sent::no_room;
@@ -85,7 +87,7 @@ public:
     }
     /// For a send that cannot go now. Returns FERRY_AGAIN, or the reason why it never will.
     [[gnu::noinline]] Status refuse_send() noexcept;
-    /// Has UpperLayer::send_backlog() called after each poll, until none is left.
+    /// Has UpperLayer::send_pending() called after each poll, until none is left.
     void await_room() noexcept;
     /// Ends the endpoint, because the peer has broken a protocol or memory has run out.
     [[gnu::cold]] void abort(std::errc error) noexcept;
@@ -106,7 +108,7 @@ public:
         return is_on_fast_path() ? moved : progress_slow_path(moved);
     }
     [[nodiscard]] bool has_messages() const noexcept override {
-        return PolledChannel::has_messages() || backlog_ == Backlog::awaits_callbacks;
+        return PolledChannel::has_messages() || send_block_ == SendBlock::until_callbacks_may_run;
     }
     WaitFor arm() noexcept override;
     bool housekeeping() override;
@@ -135,7 +137,7 @@ private:
         return state_ == State::open && queue_.empty();
     }
     [[nodiscard]] bool is_on_fast_path() const noexcept {
-        return can_send_now() && !refused_a_send_ && backlog_ == Backlog::none &&
+        return can_send_now() && !refused_a_send_ && send_block_ == SendBlock::none &&
                !(rma_ && rma_->has_work()) && !is_broken();
     }
     [[nodiscard]] bool is_broken() const noexcept {
@@ -156,8 +158,9 @@ private:
     }
 
     void deliver(Tag tag, Bytes message) noexcept override;
-    std::byte* rx_buffer_for(Bytes packet, std::size_t size, std::size_t ahead) noexcept override;
-    void rx_done(Bytes packet, bool intact) noexcept override;
+    std::byte* rx_buffer_for(Bytes packet, std::size_t size,
+                             std::size_t packets_ahead) noexcept override;
+    void rx_done(Bytes packet, bool payload_copied) noexcept override;
     void ended(std::error_code error) noexcept override;
 
     void on_lanes_wanted(RailMask rails) override { session_->check_rails(rails); }
@@ -169,8 +172,8 @@ private:
     Status ensure_connecting();
     [[gnu::noinline]] bool progress_slow_path(bool moved);
     bool send_queued() noexcept;
-    bool send_backlog() noexcept;
-    void set_backlog(Backlog backlog) noexcept;
+    bool send_pending() noexcept;
+    void set_send_block(SendBlock block) noexcept;
     rma::RmaEndpoint* rma_endpoint() noexcept;
     [[gnu::noinline]] Status prepare_rma();
     Status send_if_posted(Status status) noexcept;
@@ -189,12 +192,13 @@ private:
     poll::BiasedLock& lock_;
     State state_ = State::idle;
     poll::OperationQueue<QueuedSend> queue_;
-    std::unique_ptr<PeerSession> session_;  // The channel is its session, or else `own_channel_`.
+    std::unique_ptr<ReconnectingSession>
+        session_;  // The channel is its session, or else `own_channel_`.
     std::unique_ptr<Channel> own_channel_;
     std::unique_ptr<rma::RmaEndpoint> rma_;  // Made when it is first needed.
     std::array<std::unique_ptr<UpperLayer>, max_upper_layers> upper_layers_;
     ferry_counters counters_{.component = ""};
-    Backlog backlog_ = Backlog::none;  // Of all the upper layers.
+    SendBlock send_block_ = SendBlock::none;  // Of all the upper layers.
     bool refused_a_send_ = false;
     bool needs_slow_path_ = false;  // Something outside its own poll may have given it work.
     bool wanted_ = false;           // The application has asked for a connection.

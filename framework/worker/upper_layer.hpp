@@ -1,5 +1,5 @@
 // What a protocol above messages, such as tag matching, keeps for one peer. The endpoint owns it,
-// and tells it when there may be room to send and when the peer has ended. On the data path.
+// and tells it when there may be room to send and when the peer has ended. Needs the worker's lock.
 #pragma once
 
 #include <ferry/component.hpp>
@@ -7,7 +7,7 @@
 namespace ferry::worker {
 
 /// Why a layer has not sent all that it has. The later values need more attention.
-enum class Backlog : std::uint8_t { none, awaits_room, awaits_callbacks };
+enum class SendBlock : std::uint8_t { none, until_room, until_callbacks_may_run };
 
 /// An endpoint holds its layers in an array, which spares each message a dependent load.
 inline constexpr std::size_t max_upper_layers = 4;
@@ -15,7 +15,7 @@ inline constexpr std::size_t max_upper_layers = 4;
 class UpperLayer : public Interface {
 public:
     /// Sends what it can with Endpoint::try_send(), and returns what is left.
-    virtual Backlog send_backlog() noexcept = 0;
+    virtual SendBlock send_pending() noexcept = 0;
     /// The peer's last message has been delivered, and no link uses any buffer.
     virtual void on_end(Status status) noexcept = 0;
 };

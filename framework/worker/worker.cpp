@@ -30,7 +30,7 @@ void Worker::update_timer() noexcept {
     const bool expects_rma =
         (new_regions_ > 0 || worker_state_.has_async_rma) && poller_.has_sessions();
     // A thread that is asleep relies on the links' being armed again once this one stops polling.
-    const bool is_needed = dispatcher_.has_pending() || worker_state_.backlogs > 0 ||
+    const bool is_needed = dispatcher_.has_pending() || worker_state_.blocked_senders > 0 ||
                            poller_.has_batch() || expects_rma || deps_.background_handlers ||
                            wakeup_.is_armed();
     is_needed ? poller_.timer().request() : poller_.timer().withdraw();
@@ -136,7 +136,7 @@ void Worker::read_events() {
         std::visit(
             [&]<typename What>(What& what) {
                 if constexpr (std::is_same_v<What, wireup::CmEvent::CloseDone>) {
-                    wireup_settled_ = true;
+                    wireup_close_done_ = true;
                     dispatcher_.count_event();
                 } else {
                     if constexpr (std::is_same_v<What, wireup::CmEvent::Linked>)
@@ -237,7 +237,7 @@ void Worker::begin_close() {
 
 Status Worker::close_status() noexcept {
     const poll::BiasedLock::OwnerGuard guard(lock_);
-    const bool busy = !wireup_settled_ || worker_state_.live_endpoints > 0 ||
+    const bool busy = !wireup_close_done_ || worker_state_.live_endpoints > 0 ||
                       dispatcher_.has_work() || is_in_pass();
     return busy ? FERRY_AGAIN : worker_state_.close_status;
 }

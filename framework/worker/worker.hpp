@@ -47,27 +47,26 @@ public:
     [[nodiscard]] poll::Dispatcher& dispatcher() noexcept { return dispatcher_; }
     [[nodiscard]] const poll::Wakeup& wakeup() const noexcept { return wakeup_; }
 
-    // For the application. Each of these takes the data path's lock.
+    // For the application. Each of these takes the worker's lock.
     Pass progress() noexcept { return fast_poll() ? Pass() : progress_fully(); }
     Arming arm(poll::Wakeup::Sleeper sleeper) noexcept;
     void add_job(const std::string& job, std::uint32_t size);
     /// Null if the name is not of an added job.
     Endpoint* endpoint(const Name& name);
     void release(rma::Region& region) noexcept override;
-    template <typename Visit>
-    void for_each_endpoint(Visit visit) {
-        const poll::BiasedLock::OwnerGuard guard(lock_);
-        for (const auto& [name, endpoint] : endpoints_) visit(endpoint);
-    }
     [[nodiscard]] bool is_in_callback() noexcept;
     void stop_background_handlers() noexcept;
     void begin_close();
     /// FERRY_AGAIN until every endpoint has ended and every completion has run.
     Status close_status() noexcept;
 
-    // For whoever holds the data path's lock.
+    // For whoever holds the worker's lock.
     rma::Region& add_region(std::unique_ptr<rma::Region> region);
     void remove_region(rma::Region& region) noexcept;
+    template <typename Visit>
+    void for_each_endpoint(Visit visit) const {
+        for (const auto& [name, endpoint] : endpoints_) visit(endpoint);
+    }
     /// Whether a pass is under way, on this thread or on one that is running a callback.
     [[nodiscard]] bool is_in_pass() const noexcept { return in_pass_; }
 
@@ -81,7 +80,7 @@ public:
     [[nodiscard]] unsigned polls() const noexcept { return polls_.load(std::memory_order_relaxed); }
     [[nodiscard]] poll::Poller& poller() noexcept { return poller_; }
 
-    // For the progress thread, while it holds the data path's lock.
+    // For the progress thread, while it holds the worker's lock.
     /// Runs one pass. If everything is then armed, it returns when the next is due though none of
     /// the poller's descriptors is readable.
     std::optional<Time> progress_async();
@@ -113,7 +112,7 @@ private:
     Dependencies deps_;
     poll::BiasedLock lock_;
     bool has_polled_ = false;
-    bool wireup_settled_ = false;
+    bool wireup_close_done_ = false;
     bool in_pass_ = false;
     std::thread::id pass_thread_;     // Set only if the context is thread-safe.
     std::atomic<unsigned> polls_{0};  // These two are hints, and order nothing.

@@ -1,4 +1,4 @@
-// What the endpoints of one worker share. On the data path.
+// What the endpoints of one worker share. Needs the worker's lock.
 #pragma once
 
 #include "framework/poll/dispatcher.hpp"
@@ -32,8 +32,8 @@ struct WorkerState {
     bool closing = false;
     /// A session has lately brought RMA packets while the application was not polling.
     bool has_async_rma = false;
-    std::size_t live_endpoints = 0;  ///< Those that a close must wait for.
-    std::size_t backlogs = 0;        ///< Endpoints whose upper layers have something to send.
+    std::size_t live_endpoints = 0;   ///< Those that a close must wait for.
+    std::size_t blocked_senders = 0;  ///< Endpoints whose upper layers have something to send.
     Status close_status = FERRY_DONE;
 };
 

@@ -267,7 +267,7 @@ TEST_CASE("a send without a request is eager or does not happen") {
     CHECK(pair.sending.send(pair.to_receiver, message_of(out, 1)) == FERRY_TOO_LARGE);
     CHECK(pair.sending.send(pair.to_receiver, message_of(few, 1, FERRY_SYNCHRONOUS)) ==
           FERRY_INVALID);
-    CHECK(pair.sending.send(pair.to_receiver, message_of(few, 1, 4)) == FERRY_INVALID);
+    CHECK(pair.sending.send(pair.to_receiver, message_of(few, 1, 8)) == FERRY_INVALID);
     for (int i = 0; i < 3; ++i)
         CHECK(pair.sending.send(pair.to_receiver, message_of(few, 1)) == FERRY_DONE);
     CHECK(pair.sending.send(pair.to_receiver, message_of(few, 1)) == FERRY_AGAIN);
@@ -385,12 +385,28 @@ TEST_CASE("matchers have separate tags, and cannot share a handler") {
     for (const Tag taken : {Tag{99}, matcher_tag, Tag{101}, Tag{255}})
         CHECK_THROWS_AS(Matcher(pair.receiver, taken), Error);
     Matcher other(pair.receiver, 102);
+    for (const Tag more : {Tag{104}, Tag{106}}) CHECK_NOTHROW(Matcher(pair.receiver, more));
+    CHECK_THROWS_AS(Matcher(pair.receiver, 108), Error);
     Request sent;
     Envelope seen{};
     pair.sending.send(pair.to_receiver, 1, {}, sent);
     pair.settle();
     CHECK(other.probe(anything, seen) == FERRY_AGAIN);
     CHECK(pair.receiving.probe(anything, seen) == FERRY_DONE);
+}
+
+TEST_CASE("a send to oneself completes its receive only if it is allowed to") {
+    TaggedPair pair("self");
+    const bool is_allowed = GENERATE(false, true);
+    const auto out = pattern(100, 1);
+    std::vector<std::byte> in(out.size());
+    pair.settle();
+    ReceiveRequest received;
+    pair.receiving.receive(with_tag(1), in, received);
+    const TaggedMessage message = message_of(out, 1, is_allowed ? FERRY_MAY_COMPLETE_RECEIVE : 0);
+    CHECK(pair.sending.send(pair.to_receiver, message) == FERRY_DONE);
+    CHECK(received.finished() == is_allowed);
+    CHECK((pair.finish(received) == FERRY_DONE && in == out));
 }
 
 TEST_CASE("threads exchange tagged messages on one matcher") {

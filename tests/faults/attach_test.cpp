@@ -146,7 +146,7 @@ TEST_CASE("the receiver copies alone while the sender is away") {
 
 TEST_CASE("consecutive CMA transfers share system calls and each reaches its own buffer") {
     constexpr std::size_t count = 40;
-    constexpr std::size_t each = 33'001;
+    constexpr std::size_t each = 66'001;
     const bool puts = GENERATE(true, false);
     Copier copier;
     auto source = pattern(count * each, 1);

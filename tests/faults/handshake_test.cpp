@@ -103,7 +103,7 @@ TEST_CASE("the deadline reports a handshake that is always closed or silenced") 
     Job job(2);
     job.open(0);
     job.open(1, giving_up_after(component, "0.4"));
-    auto record = net::Record::decode(job.record(0)).value();
+    auto record = net::ModexRecord::decode(job.record(0)).value();
     if (component == "tcp") record.socket_name.clear();
     const Relay relay(record.encode(), [&](const Relay::Piece& piece) {
         return is_step(piece, step) ? verdict : Verdict::pass;
@@ -192,7 +192,7 @@ TEST_CASE("a close in a handshake from the grant on is not taken for a death") {
 TEST_CASE("tcp takes over at once when sm cannot reach the peer") {
     Job job(2);
     job.open_all({{"btl_base_connect_timeout", "1000"}});
-    auto record = net::Record::decode(job.record(1)).value();
+    auto record = net::ModexRecord::decode(job.record(1)).value();
     record.socket_name += "-gone";
     job.show(0, 1, record.encode());
     CHECK(deliver(job, 0, 1) == FERRY_DONE);

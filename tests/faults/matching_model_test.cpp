@@ -46,7 +46,7 @@ public:
             job_.open(rank, {{"btl", components[rank]}, {"btl_base_unexpected_limit", limit}});
             matchers_.emplace_back(job_[rank], 0);
         }
-        auto home = net::Record::decode(job_.record(0)).value();
+        auto home = net::ModexRecord::decode(job_.record(0)).value();
         home.socket_name.clear();
         job_.show(2, 0,
                   relays_.emplace_back(home.encode(), reset_now_and_then(seed, enough_)).record());

@@ -17,7 +17,7 @@ using namespace net;
 using namespace wireup;
 
 Route route_to(const RecordBytes& record) {
-    const Record decoded = Record::decode(record).value();
+    const ModexRecord decoded = ModexRecord::decode(record).value();
     const Reach reach = decoded.socket_name.empty() ? Reach::network : Reach::host;
     return {{"", reach}, decoded.socket_name, Address::parse("127.0.0.1").value(), decoded.port};
 }
@@ -34,7 +34,7 @@ Descriptor connect_to(const Route& route) {
 Relay::Relay(const RecordBytes& record, Filter filter, const char* source)
     : filter_(std::move(filter)), target_(route_to(record)) {
     if (source != nullptr) target_.source = Address::parse(source);
-    Record shown = Record::decode(record).value();
+    ModexRecord shown = ModexRecord::decode(record).value();
     if (target_.transport.reach == Reach::host) {
         Listeners listeners;
         listeners.listen_on_host();

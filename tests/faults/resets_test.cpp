@@ -47,7 +47,7 @@ TEST_CASE("ranks on self and sm and tcp add to one counter exactly while connect
     job.open(0, {{"btl", "self,sm,tcp"}});
     job.open(1, {{"btl", "sm"}});
     job.open(2, {{"btl", "tcp"}});
-    auto home = net::Record::decode(job.record(0)).value();
+    auto home = net::ModexRecord::decode(job.record(0)).value();
     home.socket_name.clear();
     std::atomic<bool> enough = false;
     const Relay to_home(home.encode(), reset_now_and_then(1'000'000, enough));

@@ -42,8 +42,8 @@ TEST_CASE("a client with the right names and the wrong key is refused") {
     const std::string component = GENERATE("sm", "tcp");
     Job job(2);
     job.open_all({{"btl", component}});
-    Record acceptor = Record::decode(job.record(0)).value();
-    Record dialer = Record::decode(job.record(1)).value();
+    ModexRecord acceptor = ModexRecord::decode(job.record(0)).value();
+    ModexRecord dialer = ModexRecord::decode(job.record(1)).value();
     const Descriptor socket = connect_to(route_to(job.record(0)));
 
     SECTION("for the acceptor") {
@@ -60,7 +60,7 @@ TEST_CASE("a client with the right names and the wrong key is refused") {
         Packet packet;
         do {
             REQUIRE(recv(socket.get(), &packet, sizeof packet, MSG_WAITALL) == sizeof packet);
-        } while (handshake.receive(bytes_of(packet)) != Handshake::Event::proven);
+        } while (handshake.receive(bytes_of(packet)) != Handshake::Event::authenticated);
         send_bytes(socket, bytes_of(handshake.make_proof(0)));
         CHECK(steps_until_hang_up(socket) == std::vector{Step{}});
         CHECK(job.run_until([&] { return job[0].endpoint(1).counters().refused == 1; }));
@@ -89,7 +89,7 @@ TEST_CASE("a recorded handshake cannot be played again") {
         const std::lock_guard lock(mutex);
         REQUIRE(recording.size() > 3 * sizeof(Packet));
         for (const std::uint32_t rank : {0U, 1U}) {
-            const SigningKey key = Record::decode(job.record(rank)).value().key;
+            const SigningKey key = ModexRecord::decode(job.record(rank)).value().key;
             const Bytes secret = bytes_of(key);
             CHECK(std::search(recording.begin(), recording.end(), secret.begin(), secret.end()) ==
                   recording.end());
@@ -111,8 +111,8 @@ TEST_CASE("a listener that lacks the peer's key is not believed") {
     Job job(2);
     earlier.open(0, {{"btl", "tcp"}});
     job.open_all({{"btl", "tcp"}, {"btl_base_connect_timeout", "0.5"}});
-    Record record = Record::decode(job.record(0)).value();
-    record.port = Record::decode(earlier.record(0)).value().port;
+    ModexRecord record = ModexRecord::decode(job.record(0)).value();
+    record.port = ModexRecord::decode(earlier.record(0)).value().port;
     job.show(1, 0, record.encode());
     CHECK(deliver(job, 1, 0) == FERRY_UNREACHABLE);
     CHECK(says(job.log(1), "outcome-bad-handshake"));
@@ -159,11 +159,11 @@ TEST_CASE("a dial that a peer withdraws before or after its hello is no stranger
     job.open_all({{"btl", "tcp"}});
     const Route route = route_to(job.record(0));
     reset_on_close(connect_to(route));
-    const Record acceptor = Record::decode(job.record(0)).value();
-    const Record dialer = Record::decode(job.record(1)).value();
-    send_bytes(connect_to(route),
-               bytes_of(Handshake::dialing(dialer, acceptor, "tcp", {100, no_rail, Purpose::link})
-                            .make_hello()));
+    const ModexRecord acceptor = ModexRecord::decode(job.record(0)).value();
+    const ModexRecord dialer = ModexRecord::decode(job.record(1)).value();
+    send_bytes(connect_to(route), bytes_of(Handshake::dialing(dialer, acceptor, "tcp",
+                                                              {100, no_rail, Purpose::main_link})
+                                               .make_hello()));
     CHECK(deliver(job, 1, 0) == FERRY_DONE);
     CHECK(ferry_strangers(job[0].handle()) == 0);
 }

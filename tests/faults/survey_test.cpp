@@ -58,10 +58,11 @@ TEST_CASE("a survey tells a hang-up from silence") {
 TEST_CASE("a survey blames no address that it had no time to try") {
     Job job(2);
     job.open_all({{"btl", "tcp"}});
-    const wireup::CmSettings settings{
-        net::Record::decode(job.record(0)).value(), {{"tcp", Reach::network}}, net::find_nics()};
+    const wireup::CmSettings settings{net::ModexRecord::decode(job.record(0)).value(),
+                                      {{"tcp", Reach::network}},
+                                      net::find_nics()};
     wireup::Survey survey(settings);
-    survey.add(nullptr, net::Record::decode(job.record(1)).value());
+    survey.add(nullptr, net::ModexRecord::decode(job.record(1)).value());
     const Time now = Clock::now();
     survey.start(now, 2s);
     CHECK(survey.start_next(now + 1900ms) == nullptr);
@@ -78,8 +79,8 @@ TEST_CASE("a survey blames no address that it had no time to try") {
 TEST_CASE("a survey finds another process at a peer's port and goes on past a missing record") {
     Job job(4);
     for (const std::uint32_t rank : {0U, 1U, 2U}) job.open(rank, {{"btl", "tcp"}});
-    auto record = net::Record::decode(job.record(1)).value();
-    record.port = net::Record::decode(job.record(2)).value().port;
+    auto record = net::ModexRecord::decode(job.record(1)).value();
+    record.port = net::ModexRecord::decode(job.record(2)).value().port;
     job.show(0, 1, record.encode());
     const Surveyed found(job, {3, 1, 2});
     CHECK(found.status == FERRY_UNREACHABLE);

@@ -33,7 +33,7 @@ struct Pair : Job {
         open_all({{"btl", "tcp"}, {"btl_tcp_zero_copy_threshold", threshold}});
         relay.emplace(record(1), std::move(filter));
         show(0, 1, relay->record());
-        auto undialable = net::Record::decode(record(0)).value();
+        auto undialable = net::ModexRecord::decode(record(0)).value();
         undialable.addresses.clear();
         show(1, 0, undialable.encode());
         REQUIRE(deliver(*this, 0, 1) == FERRY_DONE);

@@ -34,7 +34,7 @@ public:
     void act(Input& input) {
         const auto choice = input.take<std::uint8_t>();
         const auto detail = input.take<std::uint8_t>();
-        const Record& peer = peers_[detail % 2];
+        const ModexRecord& peer = peers_[detail % 2];
         const auto conn = connections_.empty()
                               ? connections_.end()
                               : std::next(connections_.begin(), long(detail % connections_.size()));
@@ -72,7 +72,7 @@ public:
 
 private:
     struct Connection {
-        const Record* peer = nullptr;
+        const ModexRecord* peer = nullptr;
         bool connecting = false;
         Hello hello{};
         Nonce challenge{};
@@ -148,7 +148,7 @@ private:
         establish(id, peer);
     }
     void look_up(const Name& name) override { require(name.job == "job" && name.rank < 3); }
-    void unlink(const Peer&) override {}
+    void close_old_link(const Peer&) override {}
     void give_up(const Peer&) override {}
     void report_rail(const Peer&, const Rail&, RailEvent event) override {
         require((rails_down_ += event == RailEvent::down ? 1 : -1) >= 0);
@@ -156,7 +156,7 @@ private:
 
     Time now_{};
     // One leads, one follows.
-    std::array<Record, 2> peers_{settings_of(0).self, settings_of(2).self};
+    std::array<ModexRecord, 2> peers_{settings_of(0).self, settings_of(2).self};
     std::map<ConnectionId, Connection> connections_;
     std::array<bool, 2> has_linked_{};
     bool has_signed_ = false;

@@ -7,13 +7,13 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     using namespace ferry::net;
     using namespace ferry::wireup;
     const Bytes bytes = test::Input(data, size).rest;
-    const auto record = Record::decode(bytes);
+    const auto record = ModexRecord::decode(bytes);
     if (!record) return 0;
     test::require(std::ranges::equal(record->encode(), bytes));
 
     const std::vector<Nic> nics{{"eth0", 1, *Subnet::parse("10.0.0.1/8")},
                                 {"eth1", 2, *Subnet::parse("fd00::1/8")}};
-    const Record self{.name = {"job", 1}, .addresses = addresses_to_publish(nics)};
+    const ModexRecord self{.name = {"job", 1}, .addresses = addresses_to_publish(nics)};
     const std::size_t rails = pair_rails(self, *record).size();
     for (const Route& route :
          rank_routes({{"sm", Reach::host}, {"tcp", Reach::network}}, nics, self, *record))

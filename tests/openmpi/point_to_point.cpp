@@ -1,6 +1,7 @@
 // What MPI asks of a PML, between ranks 0 and 1. Each argument names a check.
 #include <array>
 #include <climits>
+#include <csignal>
 #include <numeric>
 
 #include "checks.hpp"
@@ -216,6 +217,34 @@ void head_to_head() {
     for (int i = 0; i < 2000; ++i) expect(peer(), 1, 10'000);
 }
 
+// osc/rdma gives its windows a name, and osc/sm does not.
+void allocated_window() {
+    void* base = nullptr;
+    MPI_Win window = MPI_WIN_NULL;
+    MPI_Win_allocate(8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &window);
+    std::array<char, MPI_MAX_OBJECT_NAME> name{};
+    int length = 0;
+    MPI_Win_get_name(window, name.data(), &length);
+    print_line(name.data());
+    MPI_Win_free(&window);
+}
+
+// The sender stops, ferry's thread and all, as soon as it has waited for its sends.
+void waited_sends() {
+    std::array<int, 3> pids{getpid(), getpid(), getpid()};
+    exchange(MPI_COMM_WORLD, peer(), peer(), 8);
+    if (rank_in() == 0) {
+        std::array<MPI_Request, 3> sends{};
+        for (std::size_t i = 0; i < sends.size(); ++i)
+            MPI_Isend(&pids[i], 1, MPI_INT, 1, 1, MPI_COMM_WORLD, &sends[i]);
+        MPI_Waitall(sends.size(), sends.data(), MPI_STATUSES_IGNORE);
+        raise(SIGSTOP);
+        return announce("continued");
+    }
+    for (int& pid : pids) MPI_Recv(&pid, 1, MPI_INT, 0, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    for (; !has_happened("continued"); usleep(1000)) kill(pids[0], SIGCONT);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -232,6 +261,8 @@ int main(int argc, char** argv) {
                          {"communicators", communicators},
                          {"unreceived", unreceived},
                          {"unfreed-window", unfreed_window},
+                         {"waited-sends", waited_sends},
+                         {"allocated-window", allocated_window},
                          {"head-to-head", head_to_head}});
         MPI_Barrier(MPI_COMM_WORLD);
         if (rank_in() == 0) print_line(name[1]);

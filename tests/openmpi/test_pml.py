@@ -33,6 +33,17 @@ def test_buffered_sends_are_right_where_ob1s_are_not(job, programs, check):
     assert (done.returncode, done.stdout) == (0, f"{check}\n"), done.stderr
 
 
+def test_sends_that_have_been_waited_for_are_not_left_in_a_batch(job, programs):
+    done = job("tcp", "-np", 2, programs / "point_to_point", "waited-sends")
+    assert (done.returncode, done.stdout) == (0, "waited-sends\n"), done.stderr
+
+
+@pytest.mark.parametrize("setting", [{}, {"osc_rdma_priority": 101}], ids=["default", "chosen"])
+def test_without_sm_a_nodes_allocated_windows_are_left_to_osc_sm(job, programs, setting):
+    done = job("tcp", "-np", 2, *mca(**setting), programs / "point_to_point", "allocated-window")
+    assert done.returncode == 0 and ("rdma window" in done.stdout) == bool(setting)
+
+
 def chosen_pmls(done):
     assert done.returncode == 0, done.stdout + done.stderr
     return re.findall(r"select: component (\w+) selected", done.stderr)

@@ -10,7 +10,7 @@ namespace ferry::test {
 namespace {
 
 struct Dialed {
-    Dialed() { peer.record = net::Record{.name = peer.name, .components = {"tcp"}}; }
+    Dialed() { peer.record = net::ModexRecord{.name = peer.name, .components = {"tcp"}}; }
 
     std::string ends_by(wireup::Peer::Ending ending) {
         peer.ending = ending;

@@ -185,7 +185,7 @@ TEST_CASE("a route keeps to small packets only once it has dropped large ones tw
 }
 
 TEST_CASE("a transport with no working port gives way in two seconds however many routes it has") {
-    Record peer = record_of(
+    ModexRecord peer = record_of(
         {nic("10.1.0.2/24"), nic("10.1.0.3/24"), nic("10.1.0.4/24"), nic("10.1.0.5/24")}, 2);
     peer.components.emplace_back("openib");
     const std::vector ours{nic("10.1.0.1/24")};

@@ -18,8 +18,8 @@ PublishedAddress on(std::uint32_t device, const char* text, std::uint32_t speed 
 // Also checks that the other end finds the same.
 std::string rails_between(const std::vector<PublishedAddress>& ours,
                           const std::vector<PublishedAddress>& theirs) {
-    const Record self{.name = {"job", 0}, .host = {"here"}, .addresses = ours};
-    const Record peer{.name = {"job", 1}, .host = {"there"}, .addresses = theirs};
+    const ModexRecord self{.name = {"job", 0}, .host = {"here"}, .addresses = ours};
+    const ModexRecord peer{.name = {"job", 1}, .host = {"there"}, .addresses = theirs};
     std::string found;
     std::string mirrored;
     for (const Rail& rail : pair_rails(self, peer))

@@ -14,7 +14,7 @@ inline Nic nic(const char* subnet, Kind kind = Kind::network, unsigned index = 1
     return {"eth" + std::to_string(index), index, Subnet::parse(subnet).value(), kind};
 }
 
-inline Record record_of(const std::vector<Nic>& nics, std::uint64_t host) {
+inline ModexRecord record_of(const std::vector<Nic>& nics, std::uint64_t host) {
     return {.name = {"job", 1},
             .host_name = "node",
             .host = {"boot", host},

@@ -62,15 +62,15 @@ TEST_CASE("a subnet filter selects the addresses that it contains") {
 
 TEST_CASE("a record is read whole or not at all") {
     const auto bytes = record_of({nic("10.1.0.1/24"), nic("fd00::1/64"), loopback}, 7).encode();
-    CHECK(Record::decode(bytes).value().encode() == bytes);
+    CHECK(ModexRecord::decode(bytes).value().encode() == bytes);
     for (std::size_t size = 0; size < bytes.size(); ++size)
-        REQUIRE_FALSE(Record::decode(Bytes(bytes).first(size)));
+        REQUIRE_FALSE(ModexRecord::decode(Bytes(bytes).first(size)));
     auto other = bytes;
     other.emplace_back();
-    CHECK_FALSE(Record::decode(other));
+    CHECK_FALSE(ModexRecord::decode(other));
     other = bytes;
     other[5] = std::byte{99};
-    CHECK_FALSE(Record::decode(other));
+    CHECK_FALSE(ModexRecord::decode(other));
 }
 
 TEST_CASE("a host with hundreds of containers still publishes its network and loopback") {

@@ -120,12 +120,13 @@ wireup::CmSettings settings_of(std::uint32_t rank, const Scenario& scenario) {
             "10." + std::to_string(net) + ".0." + std::to_string(rank + 1) + "/24";
         nics.push_back({"eth", 1, net::Subnet::parse(subnet).value()});
     }
-    const net::Record record{.name = {"job", rank},
-                             .host = {"boot", rank},
-                             .key = {std::uint8_t(rank + 1)},
-                             .components = {"tcp"},
-                             .addresses = addresses_to_publish(
-                                 scenario.hidden == int(rank) ? std::vector<net::Nic>() : nics)};
+    const net::ModexRecord record{
+        .name = {"job", rank},
+        .host = {"boot", rank},
+        .key = {std::uint8_t(rank + 1)},
+        .components = {"tcp"},
+        .addresses =
+            addresses_to_publish(scenario.hidden == int(rank) ? std::vector<net::Nic>() : nics)};
     return {record, {{"tcp", Reach::network}}, nics, {30s}, false, scenario.seed + rank};
 }
 
@@ -284,7 +285,7 @@ private:
                             std::make_unique<SimulatedStream>(network_, *by_id_.at(id), rank_));
     }
     void establish_lane(ConnectionId id, const wireup::Peer&, LaneName) override { hang_up(id); }
-    void unlink(const wireup::Peer& /*peer*/) override { links_.emplace_back(0, nullptr); }
+    void close_old_link(const wireup::Peer& /*peer*/) override { links_.emplace_back(0, nullptr); }
     void give_up(const wireup::Peer& /*peer*/) override { network_.outcome.gave_up = true; }
 
     bool listening_ = true;

@@ -87,6 +87,7 @@ mca_btl_base_module_t** initialize(int* count, bool /*progress_threads*/, bool m
                              context.parameter("btl_base_thread_safe") == "1" ||
                              context.parameter("btl_base_background_handlers") == "1";
     auto made = std::make_unique<Module>(mca_btl_ferry_component, std::move(context), thread_safe);
+    if (!variables->uses_shared_memory()) prefer_osc_sm();
     made->btl_finalize = finalize;
     made->after_fence = after_fence;
     if (made->has_background_handlers) {

@@ -125,6 +125,7 @@ configure_file(
     'VERSION': meson.project_version(),
     'OPEN_MPI': open_mpi.version(),
     'OPAL_SONAME': is_open_mpi_4 ? 'libopen-pal.so.40' : 'libopen-pal.so.80',
+    'LOADER': run_command('ldd', '/bin/sh', check: true).stdout().split()[-2],
     'HOOKS': is_open_mpi_4 ? 'ferry' : 'ferry,comm_method',
     'PLUGINS': bindir_to_prefix / open_mpi_folder,
     'PMIX_PATH': pmix_dep.get_variable('libdir') / 'pmix',

@@ -24,9 +24,16 @@ Options options_for_this_open_mpi() {
 
 Variables::Variables(const mca_base_component_t& component) : component_(component) {
     const ferry_inspector inspector{
-        .user = this, .parameter = [](void* self, const ferry_parameter_info* parameter) {
-            static_cast<Variables*>(self)->add(*parameter);
-        }};
+        .user = this,
+        .component =
+            [](void* self, const ferry_component_info* found) {
+                if (found->unused_because == nullptr && std::string_view(found->kind) == "host")
+                    static_cast<Variables*>(self)->uses_shared_memory_ = true;
+            },
+        .parameter =
+            [](void* self, const ferry_parameter_info* parameter) {
+                static_cast<Variables*>(self)->add(*parameter);
+            }};
     // A wrong setting is reported when the context opens, and then only once for the job.
     Options quiet = options_for_this_open_mpi();
     quiet.log = [](void* /*user*/, const char* /*text*/) {};

@@ -18,6 +18,8 @@ public:
     /// Registers one for each parameter that ferry has on this host.
     explicit Variables(const mca_base_component_t& component);
 
+    [[nodiscard]] bool uses_shared_memory() const noexcept { return uses_shared_memory_; }
+
 private:
     struct Variable {
         std::string suffix;
@@ -29,6 +31,7 @@ private:
 
     const mca_base_component_t& component_;
     std::deque<Variable> variables_;
+    bool uses_shared_memory_ = false;
 };
 
 }  // namespace ferry::openmpi

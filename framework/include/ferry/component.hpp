@@ -1,9 +1,9 @@
 // The interface that a transport component implements. The framework finds peers, connects and
 // authenticates sockets, retries and replays. A component turns such a socket into a link.
 //
-// A Channel or Stream runs on the data path, which means on whichever thread holds the data path's
-// lock, one at a time. A Joint runs on the progress thread, except with Reach::process, where only
-// finish() is called, on the data path. None of them may block or throw.
+// A Channel or Stream runs under the worker's lock, on the application's thread or on the progress
+// thread, one at a time. A Joint runs on the progress thread, except with Reach::process, where
+// only finish() is called, under that lock. None of them may block or throw.
 #pragma once
 
 #include <ferry/ferry.hpp>
@@ -222,7 +222,8 @@ public:
     virtual Descriptor receive_descriptor() noexcept { return {}; }
 };
 
-/// Asks for a link to be polled, though its descriptor is not ready. Call it on the data path.
+/// Asks for a link to be polled, though its descriptor is not ready. Call it under the worker's
+/// lock.
 class Waker : public Interface {
 public:
     virtual void wake() noexcept = 0;
@@ -261,7 +262,7 @@ public:
     /// Whether polls should go on though it is armed. While all sleep, they come every few ms.
     [[nodiscard]] virtual bool wants_polling() const noexcept { return false; }
 
-    /// The first call on the data path.
+    /// The first call under the worker's lock.
     virtual void attach(Waker& /*waker*/) noexcept {}
     /// Polling is about to stop. When there is work, the channel must make its descriptor ready, or
     /// its component's CompletionQueue must call the waker.
@@ -319,7 +320,7 @@ public:
     virtual Moved read(std::span<const iovec> pieces) noexcept = 0;
     [[nodiscard]] virtual int descriptor() const noexcept = 0;
 
-    /// The first call on the data path.
+    /// The first call under the worker's lock.
     virtual void attach(Waker& /*waker*/) noexcept {}
     // These two have the same contracts as in Channel.
     virtual WaitFor arm(bool has_output) noexcept {
@@ -423,16 +424,16 @@ public:
 
     /// Whether poll() is sure to find nothing, so that it need not be called.
     [[nodiscard]] bool is_quiet() const noexcept {
-        std::uint64_t any = quiet_words_.empty() ? 1 : 0;
+        std::uint64_t any = work_flags_.empty() ? 1 : 0;
         // These loads order nothing, since poll() repeats them.
-        for (const std::uint64_t* word : quiet_words_)
+        for (const std::uint64_t* word : work_flags_)
             any |= __atomic_load_n(word, __ATOMIC_RELAXED);
         return any == 0;
     }
 
 protected:
     /// Empty, or else words of which one becomes non-zero when there is work.
-    std::span<const std::uint64_t* const> quiet_words_;
+    std::span<const std::uint64_t* const> work_flags_;
 };
 
 /// Keeps a region registered for peers' RDMA. Once it is destroyed, no RDMA touches the memory.
@@ -457,7 +458,7 @@ public:
     [[nodiscard]] virtual int event_descriptor() const noexcept { return -1; }
     virtual void take_events() noexcept {}
 
-    // The remaining methods run on the data path.
+    // The remaining methods run under the worker's lock.
     virtual CompletionQueue* completion_queue() noexcept { return nullptr; }
     /// Peers' RDMA addresses the memory at `address`. With a null result, they use RMA packets.
     virtual std::unique_ptr<MemoryRegistration> register_memory(

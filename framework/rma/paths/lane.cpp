@@ -14,7 +14,7 @@ Lane::Lane(const RmaServices& services, RailNumber rail, std::uint64_t rail_id)
 void Lane::adopt(std::unique_ptr<Stream> stream, Generation number, Origin& origin) {
     if (!stream || state_ != State::free || number <= newest_)
         return services_.observer.on_lane_ended({rail_, number}, false);
-    rma_link_ = std::make_unique<RmaLink>(origin, services_.regions, services_.peer);
+    rma_link_ = std::make_unique<RmaLinkState>(origin, services_.regions, services_.peer);
     session_ = std::make_unique<session::Session>(session::Session::Options());
     channel_ = session_.get();
     estimators = {};
@@ -125,12 +125,13 @@ WaitFor Lane::arm() noexcept {
     return is_up() ? session_->arm(*this) : WaitFor::readable;
 }
 
-std::byte* Lane::rx_buffer_for(Bytes packet, std::size_t size, std::size_t ahead) noexcept {
-    return faulty_ ? nullptr : rma_link_->rx_buffer_for(packet, size, ahead);
+std::byte* Lane::rx_buffer_for(Bytes packet, std::size_t size, std::size_t packets_ahead) noexcept {
+    return faulty_ ? nullptr : rma_link_->rx_buffer_for(packet, size, packets_ahead);
 }
 
-void Lane::rx_done(Bytes packet, bool intact) noexcept {
-    faulty_ = faulty_ || !rma_link_->handle_packet(packet, intact, *session_->rma_transport());
+void Lane::rx_done(Bytes packet, bool payload_copied) noexcept {
+    faulty_ =
+        faulty_ || !rma_link_->handle_packet(packet, payload_copied, *session_->rma_transport());
     send_replies();
 }
 

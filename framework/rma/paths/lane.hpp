@@ -1,4 +1,5 @@
-// An extra link to a peer on another rail, for chunks of large puts and gets. On the data path.
+// An extra link to a peer on another rail, for chunks of large puts and gets. Needs the worker's
+// lock.
 //
 // A lane is never resumed, so its failure cannot stall or end the endpoint. The end that drops it
 // closes the stream and then sends a LaneClose over the session, and the other end does the
@@ -66,8 +67,9 @@ private:
     };
 
     void deliver(Tag /*tag*/, Bytes /*message*/) noexcept override {}
-    std::byte* rx_buffer_for(Bytes packet, std::size_t size, std::size_t ahead) noexcept override;
-    void rx_done(Bytes packet, bool intact) noexcept override;
+    std::byte* rx_buffer_for(Bytes packet, std::size_t size,
+                             std::size_t packets_ahead) noexcept override;
+    void rx_done(Bytes packet, bool payload_copied) noexcept override;
     void ended(std::error_code /*error*/) noexcept override { faulty_ = true; }
 
     [[nodiscard]] bool is_oldest_put_written() noexcept;
@@ -81,7 +83,7 @@ private:
     Generation number_ = 0;
     Generation newest_ = 0;  // The highest number that either end has used.
     std::unique_ptr<session::Session> session_;
-    std::unique_ptr<RmaLink> rma_link_;
+    std::unique_ptr<RmaLinkState> rma_link_;
     std::optional<LaneClose> our_close_;
     std::optional<LaneClose> peer_close_;
     bool faulty_ = false;

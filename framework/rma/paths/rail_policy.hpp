@@ -1,4 +1,4 @@
-// Decides whether one pair of ranks stripes over one rail. On the data path.
+// Decides whether one pair of ranks stripes over one rail. Needs the worker's lock.
 //
 // Of all the pairs between two hosts, only one on each side measures a rail. If it finds the rail
 // fast, it sets a flag for its host, and the other pairs use the rail with no probe of their own.

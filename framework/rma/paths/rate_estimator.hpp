@@ -1,5 +1,5 @@
 // Estimates the bandwidth of each link to a peer, and from that assigns the chunks of a large
-// transfer to links. It does no I/O and reads no clock. On the data path.
+// transfer to links. It does no I/O and reads no clock. Needs the worker's lock.
 #pragma once
 
 #include <cstdint>

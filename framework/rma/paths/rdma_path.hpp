@@ -1,4 +1,5 @@
-// Puts and gets by RDMA write and RDMA read, which do not involve the peer's CPU. On the data path.
+// Puts and gets by RDMA write and RDMA read, which do not involve the peer's CPU. Needs the
+// worker's lock.
 //
 // When the link breaks, it is unknown how much of an unfinished chunk has landed, so the whole
 // chunk is resent in RMA packets. It stays unfinished until both ends have destroyed the old link,

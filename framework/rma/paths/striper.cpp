@@ -4,7 +4,7 @@
 
 namespace ferry::rma {
 
-Striper::Striper(const RmaServices& services, RmaLink& main, session::Session& session,
+Striper::Striper(const RmaServices& services, RmaLinkState& main, session::Session& session,
                  const RailSet& rails)
     : observer_(services.observer), main_(main), session_(session) {
     for (RailNumber rail = 0; rail < RailNumber(rails.count); ++rail)
@@ -121,11 +121,11 @@ std::optional<std::uint64_t> Striper::issue(Operation& operation, TxBatch& main)
 bool Striper::is_candidate(Lane& lane, RmaTransport::Direction direction, TxBatch& main) noexcept {
     if (!lane.is_usable() || !lane.policy.is_wanted()) return false;
     RateEstimator& estimator = lane.estimators[std::size_t(direction)];
-    const RateEstimator& of_session = estimators_[std::size_t(direction)];
-    if (!of_session.is_known()) return lane.policy.measures() || estimator.is_known();
-    if (!lane.policy.measures()) estimator.assume(of_session.rate());
+    const RateEstimator& mpi_session_bit = estimators_[std::size_t(direction)];
+    if (!mpi_session_bit.is_known()) return lane.policy.measures() || estimator.is_known();
+    if (!lane.policy.measures()) estimator.assume(mpi_session_bit.rate());
     if (!estimator.is_known()) return true;
-    if (lane.policy.on_measured(estimator.rate() / of_session.rate())) return true;
+    if (lane.policy.on_measured(estimator.rate() / mpi_session_bit.rate())) return true;
     probe_link(&lane, direction, main);
     return false;
 }

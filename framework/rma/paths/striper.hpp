@@ -1,4 +1,4 @@
-// Stripes one peer's large puts and gets over its session and its lanes. On the data path.
+// Stripes one peer's large puts and gets over its session and its lanes. Needs the worker's lock.
 #pragma once
 
 #include <deque>
@@ -14,7 +14,7 @@ public:
         return request.length >= std::size_t{64} * 1024;
     }
 
-    Striper(const RmaServices& services, RmaLink& main, session::Session& session,
+    Striper(const RmaServices& services, RmaLinkState& main, session::Session& session,
             const RailSet& rails);
 
     Lane& lane(RailNumber rail) { return lanes_.at(rail); }
@@ -60,7 +60,7 @@ private:
     void probe_link(Lane* lane, RmaTransport::Direction direction, TxBatch& main) noexcept;
 
     LaneObserver& observer_;
-    RmaLink& main_;
+    RmaLinkState& main_;
     session::Session& session_;
     RateEstimators estimators_;
     std::deque<Lane> lanes_;  // One for each rail.

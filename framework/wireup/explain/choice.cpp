@@ -13,7 +13,8 @@ help::Text passed_over(std::string_view what, const help::Text& reason) {
 }
 
 // Returns empty text if the component is eligible, so that the reason lies with its routes.
-help::Text why_not(const mca::Candidate& candidate, const Peer& peer, const net::Record& self) {
+help::Text why_not(const mca::Candidate& candidate, const Peer& peer,
+                   const net::ModexRecord& self) {
     if (!candidate.component) return candidate.unused_because;
     if (!contains(peer.record->components, candidate.name()))
         return help::render("passed-unshared");

@@ -55,7 +55,7 @@ const char* advice_for(const Peer& peer) {
     if (refused_for(RejectReason::unusable)) return "advice-unusable";
     if (any(&Outcome::lacked_memory)) return "advice-memory";
     if (any(&Outcome::dropped_large_packets)) return "advice-mtu";
-    if (any([](const Outcome& each) { return each.cause == Cause::parked; }))
+    if (any([](const Outcome& each) { return each.cause == Cause::told_to_wait; }))
         return "advice-parked";
     if (any(&Outcome::process_is_silent)) return "advice-silent";
     if (any(&Outcome::was_cut)) return "advice-reset";
@@ -93,8 +93,8 @@ Text reason_to_wait(const Peer& peer) {
     if (peer.history.failed_links > 1)
         return render("awaited-traffic", {{"component", peer.transport->name}});
     if (const auto* silent = candidate_with(peer, &Outcome::process_is_silent))
-        return render(silent->outcome.cause == Cause::parked ? "awaited-parked"
-                                                             : "awaited-process");
+        return render(silent->outcome.cause == Cause::told_to_wait ? "awaited-parked"
+                                                                   : "awaited-process");
     if (peer.dialer->candidates().empty()) return render("awaited-dial");
     if (candidate_with(
             peer, [](const Outcome& each) { return each.reject_reason == RejectReason::unusable; }))
@@ -106,7 +106,7 @@ Text reason_to_wait(const Peer& peer) {
                   {{"route", shown.route.text()}, {"outcome", describe(shown.outcome)}});
 }
 
-Text no_route(const net::Record& peer, const Text& who, const CmSettings& settings,
+Text no_route(const net::ModexRecord& peer, const Text& who, const CmSettings& settings,
               const Text& selection) {
     if (peer.components.empty()) return render("peer-failed-to-open", {{"peer", who}});
     const bool share_network = std::ranges::any_of(
@@ -118,7 +118,7 @@ Text no_route(const net::Record& peer, const Text& who, const CmSettings& settin
                                               {"theirs", listing(peer.components)},
                                               {"selection", selection}});
     }
-    const auto addresses = [](const net::Record& record) {
+    const auto addresses = [](const net::ModexRecord& record) {
         std::vector<std::string> texts;
         for (const auto& entry : record.addresses) texts.push_back(entry.address.text());
         return listing(texts);
@@ -147,7 +147,7 @@ Text describe(const Outcome& outcome) {
         case Cause::silent: return render("outcome-silent");
         case Cause::hung_up: return render("outcome-hung-up");
         case Cause::bad_handshake: return render("outcome-bad-handshake");
-        case Cause::parked: return render("outcome-parked");
+        case Cause::told_to_wait: return render("outcome-parked");
         case Cause::rejected: return render(topic_of(outcome.reject_reason));
         case Cause::system: break;
     }

@@ -38,7 +38,7 @@ void Outages::report_rail(const Peer& peer, const net::Rail& rail, RailEvent eve
                                           {"theirs", rail.theirs.address.text()}});
     };
     if (peer.record->host < settings_.self.host) {  // The other host reports for both.
-        if (event != RailEvent::down && event != RailEvent::fine) log_.detail(text());
+        if (event != RailEvent::down && event != RailEvent::recovered) log_.detail(text());
         return;
     }
     Outage& outage = by_interface_[device];
@@ -47,10 +47,10 @@ void Outages::report_rail(const Peer& peer, const net::Rail& rail, RailEvent eve
             try_lock(outage, device);
             ++outage.peers;
             return;
-        case RailEvent::fine:
+        case RailEvent::recovered:
             if (--outage.peers == 0) by_interface_.erase(device);
             return;
-        case RailEvent::lost:
+        case RailEvent::given_up:
             // The lock's holder may have released it. At a close there is no retry, since the
             // holder may have reported already.
             try_lock(outage, device);

@@ -14,7 +14,8 @@ std::uint32_t index_of(const ompi_communicator_t& communicator) noexcept {
 
 // The ranks of a communicator that was made from a group have not agreed on an index. PMIx has
 // numbered it, and an intercommunicator may share the number of the one that its leaders used.
-std::optional<std::uint32_t> session_context_of(const ompi_communicator_t& communicator) noexcept {
+std::optional<std::uint32_t> mpi_session_context_of(
+    const ompi_communicator_t& communicator) noexcept {
     if (OMPI_COMM_IS_GLOBAL_INDEX(&communicator) != 0) return std::nullopt;
     const ompi_comm_extended_cid_t& id = communicator.c_contextid;
     return std::uint32_t(id.cid_base << 1) | (id.cid_sub.u64 != 0 ? 1 : 0);
@@ -26,7 +27,7 @@ std::uint32_t index_of(const ompi_communicator_t& communicator) noexcept {
     return communicator.c_contextid;
 }
 
-std::optional<std::uint32_t> session_context_of(const ompi_communicator_t& /*any*/) noexcept {
+std::optional<std::uint32_t> mpi_session_context_of(const ompi_communicator_t& /*any*/) noexcept {
     return std::nullopt;
 }
 
@@ -38,8 +39,8 @@ Communicator::Communicator(ompi_communicator_t& communicator)
     : communicator_(communicator),
       endpoints_(std::size_t(communicator.c_remote_group->grp_proc_count)) {
     const auto rank = std::uint64_t(communicator.c_my_rank);
-    if (const auto context = session_context_of(communicator)) {
-        sent_bits_ = of_session | std::uint64_t{*context} << tag_bits;
+    if (const auto context = mpi_session_context_of(communicator)) {
+        sent_bits_ = mpi_session_bit | std::uint64_t{*context} << tag_bits;
         immediate_ = rank;
     } else {
         sent_bits_ = std::uint64_t{index_of(communicator)} << (tag_bits + rank_bits) |

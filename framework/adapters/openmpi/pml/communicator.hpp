@@ -3,7 +3,7 @@
 //
 //   bit 63   62 ... 47        46 ... 32         31 ... 0
 //        0   communicator     sender's rank     MPI's tag
-//        1   communicator of a session          MPI's tag
+//        1   communicator of an MPI session     MPI's tag
 //
 // The bits of the rank that do not fit go as immediate data. Receives select by endpoint, and use
 // the rank only to fill in their status.
@@ -27,7 +27,7 @@ public:
     }
     static void describe(const Envelope& envelope, ompi_status_public_t& status) noexcept {
         const std::uint64_t high = envelope.immediate;
-        status.MPI_SOURCE = int((envelope.tag & of_session) != 0
+        status.MPI_SOURCE = int((envelope.tag & mpi_session_bit) != 0
                                     ? high
                                     : high << rank_bits | (envelope.tag & rank_mask) >> tag_bits);
         status.MPI_TAG = int(std::uint32_t(envelope.tag));
@@ -57,7 +57,7 @@ private:
     static constexpr int tag_bits = 32;
     static constexpr int rank_bits = 15;
     static constexpr std::uint64_t rank_mask = ((std::uint64_t{1} << rank_bits) - 1) << tag_bits;
-    static constexpr std::uint64_t of_session = std::uint64_t{1} << 63;
+    static constexpr std::uint64_t mpi_session_bit = std::uint64_t{1} << 63;
 
     [[gnu::noinline]] ferry_endpoint* find_endpoint(int rank) noexcept;
 

@@ -1,17 +1,17 @@
-#include "framework/worker/peer_session.hpp"
+#include "framework/worker/reconnecting_session.hpp"
 
 namespace ferry::worker {
 
 using wireup::CmCommand;
 
-bool PeerSession::attach(wireup::CmEvent::Linked& linked, Waker& waker) noexcept {
+bool ReconnectingSession::attach(wireup::CmEvent::Linked& linked, Waker& waker) noexcept {
     std::unique_ptr<Stream>& stream = *std::get_if<std::unique_ptr<Stream>>(&linked.link);
     stream->attach(waker);
     session_.attach_stream(std::move(stream));
     return std::exchange(info_, linked.info).rails.main == linked.info.rails.main;
 }
 
-void PeerSession::report_break() {
+void ReconnectingSession::report_break() {
     const std::optional<LinkBreak> cause = session_.close_cause();
     if (!cause) return;
     worker_state_.commands.post({peer_, CmCommand::LinkBroke{info_.generation, *cause}});
@@ -20,7 +20,7 @@ void PeerSession::report_break() {
         help::render("link-broke", {{"peer", description_}, {"error", cause->error.message()}}));
 }
 
-void PeerSession::limit_buffers() noexcept {
+void ReconnectingSession::limit_buffers() noexcept {
     std::size_t& total = worker_state_.buffer_bytes;
     total -= counted_bytes_;
     if (total > worker_state_.session_settings.buffer_pool_size) session_.release_buffers();
@@ -28,7 +28,7 @@ void PeerSession::limit_buffers() noexcept {
     total += counted_bytes_;
 }
 
-bool PeerSession::housekeeping(RailMask wanted_lanes) {
+bool ReconnectingSession::housekeeping(RailMask wanted_lanes) {
     // A fabric's stream stalls only when its device has failed.
     using OnStall = session::Session::OnStall;
     const bool was_stalled = session_.stall().has_value();
@@ -46,7 +46,7 @@ bool PeerSession::housekeeping(RailMask wanted_lanes) {
     return in_use;
 }
 
-void PeerSession::check_rails(RailMask wanted_lanes) {
+void ReconnectingSession::check_rails(RailMask wanted_lanes) {
     if (wanted_lanes != 0 || info_.may_move)
         worker_state_.commands.post({peer_, CmCommand::ProbeRails{wanted_lanes}});
 }

@@ -1,5 +1,5 @@
 // A peer's session and its present stream. It tells the connection manager when the stream breaks,
-// stalls or recovers, so that the manager can reconnect. On the data path.
+// stalls or recovers, so that the manager can reconnect. Needs the worker's lock.
 #pragma once
 
 #include "framework/session/session.hpp"
@@ -8,17 +8,18 @@
 
 namespace ferry::worker {
 
-class PeerSession {
+class ReconnectingSession {
 public:
     /// The name and the description are the endpoint's, and outlive this.
-    PeerSession(WorkerState& worker_state, const Name& peer, const help::Text& description) noexcept
+    ReconnectingSession(WorkerState& worker_state, const Name& peer,
+                        const help::Text& description) noexcept
         : worker_state_(worker_state),
           peer_(peer),
           description_(description),
           credit_(worker_state.credit_pool.take()),
           session_({worker_state.session_settings.batch_size, credit_, true}) {}
-    PeerSession(PeerSession&&) = delete;
-    ~PeerSession() {
+    ReconnectingSession(ReconnectingSession&&) = delete;
+    ~ReconnectingSession() {
         worker_state_.buffer_bytes -= counted_bytes_;
         worker_state_.credit_pool.give_back(credit_);
     }
