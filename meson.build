@@ -98,7 +98,9 @@ plugin_folder = custom_target(
 meson.override_dependency('ferry', declare_dependency(dependencies: ferry_dep, sources: plugin_folder))
 
 subdir('tools')
+subdir('framework/adapters/libfabric')
 subdir('framework/adapters/openmpi')
+subdir('framework/adapters/wrappers')
 alias_target('product', tools, plugins, plugin_folder)
 subdir('tests')
 subdir('docs/man')

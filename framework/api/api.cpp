@@ -3,6 +3,8 @@
 
 #include <fcntl.h>
 
+#include <cstdio>
+
 #include "framework/api/caller_structs.hpp"
 #include "framework/config.hpp"
 
@@ -66,6 +68,7 @@ const char* ferry_status_text(ferry_status status) {
         case FERRY_POSTED: return "posted";
         case FERRY_AGAIN: return "try again";
         case FERRY_TIMEOUT: return "timed out";
+        case FERRY_NO_CREDIT: return "out of credit";
         case FERRY_INVALID: return "invalid argument or call";
         case FERRY_TOO_LARGE: return "message too large";
         case FERRY_BAD_SETTING: return "bad setting";
@@ -134,7 +137,7 @@ uint32_t ferry_size(const ferry_context* context) {
 }
 
 ferry_status ferry_add_job(ferry_context* context, const char* job, uint32_t size) {
-    if (!is_job_name(job) || size == 0) return FERRY_INVALID;
+    if (!is_job_name(job) || size == 0 || inner(context).address()) return FERRY_INVALID;
     return guarded([&] {
         inner(context).worker().add_job(job, size);
         return FERRY_DONE;
@@ -153,11 +156,38 @@ uint64_t ferry_strangers(const ferry_context* context) {
 
 ferry_status ferry_get_endpoint(ferry_context* context, const char* job, uint32_t rank,
                                 ferry_endpoint** endpoint) {
+    *endpoint = nullptr;
+    if (inner(context).address() && (job != nullptr || rank != ferry_rank(context)))
+        return FERRY_INVALID;
     return guarded([&] {
         *endpoint =
             inner(context).worker().endpoint({job != nullptr ? job : ferry_job(context), rank});
         return *endpoint != nullptr ? FERRY_DONE : FERRY_INVALID;
     });
+}
+
+ferry_status ferry_get_address(const ferry_context* context, ferry_address* address) {
+    if (!inner(context).address()) return FERRY_INVALID;
+    *address = inner(context).address()->encode();
+    return FERRY_DONE;
+}
+
+ferry_status ferry_get_endpoint_at(ferry_context* context, const ferry_address* address,
+                                   ferry_endpoint** endpoint) {
+    *endpoint = nullptr;
+    const auto decoded = net::ContactAddress::decode(*address);
+    if (!inner(context).address() || !decoded) return FERRY_INVALID;
+    return guarded([&] {
+        *endpoint = inner(context).endpoint_at(*decoded);
+        return FERRY_DONE;
+    });
+}
+
+size_t ferry_address_text(const ferry_address* address, char* text, size_t size) try {
+    const auto decoded = net::ContactAddress::decode(*address);
+    return size_t(std::snprintf(text, size, "%s", decoded ? decoded->text().c_str() : ""));
+} catch (const std::bad_alloc&) {
+    return 0;
 }
 
 ferry_status ferry_connect(ferry_endpoint* endpoint) {

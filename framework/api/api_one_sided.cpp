@@ -60,6 +60,16 @@ void ferry_region_key(const ferry_region* region, ferry_key* key) {
     *key = static_cast<const rma::Region*>(region)->key();
 }
 
+ferry_status ferry_number_region(ferry_region* region, uint64_t number) {
+    rma::Region& numbered = *static_cast<rma::Region*>(region);
+    return guarded(
+        [&] { return numbered.owner().set_number(numbered, number) ? FERRY_DONE : FERRY_INVALID; });
+}
+
+void ferry_numbered_key(uint64_t number, ferry_key* key) {
+    *key = std::bit_cast<ferry_key>(rma::KeyFields{rma::RegionName::of_number(number)});
+}
+
 [[gnu::flatten]] ferry_status ferry_put(ferry_endpoint* endpoint, const void* from, size_t size,
                                         const ferry_key* key, uint64_t offset,
                                         ferry_request* request) {
@@ -92,4 +102,9 @@ ferry_status ferry_flush(ferry_endpoint* endpoint, ferry_request* request) {
     if (request == nullptr) return FERRY_INVALID;
     return on_endpoint(endpoint,
                        [&](worker::Endpoint& peer) { return peer.start_flush(*request); });
+}
+
+ferry_status ferry_ping(ferry_endpoint* endpoint, ferry_request* request) {
+    const ferry_key none{};
+    return start(endpoint, {.kind = rma::RmaRequest::Kind::probe}, nullptr, &none, request);
 }

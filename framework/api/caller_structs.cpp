@@ -8,6 +8,10 @@ CallerOptions::CallerOptions(const ferry_options* given, std::size_t setting_siz
                              std::size_t modex_size) {
     if (given == nullptr) return;
     options_ = read_struct<ferry_options>(given, given->struct_size);
+    const bool has_no_modex = (options_.flags & FERRY_NO_MODEX) != 0;
+    if (options_.unused != 0 || options_.rank == UINT32_MAX ||
+        (has_no_modex && options_.modex != nullptr))
+        throw Error(FERRY_INVALID);
     if (options_.modex != nullptr) {
         modex_ = read_struct<ferry_modex>(options_.modex, modex_size);
         if (!is_job_name(modex_.job) || modex_.rank >= modex_.size || modex_.publish == nullptr ||

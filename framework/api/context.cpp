@@ -2,13 +2,17 @@
 
 #include <sodium.h>
 
+#include "framework/net/keys.hpp"
 #include "framework/wireup/explain/diagnosis.hpp"
 
 namespace ferry::api {
 
 Context::Context(const ferry_options& options, std::shared_ptr<Log> log)
     : log_(std::move(log)),
-      modex_client_(options, *log_),
+      address_((options.flags & FERRY_NO_MODEX) != 0
+                   ? std::optional(net::ContactAddress(options.rank))
+                   : std::nullopt),
+      modex_client_(options, address_, *log_),
       placement_(host_topology(membership().topology), membership().local_size),
       configuration_(options, placement_),
       record_(listen_and_publish()),
@@ -48,6 +52,14 @@ Status Context::close() {
     waiter_.wait(ask, &is_closed, forever);
     if (configuration_.parameters.boolean("btl_base_report")) report_counters();
     return status;
+}
+
+worker::Endpoint* Context::endpoint_at(const net::ContactAddress& address) {
+    const Name name = address.name();
+    if (name != record_.name)
+        commands_->post({name, wireup::CmCommand::AddAddress{address.encode()}});
+    worker_.add_job(name.job, name.rank + 1);
+    return worker_.endpoint(name);
 }
 
 tagged::Matcher& Context::open_matcher(Tag handler_tag) {
@@ -127,10 +139,14 @@ net::ModexRecord Context::listen_and_publish() {
     log_->set_prefix(wireup::describe(record.name, record.host_name, record.name),
                      configuration_.parameters.integer("btl_base_verbose") > 0);
 
-    if (sodium_init() < 0) throw std::runtime_error("libsodium cannot start");
-    randombytes_buf(record.key.data(), record.key.size());
-    if (notices.status() == FERRY_DONE && components.best(Reach::host) != nullptr) {
-        listeners_.listen_on_host();
+    if (address_) {
+        record.key = address_->key();
+        record.host = net::ContactAddress::shorten(record.host);
+        listeners_.listen_on_host(address_->socket_name());
+    } else {
+        net::fill_randomly(record.key);
+        if (notices.status() == FERRY_DONE && components.best(Reach::host) != nullptr)
+            listeners_.listen_on_host();
     }
     if (notices.status() == FERRY_DONE && components.best(Reach::network) != nullptr) {
         listeners_.listen_on_network(configuration_.nics, configuration_.parameters,
@@ -141,6 +157,11 @@ net::ModexRecord Context::listen_and_publish() {
         record.socket_name = listeners_.socket_name;
         record.port = listeners_.port;
         record.addresses = net::addresses_to_publish(configuration_.nics);
+    }
+    if (address_) {
+        record.addresses.resize(
+            std::min(record.addresses.size(), wireup::max_introduced_addresses));
+        address_->set_location(record);
     }
     modex_client_.publish(record, notices);
     check(notices.status());
@@ -162,7 +183,8 @@ wireup::CmSettings Context::connection_manager_settings() const {
             .nics = configuration_.nics,
             .timeouts = {timeout("btl_base_connect_timeout"), timeout("btl_base_outage_timeout")},
             .strict_source = parameters.text("btl_tcp_source_check") == "strict",
-            .seed = randombytes_random()};
+            .seed = randombytes_random(),
+            .has_modex = !address_};
 }
 
 worker::SessionSettings Context::session_settings() const {

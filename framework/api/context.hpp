@@ -24,6 +24,7 @@ public:
 
     /// Waits until every endpoint has ended.
     Status close();
+    worker::Endpoint* endpoint_at(const net::ContactAddress& address);
     /// Throws ferry::Error if the tags are not free for it.
     tagged::Matcher& open_matcher(Tag handler_tag);
     Status survey(std::span<ferry_endpoint* const> peers, Duration timeout,
@@ -31,6 +32,10 @@ public:
 
     [[nodiscard]] const modex::Membership& membership() const noexcept {
         return modex_client_.membership();
+    }
+    /// Only a context without a modex has one.
+    [[nodiscard]] const std::optional<net::ContactAddress>& address() const noexcept {
+        return address_;
     }
     [[nodiscard]] std::uint64_t strangers() const noexcept { return wireup_.strangers(); }
     [[nodiscard]] int wait_descriptor() const noexcept {
@@ -53,6 +58,7 @@ private:
 
     bool has_membarrier_ = poll::register_for_membarrier();  // First, before PMIx starts a thread.
     std::shared_ptr<Log> log_;
+    std::optional<net::ContactAddress> address_;
     wireup::ModexClient modex_client_;
     Placement placement_;
     Configuration configuration_;

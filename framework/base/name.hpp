@@ -16,6 +16,11 @@ namespace ferry {
 inline constexpr std::size_t longest_job_name = 255;
 
 struct Name {
+    /// A context that has no modex is a job of its own, whose name begins with this.
+    static constexpr char own_job_prefix = '@';
+
+    [[nodiscard]] bool is_own_job() const noexcept { return job.starts_with(own_job_prefix); }
+
     std::string job;
     std::uint32_t rank = 0;
 

@@ -74,8 +74,9 @@ std::vector<Descriptor> listen_at(const std::vector<BindAddress>& places, std::u
 
 }  // namespace
 
-void Listeners::listen_on_host() {
-    socket_name = fmt::format("ferry-{:08x}{:08x}", randombytes_random(), randombytes_random());
+void Listeners::listen_on_host(std::optional<std::string> name) {
+    socket_name = std::move(name).value_or(
+        fmt::format("ferry-{:08x}{:08x}", randombytes_random(), randombytes_random()));
     Descriptor socket = open_socket(AF_UNIX);
     if (!start_listening(socket, SocketAddress::unix_abstract(socket_name))) {
         throw std::system_error(last_error(), "listen on a Unix socket");

@@ -8,8 +8,8 @@
 namespace ferry::net {
 
 struct Listeners {
-    /// One abstract Unix socket with a random name. Throws std::system_error.
-    void listen_on_host();
+    /// One abstract Unix socket with this name, or else a random one. Throws std::system_error.
+    void listen_on_host(std::optional<std::string> name = {});
     /// One port, on every selected address. Throws std::system_error.
     void listen_on_network(const std::vector<Nic>& nics, const mca::Parameters& parameters,
                            std::uint32_t rank, mca::Notices& notices);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <ferry/bounded_queue.hpp>
 #include <ferry/component.hpp>
 
@@ -14,6 +15,12 @@ namespace ferry::rma {
 /// The part of a key that names a region. The secret is random, so that a key cannot be guessed.
 struct RegionName {
     using Secret = std::array<std::uint8_t, 16>;
+
+    /// The index of a region that is named by its owner's number, which stands for the secret.
+    static constexpr std::uint32_t by_number = UINT32_MAX;
+    static RegionName of_number(std::uint64_t number) noexcept {
+        return {std::bit_cast<Secret>(std::array<std::uint64_t, 2>{number}), by_number};
+    }
 
     Secret secret;
     std::uint32_t index;

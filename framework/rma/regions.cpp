@@ -73,17 +73,29 @@ Region& Regions::add(std::unique_ptr<Region> region) {
     return *(slots_[index] = std::move(region));
 }
 
+bool Regions::set_number(Region& region, std::uint64_t number) {
+    if (region.number_ || !by_number_.emplace(number, &region).second) return false;
+    region.number_ = number;
+    return true;
+}
+
 void Regions::remove(const Region& region) noexcept {
+    if (region.number_) by_number_.erase(*region.number_);
     free_slots_.push_back(region.name_.index);
     slots_[free_slots_.back()].reset();
 }
 
 Region* Regions::find(const RegionName& name) const noexcept {
-    Region* region = name.index < slots_.size() && !closed_ ? slots_[name.index].get() : nullptr;
+    if (closed_) return nullptr;
+    const auto theirs = std::bit_cast<std::array<std::uint64_t, 2>>(name.secret);
+    if (name.index == RegionName::by_number) {
+        const auto found = by_number_.find(theirs[0]);
+        return found == by_number_.end() ? nullptr : found->second;
+    }
+    Region* region = name.index < slots_.size() ? slots_[name.index].get() : nullptr;
     if (region == nullptr) return nullptr;
     // The comparison takes constant time, so that timing reveals nothing of the secret.
     const auto ours = std::bit_cast<std::array<std::uint64_t, 2>>(region->name_.secret);
-    const auto theirs = std::bit_cast<std::array<std::uint64_t, 2>>(name.secret);
     return ((ours[0] ^ theirs[0]) | (ours[1] ^ theirs[1])) == 0 ? region : nullptr;
 }
 

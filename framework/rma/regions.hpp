@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <unordered_map>
 
 #include "framework/rma/key.hpp"
 
@@ -15,6 +16,7 @@ class Region;
 class RegionOwner : public Interface {
 public:
     virtual void release(Region& region) noexcept = 0;
+    virtual bool set_number(Region& region, std::uint64_t number) = 0;
 };
 
 /// The last bytes of an allocated region's shared memory, for the peers that map it.
@@ -61,6 +63,7 @@ private:
     std::span<std::byte> bytes_;
     unsigned rights_;
     RegionName name_{};
+    std::optional<std::uint64_t> number_;
     SharedMemory memory_;
     Descriptor descriptor_;
     std::unique_ptr<MemoryRegistration> registration_;
@@ -69,6 +72,8 @@ private:
 class Regions {
 public:
     Region& add(std::unique_ptr<Region> region);
+    /// False if the number is taken, or the region has one.
+    bool set_number(Region& region, std::uint64_t number);
     void remove(const Region& region) noexcept;
     /// From now on find() fails, so that peers cannot prolong the close with new transfers.
     void close() noexcept { closed_ = true; }
@@ -78,6 +83,7 @@ public:
 private:
     std::vector<std::unique_ptr<Region>> slots_;
     std::vector<std::uint32_t> free_slots_;
+    std::unordered_map<std::uint64_t, Region*> by_number_;
     bool closed_ = false;
     // A runtime registers memory for each large message, so one call for random bytes serves many.
     std::array<RegionName::Secret, 64> secrets_{};

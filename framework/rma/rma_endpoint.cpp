@@ -19,6 +19,7 @@ std::optional<Status> RmaEndpoint::apply_locally(const RmaRequest& request,
                                                  std::byte* local) noexcept {
     if (channel_info_.channel == nullptr || transport_ != nullptr)
         return request.wants_mapping != 0 ? origin_.mappings().apply(request, local) : std::nullopt;
+    if (request.kind == RmaRequest::Kind::probe) return FERRY_DONE;
     const Region* region = services_.regions.find(request.region);
     if (region == nullptr) return FERRY_BAD_KEY;
     return check_and_apply(request, region->bytes(), region->rights(), local);

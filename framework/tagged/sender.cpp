@@ -52,7 +52,8 @@ Status Sender::post(const TaggedMessage& message, ferry_request* request) noexce
             return FERRY_TOO_LARGE;
         if ((message.flags & FERRY_SYNCHRONOUS) != 0) return FERRY_INVALID;
         if (lacks_credit) ask_for_credit();
-        return endpoint_.refuse_send();
+        const Status status = endpoint_.refuse_send();
+        return status == FERRY_AGAIN && lacks_credit && unsent_.empty() ? FERRY_NO_CREDIT : status;
     }
     Send& send = begin<Send>(*request, message);
     // Credit that has been returned is seen only by a poll, so a rendezvous for lack of it waits

@@ -164,11 +164,13 @@ std::error_code CmDriver::dial(ConnectionId id, const net::Route& route) {
     return {};
 }
 
-std::error_code CmDriver::send(ConnectionId id, const Packet& packet) {
+std::error_code CmDriver::send(ConnectionId id, const Packet& packet, Bytes padding) {
     const std::error_code error =
         send_whole(socket(id), bytes_of(packet), std::exchange(connections_.at(id).to_pass, {}));
     if (error || packet.padding == 0) return error;
-    return send_whole(socket(id), std::vector<std::byte>(packet.padding), {});
+    static constexpr std::array<std::byte, max_padding> zeros{};
+    return send_whole(socket(id), padding.empty() ? Bytes(zeros).first(packet.padding) : padding,
+                      {});
 }
 
 // Returns null if memory has run out.

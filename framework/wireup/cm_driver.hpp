@@ -70,7 +70,7 @@ private:
     void look_up(const Name& name) override;
     void inquire_about(const std::string& job) override;
     std::error_code dial(ConnectionId id, const net::Route& route) override;
-    std::error_code send(ConnectionId id, const Packet& packet) override;
+    std::error_code send(ConnectionId id, const Packet& packet, Bytes padding) override;
     void hang_up(ConnectionId id) override { connections_.erase(id); }
     net::RoundTrip round_trip(ConnectionId id) override { return net::round_trip_of(socket(id)); }
     std::optional<net::Address> local_address(ConnectionId id) override {

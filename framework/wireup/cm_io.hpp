@@ -16,8 +16,9 @@ public:
     virtual void inquire_about(const std::string& job) = 0;
     /// Within a host, the connection is made when this returns.
     virtual std::error_code dial(ConnectionId id, const net::Route& route) = 0;
-    /// Sends the packet, and then its padding in a TCP segment of its own.
-    virtual std::error_code send(ConnectionId id, const Packet& packet) = 0;
+    /// Sends the packet, and then its padding in a TCP segment of its own. That is zeros, unless
+    /// its bytes are given.
+    virtual std::error_code send(ConnectionId id, const Packet& packet, Bytes padding) = 0;
     virtual void hang_up(ConnectionId id) = 0;
     virtual net::RoundTrip round_trip(ConnectionId id) = 0;
     virtual std::optional<net::Address> local_address(ConnectionId id) = 0;

@@ -25,6 +25,7 @@ struct CmSettings {
     Timeouts timeouts;
     bool strict_source = false;
     std::uint32_t seed = 1;
+    bool has_modex = true;  ///< Without one, peers introduce themselves.
 };
 
 }  // namespace ferry::wireup

@@ -2,6 +2,8 @@
 // answers come back as the events of events.hpp.
 #pragma once
 
+#include <ferry/ferry.h>
+
 #include <variant>
 #include <vector>
 
@@ -17,6 +19,10 @@ struct CmCommand {
     /// The ranks of `peer.job` may connect, and be connected to.
     struct AddJob {
         std::uint32_t size;
+    };
+    /// For a context that has no modex. The address has been checked.
+    struct AddAddress {
+        ferry_address address;
     };
     struct Connect {};
     /// Starts a reconnect.
@@ -57,8 +63,8 @@ struct CmCommand {
     };
 
     Name peer;
-    std::variant<AddJob, Connect, LinkBroke, LinkStalled, LinkRecovered, ProbeRails, LaneEnded,
-                 SessionEnded, RecordArrived, Close, StartSurvey>
+    std::variant<AddJob, AddAddress, Connect, LinkBroke, LinkStalled, LinkRecovered, ProbeRails,
+                 LaneEnded, SessionEnded, RecordArrived, Close, StartSurvey>
         what;
 };
 

@@ -2,8 +2,9 @@
 // connections to admit, and which of them becomes the link. Events and the time go in, and actions
 // come out through CmIo. It does no I/O and reads no clock, and runs on the progress thread.
 //
-// connection_manager_peers.cpp has the life cycle of a peer, including reconnection, and
-// connection_manager_handshake.cpp takes each connection through its handshake.
+// connection_manager_peers.cpp has the life cycle of a peer, including reconnection.
+// connection_manager_handshake.cpp takes each connection through its handshake, and
+// connection_manager_introduction.cpp exchanges records where there is no modex.
 #pragma once
 
 #include "framework/wireup/cm_io.hpp"
@@ -67,6 +68,7 @@ private:
     void on_command(const Name& name, CmCommand::AddJob job, Time now);
     void on_command(const Name& /*none*/, const CmCommand::Close& close, Time now);
     void on_command(const Name& /*none*/, const CmCommand::StartSurvey& start, Time now);
+    void on_command(Peer& peer, const CmCommand::AddAddress& added, Time now);
     void on_command(Peer& peer, CmCommand::Connect /*command*/, Time now);
     void on_command(Peer& peer, const CmCommand::LinkBroke& broke, Time now);
     void on_command(Peer& peer, const CmCommand::LinkStalled& stalled, Time now);
@@ -77,6 +79,7 @@ private:
     void on_command(Peer& peer, const CmCommand::RecordArrived& arrived, Time now);
 
     Peer& peer_named(const Name& name);
+    void adopt_record(Peer& peer, net::ModexRecord record, Time now);
     [[nodiscard]] bool may_dial_us(const Peer& peer) const;
     void update_transport_health(Peer& peer, bool worked, Time now) const;
     void replace_link(Peer& peer, const LinkBreak& broke, Time now);
@@ -90,6 +93,12 @@ private:
     [[nodiscard]] bool leads(const Peer& peer) const { return settings_.self.name < peer.name; }
     Time service_rails(Peer& peer, Time now);
     bool service(Survey& survey, Time now);
+
+    [[nodiscard]] std::vector<net::Route> introduction_routes(const net::ModexRecord& peer) const;
+    void send_introduction(PendingConnection& conn, Time now);
+    void answer_introduction(PendingConnection& conn, Time now);
+    void finish_introduction(PendingConnection& conn, Time now);
+    void on_introduced(Peer& peer, net::ModexRecord record, Time now);
 
     PendingConnection& add_outbound(const net::ModexRecord& peer, const net::Route& route,
                                     Purpose purpose);
@@ -110,7 +119,7 @@ private:
     void commit_to(PendingConnection& conn, Generation generation, Time now);
     void establish(PendingConnection& conn, Time now);
     void expire(PendingConnection& conn, Time now);
-    bool send(PendingConnection& conn, const Packet& packet, Time now);
+    bool send(PendingConnection& conn, const Packet& packet, Time now, Bytes padding = {});
     void reject(PendingConnection& conn, RejectReason reject_reason, Time now);
     void fail_to_join(PendingConnection& conn, std::error_code error, Time now);
     void close_failed(PendingConnection& conn, const Outcome& outcome, Time now);

@@ -116,6 +116,7 @@ bool ConnectionManager::evict_stranger(Time now) {
 void ConnectionManager::on_connected(ConnectionId id, Time now) {
     PendingConnection& conn = connections_.at(id);
     if (conn.candidate) conn.peer->dialer->connected(*conn.candidate, now);
+    if (conn.handshake.purpose() == Purpose::introduction) return send_introduction(conn, now);
     send(conn, conn.handshake.make_hello(), now);
 }
 
@@ -130,7 +131,7 @@ void ConnectionManager::on_bytes(ConnectionId id, Bytes bytes, Time now) {
         case Event::incomplete: return;
         case Event::bad_handshake:
             // From a blank packet, the dialer learns only that it has reached the wrong process.
-            if (!conn.route && conn.handshake.wanted() == sizeof(Packet)) io_.send(id, {});
+            if (!conn.route && conn.handshake.wanted() == sizeof(Packet)) io_.send(id, {}, {});
             return close_failed(conn, {Cause::bad_handshake}, now);
         case Event::padding_follows:
             awaiting_hello_.erase(id);
@@ -157,6 +158,7 @@ void ConnectionManager::on_closed(ConnectionId id, std::error_code error, Time n
 
 // Finds the peer that a hello names. A name outside the added jobs is never looked up in the modex.
 void ConnectionManager::identify(PendingConnection& conn, Time now) {
+    if (conn.handshake.purpose() == Purpose::introduction) return answer_introduction(conn, now);
     conn.transport = transport_named(conn.handshake.component());
     if (conn.transport == nullptr ||
         (conn.transport->reach == Reach::network) != bool(conn.source)) {
@@ -168,7 +170,7 @@ void ConnectionManager::identify(PendingConnection& conn, Time now) {
         conn.peer = &peer_named(name);
         conn.peer->connections.push_back(conn.id);
         const bool is_over = conn.peer->connect_cancelled || conn.peer->state == Peer::State::ended;
-        if (conn.peer->record || is_over) return admit(conn, now);
+        if (conn.peer->has_whole_record() || is_over) return admit(conn, now);
         peer_timers_.set(conn.peer, now);
     } else {
         awaiting_job_.insert(conn.id);
@@ -207,6 +209,7 @@ void ConnectionManager::on_authenticated(PendingConnection& conn, Time now) {
         conn.probe->survey.proven(*conn.probe, io_.local_address(conn.id));
         return hang_up(conn);
     }
+    if (conn.handshake.purpose() == Purpose::introduction) return finish_introduction(conn, now);
     Peer& peer = *conn.peer;
     conn.told_to_wait = false;
     peer.history.dial_succeeded |= conn.route.has_value();
@@ -379,8 +382,9 @@ void ConnectionManager::expire(PendingConnection& conn, Time now) {
 }
 
 // Returns false if the send failed, in which case `conn` has been destroyed.
-bool ConnectionManager::send(PendingConnection& conn, const Packet& packet, Time now) {
-    if (const auto error = io_.send(conn.id, packet)) {
+bool ConnectionManager::send(PendingConnection& conn, const Packet& packet, Time now,
+                             Bytes padding) {
+    if (const auto error = io_.send(conn.id, packet, padding)) {
         close_failed(conn, Outcome::of(error), now);
         return false;
     }
@@ -390,7 +394,7 @@ bool ConnectionManager::send(PendingConnection& conn, const Packet& packet, Time
 }
 
 void ConnectionManager::reject(PendingConnection& conn, RejectReason reject_reason, Time now) {
-    io_.send(conn.id, conn.handshake.make_reject(reject_reason));
+    io_.send(conn.id, conn.handshake.make_reject(reject_reason), {});
     close_failed(conn, Outcome::of(reject_reason), now);
 }
 
@@ -405,7 +409,7 @@ void ConnectionManager::fail_to_join(PendingConnection& conn, std::error_code er
             outcome.lacked_memory() ? RejectReason::memory : RejectReason::descriptors;
     }
     if (outcome.reject_reason != RejectReason::none)
-        io_.send(conn.id, conn.handshake.make_reject(outcome.reject_reason));
+        io_.send(conn.id, conn.handshake.make_reject(outcome.reject_reason), {});
     close_failed(conn, outcome, now);
 }
 

@@ -161,18 +161,25 @@ void ConnectionManager::on_command(Peer& peer, const CmCommand::RecordArrived& a
         peer.next_lookup = std::min(peer.next_lookup, now + pause);
         return service(peer, now);
     }
-    peer.record = net::ModexRecord::decode(arrived.record);
-    if (!peer.record || peer.record->name != peer.name) {
-        peer.record.reset();
-        return give_up(peer, Ending::bad_record, now);
-    }
+    std::optional<net::ModexRecord> record = net::ModexRecord::decode(arrived.record);
+    if (!record || record->name != peer.name) return give_up(peer, Ending::bad_record, now);
+    adopt_record(peer, std::move(*record), now);
+}
+
+// The only dials that can be under way are introductions, which are no longer needed.
+void ConnectionManager::adopt_record(Peer& peer, net::ModexRecord record, Time now) {
+    peer.record = std::move(record);
+    peer.needs_introduction = false;
     peer.next_lookup = never;
     peer.rails.start(net::pair_rails(settings_.self, *peer.record), settings_.timeouts,
                      [this, &peer](const net::Rail& rail, RailEvent event) {
                          io_.report_rail(peer, rail, event);
                      });
-    for (const ConnectionId id : std::vector(peer.connections)) admit(connections_.at(id), now);
-    if (peer.state == State::fetching) seek_link(peer, now);
+    for (const ConnectionId id : std::vector(peer.connections)) {
+        PendingConnection& conn = connections_.at(id);
+        conn.route ? hang_up(conn) : admit(conn, now);
+    }
+    if (peer.state == State::fetching || peer.state == State::dialing) seek_link(peer, now);
 }
 
 Time ConnectionManager::next_event() const noexcept {
@@ -216,7 +223,9 @@ bool ConnectionManager::may_dial_us(const Peer& peer) const {
 void ConnectionManager::seek_link(Peer& peer, Time now) {
     if (!peer.record) return enter(peer, State::fetching, now);
     std::vector<net::Route> routes =
-        net::rank_routes(settings_.transports, settings_.nics, settings_.self, *peer.record);
+        peer.needs_introduction
+            ? introduction_routes(*peer.record)
+            : net::rank_routes(settings_.transports, settings_.nics, settings_.self, *peer.record);
     std::erase_if(routes, [&](const net::Route& route) {
         return (peer.needs_stream && route.transport.reach != Reach::network) ||
                (peer.disabled != nullptr && route.transport.name == peer.disabled->name);
@@ -276,7 +285,8 @@ Time ConnectionManager::service_dialer(Peer& peer, Time now) {
     }
     while (const auto candidate = dialer.start_next(now)) {
         drop_newer_attempts(peer, *candidate);
-        dial(peer, dialer.candidates()[*candidate].route, Purpose::main_link, candidate, now);
+        dial(peer, dialer.candidates()[*candidate].route,
+             peer.needs_introduction ? Purpose::introduction : Purpose::main_link, candidate, now);
     }
     // If its links have only ever failed, an attempt that is under way at the deadline looks like
     // an outage, and usually ends in one more such link.

@@ -55,6 +55,8 @@ Handshake Handshake::accepting(const net::ModexRecord& self) {
 
 Handshake::Event Handshake::receive(Bytes bytes) {
     if (awaits_padding()) {
+        if (purpose() == Purpose::introduction)
+            sealed_record_.insert(sealed_record_.end(), bytes.begin(), bytes.end());
         padding_left_ -= bytes.size();
         return awaits_padding() ? Event::incomplete : after_padding_;
     }
@@ -67,6 +69,7 @@ Handshake::Event Handshake::receive(Bytes bytes) {
     after_padding_ = advance();
     if (after_padding_ == Event::bad_handshake || received_.padding == 0) return after_padding_;
     padding_left_ = received_.padding;
+    sealed_record_.clear();
     return Event::padding_follows;
 }
 

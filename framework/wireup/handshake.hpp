@@ -15,6 +15,9 @@
 // path has carried full-size packets both ways before it is trusted, and an MTU black hole shows
 // itself: the handshake packet arrives, and its padding does not.
 //
+// Where there is no modex, an introduction comes first. It is a connection that ends after the
+// challenge, and whose padding each way is its sender's record, encrypted with the acceptor's key.
+//
 // Either end may reject the other in place of its next packet. Every packet is signed over the
 // hello, both nonces and its own step. The hello is signed with the acceptor's key, so that a
 // stranger is known before any lookup; the others with their sender's.
@@ -59,13 +62,16 @@ enum class RejectReason : std::uint8_t {
 };
 
 enum class Purpose : std::uint8_t {
-    main_link,  ///< For the session.
-    lane,       ///< Beside the session's link.
-    probe,      ///< To learn whether a rail works.
+    main_link,     ///< For the session.
+    lane,          ///< Beside the session's link.
+    probe,         ///< To learn whether a rail works.
+    introduction,  ///< To exchange records.
 };
 
 /// Enough to fill a jumbo frame.
 inline constexpr std::size_t max_padding = 9216;
+/// A record with this many addresses still fits in the padding.
+inline constexpr std::size_t max_introduced_addresses = 256;
 /// Padding is sent right behind its packet. This allows for losing it twice, and for the slow start
 /// from one segment that follows a slow connect.
 constexpr Duration padding_timeout(Duration round_trip) noexcept {
@@ -148,6 +154,11 @@ public:
     [[nodiscard]] Generation generation() const noexcept { return received_.generation; }
     [[nodiscard]] GreetingBytes greeting() const noexcept;
 
+    /// The padding of an introduction.
+    [[nodiscard]] Bytes sealed_record() const noexcept { return sealed_record_; }
+
+    /// The next hello or challenge will be followed by so many bytes.
+    void set_padding(std::size_t size) noexcept { terms_.padding = std::uint16_t(size); }
     // These build the next packet to send, and advance the state.
     Packet make_hello();
     Packet make_wait() { return sign({.step = Step::wait}); }
@@ -180,6 +191,7 @@ private:
     Packet received_{};
     std::size_t filled_ = 0;
     std::size_t padding_left_ = 0;
+    std::vector<std::byte> sealed_record_;
     Event after_padding_ = Event::incomplete;
 };
 

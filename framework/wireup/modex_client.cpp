@@ -1,5 +1,7 @@
 #include "framework/wireup/modex_client.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <future>
 
@@ -35,6 +37,19 @@ private:
     ferry_modex host_;
 };
 
+class NoModex final : public modex::Modex {
+public:
+    NoModex(const Name& self, const ferry_options& options) {
+        membership_ = {self.job, self.rank, std::max(options.size, self.rank + 1),
+                       options.local_size};
+    }
+
+    void publish(Bytes /*record*/) override {}
+    void look_up(const std::string& /*job*/, std::uint32_t /*rank*/, Answer answer) override {
+        answer({});
+    }
+};
+
 [[noreturn]] void throw_bad_launch(const modex::Failure& failure, Log& log) {
     log.say(help::render("modex-failed", {{"error", failure.what()}}));
     throw Error(FERRY_BAD_LAUNCH);
@@ -61,15 +76,29 @@ std::uint64_t digest_of(const help::Text& notice) {
 
 }  // namespace
 
-ModexClient::ModexClient(const ferry_options& options, Log& log)
+ModexClient::ModexClient(const ferry_options& options,
+                         const std::optional<net::ContactAddress>& address, Log& log)
     : log_(log),
+      has_modex_(!address),
       runtime_commits_((options.flags & FERRY_SHARES_LAUNCHER) != 0),
-      modex_(join(options.modex, runtime_commits_, log)) {}
+      modex_(address ? std::make_unique<NoModex>(address->name(), options)
+                     : join(options.modex, runtime_commits_, log)) {}
+
+// The ranks of one job and host have the same parent. Each prints an error, since it may be the
+// first to exit.
+void ModexClient::print_once_per_host(const mca::Notices& notices) {
+    for (const help::Text& notice : notices.texts()) {
+        HostFlag& flag = printed_.emplace_back(digest_of(notice) + std::uint64_t(getppid()), 'n');
+        if (notices.status() != FERRY_DONE || flag.try_hold() || !flag.is_set()) log_.say(notice);
+    }
+    log_.drain();
+}
 
 // A record lists the notices that are already out, so a rank need only ask rank 0, and then its
 // neighbour in case the fault is in one part of the job. No rank can exit, and so have the launcher
 // kill the others, before the reason has been printed.
 void ModexClient::publish(net::ModexRecord record, const mca::Notices& notices) {
+    if (!has_modex_) return print_once_per_host(notices);
     std::vector<help::Text> unprinted = notices.texts();
     for (const help::Text& notice : unprinted) record.notices.push_back(digest_of(notice));
 

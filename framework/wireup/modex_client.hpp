@@ -2,16 +2,19 @@
 // Lookups run on a thread of their own, since the modex may block.
 #pragma once
 
+#include "framework/base/host_flag.hpp"
 #include "framework/base/log.hpp"
-#include "framework/net/modex_record.hpp"
+#include "framework/net/contact_address.hpp"
 #include "pmix_glue/modex.hpp"
 
 namespace ferry::wireup {
 
 class ModexClient {
 public:
-    /// Joins the job. Throws ferry::Error, having logged why.
-    ModexClient(const ferry_options& options, Log& log);
+    /// Joins the job, unless the context has an `address` of its own. Throws ferry::Error, having
+    /// logged why.
+    ModexClient(const ferry_options& options, const std::optional<net::ContactAddress>& address,
+                Log& log);
 
     [[nodiscard]] const modex::Membership& membership() const noexcept {
         return modex_->membership();
@@ -29,7 +32,11 @@ public:
     void inquire_about(const std::string& job, std::function<void(std::uint32_t)> joined);
 
 private:
+    void print_once_per_host(const mca::Notices& notices);
+
     Log& log_;
+    bool has_modex_;
+    std::vector<HostFlag> printed_;  // Without a modex, these tell others what this rank has said.
     bool runtime_commits_;
     std::unique_ptr<modex::Modex> modex_;
     ThreadPool lookup_thread_{"ferry-modex", 1};

@@ -17,12 +17,15 @@ struct Peer {
     };
     enum class Ending { no_record, bad_record, no_route, no_link, given_up, closed };
 
+    [[nodiscard]] bool has_whole_record() const noexcept { return record && !needs_introduction; }
+
     Name name;
     State state = State::idle;
     Ending ending = Ending::closed;  ///< Once it has ended.
     bool is_overdue = false;         ///< It has been awaited for the connect timeout.
 
     std::optional<net::ModexRecord> record{};
+    bool needs_introduction = false;  ///< The record has only what a ferry_address tells.
     unsigned lookups = 0;
     Time next_lookup = never;
 

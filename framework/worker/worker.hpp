@@ -54,6 +54,10 @@ public:
     /// Null if the name is not of an added job.
     Endpoint* endpoint(const Name& name);
     void release(rma::Region& region) noexcept override;
+    bool set_number(rma::Region& region, std::uint64_t number) override {
+        const poll::BiasedLock::OwnerGuard guard(lock_);
+        return regions_.set_number(region, number);
+    }
     [[nodiscard]] bool is_in_callback() noexcept;
     void stop_background_handlers() noexcept;
     void begin_close();

@@ -270,7 +270,7 @@ TEST_CASE("a send without a request is eager or does not happen") {
     CHECK(pair.sending.send(pair.to_receiver, message_of(few, 1, 8)) == FERRY_INVALID);
     for (int i = 0; i < 3; ++i)
         CHECK(pair.sending.send(pair.to_receiver, message_of(few, 1)) == FERRY_DONE);
-    CHECK(pair.sending.send(pair.to_receiver, message_of(few, 1)) == FERRY_AGAIN);
+    CHECK(pair.sending.send(pair.to_receiver, message_of(few, 1)) == FERRY_NO_CREDIT);
     CHECK(pair.sending.send(pair.to_receiver, message_of(Bytes(out).first(5000), 1)) ==
           FERRY_TOO_LARGE);
 }

@@ -129,7 +129,7 @@ private:
         connections_[id] = {&peers_[route.address.bytes[3] / 2], true};
         return {};
     }
-    std::error_code send(ConnectionId id, const Packet& packet) override {
+    std::error_code send(ConnectionId id, const Packet& packet, Bytes /*padding*/) override {
         Connection& conn = connections_.at(id);
         conn.last = packet.step;
         if (packet.step == Step::hello)

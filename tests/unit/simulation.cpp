@@ -267,7 +267,8 @@ private:
         ++network_.activity;
         return {};
     }
-    std::error_code send(ConnectionId id, const wireup::Packet& packet) override {
+    std::error_code send(ConnectionId id, const wireup::Packet& packet,
+                         Bytes /*padding*/) override {
         network_.write(*by_id_.at(id), rank_, bytes_of(packet));
         if (packet.reject_reason == wireup::RejectReason::superfluous)
             ++network_.outcome.superfluous;

@@ -117,19 +117,3 @@ shared_module(
   install: true,
   install_dir: open_mpi_folder,
 )
-
-configure_file(
-  input: 'ferry-openmpi.in',
-  output: 'ferry-openmpi',
-  configuration: {
-    'VERSION': meson.project_version(),
-    'OPEN_MPI': open_mpi.version(),
-    'OPAL_SONAME': is_open_mpi_4 ? 'libopen-pal.so.40' : 'libopen-pal.so.80',
-    'LOADER': run_command('ldd', '/bin/sh', check: true).stdout().split()[-2],
-    'HOOKS': is_open_mpi_4 ? 'ferry' : 'ferry,comm_method',
-    'PLUGINS': bindir_to_prefix / open_mpi_folder,
-    'PMIX_PATH': pmix_dep.get_variable('libdir') / 'pmix',
-  },
-  install_dir: get_option('bindir'),
-  install_mode: 'rwxr-xr-x',
-)

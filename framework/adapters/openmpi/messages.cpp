@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t header_room = 128;
 
 template <typename Sized>
-Fragment* take(Pool<Sized>& pool) noexcept {
+Fragment* take(adapters::Pool<Sized>& pool) noexcept {
     Sized* fragment = pool.take();
     if (fragment == nullptr) return nullptr;
     fragment->is_large = std::is_same_v<Sized, LargeFragment>;

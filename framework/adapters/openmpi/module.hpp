@@ -9,8 +9,8 @@
 #include <functional>
 #include <map>
 
+#include "../pool.hpp"
 #include "opal.hpp"
-#include "pool.hpp"
 
 namespace ferry::openmpi {
 
@@ -109,9 +109,9 @@ struct Module : mca_btl_base_module_t {
         context.close();
     }
 
-    Pool<SmallFragment> small_fragments;
-    Pool<LargeFragment> large_fragments;
-    Pool<Transfer> transfers;
+    adapters::Pool<SmallFragment> small_fragments;
+    adapters::Pool<LargeFragment> large_fragments;
+    adapters::Pool<Transfer> transfers;
     mca_btl_base_module_error_cb_fn_t on_error = nullptr;
     const Recovery recovery;
     const bool is_thread_safe;

@@ -37,6 +37,7 @@ typedef enum ferry_status {
     FERRY_POSTED = 1,         /* Under way. The request's completion will run exactly once. */
     FERRY_AGAIN = 2,          /* Nothing happened. Make progress and try again. */
     FERRY_TIMEOUT = 3,        /* ferry_wait ran out of time. */
+    FERRY_NO_CREDIT = 4,      /* As FERRY_AGAIN, but the peer may have to post a receive first. */
     FERRY_INVALID = -1,       /* An argument makes no sense, or the call is not allowed here. */
     FERRY_TOO_LARGE = -2,     /* The message exceeds FERRY_MAX_MESSAGE. */
     FERRY_BAD_SETTING = -3,   /* A parameter is wrong. */
@@ -98,7 +99,9 @@ enum {
     FERRY_SHARES_LAUNCHER = 2,
     /* The host is Open MPI, with ferry in place of its BTLs. All of its BTL settings are then meant
      * for ferry, and the log spells btl_X as btl_ferry_X. */
-    FERRY_IN_OPEN_MPI = 4
+    FERRY_IN_OPEN_MPI = 4,
+    /* There is no job, launcher or modex. The host exchanges ferry_addresses itself. */
+    FERRY_NO_MODEX = 8
 };
 
 /* Zero it, set `struct_size` to its size, and fill in what you need. */
@@ -115,6 +118,12 @@ typedef struct ferry_options {
      * looks where the Open MPI that it was built against does. */
     const char* open_mpi_sysconfdir;
     const char* open_mpi_pkgdatadir;
+    /* Under FERRY_NO_MODEX, what the host knows of its job, or 0. Messages call the context by this
+     * rank, and the numbers of ranks in all and on this node size its buffers. */
+    uint32_t rank;
+    uint32_t size;
+    uint32_t local_size;
+    uint32_t unused;
 } ferry_options;
 
 /* Joins the job. `options` may be null. On failure, the reason has been logged. */
@@ -150,6 +159,21 @@ FERRY_API uint64_t ferry_strangers(const ferry_context* context);
  * or connected before its first use. It lasts as long as the context. */
 FERRY_API ferry_status ferry_get_endpoint(ferry_context* context, const char* job, uint32_t rank,
                                           ferry_endpoint** endpoint);
+
+/* Under FERRY_NO_MODEX, all that a peer needs to reach a context. It holds the context's secret, so
+ * whoever has it can connect, whether or not the context has been given theirs. */
+typedef struct ferry_address {
+    uint8_t opaque[56];
+} ferry_address;
+
+/* These two return FERRY_INVALID unless the context was opened with FERRY_NO_MODEX. The second does
+ * too for what is no address of this version of ferry, and is otherwise like ferry_get_endpoint. */
+FERRY_API ferry_status ferry_get_address(const ferry_context* context, ferry_address* address);
+FERRY_API ferry_status ferry_get_endpoint_at(ferry_context* context, const ferry_address* address,
+                                             ferry_endpoint** endpoint);
+/* Describes an address without its secret, writing and returning what snprintf would. The result is
+ * 0 for what is no address. */
+FERRY_API size_t ferry_address_text(const ferry_address* address, char* text, size_t size);
 
 /* Connects ahead of the first send, and tells the endpoint's state: FERRY_DONE once connected,
  * FERRY_AGAIN until then, or, after its last message, the error that ended it. */
@@ -257,6 +281,12 @@ FERRY_API void ferry_release(ferry_region* region);
 FERRY_API void* ferry_region_base(const ferry_region* region);
 FERRY_API void ferry_region_key(const ferry_region* region, ferry_key* key);
 
+/* Lets every peer use the region by a number that the host has chosen, until the region is
+ * released. FERRY_INVALID means that the number is taken, or that the region has one. */
+FERRY_API ferry_status ferry_number_region(ferry_region* region, uint64_t number);
+/* The key of whichever region a peer has given that number. It never uses RDMA or a mapping. */
+FERRY_API void ferry_numbered_key(uint64_t number, ferry_key* key);
+
 /* Each of these needs a request, and returns FERRY_DONE, FERRY_POSTED or an error. They proceed
  * though the peer, or the caller, is not in ferry. Until one is complete, it is not ordered with
  * others or with messages. One that the peer refuses leaves the peer's memory untouched. */
@@ -290,7 +320,8 @@ typedef struct ferry_update {
 } ferry_update;
 
 /* Atomic with respect to all others on that address, and to the owner's own CPU atomics. Unless
- * `before` is null, the earlier value is stored there, in `update->size` bytes. */
+ * `before` is null, the earlier value is stored there, in `update->size` bytes. Those that one rank
+ * starts on a peer's registered memory take effect in that order. */
 FERRY_API ferry_status ferry_atomic(ferry_endpoint* endpoint, const ferry_update* update,
                                     void* before, const ferry_key* key, uint64_t offset,
                                     ferry_request* request);
@@ -298,6 +329,10 @@ FERRY_API ferry_status ferry_atomic(ferry_endpoint* endpoint, const ferry_update
 /* Sends any waiting batch, and completes after every put, get and atomic begun earlier on the
  * endpoint. */
 FERRY_API ferry_status ferry_flush(ferry_endpoint* endpoint, ferry_request* request);
+
+/* Completes once the peer's process holds every message whose send had completed before this call.
+ * It takes a round trip, for which the peer need not be in ferry. */
+FERRY_API ferry_status ferry_ping(ferry_endpoint* endpoint, ferry_request* request);
 
 /* ---- Progress -------------------------------------------------------------------------------- */
 

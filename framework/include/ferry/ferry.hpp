@@ -120,6 +120,9 @@ public:
     Status flush(Request& request) noexcept {
         return request.start([&](ferry_request* raw) { return ferry_flush(handle_, raw); });
     }
+    Status ping(Request& request) noexcept {
+        return request.start([&](ferry_request* raw) { return ferry_ping(handle_, raw); });
+    }
 
     Status connect() noexcept { return ferry_connect(handle_); }
     void abandon() noexcept { ferry_abandon(handle_); }
@@ -143,6 +146,12 @@ private:
     ferry_endpoint* handle_;
 };
 
+inline Key numbered_key(std::uint64_t number) noexcept {
+    Key key;
+    ferry_numbered_key(number, &key);
+    return key;
+}
+
 /// Owns a region, and must be gone before its context closes.
 class Region {
 public:
@@ -156,6 +165,9 @@ public:
         Key key;
         ferry_region_key(handle_.get(), &key);
         return key;
+    }
+    Status set_number(std::uint64_t number) noexcept {
+        return ferry_number_region(handle_.get(), number);
     }
     void release() noexcept { handle_.reset(); }
 
@@ -184,6 +196,10 @@ struct Options {
     bool in_open_mpi = false;
     const char* open_mpi_sysconfdir = nullptr;
     const char* open_mpi_pkgdatadir = nullptr;
+    bool no_modex = false;
+    std::uint32_t rank = 0;
+    std::uint32_t size = 0;
+    std::uint32_t local_size = 0;
 
     /// Calls `use` with the C form of these options.
     template <typename Use>
@@ -193,11 +209,12 @@ struct Options {
         for (const auto& [name, value, origin] : settings) {
             raw.push_back({name.c_str(), value.c_str(), origin.empty() ? nullptr : origin.c_str()});
         }
-        const std::uint32_t flags = (thread_safe ? FERRY_THREAD_SAFE : 0) |
-                                    (shares_launcher ? FERRY_SHARES_LAUNCHER : 0) |
-                                    (in_open_mpi ? FERRY_IN_OPEN_MPI : 0);
+        const std::uint32_t flags =
+            (thread_safe ? FERRY_THREAD_SAFE : 0) | (shares_launcher ? FERRY_SHARES_LAUNCHER : 0) |
+            (in_open_mpi ? FERRY_IN_OPEN_MPI : 0) | (no_modex ? FERRY_NO_MODEX : 0);
         return use(ferry_options{sizeof(ferry_options), flags, raw.data(), raw.size(), modex, log,
-                                 log_user, open_mpi_sysconfdir, open_mpi_pkgdatadir});
+                                 log_user, open_mpi_sysconfdir, open_mpi_pkgdatadir, rank, size,
+                                 local_size, 0});
     }
 };
 
@@ -232,6 +249,16 @@ public:
     Endpoint endpoint(std::uint32_t rank, const char* job = nullptr) {
         ferry_endpoint* found = nullptr;
         check(ferry_get_endpoint(handle(), job, rank, &found));
+        return Endpoint(found);
+    }
+    [[nodiscard]] ferry_address address() const {
+        ferry_address own{};
+        check(ferry_get_address(handle(), &own));
+        return own;
+    }
+    Endpoint endpoint_at(const ferry_address& address) {
+        ferry_endpoint* found = nullptr;
+        check(ferry_get_endpoint_at(handle(), &address, &found));
         return Endpoint(found);
     }
 

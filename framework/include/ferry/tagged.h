@@ -58,7 +58,7 @@ typedef struct ferry_tagged_message {
  * eager limit and neither end packs it, it then moves though neither is in ferry.
  *
  * With no request, only an eager message that is not synchronous can be sent, and the result is
- * FERRY_DONE, FERRY_AGAIN or an error. */
+ * FERRY_DONE, FERRY_AGAIN, FERRY_NO_CREDIT or an error. */
 FERRY_API ferry_status ferry_tagged_send(ferry_matcher* matcher, ferry_endpoint* endpoint,
                                          const ferry_tagged_message* message,
                                          ferry_request* request);

@@ -130,10 +130,12 @@ Text no_route(const net::ModexRecord& peer, const Text& who, const CmSettings& s
 }  // namespace
 
 Text describe(const Name& name, std::string_view host_name, const Name& speaker) {
-    return Text::join({render("rank", {{"rank", name.rank}}),
-                       name.job == speaker.job ? Text() : render("of-job", {{"job", name.job}}),
-                       host_name.empty() ? Text() : render("on-host", {{"host", host_name}})},
-                      " ");
+    return Text::join(
+        {render("rank", {{"rank", name.rank}}),
+         name.job == speaker.job || name.is_own_job() ? Text()
+                                                      : render("of-job", {{"job", name.job}}),
+         host_name.empty() ? Text() : render("on-host", {{"host", host_name}})},
+        " ");
 }
 
 Text describe(const Peer& peer, const Name& speaker) {

@@ -5,7 +5,7 @@
 #include <new>
 #include <utility>
 
-namespace ferry::openmpi {
+namespace ferry::adapters {
 
 /// `T` has a member `T* next_free`. An object that is taken has whatever it last held.
 template <typename T>
@@ -38,4 +38,4 @@ private:
     T* free_ = nullptr;
 };
 
-}  // namespace ferry::openmpi
+}  // namespace ferry::adapters
