@@ -116,7 +116,8 @@ ssize_t CompletionQueue::read_error(fi_cq_err_entry& into) noexcept {
     into.olen = overflow;
     into.err = error;
     into.prov_errno = status;
-    if (std::exchange(into.err_data_size, 0) == 0) into.err_data = nullptr;
+    const bool has_size = domain->fabric->api_version >= FI_VERSION(1, 5);
+    if (!has_size || std::exchange(into.err_data_size, 0) == 0) into.err_data = nullptr;
     discard_read();
     return 1;
 }

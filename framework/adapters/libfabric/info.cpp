@@ -144,9 +144,7 @@ bool satisfies(const fi_info& wanted) noexcept {
 int get_info(std::uint32_t version, const char* node, const char* service, std::uint64_t /*flags*/,
              const fi_info* hints, fi_info** info) noexcept {
     const fi_info wanted = given(hints);
-    // Before 1.5, the structs were shorter and the registration modes meant something else.
-    if (version < FI_VERSION(1, 5) || node != nullptr || service != nullptr || !satisfies(wanted))
-        return -FI_ENODATA;
+    if (node != nullptr || service != nullptr || !satisfies(wanted)) return -FI_ENODATA;
     Owner<fi_info, fi_freeinfo> offer(fi_allocinfo());
     if (!offer) return -FI_ENOMEM;
     offer->caps = caps_for(wanted.caps);
@@ -154,6 +152,8 @@ int get_info(std::uint32_t version, const char* node, const char* service, std::
     describe(*offer->rx_attr, offer->caps, wanted.rx_attr);
     describe(*offer->ep_attr, given(wanted.ep_attr));
     describe(*offer->domain_attr, given(wanted.domain_attr));
+    // Before 1.5, this said that keys are the caller's and addresses are offsets.
+    if (version < FI_VERSION(1, 5)) offer->domain_attr->mr_mode = FI_MR_SCALABLE;
     offer->fabric_attr->name = strdup(provider_name);
     if (offer->fabric_attr->name == nullptr || offer->domain_attr->name == nullptr)
         return -FI_ENOMEM;

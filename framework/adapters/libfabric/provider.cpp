@@ -1,5 +1,6 @@
 // The entry point of libferry-fi.so, and its fabric. libfabric's provider functions take no user
 // pointer, so the provider's description is static to this file.
+#include <rdma/providers/fi_log.h>
 #include <rdma/providers/fi_prov.h>
 
 #include "completion_queue.hpp"
@@ -11,16 +12,28 @@ namespace ferry::libfabric {
 namespace {
 
 int open_fabric(fi_fabric_attr* attributes, fid_fabric** opened, void* context) noexcept;
+decltype(get_info) get_info_or_log;
 
 fi_provider provider{.version = FI_VERSION(FERRY_MAJOR_VERSION, FERRY_MINOR_VERSION),
                      .name = provider_name,
-                     .getinfo = get_info,
+                     .getinfo = get_info_or_log,
                      .fabric = open_fabric};
 
 int open_fabric(fi_fabric_attr* /*attributes*/, fid_fabric** opened, void* context) noexcept {
     int for_mpi = 0;
     fi_param_get_bool(&provider, "for_mpi", &for_mpi);
     return Fabric::open(opened, context, for_mpi != 0);
+}
+
+int get_info_or_log(std::uint32_t version, const char* node, const char* service,
+                    std::uint64_t flags, const fi_info* hints, fi_info** info) noexcept {
+    const int result = get_info(version, node, service, flags, hints, info);
+    if (result == -FI_ENODATA && hints != nullptr &&
+        fi_log_enabled(&provider, FI_LOG_INFO, FI_LOG_CORE) != 0) {
+        fi_log(&provider, FI_LOG_INFO, FI_LOG_CORE, "fi_getinfo", 0, "cannot satisfy %s",
+               fi_tostr(hints, FI_TYPE_INFO));
+    }
+    return result;
 }
 
 int try_wait(fid_fabric* /*fabric*/, fid** objects, int count) noexcept {

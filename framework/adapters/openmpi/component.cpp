@@ -63,6 +63,7 @@ void after_fence() {
 #if OPAL_MAJOR_VERSION < 5
     modex->after_fence();
 #endif
+    if (!variables->uses_shared_memory()) prefer_osc_sm();
     if (module->has_background_handlers)
         call_before_teardown([] { ferry_stop_background_handlers(module->context.handle()); });
 }
@@ -87,7 +88,6 @@ mca_btl_base_module_t** initialize(int* count, bool /*progress_threads*/, bool m
                              context.parameter("btl_base_thread_safe") == "1" ||
                              context.parameter("btl_base_background_handlers") == "1";
     auto made = std::make_unique<Module>(mca_btl_ferry_component, std::move(context), thread_safe);
-    if (!variables->uses_shared_memory()) prefer_osc_sm();
     made->btl_finalize = finalize;
     made->after_fence = after_fence;
     if (made->has_background_handlers) {
