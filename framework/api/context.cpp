@@ -141,7 +141,7 @@ net::ModexRecord Context::listen_and_publish() {
 
     if (address_) {
         record.key = address_->key();
-        record.host = net::ContactAddress::shorten(record.host);
+        record.host = net::ContactAddress::hash_of(record.host);
         listeners_.listen_on_host(address_->socket_name());
     } else {
         net::fill_randomly(record.key);

@@ -17,9 +17,9 @@ inline constexpr std::size_t longest_job_name = 255;
 
 struct Name {
     /// A context that has no modex is a job of its own, whose name begins with this.
-    static constexpr char own_job_prefix = '@';
+    static constexpr char no_modex_prefix = '@';
 
-    [[nodiscard]] bool is_own_job() const noexcept { return job.starts_with(own_job_prefix); }
+    [[nodiscard]] bool has_no_modex() const noexcept { return job.starts_with(no_modex_prefix); }
 
     std::string job;
     std::uint32_t rank = 0;

@@ -11,7 +11,7 @@ namespace ferry::net {
 namespace {
 
 std::string job_for(const SigningKey& key) {
-    return fmt::format("{}{:016x}", Name::own_job_prefix, derive_word(key, "job"));
+    return fmt::format("{}{:016x}", Name::no_modex_prefix, derive_word(key, "job"));
 }
 
 }  // namespace
@@ -31,7 +31,7 @@ bool ContactAddress::name_follows_from_key(const ModexRecord& record) {
     return record.name.job == job_for(record.key) && record.name.rank < UINT32_MAX;
 }
 
-HostIdentity ContactAddress::shorten(const HostIdentity& host) {
+HostIdentity ContactAddress::hash_of(const HostIdentity& host) {
     return {"", derive_word({}, fmt::format("{}/{}", host.boot_id, host.network_namespace))};
 }
 

@@ -20,7 +20,7 @@ public:
     /// Whether only the holder of the record's key can have that name.
     static bool name_follows_from_key(const ModexRecord& record);
     /// The form of a host's identity that an address has room for.
-    static HostIdentity shorten(const HostIdentity& host);
+    static HostIdentity hash_of(const HostIdentity& host);
 
     /// Takes the host, the port and the best IP addresses from the context's own record.
     void set_location(const ModexRecord& record);

@@ -58,10 +58,14 @@ public:
         operation.status = status;
         completed_.push(operation);
     }
-    /// Runs the completion of such an operation, which has succeeded, as a handler would be run.
-    void run_completion(ferry_request& request) noexcept {
-        if (request.completion != nullptr)
-            lock_.run_callback([&request] { request.completion(&request, FERRY_DONE); });
+    /// Runs the completion of such an operation, which has succeeded, as a handler would be run. It
+    /// is queued if it would overtake another.
+    void run_completion(Operation& operation) noexcept {
+        if (holds_requests()) [[unlikely]]
+            return queue_completion(operation, FERRY_DONE);
+        ferry_request* request = operation.handle;
+        if (request->completion != nullptr)
+            lock_.run_callback([request] { request->completion(request, FERRY_DONE); });
     }
     void queue_end_handler(ferry_endpoint* peer, Status status, const char* why) {
         ends_.push_back({peer, status, why});

@@ -28,8 +28,8 @@ private:
     [[gnu::noinline]] bool on_message_with_header(Bytes message);
     bool on_rendezvous(Bytes message);
     void on_arrival(const Arrival& arrival) {
-        if (const Receive* received = receiver.match(arrival))
-            state_.worker.dispatcher().run_completion(*received->handle);
+        if (Receive* received = receiver.match(arrival))
+            state_.worker.dispatcher().run_completion(*received);
     }
     [[nodiscard]] Envelope envelope_in(const EagerHeader& header, std::size_t size) const noexcept {
         return {&endpoint_, header.tag, header.immediate, size};

@@ -155,10 +155,8 @@ Status Sender::send_pipelined(const TaggedMessage& message, std::uint32_t send_i
 }
 
 // It is matched at once, which spares a copy. Replies and fragments take the channel.
-Receive* Sender::match_own(const TaggedMessage& message, std::uint32_t send_id, bool is_eager,
-                           Bytes body) {
-    state_.worker.dispatcher().count_event();  // Another thread may be waiting to probe it.
-    state_.worker.poller().on_new_work();
+Receive* Sender::match_send_to_self(const TaggedMessage& message, std::uint32_t send_id,
+                                    bool is_eager, Bytes body) {
     return loopback_->match(
         {{&endpoint_, message.tag, message.immediate, message.size}, send_id, is_eager, body});
 }
@@ -166,8 +164,9 @@ Receive* Sender::match_own(const TaggedMessage& message, std::uint32_t send_id, 
 Status Sender::send_to_self(const TaggedMessage& message, std::uint32_t send_id, bool is_eager,
                             Bytes body) noexcept try {
     if (!endpoint_.is_open()) return FERRY_AGAIN;
-    if (Receive* received = match_own(message, send_id, is_eager, body))
+    if (Receive* received = match_send_to_self(message, send_id, is_eager, body))
         state_.complete(*received, FERRY_DONE);
+    wake_waiters();
     return FERRY_DONE;
 } catch (const std::bad_alloc&) {
     return FERRY_NO_RESOURCES;
@@ -176,9 +175,10 @@ Status Sender::send_to_self(const TaggedMessage& message, std::uint32_t send_id,
 // The completion comes last, since it may send too.
 [[gnu::flatten]] Status Sender::send_to_self_and_complete(const TaggedMessage& message) noexcept
     try {
-    const Receive* received = match_own(message, 0, true, bytes_in(message));
+    Receive* received = match_send_to_self(message, 0, true, bytes_in(message));
     credit_ -= credit_for(message.size);
-    if (received != nullptr) state_.worker.dispatcher().run_completion(*received->handle);
+    if (received != nullptr) state_.worker.dispatcher().run_completion(*received);
+    wake_waiters();
     return FERRY_DONE;
 } catch (const std::bad_alloc&) {
     return FERRY_NO_RESOURCES;

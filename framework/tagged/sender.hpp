@@ -78,8 +78,13 @@ private:
     Status send_fragment(Send& send) noexcept;
 
     /// As Receiver::match(), for a message to this rank itself.
-    Receive* match_own(const TaggedMessage& message, std::uint32_t send_id, bool is_eager,
-                       Bytes body);
+    Receive* match_send_to_self(const TaggedMessage& message, std::uint32_t send_id, bool is_eager,
+                                Bytes body);
+    /// Another thread may be waiting for a message to this rank itself, or for its completion.
+    void wake_waiters() noexcept {
+        state_.worker.dispatcher().count_event();
+        state_.worker.poller().on_new_work();
+    }
     /// `pack(span)` returns how many bytes it has written.
     template <typename Pack>
     std::size_t pack_into(std::span<std::byte> room, Pack pack) noexcept;

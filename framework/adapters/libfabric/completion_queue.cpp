@@ -60,10 +60,17 @@ CompletionQueue::CompletionQueue(Domain& parent, const fi_cq_attr& attributes)
     ops = &queue_functions;
 }
 
-// It makes progress only once the queue is empty, which spares a reader of single entries a poll
-// for each. A count of 0 asks for progress alone.
+// A reader of single entries is spared a poll for each. But a queue may never run empty, since some
+// operations complete as they are posted.
+bool CompletionQueue::is_progress_due() noexcept {
+    constexpr unsigned reads_per_poll = 64;
+    const std::unique_lock lock = domain->lock();
+    return next_ == completions_.size() || ++reads_ % reads_per_poll == 0;
+}
+
+// A count of 0 asks for progress alone.
 ssize_t CompletionQueue::read(void* into, std::size_t count, fi_addr_t* sources) noexcept {
-    if (count == 0 || is_empty()) wait.progress();
+    if (count == 0 || is_progress_due()) wait.progress();
     const std::unique_lock lock = domain->lock();
     if (next_ == completions_.size()) return has_overrun_ ? -FI_EOVERRUN : -FI_EAGAIN;
     if (completions_[next_].error != 0) return -FI_EAVAIL;
@@ -93,10 +100,14 @@ void CompletionQueue::discard_read() noexcept {
 ssize_t CompletionQueue::read_blocking(void* into, std::size_t count, fi_addr_t* sources,
                                        int timeout_ms) noexcept {
     ssize_t result = -FI_EAGAIN;
+    const unsigned seen = signals_seen_.load(std::memory_order_relaxed);
     wait.wait_until(
         [&] {
             if (!is_empty()) result = read(into, count, sources);
-            return result != -FI_EAGAIN || is_signalled_.exchange(false, std::memory_order_relaxed);
+            if (result != -FI_EAGAIN) return true;
+            const unsigned signals = signals_.load(std::memory_order_relaxed);
+            signals_seen_.store(signals, std::memory_order_relaxed);
+            return signals != seen;
         },
         timeout_ms);
     return result;
@@ -123,7 +134,7 @@ ssize_t CompletionQueue::read_error(fi_cq_err_entry& into) noexcept {
 }
 
 void CompletionQueue::signal() noexcept {
-    is_signalled_.store(true, std::memory_order_relaxed);
+    signals_.fetch_add(1, std::memory_order_relaxed);
     wait.wake();
 }
 

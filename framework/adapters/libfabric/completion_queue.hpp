@@ -44,13 +44,17 @@ private:
         const std::unique_lock lock = domain->lock();
         return next_ == completions_.size() && !has_overrun_;
     }
+    bool is_progress_due() noexcept;
     void discard_read() noexcept;
 
     const std::size_t entry_size_;
     std::vector<Completion> completions_;
     std::size_t next_ = 0;  // Those before it have been read.
     bool has_overrun_ = false;
-    std::atomic<bool> is_signalled_{false};  // The wake-up orders it.
+    unsigned reads_ = 0;
+    // A signal ends every wait that is under way, or else the next one. The wake-up orders these.
+    std::atomic<unsigned> signals_{0};
+    std::atomic<unsigned> signals_seen_{0};
 };
 
 /// The text of a Completion's status, as fi_cq_strerror and fi_eq_strerror give it.

@@ -135,6 +135,12 @@ Endpoint::~Endpoint() {
         counters_ = {};
         domain->remove_context(context);
     }
+    // One that lacks credit waits for its receive, which an MPI's peer is bound to post.
+    const auto has_sent_all = [this] {
+        const std::unique_lock lock = domain->lock();
+        return !sender.has_injects();
+    };
+    if (domain->fabric->is_for_mpi && !has_sent_all()) context.wait_until(has_sent_all);
     context.close();
 }
 

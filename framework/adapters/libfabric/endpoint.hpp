@@ -61,6 +61,7 @@ public:
     }
     /// The same for a send or a one-sided operation.
     void complete(std::uint64_t flags, void* user_context, Status status) noexcept {
+        if (status < 0 && user_context == nullptr) user_context = fid.context;  // As for an inject.
         complete(flags, {{user_context, flags & kind_flags}, error_for(status), status});
     }
     fi_addr_t source_of(ferry_endpoint* peer) noexcept {

@@ -46,7 +46,7 @@ ssize_t EventQueue::read(std::uint32_t& kind, std::span<std::byte> into, std::ui
     ssize_t result = -FI_EAGAIN;
     const auto take = [&] {
         const std::lock_guard lock(mutex_);
-        if (events_.empty() || result != -FI_EAGAIN) return result != -FI_EAGAIN;
+        if (events_.empty()) return false;
         const Event& event = events_.front();
         result = event.body.size() > into.size() ? -FI_ETOOSMALL : std::ssize(event.body);
         if (result < 0) return true;

@@ -1,6 +1,7 @@
 #include "info.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 namespace ferry::libfabric {
@@ -34,6 +35,13 @@ bool is_within(std::uint64_t wanted, std::uint64_t supported) noexcept {
 
 bool is_ours(const char* name) noexcept {
     return name == nullptr || std::strcmp(name, provider_name) == 0;
+}
+
+// An endpoint's address holds a new secret, so none can be asked for. Zeros stand for any.
+bool is_any_address(const void* address, std::size_t size) noexcept {
+    return address == nullptr ||
+           std::ranges::equal(Bytes(static_cast<const std::byte*>(address), size),
+                              bytes_of(ferry_address{}));
 }
 
 bool satisfies(const fi_tx_attr& wanted) noexcept {
@@ -133,12 +141,12 @@ void describe(fi_domain_attr& domain, const fi_domain_attr& hints) noexcept {
 
 }  // namespace
 
-// An endpoint's address holds a new secret, so none can be asked for.
 bool satisfies(const fi_info& wanted) noexcept {
     return is_within(wanted.caps, all_caps) && wanted.addr_format == FI_FORMAT_UNSPEC &&
-           wanted.src_addr == nullptr && satisfies(given(wanted.tx_attr)) &&
-           satisfies(given(wanted.rx_attr)) && satisfies(given(wanted.ep_attr)) &&
-           satisfies(given(wanted.domain_attr)) && is_ours(given(wanted.fabric_attr).name);
+           is_any_address(wanted.src_addr, wanted.src_addrlen) &&
+           satisfies(given(wanted.tx_attr)) && satisfies(given(wanted.rx_attr)) &&
+           satisfies(given(wanted.ep_attr)) && satisfies(given(wanted.domain_attr)) &&
+           is_ours(given(wanted.fabric_attr).name);
 }
 
 int get_info(std::uint32_t version, const char* node, const char* service, std::uint64_t /*flags*/,
@@ -155,7 +163,9 @@ int get_info(std::uint32_t version, const char* node, const char* service, std::
     // Before 1.5, this said that keys are the caller's and addresses are offsets.
     if (version < FI_VERSION(1, 5)) offer->domain_attr->mr_mode = FI_MR_SCALABLE;
     offer->fabric_attr->name = strdup(provider_name);
-    if (offer->fabric_attr->name == nullptr || offer->domain_attr->name == nullptr)
+    offer->src_addr = std::calloc(1, offer->src_addrlen = sizeof(ferry_address));
+    if (offer->src_addr == nullptr || offer->fabric_attr->name == nullptr ||
+        offer->domain_attr->name == nullptr)
         return -FI_ENOMEM;
     *info = offer.release();
     return 0;

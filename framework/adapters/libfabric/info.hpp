@@ -16,9 +16,10 @@ inline constexpr std::size_t cq_data_size = 4;
 inline constexpr std::size_t tx_size = 4096;
 
 /// The flags that ask for a send to complete only once it has arrived.
-inline constexpr std::uint64_t arrival_flags = FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE;
+inline constexpr std::uint64_t remote_completion_flags =
+    FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE;
 inline constexpr std::uint64_t default_tx_flags =
-    FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | arrival_flags | FI_MATCH_COMPLETE;
+    FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | remote_completion_flags | FI_MATCH_COMPLETE;
 inline constexpr std::uint64_t default_rx_flags = FI_COMPLETION | FI_MULTI_RECV;
 
 /// Whether the provider has all that `wanted` asks for.

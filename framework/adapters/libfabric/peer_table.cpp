@@ -3,7 +3,8 @@
 namespace ferry::libfabric {
 
 ferry_endpoint* PeerTable::look_up(fi_addr_t index) noexcept try {
-    if (std::exchange(removals_, vector_->removals()) != removals_) peers_.clear();
+    if (removals_ != vector_->removals()) peers_.clear();
+    removals_ = vector_->removals();
     const ferry_address* address = vector_->find(index);
     if (address == nullptr) return nullptr;
     peers_.resize(vector_->size());

@@ -16,12 +16,13 @@ ssize_t ReceiveQueue::post(const Message& message, std::uint64_t flags) {
     if ((flags & (FI_PEEK | FI_CLAIM)) == FI_CLAIM) return receive_claimed(message, flags);
     const std::optional<Selector> selector = selector_for(message);
     if (!selector || ((flags & FI_MULTI_RECV) != 0 && message.iov_count != 1)) return -FI_EINVAL;
+    if ((flags & FI_MULTI_RECV) != 0 && selector->source != nullptr) return -FI_ENOSYS;
     if ((flags & FI_PEEK) != 0) return peek(message, *selector, flags);
 
     Receive& receive = allocate(message, flags);
     receive.selector = *selector;
-    if ((flags & FI_TAGGED) == 0 && filling_ != nullptr) {
-        held_.push_back(&receive);
+    if ((flags & FI_TAGGED) == 0 && multi_receive_ != nullptr) {
+        deferred_.push_back(&receive);
     } else if (const Status status = start(receive); status != FERRY_POSTED) {
         on_complete(receive, status);
     }
@@ -45,7 +46,7 @@ ReceiveQueue::Receive& ReceiveQueue::allocate(const Message& message, std::uint6
     receive.place = place;
     receive.prepare(endpoint_, message.context, flags, pieces_of(message));
     receive.completion = locked_completion<Receive, on_complete>;
-    receive.state = Receive::State::held;
+    receive.state = Receive::State::deferred;
     receive.is_canceled = false;
     receive.envelope.source = nullptr;
     receive.next_byte = static_cast<std::byte*>(receive.buffer.base());
@@ -63,8 +64,7 @@ Status ReceiveQueue::start(Receive& receive) noexcept {
     receive.envelope.source = nullptr;
     if (receive.is_canceled || failure_ != FERRY_DONE) [[unlikely]]
         return FERRY_CANCELED;
-    if ((receive.flags & FI_MULTI_RECV) != 0 && receive.selector.source == nullptr)
-        filling_ = &receive;
+    if ((receive.flags & FI_MULTI_RECV) != 0) multi_receive_ = &receive;
     receive.state = Receive::State::posted;
     const ReceiveBuffer into = buffer_of(receive);
     return ferry_tagged_receive(endpoint_.matcher_for(receive.flags), &receive.selector, &into,
@@ -74,14 +74,14 @@ Status ReceiveQueue::start(Receive& receive) noexcept {
 void ReceiveQueue::on_complete(Receive& receive, Status status) noexcept {
     ReceiveQueue& queue = receive.endpoint->receiver;
     while (status != FERRY_POSTED && queue.report(receive, status)) status = queue.start(receive);
-    if (queue.filling_ == nullptr && !queue.held_.empty()) [[unlikely]]
-        queue.start_held();
+    if (queue.multi_receive_ == nullptr && !queue.deferred_.empty()) [[unlikely]]
+        queue.start_deferred();
 }
 
-void ReceiveQueue::start_held() noexcept {
-    while (filling_ == nullptr && !held_.empty()) {
-        Receive& receive = *held_.front();
-        held_.pop_front();
+void ReceiveQueue::start_deferred() noexcept {
+    while (multi_receive_ == nullptr && !deferred_.empty()) {
+        Receive& receive = *deferred_.front();
+        deferred_.pop_front();
         Status status = start(receive);
         while (status != FERRY_POSTED && report(receive, status)) status = start(receive);
     }
@@ -100,7 +100,7 @@ bool ReceiveQueue::report(Receive& receive, Status status) noexcept {
     const bool has_matched = receive.envelope.source != nullptr;
     if (!has_matched) [[unlikely]] {
         if (status == FERRY_CLOSED && !receive.is_canceled) {
-            receive.state = Receive::State::orphaned;
+            receive.state = Receive::State::source_closed;
             return false;
         }
         if (status == FERRY_CLOSED) status = FERRY_CANCELED;
@@ -123,7 +123,7 @@ bool ReceiveQueue::report(Receive& receive, Status status) noexcept {
         if (!goes_on) {
             completion.entry.flags |= FI_MULTI_RECV;
             flags |= FI_COMPLETION;  // The caller has to learn that it has the buffer back.
-            if (filling_ == &receive) filling_ = nullptr;
+            if (multi_receive_ == &receive) multi_receive_ = nullptr;
         }
     }
     endpoint_.complete(flags, completion);
@@ -161,7 +161,8 @@ ssize_t ReceiveQueue::receive_claimed(const Message& message, std::uint64_t flag
     ferry_matcher* matcher = endpoint_.matcher_for(flags);
     if ((flags & FI_DISCARD) != 0) {
         ferry_tagged_discard(matcher, claimed_in(message.context));
-        endpoint_.complete(flags, {{message.context, flags & kind_flags}});
+        endpoint_.complete(flags,
+                           {{message.context, flags & kind_flags, 0, nullptr, 0, message.tag}});
         return 0;
     }
     Receive& receive = allocate(message, flags);
@@ -184,7 +185,7 @@ void ReceiveQueue::cancel(Receive& receive) noexcept {
     if (receive.state == Receive::State::posted) {
         ferry_tagged_cancel(endpoint_.matcher_for(receive.flags), &receive);
     } else {
-        std::erase(held_, &receive);
+        std::erase(deferred_, &receive);
         report(receive, FERRY_CANCELED);
     }
 }

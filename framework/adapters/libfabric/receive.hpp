@@ -25,9 +25,9 @@ public:
 private:
     struct Receive : Operation {
         enum class State {
-            held,  ///< It waits behind a multi-receive buffer, and ferry does not have it yet.
+            deferred,  ///< It waits behind a multi-receive buffer, and ferry does not have it yet.
             posted,
-            orphaned,  ///< Its one source has closed. The caller may still cancel it.
+            source_closed,  ///< Its one source has closed. The caller may still cancel it.
         };
 
         State state;
@@ -49,16 +49,16 @@ private:
     static void on_complete(Receive& receive, Status status) noexcept;
     bool report(Receive& receive, Status status) noexcept;
     Completion describe(void* context, std::uint64_t flags, const Envelope& envelope) noexcept;
-    [[gnu::noinline]] void start_held() noexcept;
+    [[gnu::noinline]] void start_deferred() noexcept;
     void cancel(Receive& receive) noexcept;
 
     Endpoint& endpoint_;
     std::list<Receive> active_;
     std::list<Receive> free_;
     // A multi-receive buffer is posted to ferry again after each message. To keep its place, the
-    // later receives without tags are held until it is released.
-    Receive* filling_ = nullptr;
-    std::deque<Receive*> held_;
+    // later receives without tags are deferred until it is released.
+    Receive* multi_receive_ = nullptr;
+    std::deque<Receive*> deferred_;
     Status failure_ = FERRY_DONE;
 };
 

@@ -8,7 +8,7 @@ ssize_t SendQueue::post(const Message& message, std::uint64_t flags) noexcept {
     if (peer == nullptr) return -FI_EINVAL;
     if ((flags & FI_INJECT) != 0 && size > inject_size) return -FI_EMSGSIZE;
     // MPICH asks for it on every send, for the sake of its windows alone.
-    if (endpoint_.domain->fabric->is_for_mpi) flags &= ~arrival_flags;
+    if (endpoint_.domain->fabric->is_for_mpi) flags &= ~remote_completion_flags;
 
     TaggedMessage tagged{
         .tag = message.tag,
@@ -17,7 +17,8 @@ ssize_t SendQueue::post(const Message& message, std::uint64_t flags) noexcept {
         .size = size,
         .flags = (flags & FI_MATCH_COMPLETE) != 0 ? std::uint64_t{FERRY_SYNCHRONOUS} : 0};
     const bool is_plain_inject =
-        (flags & (FI_INJECT | FI_COMPLETION | arrival_flags | FI_MATCH_COMPLETE)) == FI_INJECT &&
+        (flags & (FI_INJECT | FI_COMPLETION | remote_completion_flags | FI_MATCH_COMPLETE)) ==
+            FI_INJECT &&
         message.iov_count == 1;
     if (!is_plain_inject) return post_with_request(message, flags, peer, tagged);
 
@@ -34,7 +35,7 @@ ssize_t SendQueue::post(const Message& message, std::uint64_t flags) noexcept {
 // The caller can wait for room in the link. But to wait for credit would hold up later messages
 // that have their receives, and to wait for a connection would make its peers connect one by one.
 bool SendQueue::should_copy(ferry_endpoint* peer, Status refusal) const noexcept {
-    if (refusal == FERRY_AGAIN) return under_way_ < tx_size && ferry_connect(peer) == FERRY_AGAIN;
+    if (refusal == FERRY_AGAIN) return injects_ < tx_size && ferry_connect(peer) == FERRY_AGAIN;
     return refusal == FERRY_NO_CREDIT || refusal == FERRY_TOO_LARGE;
 }
 
@@ -46,7 +47,7 @@ ssize_t SendQueue::post_with_request(const Message& message, std::uint64_t flags
         pool_.give_back(send);
         return -FI_ENOMEM;
     }
-    ++under_way_;
+    injects_ += (flags & FI_INJECT) != 0 ? 1 : 0;
     send->completion = locked_completion<Send, on_sent>;
     send->peer = peer;
     tagged.buffer = send->buffer.is_contiguous() ? send->buffer.base() : &send->buffer;
@@ -57,7 +58,7 @@ ssize_t SendQueue::post_with_request(const Message& message, std::uint64_t flags
 }
 
 void SendQueue::on_sent(Send& send, Status status) noexcept {
-    if (status == FERRY_DONE && (send.flags & arrival_flags) != 0) [[unlikely]] {
+    if (status == FERRY_DONE && (send.flags & remote_completion_flags) != 0) [[unlikely]] {
         send.completion = locked_completion<Send, on_arrival>;
         status = ferry_ping(send.peer, &send);
         if (status != FERRY_POSTED) on_arrival(send, status);
@@ -74,7 +75,7 @@ void SendQueue::on_arrival(Send& send, Status status) noexcept {
 void SendQueue::finish(Send& send, Status status) noexcept {
     SendQueue& queue = send.endpoint->sender;
     queue.endpoint_.complete(send.flags, send.context, status);
-    --queue.under_way_;
+    queue.injects_ -= (send.flags & FI_INJECT) != 0 ? 1 : 0;
     queue.pool_.give_back(&send);
 }
 

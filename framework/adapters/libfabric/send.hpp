@@ -11,6 +11,8 @@ public:
     explicit SendQueue(Endpoint& endpoint) noexcept : endpoint_(endpoint) {}
 
     ssize_t post(const Message& message, std::uint64_t flags) noexcept;
+    /// Whether any send that its caller takes to be over is still under way.
+    [[nodiscard]] bool has_injects() const noexcept { return injects_ > 0; }
 
 private:
     struct Send : Operation {
@@ -28,7 +30,7 @@ private:
 
     Endpoint& endpoint_;
     adapters::Pool<Send> pool_{false};
-    std::size_t under_way_ = 0;
+    std::size_t injects_ = 0;
 };
 
 }  // namespace ferry::libfabric

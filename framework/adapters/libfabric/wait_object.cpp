@@ -41,6 +41,7 @@ void WaitObject::watch(int descriptor) {
 }
 
 void WaitObject::add(Context& context) {
+    const std::lock_guard turn(turnstile_);
     const std::lock_guard lock(mutex_);
     if (std::ranges::count(contexts_, context.handle()) > 0) return;
     watch(ferry_wait_descriptor(context.handle()));
@@ -49,6 +50,7 @@ void WaitObject::add(Context& context) {
 }
 
 void WaitObject::remove(Context& context) noexcept {
+    const std::lock_guard turn(turnstile_);
     const std::lock_guard lock(mutex_);
     epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, ferry_wait_descriptor(context.handle()), nullptr);
     std::erase(contexts_, context.handle());
@@ -78,19 +80,21 @@ bool WaitObject::wait_until(const std::function<bool()>& is_ready, int timeout_m
         const Clock::time_point now = Clock::now();
         if (now >= deadline) return false;
         if (now < spin_ends) continue;
-        sleep(is_ready, deadline);
+        if (sleep(is_ready, deadline)) break;
         spin_ends = Clock::now() + spin_before_sleep;
     }
     return true;
 }
 
-void WaitObject::sleep(const std::function<bool()>& is_ready, Clock::time_point deadline) noexcept {
+bool WaitObject::sleep(const std::function<bool()>& is_ready, Clock::time_point deadline) noexcept {
     const std::unique_lock lock(sleeper_, std::try_to_lock);
-    if (!lock) return std::this_thread::sleep_for(nap);
-    if (!arm() || is_ready()) return;
+    if (!lock) std::this_thread::sleep_for(nap);
+    if (!lock || !arm()) return false;
+    if (is_ready()) return true;
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
     pollfd readable{epoll_.get(), POLLIN, 0};
     poll(&readable, 1, int(std::clamp<std::int64_t>(left.count(), 0, INT32_MAX)));
+    return false;
 }
 
 int WaitObject::control(int command, void* argument) const noexcept {

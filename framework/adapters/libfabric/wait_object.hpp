@@ -29,8 +29,8 @@ public:
     }
     void wake() noexcept;
 
-    /// Makes progress until `is_ready()`. Spins briefly, then sleeps. A negative timeout is for
-    /// ever. False if time has run out.
+    /// Makes progress until `is_ready()` has once been true. Spins briefly, then sleeps. A negative
+    /// timeout is for ever. False if time has run out.
     bool wait_until(const std::function<bool()>& is_ready, int timeout_ms) noexcept;
     /// True if the descriptor will become readable when there is work or a notification.
     bool arm() noexcept;
@@ -41,14 +41,18 @@ private:
     using Clock = std::chrono::steady_clock;
 
     std::shared_lock<std::shared_mutex> share() noexcept {
-        return is_threaded_ ? std::shared_lock(mutex_) : std::shared_lock<std::shared_mutex>();
+        if (!is_threaded_) return {};
+        const std::lock_guard turn(turnstile_);
+        return std::shared_lock(mutex_);
     }
     void watch(int descriptor);
-    void sleep(const std::function<bool()>& is_ready, Clock::time_point deadline) noexcept;
+    /// True if `is_ready()` has held.
+    bool sleep(const std::function<bool()>& is_ready, Clock::time_point deadline) noexcept;
 
     const bool& is_threaded_;
     const bool has_descriptor_;  // For the caller's own use.
     std::shared_mutex mutex_;    // For the list.
+    std::mutex turnstile_;       // Keeps threads that poll from starving one that changes the list.
     std::vector<ferry_context*> contexts_;
     Descriptor event_;
     Descriptor epoll_;  // Watches the event and the contexts.

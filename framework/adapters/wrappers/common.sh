@@ -1,6 +1,7 @@
 # shellcheck shell=sh disable=SC2034,SC2154
-# What ferry-openmpi and ferry-mpich share. The build puts it into each, after `loader`, `self` and
-# `providers` have been set.
+# What ferry-openmpi and ferry-mpich share. The build puts it into each, after `ferry_loader`,
+# `ferry_self` and `ferry_providers` have been set. A variable that the user has exported would reach
+# the job with the value that it gets here. So every other is set only in a subshell.
 
 # These two set `mpi` to the name of the MPI that a file belongs to, and fail if they find none.
 identify_launcher() {
@@ -18,7 +19,7 @@ identify_launcher() {
 
 # The dynamic loader lists a program's libraries in a third of the time that ldd takes.
 identify_program() {
-    libraries=$("$loader" --list "$1" 2>&1) || true
+    libraries=$("$ferry_loader" --list "$1" 2>&1) || true
     case $libraries in
         *libopen-pal.so.40*) mpi="Open MPI 4" ;;
         *libopen-pal.so.80*) mpi="Open MPI 5" ;;
@@ -37,7 +38,7 @@ mpi_library() {
 # Runs the function `$1` for each launcher among the other words and for the first MPI program, until
 # it fails. It can use `word`, `file`, `mpi` and, for a program, `libraries`. Launchers differ in
 # their options, so each word that names an executable is looked at.
-for_each_mpi() {
+for_each_mpi() (
     visit=$1
     shift
     for word; do
@@ -58,11 +59,11 @@ for_each_mpi() {
                 ;;
         esac
     done
-}
+)
 
 # Says why the MPI of `word` runs without ferry, and fails.
 refuse() {
-    printf '%s: %s belongs to %s, whose own transports are used in place of ferry: %s\n' "${self##*/}" \
+    printf '%s: %s belongs to %s, whose own transports are used in place of ferry: %s\n' "${ferry_self##*/}" \
         "$(printf %s "$word" | tr -c '[:print:]' '?')" "$mpi" "$1" >&2
     return 1
 }
@@ -70,12 +71,12 @@ refuse() {
 # Fails, and says so, if the file is missing.
 require_plugin() {
     [ ! -e "$1" ] || return 0
-    echo "${self##*/}: The MPI's own transports are used in place of ferry, since its plugin is not" \
+    echo "${ferry_self##*/}: The MPI's own transports are used in place of ferry, since its plugin is not" \
         "installed on $(uname -n) in ${1%/*}." >&2
     return 1
 }
 
 select_provider() {
     export FI_PROVIDER=ferry FI_FERRY_FOR_MPI=1
-    export FI_PROVIDER_PATH="$providers${FI_PROVIDER_PATH:+:$FI_PROVIDER_PATH}"
+    export FI_PROVIDER_PATH="$ferry_providers${FI_PROVIDER_PATH:+:$FI_PROVIDER_PATH}"
 }

@@ -132,8 +132,8 @@ Text no_route(const net::ModexRecord& peer, const Text& who, const CmSettings& s
 Text describe(const Name& name, std::string_view host_name, const Name& speaker) {
     return Text::join(
         {render("rank", {{"rank", name.rank}}),
-         name.job == speaker.job || name.is_own_job() ? Text()
-                                                      : render("of-job", {{"job", name.job}}),
+         name.job == speaker.job || name.has_no_modex() ? Text()
+                                                        : render("of-job", {{"job", name.job}}),
          host_name.empty() ? Text() : render("on-host", {{"host", host_name}})},
         " ");
 }
