@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2034,SC2154
+# shellcheck shell=sh disable=SC2030,SC2031,SC2034,SC2154
 # What ferry-openmpi and ferry-mpich share. The build puts it into each, after `ferry_loader`,
 # `ferry_self` and `ferry_providers` have been set. A variable that the user has exported would reach
 # the job with the value that it gets here. So every other is set only in a subshell.
