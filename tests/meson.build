@@ -60,6 +60,7 @@ suites = {
       'faults/local_errors_test.cpp',
       'faults/matching_model_test.cpp',
       'faults/modex_test.cpp',
+      'faults/no_modex_test.cpp',
       'faults/peer_ends_test.cpp',
       'faults/relay.cpp',
       'faults/resets_test.cpp',
@@ -97,6 +98,20 @@ suites = {
     'inner': [internals],
   },
 }
+if has_libfabric
+  suites += {
+    'provider': {
+      'sources': files(
+        'provider/fixture.cpp',
+        'provider/info_test.cpp',
+        'provider/messages_test.cpp',
+        'provider/one_sided_test.cpp',
+        'provider/waiting_test.cpp',
+      ),
+      'inner': [],
+    },
+  }
+endif
 echo_peer = executable('echo_peer', 'faults/echo_peer.cpp', dependencies: ferry_dep, kwargs: quick)
 test_programs = {}
 foreach name, suite : suites
@@ -106,11 +121,11 @@ foreach name, suite : suites
     install: name == 'conformance',  # For the authors of components.
     install_rpath: to_library,
     link_with: [support, libferry] + suite['inner'],
-    dependencies: [catch_dep, hwloc_dep, threads_dep],
+    dependencies: [catch_dep, fmt_dep, hwloc_dep, threads_dep, name == 'provider' ? libfabric_dep : []],
     export_dynamic: true,
     kwargs: quick,
   )
-  test(name, program, depends: [plugins, plugin_folder, echo_peer], timeout: 900)
+  test(name, program, depends: [plugins, plugin_folder, provider, echo_peer], timeout: 900)
   test_programs += {name: program}
 endforeach
 if verbs_dep.found()
@@ -126,6 +141,7 @@ if verbs_dep.found()
   )
 endif
 threaded = [test_programs['conformance'], test_programs['faults'], plugins, plugin_folder, echo_peer]
+threaded += [test_programs.get('provider', []), provider]
 alias_target('tsan-tests', threaded)
 alias_target('asan-tests', threaded, test_programs['unit'])
 

@@ -2,6 +2,7 @@ from functools import partial
 
 import pytest
 from cluster import Cluster
+from installed import over_provider
 from job import Job
 from launch import ISOLATED
 
@@ -20,10 +21,12 @@ def traffic(cluster, build):
     return partial(Job, cluster, build / "tests/traffic")
 
 
-@pytest.fixture(params=["ferry", "mpi"])
+@pytest.fixture(params=["ferry", "mpi", "provider"])
 def any_traffic(request, cluster, build, traffic, prefix):
-    """That, and then the like through Open MPI."""
+    """That, and then the like through Open MPI: over ferry's PML, and over its provider."""
     if request.param == "ferry":
         return traffic
-    return partial(Job, cluster, build / "tests/mpi_checks", "traffic",
-                   before=[prefix / "bin/ferry-openmpi"], mpi_yield_when_idle=1)
+    job = partial(Job, cluster, build / "tests/mpi_checks", "traffic", mpi_yield_when_idle=1)
+    if request.param == "mpi":
+        return partial(job, before=[prefix / "bin/ferry-openmpi"])
+    return lambda options=(), **more: job(options=[*over_provider(prefix), *options], **more)

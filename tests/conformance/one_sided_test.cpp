@@ -183,6 +183,39 @@ TEST_CASE("a region allows only the access that it was given") {
     CHECK(window.atomic({FERRY_ADD, 8, 1, 0}, nullptr, 0) == FERRY_DENIED);
 }
 
+TEST_CASE("a number names one region at a time, and only while that lasts") {
+    Window window(EACH_COMPONENT(), mebibyte);
+    const auto from = pattern(mebibyte, 1);
+    window.key = numbered_key(UINT64_MAX);
+    CHECK(window.put(from, 0) == FERRY_BAD_KEY);
+    REQUIRE(window.region.set_number(UINT64_MAX) == FERRY_DONE);
+    CHECK(window.region.set_number(0) == FERRY_INVALID);
+    CHECK(window.put(from, 0) == FERRY_DONE);
+    CHECK(window.put(from, 1) == FERRY_OUT_OF_RANGE);
+    CHECK(matches(window.memory(), mebibyte, 1));
+
+    std::uint64_t word = 41;
+    Region next = window.receiver.expose(std::as_writable_bytes(std::span(&word, 1)));
+    CHECK(next.set_number(UINT64_MAX) == FERRY_INVALID);
+    window.region.release();
+    CHECK(window.put(Bytes(from).first(8), 0) == FERRY_BAD_KEY);
+    REQUIRE(next.set_number(UINT64_MAX) == FERRY_DONE);
+    CHECK(window.atomic({FERRY_ADD, 8, 1, 0}, nullptr, 0) == FERRY_DONE);
+    next.release();
+    CHECK(word == 42);
+}
+
+TEST_CASE("once a ping has completed the peer needs nothing more to receive earlier messages") {
+    Window window(EACH_COMPONENT(), 8, false);
+    Series series(window.receiver);
+    REQUIRE(
+        window.job.run_until(0, [&] { return series.send(window.to_receiver, 50) == FERRY_DONE; }));
+    window.to_receiver.ping(window.request);
+    CHECK(window.finish() == FERRY_DONE);
+    for (int i = 0; i < 50; ++i) window.receiver.progress();
+    CHECK(series.received() == 50);
+}
+
 TEST_CASE("once a release has returned no transfer touches the memory") {
     Pair pair(EACH_REMOTE_COMPONENT());
     pair.connect();

@@ -27,6 +27,15 @@ def pkg_config_for(prefix):
     return {"PKG_CONFIG_PATH": str(next(prefix.rglob("ferry.pc")).parent)}
 
 
+def over_provider(prefix):
+    """The options with which the system's mpirun uses ferry's provider, as docs/libfabric.md has."""
+    folder = next(prefix.rglob("libferry-fi.so")).parent
+    return ["-x", f"FI_PROVIDER_PATH={folder}", "-x", "FI_PROVIDER=ferry",
+            "-x", "FI_FERRY_FOR_MPI=1",
+            *mca(pml="cm", mtl="ofi", mtl_ofi_provider_include="ferry", btl="self,ofi", osc="^ucx",
+                 osc_rdma_acc_use_amo=0, osc_rdma_priority=20)]
+
+
 def expect_greetings(hello):
     done = mpirun("-np", 3, hello)
     assert (done.returncode, done.stderr) == (0, "")

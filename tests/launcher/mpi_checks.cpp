@@ -63,6 +63,43 @@ void ring() {
     MPI_Waitall(count, sends.data(), MPI_STATUSES_IGNORE);
 }
 
+// A manager takes what comes from any rank, before it has sent to any. Each rank's are in order.
+void wildcards() {
+    constexpr int count = 50;
+    const auto length = [](int source, int tag) {
+        return ferry::test::mixed_size(unsigned(source * count + tag), 300'000);
+    };
+    for (int tag = 0; rank != 0 && tag < count; ++tag) {
+        const auto out = pattern(length(rank, tag), unsigned(tag));
+        MPI_Send(out.data(), int(out.size()), MPI_BYTE, 0, tag, MPI_COMM_WORLD);
+    }
+    std::map<int, int> next_tags;
+    std::vector<std::byte> in(300'000);
+    for (int i = 0; rank == 0 && i < count * (size - 1); ++i) {
+        MPI_Status status{.MPI_SOURCE = MPI_ANY_SOURCE, .MPI_TAG = MPI_ANY_TAG};
+        if (i % 2 == 0) MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &status);
+        MPI_Recv(in.data(), int(in.size()), MPI_BYTE, status.MPI_SOURCE, status.MPI_TAG,
+                 MPI_COMM_WORLD, &status);
+        int bytes = 0;
+        MPI_Get_count(&status, MPI_BYTE, &bytes);
+        REQUIRE(status.MPI_TAG == next_tags[status.MPI_SOURCE]++);
+        REQUIRE(matches({in.data(), unsigned(bytes)}, length(status.MPI_SOURCE, status.MPI_TAG),
+                        unsigned(status.MPI_TAG)));
+    }
+}
+
+void collectives() {
+    for (const int count : {1, 3000, 200'000}) {
+        std::vector<int> values(static_cast<std::size_t>(count * size), rank + 1);
+        MPI_Alltoall(MPI_IN_PLACE, 0, MPI_INT, values.data(), count, MPI_INT, MPI_COMM_WORLD);
+        MPI_Allreduce(MPI_IN_PLACE, values.data(), count * size, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+        if (rank != 0) std::ranges::fill(values, 0);
+        MPI_Bcast(values.data(), count * size, MPI_INT, 0, MPI_COMM_WORLD);
+        for (int i = 0; i < count * size; ++i)
+            REQUIRE(values[unsigned(i)] == (i / count + 1) * size);
+    }
+}
+
 // Every third int is sent or received, or both.
 void datatypes() {
     for (const int count : {1, 20, 5000, 700'000}) {
@@ -303,13 +340,19 @@ int main(int argc, char** argv) {
     MPI_Comm parents = MPI_COMM_NULL;
     MPI_Comm_get_parent(&parents);
     if (parents != MPI_COMM_NULL) meet(parents, 1);
-    const std::map<std::string, void (*)()> checks{
-        {"ring", ring},       {"datatypes", datatypes},
-        {"windows", windows}, {"dynamic", dynamic_window},
-        {"threads", threads}, {"spawn", spawn},
-        {"overlap", overlap}, {"huge", huge},
-        {"vanish", vanish},   {"traffic", traffic},
-        {"survive", survive}};
+    const std::map<std::string, void (*)()> checks{{"ring", ring},
+                                                   {"datatypes", datatypes},
+                                                   {"windows", windows},
+                                                   {"dynamic", dynamic_window},
+                                                   {"threads", threads},
+                                                   {"spawn", spawn},
+                                                   {"overlap", overlap},
+                                                   {"huge", huge},
+                                                   {"vanish", vanish},
+                                                   {"traffic", traffic},
+                                                   {"survive", survive},
+                                                   {"wildcards", wildcards},
+                                                   {"collectives", collectives}};
     for (const std::string& name : names) {
         checks.at(name)();
         MPI_Barrier(MPI_COMM_WORLD);

@@ -37,18 +37,29 @@ def expect_pass(done):
     assert done.stdout.count("All tests passed") == 1
 
 
-def counters(done):
-    """{(rank, peer): {name: value}} from btl_base_report."""
+def expect_ok(done, *names):
+    """For the checks of mpi_checks."""
     assert done.returncode == 0, done.stdout + done.stderr
-    return {
-        (int(rank), int(peer)): dict(field.split("=") for field in fields.split())
+    assert done.stdout.split() == [word for name in names for word in ("ok", name)]
+    assert re.sub(r"ferry .*Counters at the close.*\n(  rank .*\n)*", "", done.stderr) == ""
+
+
+def reported(done):
+    """((rank, peer), {name: value}) for each line of btl_base_report."""
+    assert done.returncode == 0, done.stdout + done.stderr
+    return [
+        ((int(rank), int(peer)), dict(field.split("=") for field in fields.split()))
         for rank, lines in re.findall(r"ferry \(rank (\d+) .*\n((?:  .*\n)*)", done.stderr)
         for peer, fields in re.findall(r"rank (\d+): (.*)", lines)
-    }
+    ]
+
+
+def counters(done):
+    return dict(reported(done))
 
 
 def carried(done, component, field="sent"):
     """The bytes that ferry carried between ranks, all of which must have used the component."""
-    between = [counted for (rank, peer), counted in counters(done).items() if rank != peer]
+    between = [counted for (rank, peer), counted in reported(done) if rank != peer]
     assert {counted["component"] for counted in between} == {component}
     return sum(int(counted[field].split("/")[1].rstrip("B")) for counted in between)

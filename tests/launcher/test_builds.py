@@ -43,12 +43,12 @@ def test_a_clone_built_by_clang_installs_and_works_with_its_source_gone(clone, t
     assert "All tests passed" in succeed(tmp_path / "prefix/bin/ferry-conformance", seconds=600)
 
 
-def test_it_is_a_subproject_on_a_host_with_neither_rdma_core_nor_open_mpi(clone, tmp_path):
+def test_it_is_a_subproject_on_a_host_with_no_rdma_core_libfabric_or_open_mpi(clone, tmp_path):
     known = tmp_path / "known"
     known.mkdir()
     for folder in succeed("pkg-config", "--variable=pc_path", "pkg-config").strip().split(":"):
         for package in Path(folder).glob("*.pc"):
-            if not package.name.startswith(("ompi", "libibverbs")):
+            if not package.name.startswith(("ompi", "libibverbs", "libfabric")):
                 shutil.copy(package, known)
     parent = tmp_path / "parent"
     (parent / "subprojects").mkdir(parents=True)
@@ -61,7 +61,7 @@ def test_it_is_a_subproject_on_a_host_with_neither_rdma_core_nor_open_mpi(clone,
     """)
     said = succeed("meson", "setup", parent / "build", parent,
                    env={"PKG_CONFIG_LIBDIR": str(known)})
-    assert said.count(": left out") == 2
+    assert said.count(": left out") == 3
     succeed("ninja", "-C", parent / "build", "hello", seconds=A_BUILD)
     expect_greetings(parent / "build/hello")
 
@@ -73,7 +73,7 @@ def test_it_builds_against_glibc_2_28_and_needs_nothing_newer(clone, tmp_path):
     # PMIx is this system's, and so needs this system's glibc.
     succeed("meson", "setup", clone / "build", clone, "-Dwerror=true", "-Dbuildtype=plain",
             "-Db_lto=false", "-Dtests=disabled", "-Dopenmpi=disabled", "-Dopenib=enabled",
-            "-Dcpp_link_args=-Wl,--allow-shlib-undefined",
+            "-Dlibfabric=disabled", "-Dcpp_link_args=-Wl,--allow-shlib-undefined",
             env={"CC": str(tools / "bin/x86_64-conda-linux-gnu-gcc"),
                  "CXX": str(tools / "bin/x86_64-conda-linux-gnu-g++"),
                  "PKG_CONFIG_PATH": f"{tools}/lib/pkgconfig:{tools}/share/pkgconfig"})

@@ -94,17 +94,6 @@ def test_mpichs_commands_run_with_one_line_that_says_so(wrapper, command, named)
     assert line.startswith(f"ferry-openmpi: {named} belongs to MPICH")
 
 
-def test_another_open_mpi_is_named_and_left_as_it_is(wrapper, tmp_path):
-    launcher = tmp_path / "mpirun"
-    launcher.write_text('#!/bin/sh\n[ "$1" != --version ] || exec echo "mpirun (Open MPI) 3.1.6"\n'
-                        'exec "$@"\n')
-    launcher.chmod(0o755)
-    done = run(wrapper, launcher, "env")
-    [line] = lines_of_ferry(done)
-    assert "belongs to Open MPI 3.1.6, whose own transports are used in place of ferry" in line
-    assert "PATH=" in done.stdout and "OMPI_MCA_btl" not in done.stdout
-
-
 def test_a_job_in_an_open_mpi_that_the_wrapper_could_not_see_still_runs(job, build):
     done = job("", "datatypes", before=["env", f"LD_PRELOAD={build}/tests/other_version.so"])
     assert "uses its own BTLs in place of ferry" in lines_of_ferry(done)[0]

@@ -9,7 +9,8 @@ from installed import expect_programs_to_run, pkg_config_for, succeed
 from launch import SOURCE, info, mca, mpirun, run
 from printed import by_name, hops
 
-PROGRAMS = [f"ferry-{name}" for name in "bench check conformance info openmpi ring suite".split()]
+PROGRAMS = [f"ferry-{name}"
+            for name in "bench check conformance info mpich openmpi ring suite".split()]
 
 
 def test_installed_programs_find_their_plugins_with_no_variable_set(prefix):
@@ -63,6 +64,7 @@ def test_the_library_has_a_versioned_name_and_exports_its_api_alone(prefix):
                                 *(f"ferry::{name}" for name in for_components)}
     plugins = library.parent.glob("ferry/*.so")
     assert {frozenset(exports(plugin)) for plugin in plugins} == {frozenset(["ferry_plugin"])}
+    assert exports(next(prefix.rglob("libferry-fi.so"))) == {"fi_prov_ini"}
 
 
 def test_the_example_component_builds_installs_conforms_and_carries_a_ring(prefix, tmp_path):

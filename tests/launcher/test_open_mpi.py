@@ -5,18 +5,12 @@ import re
 import pytest
 from launch import COMPONENTS, MPIRUN, info, mca, mpirun, needs_namespace, run
 from nodes import ON_NODES, WITH_A_NIC
-from printed import by_name, carried, counters
+from printed import by_name, carried, counters, expect_ok
 
 
 @pytest.fixture
 def checks(build):
     return build / "tests/mpi_checks"
-
-
-def expect_ok(done, *names):
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.split() == [word for name in names for word in ("ok", name)]
-    assert re.sub(r"ferry .*Counters at the close.*\n(  rank .*\n)*", "", done.stderr) == ""
 
 
 @pytest.mark.parametrize("btl", ["ferry", "ferry,self"])
@@ -28,6 +22,12 @@ def test_the_ring_passes_with_every_kind_of_send(over, pml, checks, component, b
     assert carried(done, component, "one-sided") > 15_000_000
     to_itself = counters(done)[0, 0]
     assert to_itself["one-sided"] == ("2/5065701B" if pml == "ferry" else "0/0B")  # One copy each.
+
+
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_wildcards_and_collectives_are_right(over, pml, checks, component):
+    done = over(component, "-np", 3, checks, "wildcards", "collectives")
+    expect_ok(done, "wildcards", "collectives")
 
 
 @pytest.mark.parametrize("single", [0, 1])

@@ -12,7 +12,7 @@ build_needs=(
 run_needs=(openmpi-bin:program:mpirun iproute2:program:ip)
 quick_test_needs=(
     libopenmpi-dev:library:ompi python3-pytest:module:pytest python3-pytest-xdist:module:xdist
-    catch2:library:catch2 groff-base:program:groff
+    catch2:library:catch2 groff-base:program:groff libfabric-dev:library:libfabric
 )
 guest_needs=(
     qemu-system-x86:program:qemu-system-x86_64 busybox-static:files:/usr/share/doc/busybox-static
@@ -27,7 +27,7 @@ test_needs=(
 )
 fuzz_needs=(clang:program:clang++ "libclang-rt-dev:files:/usr/lib/llvm-*/lib/clang/*/lib/linux/*fuzzer*")
 lint_needs=(
-    libopenmpi-dev:library:ompi
+    libopenmpi-dev:library:ompi libfabric-dev:library:libfabric
     catch2:library:catch2 git:program:git clang-format:program:clang-format
     clang-tidy:program:clang-tidy shellcheck:program:shellcheck python3-flake8:module:flake8
     mypy:module:mypy

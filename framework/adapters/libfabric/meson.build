@@ -7,6 +7,7 @@ has_libfabric = libfabric_dep.found() and compiler.has_header(
 summary('libfabric provider', has_libfabric ? 'yes' : 'left out: no libfabric 1.17 or later with its provider header')
 # Apart from libfabric's own folder, where it would become the transport of every Open MPI job.
 provider_folder = get_option('libdir') / 'ferry' / 'libfabric'
+provider = []
 if not has_libfabric
   subdir_done()
 endif
