@@ -1,9 +1,15 @@
 #include "framework/base/host_flag.hpp"
 
+#include <unistd.h>
+
 #include <cinttypes>
 #include <cstdio>
 
 namespace ferry {
+
+std::string local_job_name(const Name& self) {
+    return self.has_no_modex() ? Name::no_modex_prefix + std::to_string(getppid()) : self.job;
+}
 
 HostFlag::HostFlag(std::uint64_t number, char letter) noexcept : number_(number), letter_(letter) {}
 

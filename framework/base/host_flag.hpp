@@ -7,7 +7,13 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "framework/base/name.hpp"
+
 namespace ferry {
+
+/// What the ranks of this process's job and host all call their job. Without a modex each is a job
+/// of its own, but they have the same parent.
+std::string local_job_name(const Name& self);
 
 class HostFlag {
 public:

@@ -1,5 +1,6 @@
 #include "framework/wireup/cm_driver.hpp"
 
+#include "framework/base/host_flag.hpp"
 #include "framework/wireup/explain/diagnosis.hpp"
 
 namespace ferry::wireup {
@@ -210,7 +211,7 @@ void CmDriver::establish(ConnectionId id, const Peer& peer) {
                                      deps_.components));
     }
     if (peer.generation == 1 && connection.component->reach() == Reach::network) ++network_peers_;
-    const LinkInfo info{peer.generation, peer.rails.describe(self().job),
+    const LinkInfo info{peer.generation, peer.rails.describe(local_job_name(self())),
                         peer.transport->capabilities, peer.rails.may_move()};
     deps_.post(
         {peer.name, CmEvent::Linked{finish(id), component.c_str(), describe(peer, self()), info}});

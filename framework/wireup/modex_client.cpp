@@ -1,7 +1,5 @@
 #include "framework/wireup/modex_client.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <future>
 
@@ -84,11 +82,11 @@ ModexClient::ModexClient(const ferry_options& options,
       modex_(address ? std::make_unique<NoModex>(address->name(), options)
                      : join(options.modex, runtime_commits_, log)) {}
 
-// The ranks of one job and host have the same parent. Each prints an error, since it may be the
-// first to exit.
+// Each rank prints an error, since it may be the first to exit.
 void ModexClient::print_once_per_host(const mca::Notices& notices) {
+    const std::uint64_t job = std::hash<std::string>()(local_job_name(self()));
     for (const help::Text& notice : notices.texts()) {
-        HostFlag& flag = printed_.emplace_back(digest_of(notice) + std::uint64_t(getppid()), 'n');
+        HostFlag& flag = printed_.emplace_back(digest_of(notice) + job, 'n');
         if (notices.status() != FERRY_DONE || flag.try_hold() || !flag.is_set()) log_.say(notice);
     }
     log_.drain();

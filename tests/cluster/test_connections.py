@@ -170,7 +170,7 @@ def test_strangers_at_a_ranks_port_are_dropped_in_silence(cluster, any_traffic):
     cluster.add_hosts()
     cluster.head.sh("ip address add 10.1.0.254/24 dev net1")
     job = any_traffic(options=["-x", "FERRY_MCA_btl_tcp_port_min_v4=7000",
-                               "-x", "FERRY_MCA_btl_tcp_port_range_v4=1"]).running()
+                               "-x", "FERRY_MCA_btl_tcp_port_range_v4=2"]).running()
     with cluster.head.socket() as silent, cluster.head.socket() as browser:
         silent.connect(("10.1.0.1", 7000))
         browser.connect(("10.1.0.1", 7000))

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "framework/base/host_flag.hpp"
 #include "framework/net/socket.hpp"
 #include "framework/wireup/explain/diagnosis.hpp"
 
@@ -18,8 +19,9 @@ constexpr std::uint32_t overdue_topic = UINT32_MAX;
 
 void Outages::try_lock(Outage& outage, std::uint32_t topic) const {
     if (outage.lock) return;
-    const net::SocketAddress name = net::SocketAddress::unix_abstract(fmt::format(
-        "ferry-outage-{:x}-{}", std::hash<std::string>()(settings_.self.name.job), topic));
+    const net::SocketAddress name = net::SocketAddress::unix_abstract(
+        fmt::format("ferry-outage-{:x}-{}",
+                    std::hash<std::string>()(local_job_name(settings_.self.name)), topic));
     outage.lock = net::open_socket(AF_UNIX);
     if (outage.lock && bind(outage.lock.get(), name.get(), name.size) != 0) outage.lock = {};
 }
