@@ -15,17 +15,22 @@ components = {
 extra_deps = {}
 verbs_dep = dependency('libibverbs', version: '>= 1.14', include_type: 'system', required: get_option('openib'))
 summary('openib component', verbs_dep.found() ? 'built' : 'left out: no libibverbs')
-gid_sources = files('openib/gids.cpp')
+pairing_sources = files('openib/gids.cpp', 'openib/pairing.cpp')
 if verbs_dep.found()
   components += {
-    'openib': gid_sources + files(
+    'openib': pairing_sources + files(
       'openib/buffers.cpp',
       'openib/connection.cpp',
+      'openib/data_path.cpp',
       'openib/device.cpp',
+      'openib/devices.cpp',
+      'openib/errors.cpp',
+      'openib/joint.cpp',
       'openib/openib.cpp',
       'openib/ports.cpp',
       'openib/queue_pair.cpp',
-      'openib/data_path.cpp',
+      'openib/registration_cache.cpp',
+      'openib/registrations.cpp',
     ),
   }
   extra_deps += {'openib': [verbs_dep, fmt_dep, threads_dep]}

@@ -64,6 +64,7 @@ suites = {
       'faults/peer_ends_test.cpp',
       'faults/relay.cpp',
       'faults/resets_test.cpp',
+      'faults/sandbox_test.cpp',
       'faults/strangers_test.cpp',
       'faults/survey_test.cpp',
       'faults/zero_copy_test.cpp',
@@ -94,7 +95,7 @@ suites = {
       'unit/simulation.cpp',
       'unit/simulation_test.cpp',
       'unit/reply_spin_test.cpp',
-    ) + (verbs_dep.found() ? files('unit/gids_test.cpp') + gid_sources : []),
+    ) + (verbs_dep.found() ? files('unit/gids_test.cpp', 'unit/pairing_test.cpp') + pairing_sources : []),
     'inner': [internals],
   },
 }
@@ -131,14 +132,19 @@ endforeach
 if verbs_dep.found()
   executable(
     'rdma_faults',
+    'rdma/adapters.cpp',
     'rdma/faults.cpp',
+    'rdma/ports.cpp',
     'rdma/refusals.cpp',
+    'rdma/registrations.cpp',
     'rdma/shim.cpp',
+    'rdma/shim_ports.cpp',
     link_with: [support, libferry],
     dependencies: [catch_dep, verbs_dep, threads_dep],
     export_dynamic: true,
     kwargs: quick,
   )
+  shared_module('count_registrations', 'rdma/count_registrations.cpp', name_prefix: '', dependencies: verbs_dep)
 endif
 threaded = [test_programs['conformance'], test_programs['faults'], plugins, plugin_folder, echo_peer]
 threaded += [test_programs.get('provider', []), provider]

@@ -1,8 +1,5 @@
 #include "buffers.hpp"
 
-#include <fmt/format.h>
-#include <sys/resource.h>
-
 #include <algorithm>
 
 namespace ferry::openib {
@@ -15,11 +12,9 @@ constexpr std::size_t repost_batch = 16;
 constexpr std::size_t large_buffer = std::size_t{36} * 1024;
 constexpr std::size_t small_buffer = std::size_t{9} * 1024;
 
-rlim_t lockable_kib() noexcept {
-    rlimit limit{};
-    getrlimit(RLIMIT_MEMLOCK, &limit);
-    return limit.rlim_cur / 1024;
-}
+constexpr std::size_t least_for_receiving = 128;
+// In a gather, each peer sends before the receiver polls. One that finds no buffer waits 0.64 ms.
+constexpr std::size_t receives_per_peer = 4;
 
 // Atomic, because the device may be writing the header.
 std::atomic_ref<std::uint32_t> qp_number_in(std::byte* buffer) noexcept {
@@ -28,31 +23,47 @@ std::atomic_ref<std::uint32_t> qp_number_in(std::byte* buffer) noexcept {
 
 }  // namespace
 
-bool is_locked_memory_scarce() noexcept {
-    return lockable_kib() < rlim_t{64} * 1024;
-}
-
-Buffers::Buffers(ibv_pd* domain, const Machine& machine)
-    : size_(is_locked_memory_scarce() ? small_buffer : large_buffer) {
-    const std::size_t total_size = (for_receiving + for_sending) * size_;
-    Descriptor unshared;
-    if (const auto error = memory_.create(total_size, unshared))
-        throw std::system_error(error, "mmap");
-    machine.bind_to_local_numa(memory_.bytes());
-    const std::string call = is_locked_memory_scarce()
-                                 ? fmt::format("{} KiB cannot be locked, with ulimit -l at {}",
-                                               total_size / 1024, lockable_kib())
-                                 : "ibv_reg_mr";
-    region_.reset(create_or_throw(call.c_str(), [&] {
-        return ibv_reg_mr(domain, at(0), total_size, unsigned{IBV_ACCESS_LOCAL_WRITE});
-    }));
+// The receive buffers take at most a quarter of ulimit -l, beyond the first.
+Buffers::Buffers(ibv_pd* domain, const Machine& machine, std::size_t room)
+    : domain_(domain),
+      machine_(machine),
+      size_(is_locked_memory_scarce() ? small_buffer : large_buffer),
+      max_for_receiving_(std::clamp(std::min(room, lockable_bytes() / 4 / size_),
+                                    least_for_receiving, most_for_receiving)) {
     // The queue has spare entries, since a device may lose one with a half-filled buffer.
-    ibv_srq_init_attr wanted{.attr = {.max_wr = 2 * for_receiving, .max_sge = 1}};
+    ibv_srq_init_attr wanted{
+        .attr = {.max_wr = 2 * std::uint32_t(max_for_receiving_), .max_sge = 1}};
     queue_.reset(
         create_or_throw("ibv_create_srq", [&] { return ibv_create_srq(domain, &wanted); }));
-    for (std::size_t i = 0; i < for_sending; ++i) free_.push_back(Index(for_receiving + i));
-    waiting_.reserve(for_receiving);
-    for (std::size_t i = 0; i < for_receiving; ++i) repost(Index(i));
+    for (std::size_t i = 0; i < for_sending; ++i) free_.push_back(Index(i));
+    waiting_.reserve(max_for_receiving_);
+    while (count() < for_sending + least_for_receiving) add_block();
+}
+
+void Buffers::add_block() {
+    const std::size_t bytes = per_block * size_ + sizeof(std::uint64_t);
+    Block block;
+    Descriptor unshared;
+    if (const auto error = block.memory.create(bytes, unshared))
+        throw std::system_error(error, "mmap");
+    machine_.bind_to_local_numa(block.memory.bytes());
+    std::byte* base = block.memory.bytes().data();
+    block.region.reset(
+        create_or_throw(pinning_call((for_sending + least_for_receiving) * size_).c_str(), [&] {
+            return ibv_reg_mr_iova2(domain_, base, bytes, reinterpret_cast<std::uintptr_t>(base),
+                                    IBV_ACCESS_LOCAL_WRITE | relaxed_ordering);
+        }));
+    blocks_.push_back(std::move(block));
+    for (std::size_t i = std::max(count() - per_block, for_sending); i < count(); ++i)
+        repost(Index(i));
+}
+
+void Buffers::grow_for(std::size_t peers) noexcept try {
+    const std::size_t wanted =
+        std::min(least_for_receiving + receives_per_peer * peers, max_for_receiving_);
+    while (count() + per_block <= for_sending + wanted) add_block();
+} catch (const std::exception&) {
+    // Senders wait for the buffers that there are.
 }
 
 std::optional<Buffers::Index> Buffers::take_for_sending() noexcept {
@@ -69,7 +80,7 @@ void Buffers::repost(Index index) noexcept {
 }
 
 void Buffers::reclaim_from(std::uint32_t queue_pair) noexcept {
-    for (std::size_t i = 0; i < for_receiving; ++i) {
+    for (std::size_t i = for_sending; i < count(); ++i) {
         if (!posted_[i] || qp_number_in(at(Index(i))).load(std::memory_order_relaxed) != queue_pair)
             continue;
         mark_filled(Index(i));

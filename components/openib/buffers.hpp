@@ -1,5 +1,5 @@
-// The registered send buffers and the shared receive queue (SRQ) that carry all peers' messages.
-// Their size is fixed, however many peers there are. Runs under the worker's lock.
+// The registered send buffers and the shared receive queue (SRQ) that carry the messages of all the
+// peers on one port. Runs under the worker's lock.
 #pragma once
 
 #include <bitset>
@@ -14,27 +14,37 @@ struct Header {
     std::uint32_t is_mtu_probe;  ///< The rest is padding, to fill one packet.
 };
 
-/// Whether ulimit -l is so low that the buffers and queues must leave room for peers and regions.
-bool is_locked_memory_scarce() noexcept;
-
 class Buffers {
 public:
+    /// The send buffers come first.
     using Index = std::uint16_t;
 
-    static constexpr std::size_t for_receiving = 128;
     static constexpr std::size_t for_sending = 64;
+    static constexpr std::size_t most_for_receiving = 1024;
+    static constexpr std::size_t max_count = for_sending + most_for_receiving;
 
-    /// Throws std::system_error.
-    Buffers(ibv_pd* domain, const Machine& machine);
+    /// The port's queues have `room` for so many receives. Throws std::system_error.
+    Buffers(ibv_pd* domain, const Machine& machine, std::size_t room);
 
     [[nodiscard]] std::size_t size() const noexcept { return size_; }
+    [[nodiscard]] std::size_t max_for_receiving() const noexcept { return max_for_receiving_; }
     [[nodiscard]] ibv_srq* receive_queue() const noexcept { return queue_.get(); }
     [[nodiscard]] std::byte* at(Index index) const noexcept {
-        return &memory_.bytes()[index * size_];
+        return &blocks_[index / per_block].memory.bytes()[index % per_block * size_];
     }
     [[nodiscard]] ibv_sge sge(Index index, std::size_t length) const noexcept {
-        return {reinterpret_cast<std::uintptr_t>(at(index)), std::uint32_t(length), region_->lkey};
+        return {reinterpret_cast<std::uintptr_t>(at(index)), std::uint32_t(length),
+                blocks_[index / per_block].region->lkey};
     }
+    /// A word that nobody reads, for the reads that flush writes.
+    [[nodiscard]] ibv_sge scratch() const noexcept {
+        ibv_sge word = sge(0, sizeof(std::uint64_t));
+        word.addr += per_block * size_;
+        return word;
+    }
+
+    /// Adds receive buffers, if it can, so that each of so many peers can send several at once.
+    void grow_for(std::size_t peers) noexcept;
 
     std::optional<Index> take_for_sending() noexcept;
     void give_back(Index index) noexcept { free_.push_back(index); }
@@ -47,15 +57,26 @@ public:
     void reclaim_from(std::uint32_t queue_pair) noexcept;
 
 private:
+    static constexpr std::size_t per_block = for_sending;
+
+    struct Block {
+        SharedMemory memory;  // Used because the child of a fork does not inherit it.
+        MemoryRegion region;
+    };
+
+    [[nodiscard]] std::size_t count() const noexcept { return blocks_.size() * per_block; }
+    void add_block();
     void post_waiting() noexcept;
 
+    ibv_pd* domain_;
+    const Machine& machine_;
     std::size_t size_;
-    SharedMemory memory_;  // Used because the child of a fork does not inherit it.
-    MemoryRegion region_;
+    std::size_t max_for_receiving_;
+    std::vector<Block> blocks_;
     Owner<ibv_srq, ibv_destroy_srq> queue_;
     std::vector<Index> free_;
     std::vector<Index> waiting_;
-    std::bitset<for_receiving> posted_;
+    std::bitset<max_count> posted_;
 };
 
 }  // namespace ferry::openib

@@ -9,20 +9,20 @@
 namespace ferry::openib {
 namespace {
 
-// The local ACK timeout is 4.096 us times two to this power, which is 134 ms. With these retries, a
-// dead path is noticed in about a second. On soft-RoCE, seven would mean retrying for ever.
-constexpr std::uint8_t ack_timeout = 15;
-constexpr std::uint8_t retries = 6;
 // Credit bounds what one peer is sent, but all peers share a receiver's buffers, and it may be
 // stopped. So after a receiver-not-ready (RNR) NAK, the sender retries every 0.64 ms, for ever.
 constexpr std::uint8_t rnr_timer = 12;
 constexpr std::uint8_t rnr_retries = 7;
 
 ibv_ah_attr address_of(const Path& path) {
-    ibv_ah_attr address{.dlid = path.dlid, .is_global = path.is_global, .port_num = path.port};
+    ibv_ah_attr address{.dlid = path.dlid,
+                        .sl = path.service_level,
+                        .is_global = path.is_global,
+                        .port_num = path.port};
     std::copy(path.dgid.bytes.begin(), path.dgid.bytes.end(), address.grh.dgid.raw);
     address.grh.sgid_index = std::uint8_t(path.sgid.index);
     address.grh.hop_limit = 64;
+    address.grh.traffic_class = path.traffic_class;
     return address;
 }
 
@@ -43,24 +43,29 @@ bool Connection::connect(const Path& path) noexcept {
                            .dest_qp_num = path.dest_qp_num,
                            .qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
                            .ah_attr = address_of(path),
+                           .pkey_index = path.pkey_index,
                            .max_rd_atomic = path.max_rd_atomic,
                            .max_dest_rd_atomic = path.max_rd_atomic,
                            .min_rnr_timer = rnr_timer,
                            .port_num = path.port,
-                           .timeout = ack_timeout,
-                           .retry_cnt = retries,
+                           .timeout = path.ack_timeout,
+                           .retry_cnt = path.retries,
                            .rnr_retry = rnr_retries};
-    const auto enter = [&](ibv_qp_state state, int fields) {
+    const auto enter = [&](ibv_qp_state state, Fault fault, int fields) {
         attributes.qp_state = state;
-        return ibv_modify_qp(qp.get(), &attributes, IBV_QP_STATE | fields) == 0;
+        const int result = ibv_modify_qp(qp.get(), &attributes, IBV_QP_STATE | fields);
+        if (result != 0) hang_up(make_error(fault, verb_error(result).value()));
+        return result == 0;
     };
-    const bool is_ready =
-        enter(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS) &&
-        enter(IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                               IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER) &&
-        enter(IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-                               IBV_QP_MAX_QP_RD_ATOMIC);
-    is_ready ? finish(connected) : hang_up();
+    const bool is_ready = enter(IBV_QPS_INIT, Fault::modify_to_init,
+                                IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS) &&
+                          enter(IBV_QPS_RTR, Fault::modify_to_rtr,
+                                IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                                    IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER) &&
+                          enter(IBV_QPS_RTS, Fault::modify_to_rts,
+                                IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+                                    IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
+    if (is_ready) finish(connected);
     return is_ready;
 }
 
@@ -70,16 +75,27 @@ void Connection::attach() noexcept {
 
 void Connection::finish(Step step) noexcept {
     const bool is_last = steps_.fetch_or(step, std::memory_order_acq_rel) != 0;
-    if (is_last && send_whole(socket_, bytes_of(ReadySignal::ready), {})) hang_up();
+    if (is_last && send_whole(socket_, bytes_of(Signal::ready), {})) hang_up();
 }
 
-void Connection::hang_up() noexcept {
+void Connection::hang_up(std::error_code error) noexcept {
+    std::uint32_t none = 0;
+    const std::uint32_t value = to_wire(error);
+    if (value != 0 && error_.compare_exchange_strong(none, value, std::memory_order_relaxed)) {
+        std::array<std::byte, 1 + sizeof value> last_words{std::byte(Signal::failed)};
+        std::memcpy(&last_words[1], &value, sizeof value);
+        send_whole(socket_, last_words, {});
+    }
     shutdown(socket_.get(), SHUT_RDWR);
 }
 
+std::error_code Connection::error() const noexcept {
+    return from_wire(error_.load(std::memory_order_relaxed), false);
+}
+
 // If it is still connecting, the peer can no longer learn that it is ready, and so sends nothing.
-bool Connection::stop() noexcept {
-    hang_up();
+bool Connection::stop(std::error_code error) noexcept {
+    hang_up(error);
     if ((steps_.load(std::memory_order_acquire) & connected) == 0) return false;
     ibv_qp_attr attributes{.qp_state = IBV_QPS_ERR};
     ibv_modify_qp(qp.get(), &attributes, IBV_QP_STATE);

@@ -11,6 +11,8 @@ namespace {
 constexpr std::size_t max_buffers_held = Buffers::for_sending / 4;
 // A completion costs about as much as an inline send. Signalling less often would fill the queue.
 constexpr std::size_t signal_interval = 16;
+// Up to about this size, a copy is quicker than registering and deregistering the memory.
+constexpr std::size_t max_copied = std::size_t{256} * 1024;
 
 // A position in a list of iovecs.
 class Cursor {
@@ -111,7 +113,32 @@ void QueuePair::send_mtu_probe() noexcept {
     post({&request, 1});
 }
 
-// Memory outside any region is copied through a buffer if it fits, which is cheaper than pinning.
+std::size_t QueuePair::largest_chunk(RmaTransport::Direction direction,
+                                     std::span<std::byte> whole) const noexcept {
+    Registrations& registrations = devices_.registrations();
+    const bool is_copied =
+        whole.size() <= max_copied && !registrations.cache().takes(whole.size()) &&
+        !registrations.find_in_region(ports_.ours, whole, direction == RmaTransport::Direction::in);
+    return is_copied ? device_.buffers().size() : SIZE_MAX;
+}
+
+// Memory outside any region is copied through a buffer if it fits, and is pinned otherwise.
+std::optional<ibv_sge> QueuePair::local_side_of(const Op& op, Work& work) noexcept {
+    const bool inward = work.kind == Work::Kind::read;
+    Registrations& registrations = devices_.registrations();
+    if (const auto sge = registrations.find_in_region(ports_.ours, op.local, inward)) return sge;
+    if (op.local.size() > device_.buffers().size()) {
+        work.pinned = registrations.pin(ports_.ours, op.local, op.whole, inward);
+        if (!work.pinned) return std::nullopt;
+        return ibv_sge{reinterpret_cast<std::uintptr_t>(op.local.data()),
+                       std::uint32_t(op.local.size()), work.pinned->lkey};
+    }
+    if (work.buffer = take_buffer(); !work.buffer) return std::nullopt;
+    if (inward) work.copy_out = op.local;
+    if (!inward) std::ranges::copy(op.local, device_.buffers().at(*work.buffer));
+    return device_.buffers().sge(*work.buffer, op.local.size());
+}
+
 Rdma::Started QueuePair::start(const Op& op) noexcept {
     // Resources that other queue pairs hold bring no wake-up when they are freed.
     const auto lack_of_room = [this] {
@@ -122,18 +149,11 @@ Rdma::Started QueuePair::start(const Op& op) noexcept {
     if (!has_room() || posted_ - completed_ >= depth / 2) return lack_of_room();
     const bool inward = op.direction == RmaTransport::Direction::in;
     const bool goes_inline = !inward && op.local.size() <= inline_size_;
-    const bool is_small = op.local.size() <= device_.buffers().size();
-    Work work{.is_rdma = true};
-    std::optional<ibv_sge> sge =
-        goes_inline ? ibv_sge{reinterpret_cast<std::uintptr_t>(op.local.data()),
-                              std::uint32_t(op.local.size()), 0}
-                    : device_.pin(op.local, inward, is_small ? nullptr : &work.temporary);
-    if (!sge && is_small && (work.buffer = take_buffer())) {
-        sge = device_.buffers().sge(*work.buffer, op.local.size());
-        if (inward) work.copy_out = op.local;
-        if (!inward)
-            std::copy(op.local.begin(), op.local.end(), device_.buffers().at(*work.buffer));
-    }
+    Work work{.kind = inward ? Work::Kind::read : Work::Kind::write};
+    std::optional<ibv_sge> sge = goes_inline
+                                     ? ibv_sge{reinterpret_cast<std::uintptr_t>(op.local.data()),
+                                               std::uint32_t(op.local.size()), 0}
+                                     : local_side_of(op, work);
     if (!sge) return lack_of_room();
 
     ibv_send_wr request =
@@ -141,7 +161,20 @@ Rdma::Started QueuePair::start(const Op& op) noexcept {
     request.wr.rdma = {op.address, op.rkey};
     if (goes_inline) request.send_flags |= IBV_SEND_INLINE;
     post({&request, 1});
+    has_unflushed_write_ = !inward;
+    flush_writes();
     return Started::yes;
+}
+
+// One at a time, so that a stream of writes shares them. Each completion calls this again.
+void QueuePair::flush_writes() noexcept {
+    if (!has_unflushed_write_ || is_flushing_ || !has_room()) return;
+    has_unflushed_write_ = false;
+    is_flushing_ = true;
+    ibv_sge sge = device_.buffers().scratch();
+    ibv_send_wr request = describe({.kind = Work::Kind::flush}, sge, IBV_WR_RDMA_READ);
+    request.wr.rdma = {0, flush_rkey_};
+    post({&request, 1});
 }
 
 std::optional<Status> QueuePair::finished() noexcept {
@@ -168,10 +201,8 @@ ibv_send_wr QueuePair::describe(Work work, ibv_sge& sge, ibv_wr_opcode opcode) n
     work_[posted_ % depth] = std::move(work);
     ++device_.pending;
     ++unsignalled_;
-    return {.wr_id = Buffers::for_receiving + posted_++,
-            .sg_list = &sge,
-            .num_sge = 1,
-            .opcode = opcode};
+    return {
+        .wr_id = Buffers::max_count + posted_++, .sg_list = &sge, .num_sge = 1, .opcode = opcode};
 }
 
 // Rings the doorbell once. The last request is signalled if one is awaited or room is running out.
@@ -179,8 +210,8 @@ void QueuePair::post(std::span<ibv_send_wr> requests) noexcept {
     if (requests.empty()) return;
     bool signals = unsignalled_ >= signal_interval || device_.pending > device_.max_pending() / 2;
     for (std::size_t i = 0; i < requests.size(); ++i) {
-        const Work& work = work_[(requests[i].wr_id - Buffers::for_receiving) % depth];
-        signals |= work.buffer || work.is_rdma;
+        const Work& work = work_[(requests[i].wr_id - Buffers::max_count) % depth];
+        signals |= work.buffer || work.kind != Work::Kind::send;
         requests[i].next = i + 1 < requests.size() ? &requests[i + 1] : nullptr;
     }
     if (signals) {
@@ -189,7 +220,7 @@ void QueuePair::post(std::span<ibv_send_wr> requests) noexcept {
     }
     ibv_send_wr* refused = nullptr;
     if (const int error = ibv_post_send(connection_->qp.get(), requests.data(), &refused))
-        fail(verb_error(error));
+        fail(make_error(Fault::post_send, verb_error(error).value()));
 }
 
 }  // namespace ferry::openib

@@ -6,6 +6,8 @@
 namespace ferry::openib {
 namespace {
 
+constexpr int subnet_prefix_bits = 64;
+
 enum class Family { infiniband, ipv4, ipv6, link_local, roce_v1 };
 
 Family family_of(const Gid& gid) noexcept {
@@ -31,8 +33,19 @@ void rank_gids(std::vector<Gid>& gids) {
                      [](const Gid& a, const Gid& b) { return family_of(a) < family_of(b); });
 }
 
+bool has_default_subnet_prefix(const Gid& gid) noexcept {
+    return gid.type == IBV_GID_TYPE_IB &&
+           common_bits(gid, {{0xfe, 0x80}, gid.type}) >= subnet_prefix_bits;
+}
+
+int common_subnet_bytes(const Gid& a, const Gid& b) noexcept {
+    constexpr int ipv4_prefix_bits = 96 + 24;
+    return std::min(common_bits(a, b),
+                    family_of(a) == Family::ipv4 ? ipv4_prefix_bits : subnet_prefix_bits) /
+           8;
+}
+
 std::optional<GidPair> match_gids(std::span<const Gid> ours, std::span<const Gid> theirs) noexcept {
-    constexpr int subnet_prefix_bits = 64;
     std::optional<GidPair> best;
     std::pair<Family, int> best_cost;
     for (std::size_t own = 0; own < ours.size(); ++own) {

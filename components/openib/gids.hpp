@@ -20,6 +20,11 @@ struct Gid {
 /// Best first: RoCE v2, which can be routed, with IPv4 and then IPv6; link-local; RoCE v1.
 void rank_gids(std::vector<Gid>& gids);
 
+/// Whether it is InfiniBand's, in a subnet that nobody has given a prefix of its own.
+bool has_default_subnet_prefix(const Gid& gid) noexcept;
+/// How many leading bytes two GIDs share, of those that usually name a subnet.
+int common_subnet_bytes(const Gid& a, const Gid& b) noexcept;
+
 struct GidPair {
     std::size_t ours;
     std::size_t theirs;

@@ -1,171 +1,113 @@
-// The openib component: InfiniBand and RoCE through libibverbs. The two ends exchange the addresses
-// of their reliable connected (RC) queue pairs over the socket that wire-up has authenticated.
-#include <algorithm>
-#include <bit>
+// The openib component: InfiniBand and RoCE through libibverbs.
 #include <random>
 
-#include "queue_pair.hpp"
+#include "joint.hpp"
 
 namespace ferry::openib {
 namespace {
 
+using enum Parameter::Type;
+
 constexpr std::array parameters{
-    Parameter{"btl_openib_if_include", Parameter::Type::text, "",
-              "Use only these devices or ports, such as mlx5_0,mlx5_1:2."},
-    Parameter{"btl_openib_if_exclude", Parameter::Type::text, "",
-              "Use all but these devices or ports."},
-    Parameter{"btl_openib_gid_index", Parameter::Type::integer, "-1",
+    Parameter{"btl_openib_if_include", text, "",
+              "Use only these devices or ports, such as mlx5_0,mlx5_1:2, whatever their kind."},
+    Parameter{"btl_openib_if_exclude", text, "", "Use all but these devices or ports."},
+    Parameter{"btl_openib_gid_index", integer, "-1",
               "Use this entry of the port's GID table. -1 chooses by type and subnet.", -1, 255},
+    Parameter{"btl_openib_pkey", integer, "0",
+              "The partition key, such as 0x8001. 0 takes the first with full membership.", 0,
+              0xffff},
+    Parameter{"btl_openib_ib_service_level", integer, "0", "The service level.", 0, 15},
+    Parameter{"btl_openib_traffic_class", integer, "-1",
+              "The traffic class. -1 gives 106 on RoCE v2, and otherwise 0.", -1, 255},
+    Parameter{"btl_openib_ib_timeout", integer, "-1",
+              "The ACK timeout, as 4.096 us times two to this power. -1 gives 18.", -1, 31},
+    Parameter{"btl_openib_ib_retry_count", integer, "7",
+              "How often the adapter resends a packet before the queue pair fails.", 0, 7},
+    Parameter{
+        "btl_openib_max_queue_pairs", integer, "0",
+        "How many queue pairs a rank may have at once. 0 gives it its share of the adapter's.", 0,
+        1 << 24},
+    Parameter{"btl_openib_registration_cache_size", integer, "1073741824",
+              "How many bytes of buffers may stay registered, up to half of ulimit -l.", 0,
+              std::int64_t{1} << 50},
 };
 
-/// The greeting. The leader offers its best GIDs, and the follower picks one and sends its own.
-struct Offer {
-    static constexpr std::size_t max_gids = 3;
-
-    std::uint32_t queue_pair;
-    std::uint32_t first_psn : 24;
-    std::uint32_t mtu : 4;
-    std::uint32_t gid_count : 2;
-    std::uint32_t picked : 2;
-    std::uint16_t lid;
-    std::uint16_t buffer_size;
-    std::uint8_t reads;
-    std::array<std::uint8_t, max_gids> types;
-    std::array<decltype(Gid::bytes), max_gids> gids;
-};
-
-class OpenibJoint final : public Joint {
+class OpenibComponent final : public Component, Fabric {
 public:
-    OpenibJoint(Device& device, bool leads, std::uint32_t first_psn) noexcept
-        : device_(device), leads_(leads) {
-        const Port& port = device.port();
-        mine_.first_psn = first_psn & 0xffffffU;
-        mine_.mtu = port.state.active_mtu & 0xfU;
-        mine_.lid = port.state.lid;
-        mine_.buffer_size = std::uint16_t(device.buffers().size());
-        mine_.reads = std::uint8_t(
-            std::min({port.limits.max_qp_rd_atom, port.limits.max_qp_init_rd_atom, 16}));
-    }
-
-    std::error_code greet(Greeting& mine) noexcept override {
-        if (leads_) {
-            if (const auto error = make_queue_pair()) return error;
-            const std::span<const Gid> gids = device_.port().gids;
-            offer(gids.first(std::min(gids.size(), Offer::max_gids)));
-        }
-        mine.bytes = std::bit_cast<decltype(mine.bytes)>(mine_);
-        return {};
-    }
-
-    std::error_code meet(Greeting greeting) noexcept override {
-        const auto theirs = std::bit_cast<Offer>(greeting.bytes);
-        std::array<Gid, Offer::max_gids> gids{};
-        for (std::size_t i = 0; i < gids.size(); ++i)
-            gids[i] = {theirs.gids[i], ibv_gid_type(theirs.types[i])};
-        if (theirs.mtu < IBV_MTU_256 || theirs.buffer_size < 4096 || theirs.picked >= gids.size())
-            return make_error_code(std::errc::protocol_error);
-
-        GidPair pair{theirs.picked, 0};
-        if (!leads_) {
-            if (const auto error = make_queue_pair()) return error;
-            const std::span<const Gid> own = device_.port().gids;
-            const auto match = match_gids(own, std::span(gids).first(theirs.gid_count));
-            if (!match) return make_error_code(std::errc::network_unreachable);
-            offer(own.subspan(match->ours, 1));
-            mine_.picked = match->theirs & 3U;
-            pair = {0, match->theirs};
-        }
-        const Port& port = device_.port();
-        path_ = {.port = port.number,
-                 .is_global = port.state.link_layer == IBV_LINK_LAYER_ETHERNET ||
-                              (port.state.flags & IBV_QPF_GRH_REQUIRED) != 0,
-                 .sgid = offered_[pair.ours],
-                 .dgid = gids[pair.theirs],
-                 .dlid = theirs.lid,
-                 .mtu = ibv_mtu(std::min<unsigned>(mine_.mtu, theirs.mtu)),
-                 .max_rd_atomic = std::min(mine_.reads, theirs.reads),
-                 .dest_qp_num = theirs.queue_pair,
-                 .buffer_size = std::min(mine_.buffer_size, theirs.buffer_size),
-                 .our_psn = mine_.first_psn,
-                 .their_psn = theirs.first_psn};
-        return {};
-    }
-
-    Link finish(Descriptor socket) noexcept override {
-        queue_pair_->connect(path_, std::move(socket));
-        return std::move(queue_pair_);
-    }
-
-private:
-    std::error_code make_queue_pair() noexcept try {
-        if (device_.port().gids.empty()) return make_error_code(std::errc::network_down);
-        queue_pair_ = std::make_unique<QueuePair>(device_);
-        mine_.queue_pair = queue_pair_->number();
-        return {};
-    } catch (const std::system_error& error) {
-        return error.code();
-    } catch (const std::bad_alloc&) {
-        return make_error_code(std::errc::not_enough_memory);
-    }
-
-    void offer(std::span<const Gid> gids) noexcept {
-        mine_.gid_count = gids.size() & 3U;
-        for (std::size_t i = 0; i < gids.size(); ++i) {
-            offered_[i] = gids[i];
-            mine_.gids[i] = gids[i].bytes;
-            mine_.types[i] = std::uint8_t(gids[i].type);
-        }
-    }
-
-    Device& device_;
-    bool leads_;
-    Offer mine_{};
-    Path path_{};
-    std::array<Gid, Offer::max_gids> offered_{};
-    std::unique_ptr<QueuePair> queue_pair_;
-};
-
-class OpenibComponent final : public Component {
-public:
-    // Another port is tried only for a fault that might be this one's own.
     const char* open(const Values& values, const Machine& machine) noexcept override try {
-        for (Port& port : find_ports(values, machine, faults_)) {
-            try {
-                device_.emplace(port, machine);
-                return nullptr;
-            } catch (const std::system_error& error) {
-                add_fault(faults_, port, error.what());
-                if (error.code() == std::errc::not_enough_memory ||
-                    error.code() == std::errc::operation_not_permitted)
-                    break;
-            }
-        }
-        return faults_.insert(0, "no RDMA port can be used: ").c_str();
+        settings_ = {values.integer("btl_openib_ib_service_level"),
+                     values.integer("btl_openib_traffic_class"),
+                     values.integer("btl_openib_ib_timeout"),
+                     values.integer("btl_openib_ib_retry_count")};
+        FoundPorts found = find_ports(values, machine);
+        has_active_port_ = found.has_active_port;
+        if (!devices_.emplace(found, values, machine).records().empty()) return nullptr;
+        throw std::runtime_error("no RDMA port can be used: " + found.faults);
     } catch (const std::runtime_error& error) {
         return (failure_ = error).what();
     } catch (const std::bad_alloc&) {
         return "memory has run out";
     }
+    [[nodiscard]] bool has_active_port() const noexcept override { return has_active_port_; }
 
-    // A random first PSN keeps out stray packets for an earlier queue pair of the same number.
-    std::unique_ptr<Joint> join(bool leads) noexcept override {
-        return try_make<OpenibJoint>(*device_, leads, std::uint32_t(psn_generator_()));
-    }
-    CompletionQueue* completion_queue() noexcept override { return &*device_; }
+    // Every link has a rail, and so is made by the other join().
+    std::unique_ptr<Joint> join(bool /*leads*/) noexcept override { return nullptr; }
+    Fabric* fabric() noexcept override { return this; }
+    CompletionQueue* completion_queue() noexcept override { return &*devices_; }
     [[nodiscard]] int event_descriptor() const noexcept override {
-        return device_->event_descriptor();
+        return devices_->event_descriptor();
     }
-    void take_events() noexcept override { device_->take_events(); }
-    std::unique_ptr<MemoryRegistration> register_memory(std::span<std::byte> memory,
-                                                        unsigned rights,
-                                                        std::uint64_t address) noexcept override {
-        return device_->register_memory(memory, rights, address);
+    void take_events() noexcept override { devices_->take_events(); }
+
+    void forget_memory(Bytes memory) noexcept override {
+        devices_->registrations().cache().forget(memory);
+    }
+    void cache_registrations(bool is_enabled) noexcept override {
+        devices_->registrations().cache().set_enabled(is_enabled);
+    }
+    std::unique_ptr<MemoryRegistration> register_memory(
+        const MemoryToRegister& wanted) noexcept override {
+        return devices_->registrations().register_memory(wanted);
     }
 
 private:
-    std::string faults_;
+    [[nodiscard]] Bytes address() const noexcept override {
+        return std::as_bytes(devices_->records());
+    }
+    [[nodiscard]] LinkCount links() const noexcept override { return devices_->links(); }
+
+    [[nodiscard]] FabricRails rails_to(Bytes peer, bool leads,
+                                       std::uint32_t tcp_speed) const override {
+        const std::span ours = devices_->records();
+        const std::vector<PortRecord> theirs = decode_ports(peer);
+        const auto [pairs, why_none] = pair_ports(ours, theirs, leads, tcp_speed);
+        FabricRails found{.why_none = why_none};
+        for (const auto [own, other] : pairs) {
+            found.rails.push_back({ours[own].text(), theirs[other].text(),
+                                   std::min(ours[own].speed, theirs[other].speed)});
+        }
+        return found;
+    }
+
+    // A random first PSN keeps out stray packets for an earlier queue pair of the same number.
+    std::unique_ptr<Joint> join(Bytes peer, bool leads, std::uint32_t tcp_speed,
+                                std::size_t rail) noexcept override try {
+        const std::vector<PortRecord> theirs = decode_ports(peer);
+        const Rdma::Ports ports =
+            pair_ports(devices_->records(), theirs, leads, tcp_speed).pairs[rail];
+        return std::make_unique<OpenibJoint>(
+            *devices_, settings_,
+            OpenibJoint::Terms{ports, theirs[ports.theirs].flush_rkey, leads,
+                               std::uint32_t(psn_generator_())});
+    } catch (const std::bad_alloc&) {
+        return nullptr;
+    }
+
     std::runtime_error failure_{""};
-    std::optional<Device> device_;
+    bool has_active_port_ = false;
+    PathSettings settings_{};
+    std::optional<Devices> devices_;
     std::minstd_rand psn_generator_{
         std::uint32_t(std::chrono::steady_clock::now().time_since_epoch().count())};
 };

@@ -6,14 +6,14 @@
 
 #include <ferry/bounded_queue.hpp>
 
-#include "device.hpp"
+#include "devices.hpp"
 
 namespace ferry::openib {
 
 class QueuePair final : public Stream, Rdma {
 public:
-    /// Throws std::system_error.
-    explicit QueuePair(Device& device);
+    /// `flush_rkey` is that of the peer's port. Throws std::system_error.
+    QueuePair(Devices& devices, Ports ports, std::uint32_t flush_rkey);
     ~QueuePair() override;
 
     [[nodiscard]] std::uint32_t number() const noexcept { return number_; }
@@ -33,16 +33,22 @@ public:
     Health health() noexcept override;
     [[nodiscard]] std::chrono::microseconds round_trip() const noexcept override { return {}; }
     Rdma* rdma() noexcept override { return this; }
+    [[nodiscard]] bool wants_batches() const noexcept override { return false; }
 
 private:
+    using Clock = std::chrono::steady_clock;
+
     static constexpr std::size_t depth = 64;
     static constexpr std::size_t max_inline = 256;
 
     /// A posted work request, and the resources that it holds until it completes.
     struct Work {
+        /// A flush is a read of ferry's own, which makes the writes before it visible.
+        enum class Kind : std::uint8_t { send, write, read, flush };
+
         std::optional<Buffers::Index> buffer{};
-        MemoryRegion temporary{};
-        bool is_rdma = false;
+        Kind kind = Kind::send;
+        SharedRegion pinned{};
         std::span<std::byte> copy_out{};  // Where a small read goes from its buffer.
     };
     struct Arrival {
@@ -51,6 +57,12 @@ private:
         std::uint32_t end;
     };
 
+    [[nodiscard]] Ports ports() const noexcept override { return ports_; }
+    [[nodiscard]] bool caches_registrations() const noexcept override {
+        return devices_.registrations().cache().takes(1);
+    }
+    [[nodiscard]] std::size_t largest_chunk(RmaTransport::Direction direction,
+                                            std::span<std::byte> whole) const noexcept override;
     Started start(const Op& op) noexcept override;
     std::optional<Status> finished() noexcept override;
 
@@ -61,12 +73,18 @@ private:
     std::optional<Buffers::Index> take_buffer() noexcept;
     ibv_send_wr describe(Work work, ibv_sge& sge, ibv_wr_opcode opcode) noexcept;
     void post(std::span<ibv_send_wr> requests) noexcept;
+    std::optional<ibv_sge> local_side_of(const Op& op, Work& work) noexcept;
+    void flush_writes() noexcept;
     void send_mtu_probe() noexcept;
+    void complete(Work& work) noexcept;
     void retire(Work& work) noexcept;
     void fail(std::error_code error) noexcept;
 
-    Device& device_;
-    std::shared_ptr<Connection> connection_ = std::make_shared<Connection>();
+    Devices& devices_;
+    Ports ports_;
+    Device& device_ = devices_[ports_.ours];
+    std::uint32_t flush_rkey_;
+    std::shared_ptr<Connection> connection_ = devices_.new_connection();
     std::uint32_t inline_size_ = max_inline;
     std::uint32_t number_;
     std::uint32_t peer_number_ = 0;
@@ -76,6 +94,7 @@ private:
     // Nothing is sent before both ends are ready, and no data before the MTU probe has completed.
     enum class Phase { awaiting_peer, probing, open } phase_ = Phase::awaiting_peer;
     unsigned signals_received_ = 0;
+    Clock::time_point probed_at_{};
     std::error_code error_;
 
     std::array<Work, depth> work_{};
@@ -84,10 +103,15 @@ private:
     std::size_t unsignalled_ = 0;
     std::size_t buffers_held_ = 0;
     std::size_t rdma_ops_done_ = 0;
+    // An ACK says only that the peer's adapter has a write. A read that follows it pushes it to
+    // memory.
+    std::size_t writes_acknowledged_ = 0;
+    bool has_unflushed_write_ = false;
+    bool is_flushing_ = false;
     bool rdma_op_refused_ = false;  // The operation after those had a remote access error.
     bool gained_room_ = false;
 
-    BoundedQueue<Arrival, Buffers::for_receiving> arrivals_;
+    BoundedQueue<Arrival, Buffers::most_for_receiving, 16> arrivals_;
 };
 
 }  // namespace ferry::openib

@@ -1,6 +1,7 @@
 // The sm (shared memory) component. Each end of a link gives the other a place in its segment, and
 // passes the memfd over the Unix socket that wire-up has authenticated.
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/random.h>
 
 #include <cstring>
@@ -11,6 +12,9 @@ namespace ferry::sm {
 namespace {
 
 constexpr std::array parameters{
+    Parameter{
+        "btl_sm_allow_ptrace", Parameter::Type::boolean, "0",
+        "Let any process of the user's attach to this one, so that single copy works under Yama."},
     Parameter{.name = "btl_sm_single_copy_mechanism",
               .type = Parameter::Type::choice,
               .default_value = "cma",
@@ -137,6 +141,8 @@ public:
     const char* open(const Values& values, const Machine& machine) noexcept override {
         allocator_.emplace(values, machine);
         may_use_cma_ = values.text("btl_sm_single_copy_mechanism") == "cma";
+        if (may_use_cma_ && values.boolean("btl_sm_allow_ptrace"))
+            prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
         Descriptor probe;
         const int error = SharedMemory().create(1, probe).value();
         const bool forbidden = error == ENOSYS || error == EPERM || error == EACCES;

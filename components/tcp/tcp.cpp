@@ -97,10 +97,11 @@ public:
     // TCP_USER_TIMEOUT would also fire for a live peer that is not reading (a zero window). Such a
     // peer answers the window probes, and each answer resets their count.
     Health health() noexcept override {
+        const tcp_info now = info();
+        if (now.tcpi_segs_out == 0) return Health::unknown;  // As under gVisor.
         int unacknowledged = 0;
         ioctl(socket_.get(), SIOCOUTQ, &unacknowledged);
         if (unacknowledged == 0) return Health::idle;
-        const tcp_info now = info();
         stalled_ = std::max(now.tcpi_retransmits, now.tcpi_probes) >= timeouts_that_mean_stall;
         return stalled_ ? Health::stalled : Health::delivering;
     }

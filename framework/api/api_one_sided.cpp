@@ -9,13 +9,13 @@ using namespace ferry::api;
 namespace {
 
 template <typename... Arguments>
-Status make_region(ferry_context* context, ferry_region** region, Arguments... arguments) noexcept {
+Status make_region(worker::Worker& worker, const worker::Endpoint* reader, ferry_region** region,
+                   Arguments... arguments) noexcept {
     *region = nullptr;
     return guarded([&] {
-        worker::Worker& worker = inner(context).worker();
         auto made = std::make_unique<rma::Region>(worker, arguments...);
         const poll::BiasedLock::OwnerGuard guard(worker.lock());
-        *region = &worker.add_region(std::move(made));
+        *region = &worker.add_region(std::move(made), reader);
         return FERRY_DONE;
     });
 }
@@ -39,11 +39,30 @@ Status make_region(ferry_context* context, ferry_region** region, Arguments... a
 ferry_status ferry_register(ferry_context* context, void* base, size_t size, unsigned access,
                             ferry_region** region) {
     if ((base == nullptr && size > 0) || access > (FERRY_READ | FERRY_WRITE)) return FERRY_INVALID;
-    return make_region(context, region, std::span(static_cast<std::byte*>(base), size), access);
+    return make_region(inner(context).worker(), nullptr, region,
+                       std::span(static_cast<std::byte*>(base), size), access);
+}
+
+ferry_status ferry_register_for(ferry_endpoint* endpoint, const void* base, size_t size,
+                                ferry_region** region) {
+    if (base == nullptr && size > 0) return FERRY_INVALID;
+    const std::span memory(static_cast<std::byte*>(const_cast<void*>(base)), size);
+    return make_region(static_cast<worker::Worker&>(inner(endpoint).region_owner()),
+                       &inner(endpoint), region, memory, FERRY_READ);
+}
+
+int ferry_cache_registrations(ferry_context* context, int enabled) {
+    worker::Worker& worker = inner(context).worker();
+    const poll::BiasedLock::OwnerGuard guard(worker.lock());
+    return worker.cache_registrations(enabled != 0) ? 1 : 0;
+}
+
+void ferry_forget_memory(ferry_context* context, const void* base, size_t size) {
+    inner(context).worker().forget_memory(bytes_at(base, size));
 }
 
 ferry_status ferry_allocate(ferry_context* context, size_t size, ferry_region** region) {
-    return make_region(context, region, size);
+    return make_region(inner(context).worker(), nullptr, region, size);
 }
 
 void ferry_release(ferry_region* region) {

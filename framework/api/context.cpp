@@ -157,6 +157,10 @@ net::ModexRecord Context::listen_and_publish() {
         record.socket_name = listeners_.socket_name;
         record.port = listeners_.port;
         record.addresses = net::addresses_to_publish(configuration_.nics);
+        if (const mca::Candidate* rdma = components.with_fabric()) {
+            const Bytes address = rdma->component->fabric()->address();
+            record.fabric = {rdma->name(), {address.begin(), address.end()}};
+        }
     }
     if (address_) {
         record.addresses.resize(

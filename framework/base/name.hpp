@@ -62,6 +62,9 @@ constexpr RailMask mask_of(RailNumber rail) noexcept {
 struct RailSet {
     std::size_t count = 0;
     RailNumber main = no_rail;  ///< The one that the session is on.
+    /// The rails from this one on are pairs of a fabric's ports, and those before it pairs of NICs.
+    RailNumber first_on_fabric = no_rail;
+    RailMask for_striping = 0;  ///< Those of the session's kind, if it can use any besides its own.
     /// What every rank of this host calls each rail. 0 for one whose driver says it is too slow.
     std::array<std::uint64_t, max_rails> ids{};
 };

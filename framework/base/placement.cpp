@@ -57,6 +57,15 @@ Placement::Placement(hwloc_topology* topology, std::uint32_t local_ranks,
     hwloc_cpuset_to_nodeset(topology, bound.get(), nodes_.get());
 }
 
+// Launchers tell a rank's place on its host in different ways, and some not at all.
+std::uint32_t Placement::local_index() const noexcept {
+    constexpr std::uint32_t max_contexts = 4096;
+    if (index_flag_) return local_index_;
+    while (!index_flag_.emplace(local_index_, 'i').try_hold() && local_index_ < max_contexts)
+        ++local_index_;
+    return local_index_;
+}
+
 // Not strict: when the nodes are full, other memory is better than none.
 void Placement::bind_to_local_numa(std::span<std::byte> memory) const noexcept {
     if (hwloc_bitmap_isincluded(hwloc_topology_get_topology_nodeset(topology_), nodes_.get()))

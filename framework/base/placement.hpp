@@ -3,6 +3,8 @@
 
 #include <ferry/component.hpp>
 
+#include "framework/base/host_flag.hpp"
+
 struct hwloc_topology;
 struct hwloc_bitmap_s;
 
@@ -20,6 +22,7 @@ public:
               const hwloc_bitmap_s* processors = nullptr);
 
     [[nodiscard]] std::uint32_t local_ranks() const noexcept override { return local_ranks_; }
+    [[nodiscard]] std::uint32_t local_index() const noexcept override;
     void bind_to_local_numa(std::span<std::byte> memory) const noexcept override;
     [[nodiscard]] bool is_near(const char* device) const noexcept override;
 
@@ -35,6 +38,8 @@ private:
     std::uint32_t local_ranks_;
     Bitmap cores_;
     Bitmap nodes_;
+    mutable std::optional<HostFlag> index_flag_;  // Held from the first call of local_index().
+    mutable std::uint32_t local_index_ = 0;
 };
 
 }  // namespace ferry

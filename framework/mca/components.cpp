@@ -49,6 +49,7 @@ void open(Candidate& candidate, const Parameters& parameters, const Machine& mac
     if (!component) throw std::bad_alloc();
     if (const char* reason = component->open(parameters, machine)) {
         candidate.unused_because = help::render("component-declined", {{"reason", reason}});
+        candidate.has_idle_port = component->has_active_port();
     } else {
         candidate.component = std::move(component);
     }
@@ -158,6 +159,12 @@ std::vector<std::string> Components::names_in_use() const {
     std::vector<std::string> names(in_use_.size());
     std::ranges::transform(in_use_, names.begin(), &Candidate::name);
     return names;
+}
+
+const Candidate* Components::with_fabric() const noexcept {
+    const auto found = std::ranges::find_if(
+        in_use_, [](const Candidate* each) { return each->component->fabric() != nullptr; });
+    return found == in_use_.end() ? nullptr : *found;
 }
 
 const Candidate* Components::best(Reach reach) const noexcept {

@@ -13,6 +13,7 @@ struct Candidate {
     std::size_t eager_limit = 0;
     std::unique_ptr<Component> component{};  ///< Null if it is not in use,
     help::Text unused_because{};             ///< for this reason.
+    bool has_idle_port = false;  ///< It has declined, though the host has an active port.
 
     [[nodiscard]] const std::string& name() const noexcept { return file.name; }
     [[nodiscard]] Reach reach() const noexcept { return file.plugin->reach; }
@@ -29,6 +30,8 @@ public:
     [[nodiscard]] std::vector<std::string> names_in_use() const;
     /// The best component in use that has this reach, or null.
     [[nodiscard]] const Candidate* best(Reach reach) const noexcept;
+    /// The best component in use that describes a fabric, or null.
+    [[nodiscard]] const Candidate* with_fabric() const noexcept;
 
 private:
     std::vector<Candidate> candidates_;

@@ -52,12 +52,16 @@ struct SharedParameter {
 };
 
 // A lowest port is not clamped to the limit, since that would name a port that nobody asked for.
-constexpr std::array<SharedParameter, 15> shared_parameters{{
+constexpr std::array<SharedParameter, 19> shared_parameters{{
     {"btl_base_verbose", read_verbosity},
     {"btl_openib_eager_limit", read_eager_limit},
     {"btl_openib_gid_index", read_number<-1, 256>},
+    {"btl_openib_ib_retry_count", read_number<0, 7>},
+    {"btl_openib_ib_service_level", read_number<0, 16>},
+    {"btl_openib_ib_timeout", read_number<0, 31>},
     {"btl_openib_if_exclude"},
     {"btl_openib_if_include"},
+    {"btl_openib_pkey", read_number<0, 0x10000>},
     {"btl_sm_eager_limit", read_eager_limit},
     {"btl_sm_single_copy_mechanism", read_mechanism},
     {"btl_tcp_eager_limit", read_eager_limit},

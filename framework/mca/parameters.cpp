@@ -14,7 +14,13 @@ template <typename Number>
 std::optional<double> parse_number(std::string_view text, double least, double most) {
     if (text.starts_with('+')) text.remove_prefix(1);
     Number number{};
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+    const auto [end, error] = [&] {
+        if constexpr (std::integral<Number>) {  // A partition key is always written so.
+            if (text.starts_with("0x"))
+                return std::from_chars(text.begin() + 2, text.end(), number, 16);
+        }
+        return std::from_chars(text.begin(), text.end(), number);
+    }();
     const auto value = static_cast<double>(number);
     if (error != std::errc() || end != text.end() || !(value >= least && value <= most)) return {};
     return value;

@@ -17,7 +17,7 @@ void KnownHost::measured(const Address& address, Duration round_trip) {
 }
 
 std::optional<bool> KnownHost::is_nearer(const Rail& rail, const Rail& other) const {
-    const bool speeds_decide = rail.speed() != 0 && other.speed() > rail.speed();
+    const bool speeds_decide = rail.fabric || (rail.speed() != 0 && other.speed() > rail.speed());
     const auto far = round_trips_.find(other.theirs.address);
     if (speeds_decide || far == round_trips_.end() || far->second <= min_gain) return false;
     const auto near = round_trips_.find(rail.theirs.address);

@@ -91,6 +91,8 @@ void visit(auto& codec, auto& record) {
     codec.field(record.port);
     codec.list(record.addresses, ModexRecord::max_addresses);
     codec.list(record.notices, ModexRecord::max_entries);
+    codec.field(record.fabric.component);
+    codec.list(record.fabric.address, Fabric::longest_address);
 }
 
 }  // namespace
@@ -146,6 +148,14 @@ std::optional<ModexRecord> ModexRecord::decode(Bytes bytes) {
 bool ModexRecord::publishes(const Address& address) const noexcept {
     return std::ranges::any_of(
         addresses, [&](const PublishedAddress& each) { return each.address == address; });
+}
+
+std::uint32_t ModexRecord::tcp_speed() const noexcept {
+    std::uint32_t fastest = 0;
+    for (const PublishedAddress& each : addresses) {
+        if (each.kind == Nic::Kind::network) fastest = std::max(fastest, each.speed);
+    }
+    return fastest;
 }
 
 std::vector<std::byte> ModexRecord::encode() const {

@@ -2,7 +2,7 @@
 // addresses. It is a plain value, for any thread.
 #pragma once
 
-#include <ferry/ferry.hpp>
+#include <ferry/component.hpp>
 
 #include <array>
 #include <bit>
@@ -17,7 +17,7 @@ static_assert(std::endian::native == std::endian::little, "the wire formats are 
 
 /// Opens every packet and record. The last byte is the version of all wire formats.
 using Magic = std::array<char, 6>;
-inline constexpr Magic protocol_magic{'f', 'e', 'r', 'r', 'y', 3};
+inline constexpr Magic protocol_magic{'f', 'e', 'r', 'r', 'y', 4};
 
 using SigningKey = std::array<std::uint8_t, 32>;
 
@@ -47,6 +47,12 @@ inline constexpr std::size_t max_link_local = 16;
 /// The selected addresses, each once, and no more than a record holds.
 std::vector<PublishedAddress> addresses_to_publish(const std::vector<Nic>& nics);
 
+/// The ports of a component that has a fabric of its own, in that component's format.
+struct PublishedFabric {
+    std::string component{};  ///< Empty if there is none.
+    std::vector<std::byte> address{};
+};
+
 struct ModexRecord {
     // Encoding truncates the lists below to these lengths.
     static constexpr std::size_t max_addresses = 1024;
@@ -56,6 +62,11 @@ struct ModexRecord {
     static std::optional<ModexRecord> decode(Bytes bytes);
     [[nodiscard]] std::vector<std::byte> encode() const;
     [[nodiscard]] bool publishes(const Address& address) const noexcept;
+    [[nodiscard]] bool shares_fabric_with(const ModexRecord& peer) const noexcept {
+        return !fabric.component.empty() && fabric.component == peer.fabric.component;
+    }
+    /// Of its fastest NIC, in Mb/s, or 0 if no driver knows.
+    [[nodiscard]] std::uint32_t tcp_speed() const noexcept;
 
     Name name;
     std::string host_name{};  ///< For messages only.
@@ -66,6 +77,7 @@ struct ModexRecord {
     std::uint16_t port = 0;
     std::vector<PublishedAddress> addresses{};
     std::vector<std::uint64_t> notices{};  ///< Digests of start-up messages that have been printed.
+    PublishedFabric fabric{};
 };
 
 }  // namespace ferry::net

@@ -62,7 +62,9 @@ std::vector<Rail> pair_as_leader(const ModexRecord& self, const ModexRecord& pee
     const auto merit = [](const Rail& rail) { return std::pair(!rail.is_bridged(), rail.speed()); };
     std::stable_sort(rails.begin(), rails.end(),
                      [&](const Rail& a, const Rail& b) { return merit(a) > merit(b); });
-    rails.resize(rails.size() < 2 ? 0 : std::min(rails.size(), max_rails));
+    const std::size_t most =
+        max_rails - (self.shares_fabric_with(peer) ? FabricRails::max_count : 0);
+    rails.resize(rails.size() < 2 ? 0 : std::min(rails.size(), most));
     return rails;
 }
 

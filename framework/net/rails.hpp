@@ -6,22 +6,31 @@
 
 namespace ferry::net {
 
-/// An interface at each end that no other rail uses.
+/// An interface at each end that no other rail uses, or else two ports of a fabric.
 struct Rail {
     [[nodiscard]] bool is_bridged() const noexcept {
         return ours.kind == Nic::Kind::bridge || theirs.kind == Nic::Kind::bridge;
     }
+    [[nodiscard]] std::string our_name() const {
+        return fabric ? fabric->ours : ours.address.text();
+    }
+    [[nodiscard]] std::string their_name() const {
+        return fabric ? fabric->theirs : theirs.address.text();
+    }
     /// In Mb/s; 0 if a driver at either end does not know.
     [[nodiscard]] std::uint32_t speed() const noexcept {
-        return std::min(ours.speed, theirs.speed);
+        return fabric ? fabric->speed : std::min(ours.speed, theirs.speed);
     }
 
-    PublishedAddress ours;
-    PublishedAddress theirs;
-    bool routed;  ///< They share no subnet, and were paired only because both were left over.
+    PublishedAddress ours{};
+    PublishedAddress theirs{};
+    bool routed =
+        false;  ///< They share no subnet, and were paired only because both were left over.
+    std::optional<FabricRail> fabric{};
 };
 
-/// Fastest first, and bridges last. Empty unless there are two or more.
+/// Fastest first, and bridges last. Empty unless there are two or more. It leaves room for the
+/// rails of a fabric that both have.
 std::vector<Rail> pair_rails(const ModexRecord& self, const ModexRecord& peer);
 
 }  // namespace ferry::net

@@ -66,7 +66,10 @@ std::error_code start_connect(const Route& route, Descriptor& socket) noexcept {
     if (!socket) return last_error();
     if (!local) enable_option(socket, IPPROTO_TCP, TCP_NODELAY);
     if (route.small_mss) set_tcp_option(socket, TCP_MAXSEG, small_mss_bytes);
-    if (route.device != 0 && !bind_to_device(socket, route.device)) return last_error();
+    // Before Linux 5.7 that takes a privilege. The source address may still choose the interface.
+    if (route.device != 0 && !bind_to_device(socket, route.device) && errno != EPERM &&
+        errno != ENOPROTOOPT)
+        return last_error();
     if (route.source) {
         enable_option(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT);
         const SocketAddress source = route.source->with_port(0, route.scope);

@@ -9,20 +9,23 @@
 
 namespace ferry::rma {
 
-/// The address of an operation's first byte, as the peer's RDMA device knows it.
-struct RemoteAddress {
-    std::uint64_t address;
-    std::uint32_t rkey;
-};
+/// The rkey for the RDMA that arrives by this port of the region's owner, if it has one.
+inline std::optional<std::uint32_t> rkey_for(const RemoteKeys& keys, PortNumber port) noexcept {
+    const auto index = std::size_t(std::popcount(keys.ports & ((1U << port) - 1)));
+    if ((keys.ports >> port & 1) == 0 || index >= keys.rkeys.size()) return std::nullopt;
+    return keys.rkeys[index];
+}
 
 struct KeyFields {
-    /// The RDMA address, only for a put or get that the target would allow. Any other goes as a
-    /// packet, since the target can reply with an error, whereas the device would break the link.
-    [[nodiscard]] std::optional<RemoteAddress> locate(const RmaRequest& request) const noexcept {
-        const bool allowed = request.kind <= RmaRequest::Kind::get && request.length > 0 &&
+    /// Where RDMA finds the first byte, only for a put or get that the target would allow. Any
+    /// other goes as a packet, since the target can reply with an error, whereas the device would
+    /// break the link.
+    [[nodiscard]] RemoteKeys locate(const RmaRequest& request) const noexcept {
+        const bool allowed = ports != 0 && request.kind <= RmaRequest::Kind::get &&
+                             request.length > 0 &&
                              check_bounds(request, size, registered_rights) == FERRY_DONE;
-        if (!allowed || sum() != 0) return std::nullopt;
-        return RemoteAddress{address + request.offset, rkey};
+        if (!allowed || sum() != 0) return {};
+        return {address + request.offset, rkeys, ports};
     }
 
     [[nodiscard]] std::uint64_t sum() const noexcept {
@@ -31,14 +34,14 @@ struct KeyFields {
     }
 
     RegionName name;
-    std::uint32_t mappable;
+    std::uint8_t mappable;
     // The rest is zero unless the region is registered for RDMA.
-    std::uint32_t registered_rights;
-    std::uint32_t rkey;
+    std::uint8_t registered_rights;
+    PortMask ports;
+    decltype(RemoteKeys::rkeys) rkeys;
     std::uint64_t address;
     std::uint64_t size;
     std::uint64_t checksum;  ///< Makes sum() zero, unless the key is corrupt.
-    std::uint64_t unused;
 };
 static_assert(sizeof(KeyFields) == sizeof(ferry_key));
 

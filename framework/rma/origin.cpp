@@ -82,9 +82,9 @@ std::uint64_t Origin::next_chunk(const RmaTransport& transport, std::uint64_t mo
     return std::min(largest, is_long ? long_chunk : short_chunk);
 }
 
-InflightQueue::Chunk Origin::take_chunk(std::uint64_t size) noexcept {
+InflightQueue::Chunk Origin::take_chunk(std::uint64_t size, bool measured) noexcept {
     Operation& operation = waiting_.front();
-    const auto chunk = InflightQueue::Chunk::next_of(operation, size, false);
+    const auto chunk = InflightQueue::Chunk::next_of(operation, size, measured);
     operation.issued += size;
     ++operation.chunks_in_flight;
     ++chunks_in_flight_;

@@ -12,8 +12,8 @@ namespace ferry::rma {
 /// A put, get, atomic or flush that is pending.
 struct Operation : poll::Operation {
     Operation(poll::Operation base, const RmaRequest& asked, std::byte* buffer = nullptr,
-              const std::optional<RemoteAddress>& address = {}) noexcept
-        : poll::Operation(base), request(asked), local(buffer), remote(address) {}
+              const RemoteKeys& keys = {}) noexcept
+        : poll::Operation(base), request(asked), local(buffer), remote(keys) {}
 
     /// For an operation that is waiting to be issued.
     [[nodiscard]] bool is_validating() const noexcept {
@@ -21,10 +21,10 @@ struct Operation : poll::Operation {
     }
 
     RmaRequest request;
-    std::byte* local;  ///< The source of a put; where a get or an atomic's result goes.
-    std::optional<RemoteAddress> remote;  ///< Set if RDMA can reach the region.
-    std::uint64_t issued = 0;             ///< How many bytes have been requested.
-    std::uint64_t unvalidated = 0;        ///< The end of the bytes that may have come by zero copy.
+    std::byte* local;          ///< The source of a put; where a get or an atomic's result goes.
+    RemoteKeys remote;         ///< It has no ports unless RDMA can reach the region.
+    std::uint64_t issued = 0;  ///< How many bytes have been requested.
+    std::uint64_t unvalidated = 0;  ///< The end of the bytes that may have come by zero copy.
     std::uint32_t chunks_in_flight = 0;
     bool repeat = false;    ///< A payload could not be copied, so the operation starts again.
     bool is_timed = false;  ///< The protocol tuner is measuring it.
@@ -80,7 +80,7 @@ public:
     static bool issue(InflightQueue::Chunk chunk, InflightQueue& inflight, TxBatch& batch) noexcept;
 
     /// Takes `size` bytes off next(). The caller moves them, and then calls complete_chunk().
-    InflightQueue::Chunk take_chunk(std::uint64_t size) noexcept;
+    InflightQueue::Chunk take_chunk(std::uint64_t size, bool measured = false) noexcept;
 
     /// Where a reply's payload goes. Null if no get has asked for it.
     static std::byte* rx_buffer_for(InflightQueue& inflight, std::size_t size,

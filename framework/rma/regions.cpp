@@ -30,20 +30,21 @@ Region::~Region() {
 }
 
 Key Region::key() const noexcept {
-    KeyFields fields{name_, descriptor_ ? 1U : 0U};
+    KeyFields fields{name_, bool(descriptor_)};
     if (registration_) {
-        fields.registered_rights = rights_;
-        fields.rkey = registration_->rkey;
-        fields.address = registered_address();
+        fields.registered_rights = std::uint8_t(rights_);
+        fields.ports = registration_->keys.ports;
+        fields.rkeys = registration_->keys.rkeys;
+        fields.address = registration_->keys.address;
         fields.size = bytes_.size();
         fields.checksum = -fields.sum();
     }
     return std::bit_cast<Key>(fields);
 }
 
-void Region::register_memory(Component& component) noexcept {
+void Region::register_memory(Component& component, PortMask ports) noexcept {
     if (!registration_)
-        registration_ = component.register_memory(bytes_, rights_, registered_address());
+        registration_ = component.register_memory({bytes_, rights_, registered_address(), ports});
 }
 
 // A device soon reuses an rkey, so a stale key is detected by its address, whose upper bits are

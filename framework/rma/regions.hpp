@@ -44,7 +44,7 @@ public:
     [[nodiscard]] const Descriptor& descriptor() const noexcept { return descriptor_; }
     [[nodiscard]] Key key() const noexcept;
     /// Registers the memory for RDMA, if the component can and no other has done so.
-    void register_memory(Component& component) noexcept;
+    void register_memory(Component& component, PortMask ports) noexcept;
 
     /// Records who has used the region, since their channels must stop before a release.
     void add_user(ferry_endpoint* peer) noexcept {

@@ -45,7 +45,7 @@ void RmaEndpoint::rx_done(Bytes packet, bool payload_copied) noexcept {
         return;
     }
     // The target asks for lanes too, since it may be the only end that can dial.
-    const auto request = channel_info_.stripes ? decode<RmaRequest>(packet) : std::nullopt;
+    const auto request = stripes() ? decode<RmaRequest>(packet) : std::nullopt;
     if (request && Striper::wants(*request) && start_striping())
         striper_->on_peer_request(request->rails);
     has_failed_ |= !main_.handle_packet(packet, payload_copied, *transport_);
@@ -56,14 +56,15 @@ void RmaEndpoint::rx_done(Bytes packet, bool payload_copied) noexcept {
 [[gnu::flatten]] bool RmaEndpoint::send_packets() noexcept {
     if (transport_ == nullptr || has_failed_ || !(striper_ || has_output())) return false;
     TxBatch batch{*transport_};
-    has_failed_ = striper_ && !striper_->update(batch);
     bool moved = false;
-    if (rdma_path_) {
-        Rdma* rdma = channel_info_.session->rdma();
-        if (rdma != nullptr) moved = rdma_path_->collect(*rdma);
-        if (channel_info_.session->is_resumed()) rdma_path_->resend(main_.inflight, batch);
-        services_.counters.limitation = rdma != nullptr ? rdma_path_->limitation() : nullptr;
+    if (RdmaPath* path = main_.rdma_path.get()) {
+        Rdma* link = rdma();
+        if (link != nullptr) moved = path->collect(*link);
+        // To have heard the peer on a newer link proves that it has destroyed the old one.
+        if (channel_info_.session->is_resumed()) path->resend(main_.inflight, batch);
+        services_.counters.limitation = link != nullptr ? path->limitation() : nullptr;
     }
+    has_failed_ = striper_ && !striper_->update(batch);
     // Requests and replies alternate, so that a stream of either cannot hold the other up.
     while (true) {
         if (send_one(request_is_next_, batch, moved)) {
@@ -82,26 +83,17 @@ bool RmaEndpoint::send_one(bool is_request, TxBatch& batch, bool& moved) noexcep
     return operation != nullptr && issue_next_chunk(*operation, batch, moved);
 }
 
-// The one place where a chunk's path is chosen: RDMA if it can, then striping, then the channel.
-// False if the chunk must wait for room. `moved` is set if it has gone another way than the batch.
+// The one place where a chunk's link is chosen. False if the chunk must wait for room. `moved` is
+// set if it has gone by a lane.
 bool RmaEndpoint::issue_next_chunk(Operation& operation, TxBatch& batch, bool& moved) noexcept {
     if (operation.is_validating()) return origin_.issue(main_.inflight, batch);
-    if (Rdma* rdma = operation.remote && channel_info_.session != nullptr
-                         ? channel_info_.session->rdma()
-                         : nullptr) {
-        if (!rdma_path_) rdma_path_ = try_make<RdmaPath>(origin_);
-        const Rdma::Started started =
-            rdma_path_ ? rdma_path_->start(operation, *rdma) : Rdma::Started::cannot;
-        moved |= started == Rdma::Started::yes;
-        if (started != Rdma::Started::cannot) return started == Rdma::Started::yes;
-    }
-    if (channel_info_.stripes && Striper::wants(operation.request) && start_striping()) {
+    if (stripes() && Striper::wants(operation.request) && start_striping()) {
         const auto striped = striper_->issue(operation, batch);
         services_.counters.striped_bytes += striped.value_or(0);
         moved |= striped > 0;
         return striped.has_value();
     }
-    return origin_.issue(main_.inflight, batch);
+    return main_.issue(operation, operation.remote.ports != 0 ? rdma() : nullptr, batch);
 }
 
 // False if there is nothing to stripe over, or no memory for it.
@@ -116,16 +108,9 @@ bool RmaEndpoint::start_striping() noexcept try {
 
 void RmaEndpoint::attach(const ChannelInfo& link, bool on_same_rail) noexcept {
     channel_info_ = link;
-    channel_info_.stripes &= link.rails.count > 0;
     transport_ = link.channel->rma_transport();
     if (link.session != nullptr) main_.inflight.limit = max_in_flight;
-    if (striper_) striper_->relinked(link.rails.main, on_same_rail);
-}
-
-void RmaEndpoint::on_link_lost() noexcept {
-    if (Rdma* rdma = rdma_path_ && channel_info_.session != nullptr ? channel_info_.session->rdma()
-                                                                    : nullptr)
-        rdma_path_->interrupt(*rdma);
+    if (striper_) striper_->relinked(link.rails, on_same_rail);
 }
 
 void RmaEndpoint::adopt_lane(std::unique_ptr<Stream> stream, LaneName lane) {
@@ -139,7 +124,7 @@ void RmaEndpoint::fail_all(Status status) noexcept {
     if (striper_) striper_->fail_all(status);
     while (!main_.inflight.chunks.empty())
         origin_.complete_chunk(main_.inflight.chunks.pop(), status);
-    if (rdma_path_) rdma_path_->fail_all(status);
+    if (main_.rdma_path) main_.rdma_path->fail_all(status);
     origin_.fail_waiting(status);
     origin_.mappings() = {};
     channel_info_ = {};

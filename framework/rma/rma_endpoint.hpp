@@ -3,7 +3,6 @@
 // worker's lock.
 #pragma once
 
-#include "framework/rma/paths/rdma_path.hpp"
 #include "framework/rma/paths/striper.hpp"
 
 namespace ferry::rma {
@@ -15,7 +14,6 @@ public:
         Channel* channel = nullptr;
         session::Session* session = nullptr;  ///< Null unless the channel is a session.
         RailSet rails{};
-        bool stripes = false;  ///< The link's component supports striping.
     };
 
     explicit RmaEndpoint(const RmaServices& services) noexcept
@@ -30,12 +28,13 @@ public:
         return has_output() || (striper_ && striper_->is_recovering());
     }
     [[nodiscard]] bool has_output() const noexcept {
-        return origin_.has_output() || main_.target.has_output() ||
-               (rdma_path_ && !rdma_path_->is_idle());
+        return origin_.has_output() || main_.target.has_output() || main_.has_rdma_in_flight();
     }
     [[nodiscard]] RailMask wanted_lanes() const noexcept {
         return striper_ ? striper_->wanted_lanes() : 0;
     }
+    /// This rank's ports that the lanes use.
+    [[nodiscard]] PortMask lane_ports() const noexcept { return striper_ ? striper_->ports() : 0; }
     /// The endpoint must end, as when the peer has sent an invalid packet.
     [[nodiscard]] bool has_failed() const noexcept { return has_failed_; }
     /// Why, once it has failed.
@@ -63,7 +62,7 @@ public:
     // For the endpoint, as links come and go.
     void attach(const ChannelInfo& link, bool on_same_rail) noexcept;
     /// Must be called before the session's stream is destroyed.
-    void on_link_lost() noexcept;
+    void on_link_lost() noexcept { main_.interrupt_rdma(rdma()); }
     void adopt_lane(std::unique_ptr<Stream> stream, LaneName lane);
     /// As in Polled.
     bool housekeeping() noexcept { return striper_ && striper_->housekeeping(); }
@@ -78,6 +77,10 @@ public:
     void fail_all(Status status) noexcept;
 
 private:
+    [[nodiscard]] Rdma* rdma() const noexcept {
+        return channel_info_.session != nullptr ? channel_info_.session->rdma() : nullptr;
+    }
+    [[nodiscard]] bool stripes() const noexcept { return channel_info_.rails.for_striping != 0; }
     std::optional<Status> apply_locally(const RmaRequest& request, std::byte* local) noexcept;
     bool send_one(bool is_request, TxBatch& batch, bool& moved) noexcept;
     bool issue_next_chunk(Operation& operation, TxBatch& batch, bool& moved) noexcept;
@@ -88,9 +91,8 @@ private:
     // Null while there is no channel, and when the peer is this rank itself.
     RmaTransport* transport_ = nullptr;
     Origin origin_;
-    RmaLinkState main_;                    // For the channel. Each lane has its own.
-    std::unique_ptr<RdmaPath> rdma_path_;  // These two are made when they are first needed.
-    std::unique_ptr<Striper> striper_;
+    RmaLinkState main_;                 // For the channel. Each lane has its own.
+    std::unique_ptr<Striper> striper_;  // Made when it is first needed.
     bool request_is_next_ = false;
     bool has_failed_ = false;
 };

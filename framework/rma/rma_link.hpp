@@ -2,7 +2,7 @@
 // of its lanes. Needs the worker's lock.
 #pragma once
 
-#include "framework/rma/origin.hpp"
+#include "framework/rma/paths/rdma_path.hpp"
 #include "framework/rma/target.hpp"
 
 namespace ferry::rma {
@@ -26,9 +26,32 @@ struct RmaLinkState {
         return reply && origin.handle_reply(inflight, *reply, payload_copied, transport);
     }
 
+    /// Issues the next chunk of the origin's next operation: by RDMA if the link has that and the
+    /// key allows it, and else as a packet. Otherwise as Origin::issue.
+    bool issue(const Operation& operation, Rdma* rdma, TxBatch& batch,
+               std::uint64_t measured_size = 0) noexcept {
+        if (rdma != nullptr) {
+            if (!rdma_path) rdma_path = try_make<RdmaPath>(origin, inflight);
+            const Rdma::Started started = rdma_path
+                                              ? rdma_path->start(operation, *rdma, measured_size)
+                                              : Rdma::Started::cannot;
+            batch.posted |= started == Rdma::Started::yes;
+            if (started != Rdma::Started::cannot) return started == Rdma::Started::yes;
+        }
+        return origin.issue(inflight, batch, measured_size);
+    }
+    [[nodiscard]] bool has_rdma_in_flight() const noexcept {
+        return rdma_path && !rdma_path->is_idle();
+    }
+    /// Must be called before the link's stream is destroyed.
+    void interrupt_rdma(Rdma* rdma) noexcept {
+        if (rdma_path && rdma != nullptr) rdma_path->interrupt(*rdma);
+    }
+
     Origin& origin;
     InflightQueue inflight;
     Target target;
+    std::unique_ptr<RdmaPath> rdma_path;  ///< Made when it is first needed.
 };
 
 }  // namespace ferry::rma

@@ -16,7 +16,10 @@ public:
     virtual void on_lanes_wanted(RailMask rails) = 0;
     /// A lane has moved bytes or been dropped, so the channel may have packets to send.
     virtual void on_lane_activity() noexcept = 0;
-    virtual void on_lane_ended(LaneName lane, bool stalled) = 0;
+    /// The peer has been heard on it.
+    virtual void on_lane_works(LaneName lane) = 0;
+    /// There is no error if either end has merely dropped it.
+    virtual void on_lane_ended(LaneName lane, std::error_code error) = 0;
 };
 
 struct RmaServices {

@@ -14,7 +14,7 @@ using Offset = std::uint64_t;
 
 /// A frame's header. It is followed by `size` bytes, padded to a multiple of 8.
 struct Frame {
-    enum class Kind : std::uint8_t { message = 1, ack, goodbye, packet };
+    enum class Kind : std::uint8_t { message = 1, ack, goodbye, packet, suspend, suspend_reply };
 
     /// The bytes that a frame takes up, for a body of this size.
     static constexpr std::size_t span(std::size_t size) noexcept {
@@ -31,6 +31,12 @@ struct Frame {
 struct Ack {
     Offset received;
     std::uint64_t handled;  ///< The span of all messages that have gone to their handlers.
+};
+
+/// To free its stream, an end sends `suspend`. The other answers with `suspend_reply`, and closes
+/// the stream once that is acknowledged. The body names the stream, so that a replay is ignored.
+struct Suspend {
+    std::uint64_t generation;
 };
 
 struct Preamble {

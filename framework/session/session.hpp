@@ -41,7 +41,7 @@ public:
 
     /// Closes the old stream before it sends its received count on the new one, so that no late
     /// byte can arrive.
-    void attach_stream(std::unique_ptr<Stream> stream) noexcept;
+    void attach_stream(std::unique_ptr<Stream> stream, Generation generation = 0) noexcept;
     /// Set once the stream has failed. The owner then detaches it and finds another.
     [[nodiscard]] const std::optional<LinkBreak>& broken() const noexcept { return broken_; }
     void detach_stream() noexcept;
@@ -68,6 +68,20 @@ public:
         return incoming_ ? std::pair(incoming_->bytes(), incoming_->done)
                          : std::pair(Bytes(), std::size_t{0});
     }
+
+    /// Has both ends close the stream once all that is on its way has arrived.
+    void suspend() noexcept;
+    /// Either end has asked for that, so the end of the stream is no fault. It lasts until the
+    /// next.
+    [[nodiscard]] bool is_suspended() const noexcept { return is_suspended_; }
+    [[nodiscard]] bool has_stream() const noexcept { return bool(stream_); }
+    /// While it is suspended: whether it has something that the peer must get.
+    [[nodiscard]] bool needs_stream() const noexcept {
+        return has_unacknowledged() || phase_ != Phase::open ||
+               next_ack_.handled - handled_at_suspend_ >= ack_interval();
+    }
+    /// A count that grows with the traffic in either direction.
+    [[nodiscard]] Offset traffic() const noexcept { return window_.end() + next_ack_.received; }
 
     enum class OnStall { breaks, keeps };
     /// Called about once a second. Sends an overdue ack, detects a stall, and frees idle buffers.
@@ -139,6 +153,11 @@ private:
     void write_pending() noexcept;
     void write() noexcept;
     void say_goodbye() noexcept;
+    void append_suspend(Frame::Kind kind) noexcept;
+    [[nodiscard]] bool has_unacknowledged() const noexcept {
+        return window_.acknowledged() < std::max(messages_end_, packets_end_);
+    }
+    Stream::Health health() noexcept;
     [[nodiscard]] bool has_output() const noexcept;
 
     // session_receive.cpp
@@ -148,6 +167,7 @@ private:
     bool copy_payload(Receiver& receiver) noexcept;
     std::size_t read(std::span<const iovec> pieces) noexcept;
     bool handle_frame(const Frame& frame, Bytes whole, Receiver& receiver) noexcept;
+    void handle_suspend(Frame::Kind kind, Suspend body) noexcept;
     bool handle_message(Bytes whole, Receiver& receiver) noexcept;
     bool deliver_held_messages(Receiver& receiver) noexcept;
     void deliver(Bytes whole, Receiver& receiver) noexcept;
@@ -159,6 +179,9 @@ private:
     std::unique_ptr<Stream> stream_;
     std::optional<LinkBreak> broken_;
     std::optional<LinkBreak> stall_;
+    Generation generation_ = 0;
+    bool is_suspended_ = false;
+    bool wants_batches_ = true;
     bool allows_zero_copy_;
     std::size_t zero_copy_threshold_ = SIZE_MAX;
     Preamble our_preamble_;
@@ -173,6 +196,7 @@ private:
     std::uint64_t credit_used_ = 0;  // The span of all messages sent.
     std::uint64_t peer_handled_ = 0;
     Offset messages_end_ = 0;
+    Offset packets_end_ = 0;
     Offset goodbye_end_ = 0;
     bool wrote_in_bulk_ = false;  // A congested stream has made progress since the last poll.
     BatchPolicy batching_;
@@ -193,7 +217,13 @@ private:
     bool heard_goodbye_ = false;
     std::error_code fault_;  // An error that a reconnect cannot cure.
 
+    Offset suspend_reply_end_ = 0;          // 0 unless this end has sent one on the present stream.
+    std::uint64_t handled_at_suspend_ = 0;  // What the peer was last sure to be told.
+    unsigned seconds_suspending_ = 0;
+
     Offset traffic_at_housekeeping_ = 0;
+    Offset acknowledged_at_housekeeping_ = 0;
+    unsigned seconds_without_ack_ = 0;
 };
 
 }  // namespace ferry::session

@@ -17,6 +17,8 @@ bool is_well_formed(const Frame& frame) noexcept {
         case Frame::Kind::message: return frame.size <= max_message;
         case Frame::Kind::ack: return frame.size == sizeof(Ack);
         case Frame::Kind::goodbye: return frame.size == 0;
+        case Frame::Kind::suspend:
+        case Frame::Kind::suspend_reply: return frame.size == sizeof(Suspend);
         case Frame::Kind::packet:
             return frame.tag % 8 == 0 && frame.tag <= RmaTransport::longest_packet &&
                    frame.tag <= frame.size && frame.size - frame.tag <= largest_chunk;
@@ -41,6 +43,8 @@ bool Session::poll(Receiver& receiver) noexcept {
     write_batch();
     moved |= std::exchange(wrote_in_bulk_, false);
 
+    if (suspend_reply_end_ != 0 && window_.acknowledged() >= suspend_reply_end_ && !heard_goodbye_)
+        broken_ = LinkBreak{{}, true};
     const bool goodbye_arrived =
         phase_ == Phase::said_goodbye && window_.acknowledged() >= goodbye_end_;
     if (fault_ || goodbye_arrived || (heard_goodbye_ && broken_)) receiver.ended(fault_);
@@ -139,6 +143,10 @@ bool Session::handle_frame(const Frame& frame, Bytes whole, Receiver& receiver) 
             return window_.acknowledge(ack.received);
         }
         case Frame::Kind::goodbye: heard_goodbye_ = owes_ack_ = true; return true;
+        case Frame::Kind::suspend:
+        case Frame::Kind::suspend_reply:
+            handle_suspend(frame.kind, read_as<Suspend>(whole.subspan(sizeof frame)));
+            return true;
         case Frame::Kind::packet:
             incoming_ = IncomingPayload{{}, frame.tag, frame.size - frame.tag, 0};
             std::copy(whole.begin() + sizeof frame, whole.end(), incoming_->packet.begin());
@@ -147,6 +155,15 @@ bool Session::handle_frame(const Frame& frame, Bytes whole, Receiver& receiver) 
             return true;
     }
     return false;
+}
+
+// An end that has said goodbye will soon close the stream anyway.
+void Session::handle_suspend(Frame::Kind kind, Suspend body) noexcept {
+    if (body.generation != generation_) return;
+    if (kind == Frame::Kind::suspend_reply) return acknowledge();
+    if (phase_ == Phase::said_goodbye) return;
+    append_suspend(Frame::Kind::suspend_reply);
+    suspend_reply_end_ = window_.end();
 }
 
 bool Session::handle_message(Bytes whole, Receiver& receiver) noexcept {

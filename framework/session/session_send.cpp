@@ -10,12 +10,20 @@ namespace {
 constexpr std::size_t min_referenced = std::size_t{16} * 1024;
 // Fewer bytes are not worth the system calls of an ack that cannot be piggybacked.
 constexpr std::size_t min_early_ack = std::size_t{16} * 1024;
+// A peer that is stopped cannot answer a suspend, and other peers are waiting for the stream's
+// place.
+constexpr unsigned seconds_to_suspend = 2;
+// A peer's progress thread acknowledges within about a second.
+constexpr unsigned seconds_that_mean_stall = 3;
 
 }  // namespace
 
-void Session::attach_stream(std::unique_ptr<Stream> stream) noexcept {
+void Session::attach_stream(std::unique_ptr<Stream> stream, Generation generation) noexcept {
     detach_stream();
     stream_ = std::move(stream);
+    generation_ = generation;
+    is_suspended_ = congested_ = false;
+    wants_batches_ = stream_->wants_batches();
     zero_copy_threshold_ = allows_zero_copy_ ? stream_->zero_copy_threshold() : SIZE_MAX;
     our_preamble_.received = next_ack_.received;
     write();
@@ -28,7 +36,20 @@ void Session::detach_stream() noexcept {
     broken_.reset();
     stall_.reset();
     preamble_written_ = preamble_read_ = 0;
-    congested_ = false;
+    suspend_reply_end_ = seconds_suspending_ = seconds_without_ack_ = 0;
+    congested_ = is_suspended_;  // So a send counts as batched, and the owner soon polls.
+}
+
+void Session::suspend() noexcept {
+    append_suspend(Frame::Kind::suspend);
+    write_batch();
+}
+
+void Session::append_suspend(Frame::Kind kind) noexcept {
+    acknowledge();
+    append(kind, bytes_of(Suspend{generation_}));
+    handled_at_suspend_ = last_ack_.handled;
+    is_suspended_ = true;
 }
 
 std::byte* Session::reserve(std::size_t size) noexcept {
@@ -59,13 +80,14 @@ Sent Session::send(Tag tag, Bytes header, Bytes payload) noexcept {
 }
 
 // A stream is a pipeline as it is, so this only cuts what is too long for one message. That spares
-// a rendezvous its round trip, and costs two copies, which RDMA would not make.
+// a rendezvous its round trip, and costs two copies. RDMA makes none, but takes longer than they do
+// to register a buffer.
 unsigned Session::pipeline_depth(std::size_t size) noexcept {
     constexpr std::size_t fragment = std::size_t{64} * 1024;
     const std::size_t depth = (size + fragment - 1) / fragment;
     const bool has_room =
         credit_used_ - peer_handled_ + size + depth * Frame::span(fragment_header_room) <= credit_;
-    if (depth == 1 || !has_room || rdma() != nullptr) return 1;
+    if (depth == 1 || !has_room || (rdma() != nullptr && rdma()->caches_registrations())) return 1;
     fragments_held_ = unsigned(depth) - 1;
     return unsigned(depth);
 }
@@ -99,6 +121,7 @@ Sent Session::post(Bytes packet, Bytes payload, RegionId region_id, Hint hint) n
                                    frame + before_reference);
     std::fill(padding, frame + Frame::span(size) - referenced_size, std::byte{});
     window_.commit(Frame::span(size) - referenced_size);
+    packets_end_ = window_.end();
     return batch_or_write() ? Sent::batched : Sent::yes;
 }
 
@@ -116,7 +139,8 @@ bool Session::batch_or_write() noexcept {
         --fragments_held_;
         return true;
     }
-    if (congested_ || is_corked_ || batching_.holds_back(window_.unwritten())) return true;
+    if (congested_ || is_corked_ || (wants_batches_ && batching_.holds_back(window_.unwritten())))
+        return true;
     write_pending();
     return congested_;
 }
@@ -147,15 +171,19 @@ WaitFor Session::arm(const Receiver& /*receiver*/) noexcept {
 bool Session::housekeeping(OnStall on_stall) noexcept {
     if (owes_ack_ && !congested_) acknowledge();
     write_batch();
-    const Offset traffic = window_.end() + next_ack_.received;
-    const bool used = std::exchange(traffic_at_housekeeping_, traffic) != traffic;
+    const bool used = std::exchange(traffic_at_housekeeping_, traffic()) != traffic();
     if (!used) {
         window_.trim();
         rx_buffer_.trim();
         undelivered_.trim();
         read_ahead_ = min_read;
     }
-    const Stream::Health health = stream_ ? stream_->health() : Stream::Health::idle;
+    if (is_suspended_ && stream_) {
+        if (++seconds_suspending_ > seconds_to_suspend)
+            broken_ = LinkBreak{make_error_code(std::errc::timed_out), is_resumed()};
+        return true;
+    }
+    const Stream::Health health = this->health();
     stall_.reset();
     if (health == Stream::Health::stalled) {
         (on_stall == OnStall::keeps && !heard_goodbye_ ? stall_ : broken_) =
@@ -163,6 +191,17 @@ bool Session::housekeeping(OnStall on_stall) noexcept {
                       is_resumed() && window_.acknowledged() > peer_preamble_.received};
     }
     return used || health != Stream::Health::idle;
+}
+
+Stream::Health Session::health() noexcept {
+    using enum Stream::Health;
+    const Stream::Health reported = stream_ ? stream_->health() : idle;
+    if (reported != unknown) return reported;
+    const Offset before = std::exchange(acknowledged_at_housekeeping_, window_.acknowledged());
+    const bool is_waiting = has_unacknowledged() && before == window_.acknowledged();
+    seconds_without_ack_ = is_waiting ? seconds_without_ack_ + 1 : 0;
+    if (seconds_without_ack_ >= seconds_that_mean_stall) return stalled;
+    return has_unacknowledged() ? delivering : idle;
 }
 
 void Session::release_buffers() noexcept {

@@ -89,10 +89,11 @@ Status Sender::start(Send& send) noexcept try {
     if (needs_reply && send.id == 0) assign_id(send);
     if (!is_eager && !fits_eager_limit(message) && message.pack == nullptr &&
         send.region == nullptr) {
+        if (!endpoint_.is_open()) return FERRY_AGAIN;  // The link decides how it is registered.
         const std::span memory(static_cast<std::byte*>(const_cast<void*>(message.buffer)),
                                message.size);
         send.region = &state_.worker.add_region(
-            std::make_unique<rma::Region>(state_.worker, memory, FERRY_READ));
+            std::make_unique<rma::Region>(state_.worker, memory, FERRY_READ), &endpoint_);
     }
     const Status status =
         is_eager ? send_eager(message, needs_reply ? send.id : 0) : send_rendezvous(send);

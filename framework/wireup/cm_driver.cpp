@@ -1,5 +1,8 @@
 #include "framework/wireup/cm_driver.hpp"
 
+#include <fcntl.h>
+#include <sys/resource.h>
+
 #include "framework/base/host_flag.hpp"
 #include "framework/wireup/explain/diagnosis.hpp"
 
@@ -12,9 +15,17 @@ using namespace std::chrono_literals;
 constexpr int accepts_per_event = 64;
 // What has failed for lack of resources is tried again after this long, to avoid spinning.
 constexpr Duration retry_delay = 100ms;
+// About as long as an idle link takes to close.
+constexpr Duration accept_delay = 2ms;
 
 bool is_shortage(int error) {
     return error == EMFILE || error == ENFILE || error == ENOBUFS || error == ENOMEM;
+}
+
+// It is no sign of any fault.
+bool is_routine(const Outcome& outcome) {
+    return outcome.reject_reason == RejectReason::superfluous ||
+           outcome.reject_reason == RejectReason::busy;
 }
 
 bool ran_out_of_memory(const Dialer& dialer) {
@@ -77,6 +88,10 @@ void CmDriver::accept_from(Socket& listener) {
     listener.ready.when_readable(listener.descriptor.get());
     bool accepted = false;
     for (int i = 0; i < accepts_per_event; ++i) {
+        if (connection_manager_.defers_accepts(now())) {
+            listener.ready.after(accept_delay);
+            break;
+        }
         net::SocketAddress source;
         Descriptor socket = Descriptor::open([&] {
             return accept4(listener.descriptor.get(), source.get(), &source.size,
@@ -99,6 +114,18 @@ void CmDriver::accept_from(Socket& listener) {
     run_timers();
 }
 
+// A new descriptor has the lowest free number, so all below it are in use.
+CmIo::Descriptors CmDriver::descriptors_left() {
+    const Descriptor next = Descriptor::open(
+        [this] { return fcntl(deps_.commands->posted.descriptor(), F_DUPFD_CLOEXEC, 0); });
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    const rlim_t kept = std::clamp<rlim_t>(limit.rlim_max / 64, 4, 64);
+    if (!next || rlim_t(next.get()) + kept >= limit.rlim_max) return Descriptors::none;
+    return rlim_t(next.get()) + 2 * kept >= limit.rlim_max ? Descriptors::only_for_accepts
+                                                           : Descriptors::enough;
+}
+
 bool CmDriver::keep_a_reserve() {
     if (!reserve_) reserve_ = net::open_socket(AF_UNIX);
     return bool(reserve_);
@@ -106,9 +133,13 @@ bool CmDriver::keep_a_reserve() {
 
 bool CmDriver::make_room_to_accept(std::error_code error) {
     if (connection_manager_.evict_stranger(now())) return true;
+    report_shortage(error);
+    return bool(std::exchange(reserve_, {}));
+}
+
+void CmDriver::report_shortage(std::error_code error) {
     if (!std::exchange(reported_shortage_, true))
         deps_.log.say(help::render("cannot-accept", {{"error", describe(error)}}));
-    return bool(std::exchange(reserve_, {}));
 }
 
 CmDriver::Connection& CmDriver::track(ConnectionId id, Descriptor socket) {
@@ -179,7 +210,12 @@ Joint* CmDriver::joint_of(Connection& connection, const net::Transport& transpor
     for (const mca::Candidate* candidate : deps_.components.in_use()) {
         if (candidate->name() == transport.name) connection.component = candidate;
     }
-    if (!connection.joint) connection.joint = connection.component->component->join(leads);
+    if (connection.joint) return connection.joint.get();
+    const net::ModexRecord* peer = connection.peer_on_fabric;
+    connection.joint = peer == nullptr
+                           ? connection.component->component->join(leads)
+                           : fabric().join(peer->fabric.address, leads, tcp_speed_with(*peer),
+                                           connection.fabric_rail);
     return connection.joint.get();
 }
 
@@ -218,9 +254,8 @@ void CmDriver::establish(ConnectionId id, const Peer& peer) {
 }
 
 void CmDriver::establish_lane(ConnectionId id, const Peer& peer, LaneName lane) {
-    deps_.log.detail(
-        help::render("lane-made", {{"peer", describe(peer, self())},
-                                   {"address", peer.rails[lane.rail].theirs.address.text()}}));
+    deps_.log.detail(help::render("lane-made", {{"peer", describe(peer, self())},
+                                                {"address", peer.rails[lane.rail].their_name()}}));
     deps_.post({peer.name, CmEvent::LaneEstablished{finish(id), lane}});
 }
 
@@ -244,7 +279,7 @@ void CmDriver::give_up(const Peer& peer) {
 }
 
 void CmDriver::report_retry(const Peer& peer, const net::Route& route, const Outcome& outcome) {
-    if (outcome.reject_reason == RejectReason::superfluous) return;
+    if (is_routine(outcome)) return;
     deps_.log.detail(help::render("attempt-failed", {{"peer", describe(peer, self())},
                                                      {"component", route.transport.name},
                                                      {"route", route.text()},
@@ -254,9 +289,9 @@ void CmDriver::report_retry(const Peer& peer, const net::Route& route, const Out
 
 void CmDriver::report_rejected(const Peer* peer, bool is_stranger,
                                const std::optional<net::Address>& source, const Outcome& outcome) {
+    if (outcome.error == std::errc::too_many_files_open) report_shortage(outcome.error);
     const bool refused = outcome.cause == Outcome::Cause::bad_handshake ||
-                         (outcome.cause == Outcome::Cause::rejected &&
-                          outcome.reject_reason != RejectReason::superfluous);
+                         (outcome.cause == Outcome::Cause::rejected && !is_routine(outcome));
     if (!is_stranger && !refused) return;  // The peer has dropped a dial that it did not need.
     const help::Text from = source ? help::Text::escape(source->text()) : help::render("this-host");
     deps_.log.detail(

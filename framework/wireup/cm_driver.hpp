@@ -62,6 +62,8 @@ private:
         bool connecting = false;
         std::optional<net::Route> route;  // If this end dialed.
         const mca::Candidate* component = nullptr;
+        const net::ModexRecord* peer_on_fabric = nullptr;
+        std::size_t fabric_rail = 0;
         std::unique_ptr<Joint> joint;
         Descriptor to_pass;
         Descriptor passed;
@@ -77,6 +79,18 @@ private:
         return net::local_address(socket(id));
     }
     bool can_spare_descriptor(ConnectionId id) override { return socket(id).is_far_below_limit(); }
+    Descriptors descriptors_left() override;
+    void suspend_links(std::size_t count, bool on_fabric) override {
+        deps_.post({{}, CmEvent::SuspendLinks{count, on_fabric}});
+    }
+    FabricRails fabric_rails(const Peer& peer, bool leads) override {
+        return fabric().rails_to(peer.record->fabric.address, leads, tcp_speed_with(*peer.record));
+    }
+    Fabric::LinkCount fabric_links() override { return fabric().links(); }
+    void use_fabric_rail(ConnectionId id, const Peer& peer, std::size_t index) override {
+        connections_.at(id).peer_on_fabric = &*peer.record;
+        connections_.at(id).fabric_rail = index;
+    }
     std::error_code greet(ConnectionId id, const net::Transport& transport, bool leads,
                           GreetingBytes& mine) override;
     std::error_code meet(ConnectionId id, const net::Transport& transport, bool leads,
@@ -96,14 +110,18 @@ private:
     void report_rail(const Peer& peer, const net::Rail& rail, RailEvent event) override {
         outages_.report_rail(peer, rail, event);
     }
-    void report_fallback(const Peer& peer, const net::Transport& from,
-                         const net::Transport& to) override {
-        outages_.report_fallback(peer, from, to);
+    void report_transport(const Peer& peer, const net::Transport* before) override {
+        outages_.report_transport(peer, before);
     }
 
     Time now() noexcept { return clock_.now(Clock::now()); }
     const Descriptor& socket(ConnectionId id) { return connections_.at(id).descriptor; }
     [[nodiscard]] const Name& self() const noexcept { return settings().self.name; }
+    Fabric& fabric() { return *deps_.components.with_fabric()->component->fabric(); }
+    [[nodiscard]] std::uint32_t tcp_speed_with(const net::ModexRecord& peer) const noexcept {
+        return std::min(settings().self.tcp_speed(), peer.tcp_speed());
+    }
+    void report_shortage(std::error_code error);
     bool keep_a_reserve();
     bool make_room_to_accept(std::error_code error);
     Joint* joint_of(Connection& connection, const net::Transport& transport, bool leads);
@@ -117,7 +135,7 @@ private:
 
     Dependencies deps_;
     ConnectionManager connection_manager_;
-    Outages outages_{settings(), deps_.log};
+    Outages outages_{settings(), deps_.components, deps_.log};
     PausableClock clock_{settings().timeouts.connect / 30};
     Descriptor reserve_;  // Closed at EMFILE, so that a peer can be accepted and told why.
     std::map<int, Socket> listeners_;

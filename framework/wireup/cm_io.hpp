@@ -25,6 +25,17 @@ public:
     /// Whether the connection could stay without crowding out some peer's only link.
     virtual bool can_spare_descriptor(ConnectionId id) = 0;
 
+    /// The last few descriptors are kept for the application, and the few before them for accepts.
+    enum class Descriptors { enough, only_for_accepts, none };
+    virtual Descriptors descriptors_left() = 0;
+    virtual void suspend_links(std::size_t count, bool on_fabric) = 0;
+
+    // For the component that has published a fabric's address.
+    virtual FabricRails fabric_rails(const Peer& peer, bool leads) = 0;
+    virtual Fabric::LinkCount fabric_links() = 0;
+    /// Comes before greet() and meet(). The index is among the fabric's rails.
+    virtual void use_fabric_rail(ConnectionId id, const Peer& peer, std::size_t index) = 0;
+
     // The component's part. A descriptor in the greeting goes with the next packet.
     virtual std::error_code greet(ConnectionId id, const net::Transport& transport, bool leads,
                                   GreetingBytes& mine) = 0;
@@ -48,8 +59,8 @@ public:
     virtual void report_overdue(const Peer& peer) = 0;
     virtual void report_foreign_source(const Peer& peer, const net::Address& source) = 0;
     virtual void report_rail(const Peer& peer, const net::Rail& rail, RailEvent event) = 0;
-    virtual void report_fallback(const Peer& peer, const net::Transport& from,
-                                 const net::Transport& to) = 0;
+    /// The peer has its first link, or one by another transport than `before`.
+    virtual void report_transport(const Peer& peer, const net::Transport* before) = 0;
 };
 
 }  // namespace ferry::wireup

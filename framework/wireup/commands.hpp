@@ -38,13 +38,20 @@ struct CmCommand {
     struct LinkRecovered {
         Generation generation;
     };
+    /// The link has been closed to make room for another. A Connect asks for a new one.
+    struct LinkSuspended {
+        Generation generation;
+    };
     /// The peer is in use, so for a while its idle rails are worth dialing.
     struct ProbeRails {
         RailMask wanted_lanes;
     };
+    struct LaneWorks {
+        LaneName lane;
+    };
     struct LaneEnded {
         LaneName lane;
-        bool stalled;
+        std::error_code error;
     };
     struct SessionEnded {
         bool cleanly;
@@ -63,8 +70,8 @@ struct CmCommand {
     };
 
     Name peer;
-    std::variant<AddJob, AddAddress, Connect, LinkBroke, LinkStalled, LinkRecovered, ProbeRails,
-                 LaneEnded, SessionEnded, RecordArrived, Close, StartSurvey>
+    std::variant<AddJob, AddAddress, Connect, LinkBroke, LinkStalled, LinkRecovered, LinkSuspended,
+                 ProbeRails, LaneWorks, LaneEnded, SessionEnded, RecordArrived, Close, StartSurvey>
         what;
 };
 

@@ -3,9 +3,13 @@
 // come out through CmIo. It does no I/O and reads no clock, and runs on the progress thread.
 //
 // connection_manager_peers.cpp has the life cycle of a peer, including reconnection.
-// connection_manager_handshake.cpp takes each connection through its handshake, and
-// connection_manager_introduction.cpp exchanges records where there is no modex.
+// connection_manager_handshake.cpp takes each connection through its handshake.
+// connection_manager_introduction.cpp exchanges records where there is no modex,
+// connection_manager_fabric.cpp chooses among a fabric's ports, and connection_manager_limits.cpp
+// suspends links when descriptors or queue pairs run short.
 #pragma once
+
+#include <deque>
 
 #include "framework/wireup/cm_io.hpp"
 #include "framework/wireup/commands.hpp"
@@ -37,6 +41,8 @@ public:
     void on_bytes(ConnectionId id, Bytes bytes, Time now);
     /// An empty `error` means that the other end closed the connection.
     void on_closed(ConnectionId id, std::error_code error, Time now);
+    /// Call before each accept. True if it should wait, since a descriptor is about to be freed.
+    bool defers_accepts(Time now);
     /// Frees a descriptor, if a stranger holds one.
     bool evict_stranger(Time now);
 
@@ -59,7 +65,8 @@ private:
         std::optional<std::size_t> candidate{};  // If the peer's Dialer started it.
         Survey::Probe* probe = nullptr;          // If a survey did. It then has no `peer`.
         std::optional<net::Address> source{};
-        Generation lane = 0;  // If it has been granted as one.
+        Generation lane = 0;               // If it has been granted as one.
+        RailNumber fabric_rail = no_rail;  // Once it has been granted, if it is to use a fabric.
         Time sent_at{};
         bool told_to_wait = false;
         bool took_last_descriptor = false;
@@ -74,6 +81,8 @@ private:
     void on_command(Peer& peer, const CmCommand::LinkStalled& stalled, Time now);
     void on_command(Peer& peer, CmCommand::LinkRecovered recovered, Time now);
     void on_command(Peer& peer, CmCommand::ProbeRails probe, Time now);
+    void on_command(Peer& peer, CmCommand::LinkSuspended suspended, Time now);
+    void on_command(Peer& peer, CmCommand::LaneWorks works, Time now);
     void on_command(Peer& peer, CmCommand::LaneEnded ended, Time now);
     void on_command(Peer& peer, CmCommand::SessionEnded ended, Time now);
     void on_command(Peer& peer, const CmCommand::RecordArrived& arrived, Time now);
@@ -100,6 +109,21 @@ private:
     void finish_introduction(PendingConnection& conn, Time now);
     void on_introduced(Peer& peer, net::ModexRecord record, Time now);
 
+    [[nodiscard]] const net::Transport* fabric() const;
+    std::vector<net::Rail> find_rails(Peer& peer);
+    void disable(Peer& peer, const net::Transport& transport) const;
+    static void note_fabric_fault(Peer& peer, RailNumber rail, std::error_code error);
+    void dial_fabric_rail(Peer& peer, RailNumber rail, Purpose purpose, Time now);
+    bool use_rail(PendingConnection& conn, RailNumber rail);
+    static Outcome on_fabric_join_failed(PendingConnection& conn, const Outcome& outcome, Time now);
+
+    Time service_suspended(Peer& peer, Time now);
+    bool queue_for_room(Peer& peer, Time now);
+    [[nodiscard]] bool dials_fabric(const Peer& peer) const;
+    bool has_room_for(const Peer& peer, std::size_t promised);
+    void make_room(std::size_t links, Time now);
+    void serve_queue(Time now);
+
     PendingConnection& add_outbound(const net::ModexRecord& peer, const net::Route& route,
                                     Purpose purpose);
     bool connect(PendingConnection& conn, Duration timeout, Time now);
@@ -122,7 +146,7 @@ private:
     bool send(PendingConnection& conn, const Packet& packet, Time now, Bytes padding = {});
     void reject(PendingConnection& conn, RejectReason reject_reason, Time now);
     void fail_to_join(PendingConnection& conn, std::error_code error, Time now);
-    void close_failed(PendingConnection& conn, const Outcome& outcome, Time now);
+    void close_failed(PendingConnection& conn, Outcome outcome, Time now);
     void hang_up(PendingConnection& conn);
     void forget(PendingConnection& conn);
     [[nodiscard]] const net::Transport* transport_named(const std::string& name) const;
@@ -142,6 +166,11 @@ private:
     Time next_inquiry_ = never;            // When to ask about their jobs.
     std::vector<std::shared_ptr<Survey>> surveys_;
     Time next_survey_ = never;
+    std::deque<Peer*> awaiting_room_;
+    std::size_t network_links_ = 0;  // Those that could be suspended.
+    std::size_t room_wanted_ = 0;    // For inbound connections, since the last suspension.
+    Time last_suspension_{};
+    Time next_suspension_ = never;
     TimerQueue<Peer*> peer_timers_;
     TimerQueue<ConnectionId> connection_timers_;
 };

@@ -21,12 +21,12 @@ Generation newest_dead(const Peer& peer) {
     return peer.generation - (alive ? 1 : 0);
 }
 
-RejectReason reason_to_reject(const Peer& peer, const net::Transport& transport) {
+RejectReason reason_to_reject(const Peer& peer, const net::Transport& transport, Purpose purpose) {
     if (peer.state == Peer::State::ended) {
         return peer.ending == Peer::Ending::closed ? RejectReason::closed : RejectReason::given_up;
     }
     if (peer.connect_cancelled) return RejectReason::closed;
-    if (peer.disabled == &transport) return RejectReason::unusable;
+    if (peer.disabled == &transport && purpose == Purpose::main_link) return RejectReason::unusable;
     const bool fits = !peer.needs_stream || transport.reach == Reach::network;
     return fits ? RejectReason::none : RejectReason::component;
 }
@@ -185,13 +185,17 @@ void ConnectionManager::identify(PendingConnection& conn, Time now) {
 // Checks a hello against the record of the peer that it names, and challenges it.
 void ConnectionManager::admit(PendingConnection& conn, Time now) {
     const Peer& peer = *conn.peer;
-    if (const RejectReason reject_reason = reason_to_reject(peer, *conn.transport);
+    if (const RejectReason reject_reason =
+            reason_to_reject(peer, *conn.transport, conn.handshake.purpose());
         reject_reason != RejectReason::none) {
         return reject(conn, reject_reason, now);
     }
     const bool needs_rail =
         conn.handshake.rail() != no_rail || conn.handshake.purpose() != Purpose::main_link;
-    if (needs_rail && conn.handshake.rail() >= peer.rails.size())
+    const bool needs_fabric_rail =
+        conn.transport == fabric() && conn.handshake.purpose() != Purpose::main_link;
+    if (needs_rail && (conn.handshake.rail() >= peer.rails.size() ||
+                       peer.rails.is_on_fabric(conn.handshake.rail()) != needs_fabric_rail))
         return close_failed(conn, {Cause::bad_handshake}, now);
     // Check before the challenge, since a leader that has dialed answers that with its grant.
     if (conn.handshake.purpose() != Purpose::main_link && !wants_lane_or_probe(conn, now))
@@ -216,7 +220,8 @@ void ConnectionManager::on_authenticated(PendingConnection& conn, Time now) {
     if (conn.candidate) peer.dialer->answered(*conn.candidate, now);
     learn_of_host(conn);
     peer.rails.mark_up(conn.handshake.rail());
-    if (const RejectReason reject_reason = reason_to_reject(peer, *conn.transport);
+    if (const RejectReason reject_reason =
+            reason_to_reject(peer, *conn.transport, conn.handshake.purpose());
         reject_reason != RejectReason::none) {
         return reject(conn, reject_reason, now);
     }
@@ -233,9 +238,15 @@ void ConnectionManager::on_authenticated(PendingConnection& conn, Time now) {
 
 bool ConnectionManager::wants_lane_or_probe(const PendingConnection& conn, Time now) {
     const Peer& peer = *conn.peer;
-    return peer.state == Peer::State::linked && peer.needs_stream &&
-           peer.transport->capabilities.stripes && peer.rails.is_open(conn.handshake.rail(), now) &&
-           io_.can_spare_descriptor(conn.id);
+    if (peer.state != Peer::State::linked || !peer.needs_stream ||
+        !peer.rails.is_open(conn.handshake.rail(), now))
+        return false;
+    if (conn.transport != fabric())
+        return peer.transport->capabilities.stripes && io_.can_spare_descriptor(conn.id);
+    // A move to the fabric frees the socket and the queue pair of the lane that went before it.
+    const auto [in_use, limit] = io_.fabric_links();
+    return peer.rails.should_move_to(conn.handshake.rail()) ||
+           (in_use < limit / 2 && io_.can_spare_descriptor(conn.id));
 }
 
 // For a connection that was dialed while the peer had a link. The leader moves the session to it if
@@ -256,7 +267,8 @@ void ConnectionManager::on_lane_or_probe_authenticated(PendingConnection& conn, 
 void ConnectionManager::learn_of_host(PendingConnection& conn) {
     Peer& peer = *conn.peer;
     peer.host = &hosts_[peer.record->host];
-    if (const RailNumber rail = conn.handshake.rail(); rail != no_rail)
+    if (const RailNumber rail = conn.handshake.rail();
+        rail != no_rail && !peer.rails.is_on_fabric(rail))
         peer.host->measured(peer.rails[rail].theirs.address, io_.round_trip(conn.id).least);
 }
 
@@ -271,6 +283,8 @@ bool ConnectionManager::is_grant_stuck(const Peer& peer, Time now) const {
 void ConnectionManager::on_rejected(PendingConnection& conn, Time now) {
     const RejectReason reject_reason = conn.handshake.reject_reason();
     if (conn.probe != nullptr) return close_failed(conn, Outcome::of(reject_reason), now);
+    if (reject_reason == RejectReason::unusable && !conn.handshake.reject_detail().empty())
+        conn.peer->fabric_fault = conn.handshake.reject_detail();
     // While there is a link, the session's end is learnt from that link, after all the data on it.
     if (conn.handshake.purpose() != Purpose::main_link) {
         if (reject_reason != RejectReason::large_packets)
@@ -286,14 +300,17 @@ void ConnectionManager::on_rejected(PendingConnection& conn, Time now) {
 
 void ConnectionManager::grant(PendingConnection& conn, Time now) {
     if (conn.lane == 0) commit_to(conn, conn.peer->generation + 1, now);
+    const bool is_main = conn.handshake.purpose() == Purpose::main_link;
+    if (!use_rail(conn, is_main ? conn.peer->rails.best_fabric_rail(now) : conn.handshake.rail()))
+        return reject(conn, RejectReason::unusable, now);
     GreetingBytes greeting{};
     if (const auto error = io_.greet(conn.id, *conn.transport, true, greeting)) {
         return fail_to_join(conn, error, now);
     }
     send(conn,
-         conn.lane == 0
-             ? conn.handshake.make_grant(Purpose::main_link, conn.peer->generation, greeting)
-             : conn.handshake.make_grant(Purpose::lane, conn.lane, greeting),
+         conn.handshake.make_grant(conn.lane == 0 ? Purpose::main_link : Purpose::lane,
+                                   conn.lane == 0 ? conn.peer->generation : conn.lane, greeting,
+                                   conn.fabric_rail),
          now);
 }
 
@@ -310,6 +327,8 @@ void ConnectionManager::confirm(PendingConnection& conn, Time now) {
     } else {
         return reject(conn, RejectReason::superfluous, now);
     }
+    if (!use_rail(conn, conn.lane == 0 ? conn.handshake.granted_rail() : conn.handshake.rail()))
+        return close_failed(conn, {Cause::bad_handshake}, now);
     GreetingBytes greeting{};
     std::error_code error = io_.meet(conn.id, *conn.transport, false, conn.handshake.greeting());
     if (!error) error = io_.greet(conn.id, *conn.transport, false, greeting);
@@ -352,7 +371,7 @@ void ConnectionManager::commit_to(PendingConnection& conn, Generation generation
 
 void ConnectionManager::establish(PendingConnection& conn, Time now) {
     Peer& peer = *conn.peer;
-    const RailNumber rail = conn.handshake.rail();
+    const RailNumber rail = conn.fabric_rail != no_rail ? conn.fabric_rail : conn.handshake.rail();
     peer.rails.on_established(rail, conn.handshake.purpose(), now);
     if (const Generation lane = std::exchange(conn.lane, 0)) {
         io_.establish_lane(conn.id, peer, {rail, lane});
@@ -361,12 +380,15 @@ void ConnectionManager::establish(PendingConnection& conn, Time now) {
     if (const net::Transport* before = std::exchange(peer.transport, conn.transport);
         before != conn.transport) {
         peer.transport_failures = 0;
-        if (before != nullptr && before < conn.transport)
-            io_.report_fallback(peer, *before, *conn.transport);
+        io_.report_transport(peer, before);
     }
+    // Each try would hold the session up, so the way back to a fabric is by a lane.
+    if (fabric() != nullptr && fabric() < conn.transport && conn.transport->reach == Reach::network)
+        peer.disabled = fabric();
     const std::optional<net::Address> address = conn.route ? conn.route->address : conn.source;
     if (peer.needs_stream && address) peer.host->linked_at(*address);
-    peer.rails.on_main_link(conn.transport->capabilities.stripes ? rail : no_rail, *peer.host, now);
+    const bool has_rails = conn.transport->capabilities.stripes || conn.transport == fabric();
+    peer.rails.on_main_link(has_rails ? rail : no_rail, *peer.host, now);
     io_.establish(conn.id, peer);
     forget(conn);
     enter(peer, Peer::State::linked, now);
@@ -394,7 +416,10 @@ bool ConnectionManager::send(PendingConnection& conn, const Packet& packet, Time
 }
 
 void ConnectionManager::reject(PendingConnection& conn, RejectReason reject_reason, Time now) {
-    io_.send(conn.id, conn.handshake.make_reject(reject_reason), {});
+    const bool has_detail = reject_reason == RejectReason::unusable;
+    io_.send(conn.id,
+             conn.handshake.make_reject(reject_reason, has_detail ? conn.peer->fabric_fault : ""),
+             {});
     close_failed(conn, Outcome::of(reject_reason), now);
 }
 
@@ -402,18 +427,27 @@ void ConnectionManager::reject(PendingConnection& conn, RejectReason reject_reas
 // that cannot use its fabric.
 void ConnectionManager::fail_to_join(PendingConnection& conn, std::error_code error, Time now) {
     Outcome outcome = Outcome::of(error);
+    if (error == std::errc::resource_unavailable_try_again) {
+        make_room(1, now);
+        return reject(conn, RejectReason::busy, now);
+    }
     if (conn.transport->capabilities.has_own_fabric) {
         outcome.reject_reason = RejectReason::unusable;
+        conn.peer->fabric_fault = error.message();
+        note_fabric_fault(*conn.peer, conn.fabric_rail, error);
     } else if (outcome.lacked_memory() || outcome.lacked_descriptors()) {
         outcome.reject_reason =
             outcome.lacked_memory() ? RejectReason::memory : RejectReason::descriptors;
     }
     if (outcome.reject_reason != RejectReason::none)
-        io_.send(conn.id, conn.handshake.make_reject(outcome.reject_reason), {});
+        io_.send(conn.id,
+                 conn.handshake.make_reject(outcome.reject_reason, conn.peer->fabric_fault), {});
     close_failed(conn, outcome, now);
 }
 
-void ConnectionManager::close_failed(PendingConnection& conn, const Outcome& outcome, Time now) {
+void ConnectionManager::close_failed(PendingConnection& conn, Outcome outcome, Time now) {
+    if (conn.fabric_rail != no_rail && outcome.reject_reason == RejectReason::unusable)
+        outcome = on_fabric_join_failed(conn, outcome, now);
     if (conn.probe != nullptr) {
         conn.probe->survey.failed(*conn.probe, outcome);
     } else if (!conn.route) {

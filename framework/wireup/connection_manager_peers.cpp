@@ -51,13 +51,14 @@ void ConnectionManager::on_command(const Name& /*none*/, const CmCommand::StartS
 }
 
 void ConnectionManager::on_command(Peer& peer, CmCommand::Connect /*command*/, Time now) {
-    if (peer.state != State::idle) return;
-    peer.history = {.since = now};
+    if (peer.state != State::idle && peer.state != State::suspended) return;
+    peer.history.since = now;
     seek_link(peer, now);
 }
 
 void ConnectionManager::on_command(Peer& peer, const CmCommand::LinkBroke& broke, Time now) {
-    // This counts even if the peer has already replaced the link.
+    // These count even if the peer has already replaced the link.
+    note_fabric_fault(peer, peer.rails.main_rail(), broke.cause.error);
     update_transport_health(peer, broke.cause.worked, now);
     if (broke.generation != peer.generation) return;
     if (peer.state == State::linked) {
@@ -91,25 +92,22 @@ void ConnectionManager::on_command(Peer& peer, CmCommand::ProbeRails probe, Time
 }
 
 void ConnectionManager::on_command(Peer& peer, CmCommand::LaneEnded ended, Time now) {
-    peer.rails.on_lane_ended(ended.lane, ended.stalled, now);
+    note_fabric_fault(peer, ended.lane.rail, ended.error);
+    peer.rails.on_lane_ended(ended.lane, ended.error, now);
     peer_timers_.set(&peer, now);
 }
 
 void ConnectionManager::update_transport_health(Peer& peer, bool worked, Time now) const {
     peer.transport_failures = worked ? 0 : peer.transport_failures + 1;
     if (worked) {
-        peer.disabled = nullptr;
+        if (peer.disabled != fabric()) peer.disabled = nullptr;
         peer.history.failed_links = 0;
         peer.history.carried_data = true;
     }
     const bool time_is_short =
         peer.transport_failures > 1 && now - peer.history.since > settings_.timeouts.attempt();
-    if (peer.transport_failures < failures_that_disable_a_transport && !time_is_short) return;
-    // Transports of higher priority have been tried already.
-    const auto could_take_over = [&](const net::Transport& each) {
-        return &each > peer.transport && each.shares_network_with(*peer.record);
-    };
-    if (std::ranges::any_of(settings_.transports, could_take_over)) peer.disabled = peer.transport;
+    if (peer.transport_failures >= failures_that_disable_a_transport || time_is_short)
+        disable(peer, *peer.transport);
 }
 
 void ConnectionManager::replace_link(Peer& peer, const LinkBreak& broke, Time now) {
@@ -171,7 +169,7 @@ void ConnectionManager::adopt_record(Peer& peer, net::ModexRecord record, Time n
     peer.record = std::move(record);
     peer.needs_introduction = false;
     peer.next_lookup = never;
-    peer.rails.start(net::pair_rails(settings_.self, *peer.record), settings_.timeouts,
+    peer.rails.start(find_rails(peer), settings_.timeouts,
                      [this, &peer](const net::Rail& rail, RailEvent event) {
                          io_.report_rail(peer, rail, event);
                      });
@@ -183,12 +181,14 @@ void ConnectionManager::adopt_record(Peer& peer, net::ModexRecord record, Time n
 }
 
 Time ConnectionManager::next_event() const noexcept {
-    return std::min({peer_timers_.next(), connection_timers_.next(), next_inquiry_, next_survey_});
+    return std::min({peer_timers_.next(), connection_timers_.next(), next_inquiry_, next_survey_,
+                     next_suspension_});
 }
 
 void ConnectionManager::on_time(Time now) {
     while (const auto id = connection_timers_.take_due(now)) expire(connections_.at(*id), now);
     while (const auto peer = peer_timers_.take_due(now)) service(**peer, now);
+    if (now >= next_suspension_) serve_queue(now);
     if (now >= next_inquiry_) inquire_about_jobs(now);
     next_survey_ = never;
     std::erase_if(surveys_, [&](const auto& survey) { return service(*survey, now); });
@@ -241,6 +241,9 @@ void ConnectionManager::seek_link(Peer& peer, Time now) {
 void ConnectionManager::enter(Peer& peer, State state, Time now) {
     if (state == State::ended)
         peer.rails.close(peer.ending != Ending::closed || peer.state != State::linked, now);
+    if (peer.transport != nullptr && peer.transport->reach == Reach::network)
+        network_links_ = network_links_ - (peer.state == State::linked ? 1 : 0) +
+                         (state == State::linked ? 1 : 0);
     peer.state = state;
     if (state == State::linked) {
         peer.linked_at = now;
@@ -277,6 +280,7 @@ Time ConnectionManager::service_dialer(Peer& peer, Time now) {
         peer.record->host == settings_.self.host || host != hosts_.end();
     if (host != hosts_.end()) peer.history.known_address = host->second.last_link();
     dialer.update(peer.history);
+    if (queue_for_room(peer, now)) return never;
     if (dialer.is_lost(now)) {
         // A stream that has been granted may finish its handshake, within its own timeout.
         if (!peer.needs_stream || peer.granted_connection == 0)
@@ -303,11 +307,12 @@ Time ConnectionManager::service_dialer(Peer& peer, Time now) {
 }
 
 Time ConnectionManager::service_rails(Peer& peer, Time now) {
-    if (!peer.transport->capabilities.stripes) {
+    if (!peer.transport->capabilities.stripes && peer.transport != fabric()) {
         peer.rails.forget_outages();
         return never;
     }
     return peer.rails.service(now, [&](RailNumber rail, Purpose purpose) {
+        if (peer.rails.is_on_fabric(rail)) return dial_fabric_rail(peer, rail, purpose, now);
         dial(peer, net::route_along(peer.rails[rail], rail, *peer.transport, *peer.record), purpose,
              std::nullopt, now);
     });
@@ -344,6 +349,7 @@ void ConnectionManager::service(Peer& peer, Time now) {
     }
     if (peer.state == State::dialing) next = service_dialer(peer, now);
     if (peer.state == State::linked) next = service_rails(peer, now);
+    if (peer.state == State::suspended) next = service_suspended(peer, now);
     peer_timers_.set(&peer, next);
 }
 

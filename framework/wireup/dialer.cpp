@@ -42,7 +42,8 @@ bool is_final(const Outcome& outcome) {
 // The peer is there, so a worse route would do no better.
 bool reached_peer(const Outcome& outcome) {
     return outcome.cause == Cause::told_to_wait ||
-           outcome.reject_reason == RejectReason::superfluous;
+           outcome.reject_reason == RejectReason::superfluous ||
+           outcome.reject_reason == RejectReason::busy;
 }
 
 // This failure is not worth waiting out when another component could be tried.

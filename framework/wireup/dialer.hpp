@@ -37,6 +37,7 @@ struct Outcome {
     /// The peer's kernel has the connection, or has a full backlog, and the process says no more.
     [[nodiscard]] bool process_is_silent() const noexcept {
         return cause == Cause::silent || cause == Cause::told_to_wait ||
+               reject_reason == RejectReason::busy ||
                error == std::errc::resource_unavailable_try_again;
     }
     [[nodiscard]] bool host_is_silent() const noexcept {

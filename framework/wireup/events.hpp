@@ -39,9 +39,15 @@ struct CmEvent {
     struct Rejected {};  ///< An inbound connection in the peer's name was rejected.
     /// Answers a Close command, and names no peer. No unrequested link will follow it.
     struct CloseDone {};
+    /// So many links should be on their way to being suspended. It names no peer.
+    struct SuspendLinks {
+        std::size_t count;
+        bool on_fabric;  ///< Only those will help.
+    };
 
     Name peer;
-    std::variant<Linked, ReconnectFailed, LaneEstablished, Ended, Retried, Rejected, CloseDone>
+    std::variant<Linked, ReconnectFailed, LaneEstablished, Ended, Retried, Rejected, CloseDone,
+                 SuspendLinks>
         what;
 };
 

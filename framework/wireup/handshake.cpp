@@ -139,15 +139,25 @@ Packet Handshake::make_challenge(const net::SigningKey& dialer_key, Generation d
     return packet;
 }
 
-Packet Handshake::make_grant(Purpose purpose, Generation generation,
-                             const GreetingBytes& greeting) {
+Packet Handshake::make_grant(Purpose purpose, Generation generation, const GreetingBytes& greeting,
+                             RailNumber rail) {
     state_ = State::awaiting_confirm;
-    return sign({.step = Step::grant, .generation = generation, .purpose = purpose}, greeting);
+    return sign({.step = Step::grant, .generation = generation, .rail = rail, .purpose = purpose},
+                greeting);
 }
 
 Packet Handshake::make_confirm(const GreetingBytes& greeting) {
     state_ = State::awaiting_ready;
     return sign({.step = Step::confirm}, greeting);
+}
+
+Packet Handshake::make_reject(RejectReason reject_reason, std::string_view detail) {
+    return sign({.step = Step::reject, .reject_reason = reject_reason},
+                std::as_bytes(std::span(detail.substr(0, sizeof(Packet::body) - 1))));
+}
+
+std::string Handshake::reject_detail() const {
+    return text_in(std::bit_cast<std::array<char, sizeof(Packet::body)>>(received_.body));
 }
 
 Packet Handshake::sign_with(const net::SigningKey& key, Packet packet, Bytes body) const {

@@ -59,6 +59,7 @@ enum class RejectReason : std::uint8_t {
     unusable,       ///< The component cannot make a link to this peer just now.
     large_packets,  ///< The padding did not come.
     memory,         ///< This end has too little left for the link.
+    busy,           ///< This end must first close another link.
 };
 
 enum class Purpose : std::uint8_t {
@@ -88,7 +89,7 @@ struct Packet {
     /// In a grant, the new link's. In a challenge or proof, the newest that is known to be dead.
     Generation generation = 0;
     std::uint16_t padding = 0;  ///< This many bytes of padding follow the packet.
-    RailNumber rail = no_rail;  ///< In a hello.
+    RailNumber rail = no_rail;  ///< In a hello, and in the grant of a link over a fabric.
     Purpose purpose{};  ///< In a hello, what the dialer wants. In a grant, what it is to be.
     std::array<std::byte, sizeof(Hello)> body{};
     std::array<std::uint8_t, 32> signature{};
@@ -151,6 +152,9 @@ public:
     [[nodiscard]] Purpose purpose() const noexcept { return terms_.purpose; }
     [[nodiscard]] bool grants_lane() const noexcept { return received_.purpose == Purpose::lane; }
     [[nodiscard]] RejectReason reject_reason() const noexcept { return received_.reject_reason; }
+    /// What the other end has added to its reject, which is not to be trusted as more than text.
+    [[nodiscard]] std::string reject_detail() const;
+    [[nodiscard]] RailNumber granted_rail() const noexcept { return received_.rail; }
     [[nodiscard]] Generation generation() const noexcept { return received_.generation; }
     [[nodiscard]] GreetingBytes greeting() const noexcept;
 
@@ -164,12 +168,11 @@ public:
     Packet make_wait() { return sign({.step = Step::wait}); }
     Packet make_challenge(const net::SigningKey& dialer_key, Generation dead);
     Packet make_proof(Generation dead) { return sign({.step = Step::proof, .generation = dead}); }
-    Packet make_grant(Purpose purpose, Generation generation, const GreetingBytes& greeting);
+    Packet make_grant(Purpose purpose, Generation generation, const GreetingBytes& greeting,
+                      RailNumber rail = no_rail);
     Packet make_confirm(const GreetingBytes& greeting);
     Packet make_ready() { return sign({.step = Step::ready}); }
-    Packet make_reject(RejectReason reject_reason) {
-        return sign({.step = Step::reject, .reject_reason = reject_reason});
-    }
+    Packet make_reject(RejectReason reject_reason, std::string_view detail = {});
 
 private:
     Handshake(const net::ModexRecord& self, State state);

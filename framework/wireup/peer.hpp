@@ -13,6 +13,7 @@ struct Peer {
         fetching,  ///< A link is wanted, and the record has not come.
         dialing,
         linked,
+        suspended,  ///< Its link has been closed to make room, and no new one is wanted yet.
         ended,
     };
     enum class Ending { no_record, bad_record, no_route, no_link, given_up, closed };
@@ -40,8 +41,12 @@ struct Peer {
     std::error_code broke_with{};
     const net::Transport* transport = nullptr;  ///< Of the newest link.
     unsigned transport_failures = 0;            ///< Its links in a row that carried nothing.
-    /// A transport that has kept failing. It is left out until another has worked.
+    /// A transport that has kept failing. It is left out until another has worked or, if it has
+    /// rails on a fabric, until one of those has.
     const net::Transport* disabled = nullptr;
+    std::string fabric_fault{};  ///< Why the fabric last failed, at either end.
+    Time queued_since = never;   ///< While its dial waits for a descriptor or a queue pair.
+    bool has_turn = false;       ///< It has just left that queue.
 
     RailMonitor rails{};
     net::KnownHost* host = nullptr;  ///< Once a handshake with this peer has passed.

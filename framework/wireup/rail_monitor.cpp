@@ -16,6 +16,9 @@ constexpr Duration shortest_reported_outage = 1s;
 
 void RailMonitor::start(const std::vector<net::Rail>& rails, Timeouts timeouts, Report report) {
     for (const net::Rail& rail : rails) states_.emplace_back(rail, timeouts);
+    first_on_fabric_ = RailNumber(
+        std::ranges::count_if(rails, [](const net::Rail& rail) { return !rail.fabric; }));
+    is_session_on_fabric_ = first_on_fabric_ < size();
     lost_after_ = timeouts.connect;
     report_ = std::move(report);
 }
@@ -23,22 +26,24 @@ void RailMonitor::start(const std::vector<net::Rail>& rails, Timeouts timeouts, 
 void RailMonitor::close(bool peer_is_lost, Time now) {
     closed_ = true;
     for (RailNumber rail = 0; rail < RailNumber(size()); ++rail) {
-        const bool lost =
-            !peer_is_lost && states_[rail].down_since() <= now - shortest_reported_outage;
+        const bool lost = !peer_is_lost && states_[rail].is_surely_down() &&
+                          states_[rail].down_since() <= now - shortest_reported_outage;
         end_outage(rail, lost ? RailEvent::down_at_close : RailEvent::recovered);
     }
 }
 
 RailSet RailMonitor::describe(const std::string& job) const {
-    RailSet rails{size(), main_rail_};
-    for (std::size_t i = 0; i < size(); ++i) {
+    RailSet rails{size(), main_rail_, first_on_fabric_};
+    for (RailNumber i = 0; i < RailNumber(size()); ++i) {
         const net::Rail& rail = states_[i].rail;
+        const net::Rail& best = states_[rail.fabric ? first_on_fabric_ : 0].rail;
         const bool is_slow =
-            rail.speed() > 0 && rail.speed() < min_rail_bandwidth_ratio * states_[0].rail.speed();
-        const std::string name =
-            job + " " + rail.ours.address.text() + " " + rail.theirs.address.text();
+            rail.speed() > 0 && rail.speed() < min_rail_bandwidth_ratio * best.speed();
+        if (is_of_sessions_kind(i)) rails.for_striping |= mask_of(i);
+        const std::string name = job + " " + rail.our_name() + " " + rail.their_name();
         rails.ids[i] = is_slow ? 0 : std::hash<std::string>()(name) | 1;
     }
+    if (std::has_single_bit(rails.for_striping)) rails.for_striping = 0;
     return rails;
 }
 
@@ -67,12 +72,47 @@ void RailMonitor::reorder(std::vector<net::Route>& routes, const net::KnownHost*
 void RailMonitor::on_main_link(RailNumber rail, const net::KnownHost& host, Time now) {
     host_ = &host;
     main_rail_ = rail;
+    is_session_on_fabric_ = is_on_fabric(rail);
+    for (RailNumber each = 0; each < RailNumber(size()); ++each) {
+        if (each == rail || !is_of_sessions_kind(each)) end_outage(each, RailEvent::recovered);
+    }
+    if (is_session_on_fabric_) {
+        may_move_ = is_better(first_on_fabric_);
+        return;
+    }
     const auto may_be_nearer = [&](const RailState& each) {
         return host.is_nearer(each.rail, states_[rail].rail).value_or(true);
     };
     const bool may_be_far = rail != no_rail && std::ranges::any_of(states_, may_be_nearer);
-    may_move_ = rail != 0 || may_be_far;
+    may_move_ = rail != 0 || may_be_far || first_on_fabric_ < size();
     if (may_be_far) probe(0, now);
+}
+
+RailNumber RailMonitor::best_fabric_rail(Time now) const {
+    const auto best = std::ranges::min_element(
+        std::span(states_).subspan(first_on_fabric_), {}, [now](const RailState& each) {
+            const bool is_up = !each.is_down() && !each.is_held_down(now);
+            return std::pair(!each.lane_works, is_up ? Time() : each.next_dial());
+        });
+    return first_on_fabric_ < size() ? RailNumber(&*best - states_.data()) : no_rail;
+}
+
+bool RailMonitor::has_fabric_rail_up() const {
+    return is_session_on_fabric_ &&
+           !std::ranges::all_of(std::span(states_).subspan(first_on_fabric_), &RailState::is_down);
+}
+
+// A dial that is refused costs little, so it has its own, shorter back-off.
+void RailMonitor::on_join_failed(RailNumber rail, Time now) {
+    if (is_session_on_fabric_) mark_down(rail, false, now);
+}
+
+bool RailMonitor::on_lane_works(LaneName lane, Time now) {
+    if (!is_on_fabric(lane.rail) || states_[lane.rail].lane != lane.number) return false;
+    states_[lane.rail].lane_works = true;
+    end_outage(lane.rail, RailEvent::recovered);
+    probe(0, now);
+    return true;
 }
 
 Generation RailMonitor::grant_lane(RailNumber rail, bool peer_wants_it) {
@@ -81,12 +121,16 @@ Generation RailMonitor::grant_lane(RailNumber rail, bool peer_wants_it) {
 }
 
 bool RailMonitor::release_lane(LaneName lane) {
-    Generation& held = states_.at(lane.rail).lane;
-    return held == lane.number && std::exchange(held, 0) != 0;
+    RailState& state = states_.at(lane.rail);
+    if (state.lane != lane.number) return false;
+    state.lane_works = false;
+    return std::exchange(state.lane, 0) != 0;
 }
 
-void RailMonitor::on_lane_ended(LaneName lane, bool stalled, Time now) {
-    if (release_lane(lane) && lane.rail != main_rail_) mark_down(lane.rail, stalled, now);
+// A failure on a fabric takes seconds to show, so it counts as a stall.
+void RailMonitor::on_lane_ended(LaneName lane, std::error_code error, Time now) {
+    if (release_lane(lane) && lane.rail != main_rail_)
+        mark_down(lane.rail, is_stall(error) || (error && is_on_fabric(lane.rail)), now);
 }
 
 void RailMonitor::probe(RailMask wanted_lanes, Time now) {
@@ -100,13 +144,18 @@ Time RailMonitor::service(Time now, const std::function<void(RailNumber, Purpose
         RailState& state = states_[rail];
         if (state.is_down()) {
             const Time lost_at = state.down_since() + lost_after_;
-            now >= lost_at ? end_outage(rail, RailEvent::given_up)
+            now >= lost_at ? end_outage(rail, state.is_surely_down() ? RailEvent::given_up
+                                                                     : RailEvent::recovered)
                            : void(next = std::min(next, lost_at));
         }
-        const bool is_of_use = now < probes_until_ && (wants_lane(rail) || is_better(rail));
-        if (!is_free(rail) || state.dialing || !(is_of_use || state.is_down())) continue;
+        const bool is_of_use = now < probes_until_ &&
+                               ((wants_lane(rail) && is_of_sessions_kind(rail)) || is_better(rail));
+        const bool is_move = is_on_fabric(rail) && should_move_to(rail);
+        if (!(is_free(rail) || is_move) || state.dialing || !(is_of_use || state.is_down()))
+            continue;
         state.dialing = now >= state.next_dial();
-        if (state.dialing) dial(rail, wants_lane(rail) ? Purpose::lane : Purpose::probe);
+        const bool needs_lane = is_on_fabric(rail) ? !is_move : wants_lane(rail);
+        if (state.dialing) dial(rail, needs_lane ? Purpose::lane : Purpose::probe);
         if (!state.dialing) next = std::min(next, state.next_dial());  // It may fail at once.
     }
     return next;
@@ -122,7 +171,8 @@ void RailMonitor::restart_outages(Time now) {
 }
 
 void RailMonitor::forget_outages() {
-    for (RailNumber rail = 0; rail < RailNumber(size()); ++rail) mark_up(rail);
+    for (RailNumber rail = 0; rail < RailNumber(size()); ++rail)
+        end_outage(rail, RailEvent::recovered);
 }
 
 bool RailMonitor::is_free(RailNumber rail) const {
@@ -133,6 +183,10 @@ bool RailMonitor::is_free(RailNumber rail) const {
 // that may be nearer counts as better until it has been measured, so that it is dialed.
 bool RailMonitor::is_better(RailNumber rail) const {
     const net::Rail& offered = states_[rail].rail;
+    if (is_session_on_fabric_)
+        return offered.fabric && main_rail_ != no_rail &&
+               offered.speed() > states_[main_rail_].rail.speed();
+    if (offered.fabric) return true;
     if (main_rail_ == no_rail) return !offered.is_bridged();
     if (host_->is_nearer(offered, states_[main_rail_].rail).value_or(true)) return true;
     // Avoid a rail that the session would leave again for a nearer one, or it could cycle.
@@ -147,7 +201,8 @@ void RailMonitor::mark_down(RailNumber rail, bool stalled, Time now) {
     if (!state.is_down()) report_(state.rail, RailEvent::down);
     state.left_service(stalled, now);
     // A lane that is still on the rail will report for itself.
-    if (state.lane != 0 || !state.can_be_probed()) mark_up(rail);
+    if (state.lane != 0 || !state.can_be_probed() || !is_of_sessions_kind(rail))
+        end_outage(rail, RailEvent::recovered);
 }
 
 void RailMonitor::end_outage(RailNumber rail, RailEvent event) {

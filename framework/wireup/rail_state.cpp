@@ -18,7 +18,9 @@ void RailState::left_service(bool stalled, Time now) noexcept {
     if (now - served_since_ > longest_hold_down) stalls_ = 0;
     if (stalled)
         held_down_until_ = now + exponential_backoff(first_hold_down, stalls_++, longest_hold_down);
-    down_since_ = now;
+    // Each try of a fabric's rail ends here, and must not make its outage seem new.
+    if (!rail.fabric || !is_down()) down_since_ = now;
+    ++failures_in_outage_;
     failed_dials_ = 0;
     redial_at_ = now + first_redial_delay;
 }

@@ -19,7 +19,10 @@ public:
     void left_service(bool stalled, Time now) noexcept;
     void dial_failed(Time now) noexcept;
     /// A handshake has passed over it, or else its loss has been dealt with.
-    void end_outage() noexcept { down_since_ = never; }
+    void end_outage() noexcept {
+        down_since_ = never;
+        failures_in_outage_ = 0;
+    }
     void restart_outage(Time now) noexcept { down_since_ = is_down() ? now : never; }
 
     /// False for a routed rail that no probe has ever passed, where a failure would prove nothing.
@@ -28,13 +31,19 @@ public:
     [[nodiscard]] Time down_since() const noexcept { return down_since_; }
     /// Each stall delays traffic, so a rail that keeps stalling is held down for longer each time.
     [[nodiscard]] bool is_held_down(Time now) const noexcept { return now < held_down_until_; }
-    /// A rail that is down is dialed even while it is held down, to learn whether it is lost.
+    /// A fabric's rail is tried less often, so its outage counts only once a second try has failed.
+    [[nodiscard]] bool is_surely_down() const noexcept {
+        return is_down() && (!rail.fabric || failures_in_outage_ > 1);
+    }
+    /// A rail of NICs that is down is dialed even while it is held down, to learn whether it is
+    /// lost.
     [[nodiscard]] Time next_dial() const noexcept {
-        return is_down() ? redial_at_ : std::max(redial_at_, held_down_until_);
+        return is_down() && !rail.fabric ? redial_at_ : std::max(redial_at_, held_down_until_);
     }
 
     net::Rail rail;
-    Generation lane = 0;   ///< The lane that runs on it, or has been granted.
+    Generation lane = 0;  ///< The lane that runs on it, or has been granted.
+    bool lane_works = false;
     bool dialing = false;  ///< From this end.
 
 private:
@@ -44,6 +53,7 @@ private:
     Time redial_at_{};
     Time held_down_until_{};
     unsigned failed_dials_ = 0;
+    unsigned failures_in_outage_ = 0;
     unsigned stalls_ = 0;
     bool was_probed_ = false;
 };

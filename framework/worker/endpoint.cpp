@@ -106,7 +106,7 @@ void Endpoint::on_event(wireup::CmEvent::Linked linked) {
         channel_ = own_channel_.get();
         channel_->attach(*this);
     } else {
-        if (session_) ++counters_.resumes;
+        if (session_ && !is_suspended()) ++counters_.resumes;
         if (!session_)
             session_ = std::make_unique<ReconnectingSession>(worker_state_, name_, description_);
         on_same_rail = session_->attach(linked, *this);
@@ -150,6 +150,19 @@ void Endpoint::drop_link() {
     detach();
 }
 
+// The lanes' last packets go before the request, so that they need no new link.
+void Endpoint::suspend() noexcept {
+    if (rma_) rma_->close_lanes();
+    send_packets();
+    session_->channel().suspend();
+    wake();
+}
+
+bool Endpoint::must_resume() const noexcept {
+    return is_suspended() && session_->can_resume() &&
+           (session_->channel().needs_stream() || (rma_ && !rma_->is_idle()));
+}
+
 void Endpoint::detach() noexcept {
     poller_.epoll_remove(*this);
     if (!session_) return;
@@ -162,13 +175,15 @@ WaitFor Endpoint::arm() noexcept {
     if (!channel_ || state_ == State::draining) return WaitFor::readable;
     // A send that finds no room makes the channel wake up when there is some.
     if (send_queued() || send_packets() || needs_slow_path_) return WaitFor::nothing;
+    if (must_resume()) return WaitFor::nothing;
     return channel_->arm(*this);
 }
 
 bool Endpoint::housekeeping() {
     if (!session_) return false;
     const bool measures_rails = rma_ && rma_->housekeeping();
-    return session_->housekeeping(rma_ ? rma_->wanted_lanes() : 0) || measures_rails;
+    return session_->housekeeping(rma_ ? rma_->wanted_lanes() : 0, counters_.operations) ||
+           measures_rails;
 }
 
 void Endpoint::deliver(Tag tag, Bytes message) noexcept {
@@ -211,10 +226,7 @@ rma::RmaEndpoint* Endpoint::rma_endpoint() noexcept {
 
 void Endpoint::attach_rma(bool on_same_rail) noexcept {
     if (!session_) return rma_->attach({channel_}, on_same_rail);
-    const wireup::LinkInfo& info = session_->info();
-    rma_->attach({channel_, &session_->channel(), info.rails,
-                  info.capabilities.stripes && worker_state_.session_settings.stripes},
-                 on_same_rail);
+    rma_->attach({channel_, &session_->channel(), session_->info().rails}, on_same_rail);
 }
 
 [[gnu::flatten]] bool Endpoint::send_packets() noexcept {
@@ -258,6 +270,7 @@ bool Endpoint::progress_slow_path(bool moved) {
         moved |= !lanes_closed && send_packets();
         if (lanes_closed && !(rma_ && rma_->has_output())) channel_->close();
     }
+    if (must_resume()) session_->resume();
     return moved;
 }
 

@@ -20,11 +20,30 @@ public:
           name_(std::move(name)) {}
 
     [[nodiscard]] poll::BiasedLock& lock() const noexcept { return lock_; }
+    [[nodiscard]] rma::RegionOwner& region_owner() const noexcept {
+        return worker_state_.region_owner;
+    }
     [[nodiscard]] const Name& name() const noexcept { return name_; }
     [[nodiscard]] const ferry_counters& counters() const noexcept { return counters_; }
     [[nodiscard]] bool has_pending() const noexcept {
         return !queue_.empty() || send_block_ != SendBlock::none || (rma_ && !rma_->is_idle());
     }
+
+    /// This rank's ports by which the peer's RDMA arrives.
+    [[nodiscard]] PortMask rdma_ports() const noexcept {
+        const Rdma* rdma = session_ ? session_->channel().rdma() : nullptr;
+        if (rdma == nullptr) return 0;
+        return PortMask(1U << rdma->ports().ours | (rma_ ? rma_->lane_ports() : 0));
+    }
+
+    // For the worker, when descriptors or queue pairs are short.
+    /// Null unless it has a stream that is not about to close for good.
+    [[nodiscard]] ReconnectingSession* linked_session() const noexcept {
+        return state_ == State::open && session_ && session_->channel().has_stream()
+                   ? session_.get()
+                   : nullptr;
+    }
+    void suspend() noexcept;
 
     // For the application.
     Status connect();
@@ -81,8 +100,7 @@ public:
     }
     /// As in Channel. With several rails, a long payload is left to a get, which can be striped.
     unsigned pipeline_depth(std::size_t size) noexcept {
-        const bool may_stripe =
-            session_ && session_->info().rails.count > 1 && worker_state_.session_settings.stripes;
+        const bool may_stripe = session_ && session_->info().rails.for_striping != 0;
         return is_open() && !may_stripe ? channel_->pipeline_depth(size) : 1;
     }
     /// For a send that cannot go now. Returns FERRY_AGAIN, or the reason why it never will.
@@ -138,10 +156,14 @@ private:
     }
     [[nodiscard]] bool is_on_fast_path() const noexcept {
         return can_send_now() && !refused_a_send_ && send_block_ == SendBlock::none &&
-               !(rma_ && rma_->has_work()) && !is_broken();
+               !(rma_ && rma_->has_work()) && !is_broken() && !is_suspended();
     }
     [[nodiscard]] bool is_broken() const noexcept {
         return session_ && session_->channel().broken();
+    }
+
+    [[nodiscard]] bool is_suspended() const noexcept {
+        return session_ && session_->channel().is_suspended();
     }
 
     Sent send_on_channel(Tag tag, Bytes header, Bytes payload) noexcept {
@@ -165,8 +187,11 @@ private:
 
     void on_lanes_wanted(RailMask rails) override { session_->check_rails(rails); }
     void on_lane_activity() noexcept override;
-    void on_lane_ended(LaneName lane, bool stalled) override {
-        worker_state_.commands.post({name_, wireup::CmCommand::LaneEnded{lane, stalled}});
+    void on_lane_works(LaneName lane) override {
+        worker_state_.commands.post({name_, wireup::CmCommand::LaneWorks{lane}});
+    }
+    void on_lane_ended(LaneName lane, std::error_code error) override {
+        worker_state_.commands.post({name_, wireup::CmCommand::LaneEnded{lane, error}});
     }
 
     Status ensure_connecting();
@@ -180,6 +205,7 @@ private:
     [[gnu::noinline]] bool send_packets() noexcept;
     void attach_rma(bool on_same_rail) noexcept;
     void drop_link();
+    [[nodiscard]] bool must_resume() const noexcept;
     void detach() noexcept;
     void give_up(std::error_code reason);
     void disconnect_after_channel_end();

@@ -1,5 +1,7 @@
 #include "framework/worker/worker.hpp"
 
+#include <algorithm>
+
 namespace ferry::worker {
 
 Worker::Worker(Dependencies dependencies, poll::BiasedLock::Mode lock_mode)
@@ -138,6 +140,8 @@ void Worker::read_events() {
                 if constexpr (std::is_same_v<What, wireup::CmEvent::CloseDone>) {
                     wireup_close_done_ = true;
                     dispatcher_.count_event();
+                } else if constexpr (std::is_same_v<What, wireup::CmEvent::SuspendLinks>) {
+                    suspend_links(what);
                 } else {
                     if constexpr (std::is_same_v<What, wireup::CmEvent::Linked>)
                         deps_.registers_regions |= what.info.capabilities.offers_rdma;
@@ -146,6 +150,31 @@ void Worker::read_events() {
             },
             event.what);
     });
+}
+
+// The least recently used go first. A link that is in use has some time before it must make way.
+void Worker::suspend_links(wireup::CmEvent::SuspendLinks wanted) {
+    constexpr std::chrono::milliseconds idle_after{2};
+    constexpr std::chrono::milliseconds turn_of_busy_link{100};
+    const Time now = Clock::now();
+    std::vector<std::pair<Time, Endpoint*>> candidates;
+    for (auto& [name, endpoint] : endpoints_) {
+        ReconnectingSession* session = endpoint.linked_session();
+        if (session == nullptr ||
+            (wanted.on_fabric && !session->info().capabilities.has_own_fabric))
+            continue;
+        const Time used = session->last_used(endpoint.counters().operations, now);
+        if (session->channel().is_suspended()) {
+            wanted.count -= wanted.count > 0 ? 1 : 0;
+        } else if (!session->channel().stall() &&
+                   ((session->channel().is_resumed() && now - used > idle_after) ||
+                    now - session->attached_at() > turn_of_busy_link)) {
+            candidates.emplace_back(used, &endpoint);
+        }
+    }
+    std::ranges::sort(candidates);
+    candidates.resize(std::min(candidates.size(), wanted.count));
+    for (const auto& [used, endpoint] : candidates) endpoint->suspend();
 }
 
 void Worker::add_job(const std::string& job, std::uint32_t size) {
@@ -177,14 +206,25 @@ void Worker::link_to_self(Endpoint& endpoint) {
                                               help::render("rank", {{"rank", deps_.self.rank}})});
 }
 
-rma::Region& Worker::add_region(std::unique_ptr<rma::Region> region) {
+rma::Region& Worker::add_region(std::unique_ptr<rma::Region> region, const Endpoint* reader) {
     rma::Region& added = regions_.add(std::move(region));
     ++new_regions_;
     poller_.timer().set_has_regions(true);
     if (poller_.has_sessions()) poller_.timer().request();
-    if (!deps_.registers_regions) return added;
-    for (const mca::Candidate* each : deps_.components) added.register_memory(*each->component);
+    const PortMask ports = reader != nullptr ? reader->rdma_ports() : 0;
+    if (reader != nullptr ? ports == 0 : !deps_.registers_regions) return added;
+    for (const mca::Candidate* each : deps_.components)
+        added.register_memory(*each->component, ports);
     return added;
+}
+
+bool Worker::cache_registrations(bool is_enabled) noexcept {
+    for (const mca::Candidate* each : deps_.components)
+        each->component->cache_registrations(is_enabled);
+    return deps_.registers_regions &&
+           std::ranges::any_of(deps_.components, [](const mca::Candidate* each) {
+               return each->file.plugin->capabilities.offers_rdma;
+           });
 }
 
 void Worker::release(rma::Region& region) noexcept {

@@ -65,7 +65,10 @@ public:
     Status close_status() noexcept;
 
     // For whoever holds the worker's lock.
-    rma::Region& add_region(std::unique_ptr<rma::Region> region);
+    /// A region that only one peer will `read` is registered for that peer's links alone.
+    rma::Region& add_region(std::unique_ptr<rma::Region> region, const Endpoint* reader = nullptr);
+    /// As ferry_cache_registrations.
+    bool cache_registrations(bool is_enabled) noexcept;
     void remove_region(rma::Region& region) noexcept;
     template <typename Visit>
     void for_each_endpoint(Visit visit) const {
@@ -77,6 +80,11 @@ public:
     /// Any thread. An exception has lost some work, and retrying might fail silently for ever. So
     /// this logs the error once, and the next pass ends every connection.
     void on_exception(const char* error) noexcept;
+
+    /// Any thread.
+    void forget_memory(Bytes memory) const noexcept {
+        for (const mca::Candidate* each : deps_.components) each->component->forget_memory(memory);
+    }
 
     // For the progress thread, at any time.
     void post(wireup::CmEvent event);
@@ -109,6 +117,7 @@ private:
     void housekeeping();
     void update_timer() noexcept;
     void read_events();
+    void suspend_links(wireup::CmEvent::SuspendLinks wanted);
     Endpoint& endpoint_named(const Name& name);
     void link_to_self(Endpoint& endpoint);
 
@@ -128,8 +137,8 @@ private:
     poll::Wakeup wakeup_{poller_};
     poll::Dispatcher dispatcher_{lock_, deps_.log};
     rma::Regions regions_;
-    WorkerState worker_state_{lock_,     dispatcher_,           poller_, regions_, deps_.commands,
-                              deps_.log, deps_.session_settings};
+    WorkerState worker_state_{lock_, dispatcher_,    poller_,   regions_,
+                              *this, deps_.commands, deps_.log, deps_.session_settings};
     // Regions that were made within about a second and still exist, which a peer will soon use.
     std::size_t new_regions_ = 0;
     JobTable jobs_;

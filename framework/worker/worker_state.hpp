@@ -24,6 +24,7 @@ struct WorkerState {
     poll::Dispatcher& dispatcher;
     poll::Poller& poller;
     rma::Regions& regions;
+    rma::RegionOwner& region_owner;
     wireup::CmCommandQueue& commands;
     Log& log;
     SessionSettings session_settings;

@@ -1,16 +1,23 @@
 // `storm PEERS`: that many contexts, in a few processes, dial rank 0 at once over loopback TCP, and
 // each has a message answered. Prints how long that took, and what an idle peer costs rank 0.
+//
+// `storm PEERS DESCRIPTORS` limits rank 0 to so many. It then also sends to all at once, three
+// times, and checks their echoes.
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <deque>
 #include <ferry/ferry.hpp>
 #include <fstream>
 #include <thread>
+
+#include "tests/support/pattern.hpp"
 
 namespace {
 
@@ -32,6 +39,7 @@ struct Board {
     std::atomic<std::uint32_t> opened;
     std::atomic<std::uint32_t> answered;
     std::atomic<bool> go;
+    std::atomic<bool> wants_echoes;
     std::atomic<bool> over;
     std::array<Entry, max_peers + 1> entries;
 };
@@ -78,6 +86,7 @@ int crowd(Board& board, std::uint32_t first, std::uint32_t end, std::uint32_t si
         peer.context.on_message(0, [&peer](Endpoint /*source*/, Bytes bytes) {
             peer.answered = bytes.size() == 4 && std::memcmp(bytes.data(), &peer.rank, 4) == 0;
         });
+        peer.context.on_message(1, [](Endpoint source, Bytes bytes) { source.send(1, bytes); });
         ++board.opened;
     }
     sleep_until([&] { return board.go.load(); });
@@ -89,7 +98,10 @@ int crowd(Board& board, std::uint32_t first, std::uint32_t end, std::uint32_t si
         if (!peer->answered) std::_Exit(1);
         ++board.answered;
     }
-    sleep_until([&] { return board.over.load(); });
+    sleep_until([&] {
+        for (auto& peer : peers) board.wants_echoes ? peer->context.poll() : 0;
+        return board.over.load();
+    });
     std::_Exit(0);
 }
 
@@ -97,6 +109,29 @@ double resident_kib() {
     std::size_t pages = 0;
     std::ifstream("/proc/self/statm") >> pages >> pages;
     return double(pages) * double(sysconf(_SC_PAGESIZE)) / 1024;
+}
+
+// Returns how many echoes were right.
+std::size_t ask_for_echoes(Context& context, std::uint32_t peers) {
+    std::size_t right = 0;
+    std::size_t count = 0;
+    std::uint32_t round = 0;
+    const auto message = [&](std::uint32_t rank) {
+        return test::pattern(100 * rank, round * max_peers + rank);
+    };
+    context.on_message(1, [&](Endpoint source, Bytes bytes) {
+        right += std::ranges::equal(bytes, message(source.rank())) ? 1U : 0U;
+        ++count;
+    });
+    for (; round < 3; ++round) {
+        std::deque<std::pair<std::vector<std::byte>, Request>> sends(peers);
+        for (std::uint32_t rank = 1; rank <= peers; ++rank) {
+            auto& [bytes, request] = sends[rank - 1];
+            context.endpoint(rank).send(1, {}, bytes = message(rank), request);
+        }
+        context.wait_until([&] { return count == (round + 1) * peers; });
+    }
+    return right;
 }
 
 int listener(Board& board, std::uint32_t peers) {
@@ -115,6 +150,7 @@ int listener(Board& board, std::uint32_t peers) {
     board.go = true;
     wait_until([&] { return board.answered == peers; });
     const std::chrono::duration<double> took = Clock::now() - start;
+    if (board.wants_echoes) std::printf("echoes=%zu ", ask_for_echoes(context, peers));
     context.wait_until([] { return false; }, 3s);  // Until the links count as idle.
     std::printf("peers=%u seconds=%.3f kib_per_peer=%.1f strangers=%lu\n", peers, took.count(),
                 (resident_kib() - memory) / peers, ferry_strangers(context.handle()));
@@ -128,14 +164,19 @@ int listener(Board& board, std::uint32_t peers) {
 
 }  // namespace
 
-int main(int /*argc*/, char** argv) try {
+int main(int argc, char** argv) try {
     const auto peers = std::uint32_t(std::min<unsigned long>(std::stoul(argv[1]), max_peers));
     Board& board = *static_cast<Board*>(
         mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+    board.wants_echoes = argc > 2;
     for (std::uint32_t first = 1; first <= peers; first += peers_per_process) {
         if (fork() != 0) continue;
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         return crowd(board, first, std::min(first + peers_per_process, peers + 1), peers + 1);
+    }
+    if (argc > 2) {
+        const rlimit limit{std::stoul(argv[2]), std::stoul(argv[2])};
+        if (setrlimit(RLIMIT_NOFILE, &limit) != 0) throw std::runtime_error("setrlimit");
     }
     return listener(board, peers);
 } catch (const std::exception& error) {

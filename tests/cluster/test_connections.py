@@ -1,6 +1,7 @@
 """Connections that are refused, reset and silenced, and peers that stop or die."""
 
 import os
+import re
 import signal
 import time
 
@@ -185,9 +186,31 @@ def test_a_low_soft_limit_on_descriptors_is_raised(cluster, suite):
     Job(cluster, *on(0, "ulimit -Sn 32"), suite, "[ring]", each=[1, 20]).finish()
 
 
-def test_a_low_hard_limit_on_descriptors_ends_the_job_and_is_named(cluster, suite):
-    cluster.add_hosts()
-    job = Job(cluster, *on(0, "ulimit -n 36"), suite, "[ring]", each=[1, 20],
+FEW_DESCRIPTORS = ["sh", "-c", 'ulimit -n 40; exec "$@"', "-"]
+
+
+def test_ranks_that_all_lack_descriptors_take_turns_at_their_links(cluster, build):
+    cluster.add_hosts(networks=2)
+    job = Job(cluster, *FEW_DESCRIPTORS, build / "tests/traffic", each=8, btl="tcp,self",
+              btl_base_verbose=1).running()
+    job.advances()
+    job.finish(quiet=False)
+    assert says(job.stderr, "link-suspended") and "is lost" not in job.stderr
+
+
+def test_the_death_of_a_peer_whose_link_is_suspended_is_found(cluster, build):
+    job = Job(cluster, *on(0, "ulimit -n 36"), build / "tests/traffic", "survive", "idle", each=12,
+              options=["--enable-recovery"], btl="tcp,self", btl_base_verbose=1,
+              btl_base_connect_timeout=3).running()
+    closed = r"rank 0 on head\): The link to rank (\d+) on head is closed"
+    job.until(lambda: re.search(closed, job.stderr))
+    peer = int(re.findall(closed, job.stderr)[-1])
+    job.signal(peer, signal.SIGKILL)
+    job.until(lambda: f"(rank 0 on head): The peer, rank {peer} on head, is lost" in job.stderr)
+
+
+def test_a_limit_on_descriptors_that_leaves_no_link_ends_the_job_and_is_named(cluster, suite):
+    job = Job(cluster, *on(0, "ulimit -n 36"), suite, "[ring]", each=21, btl="sm,self",
               btl_base_connect_timeout=6).wait()
     assert job.returncode != 0
     assert "ulimit -n is 36, and cannot be raised" in job.stderr

@@ -1,5 +1,6 @@
 // An ordinary MPI program. Each argument names a check; rank 0 prints "ok NAME" for each.
 #include <mpi.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -265,6 +266,43 @@ void overlap() {
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+// Rank 0 sends from one address again and again, and rank 1 receives at one. `renew` may put other
+// pages there in between.
+void send_repeatedly(unsigned times, void* (*renew)(void*, std::size_t)) {
+    constexpr int bytes = 256 << 10;
+    void* memory = renew(nullptr, bytes);
+    for (unsigned i = 0; i < times && rank < 2; ++i) {
+        const std::span buffer(static_cast<std::byte*>(memory), bytes);
+        if (rank == 0) ferry::test::fill(buffer, i);
+        rank == 0 ? MPI_Send(memory, bytes, MPI_BYTE, 1, 0, MPI_COMM_WORLD)
+                  : MPI_Recv(memory, bytes, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        REQUIRE(matches(buffer, bytes, i));
+        REQUIRE(renew(memory, bytes) == memory);
+    }
+}
+
+void* map(void* at, std::size_t bytes, int flags = 0) {
+    return mmap(at, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+}
+
+void resend() {
+    send_repeatedly(
+        200, [](void* at, std::size_t bytes) { return at != nullptr ? at : map(at, bytes); });
+}
+
+void remap() {
+    send_repeatedly(4, [](void* at, std::size_t bytes) {
+        return at != nullptr ? (munmap(at, bytes), map(at, bytes, MAP_FIXED_NOREPLACE))
+                             : map(at, bytes);
+    });
+    send_repeatedly(4, [](void* at, std::size_t bytes) {
+        return map(at, bytes, at != nullptr ? MAP_FIXED : 0);
+    });
+    send_repeatedly(4, [](void* at, std::size_t bytes) {
+        return at != nullptr ? (madvise(at, bytes, MADV_DONTNEED), at) : map(at, bytes);
+    });
+}
+
 void huge() {
     constexpr int count = (1 << 28) + 3;  // Of 8 bytes each.
     std::vector<long> words(count);
@@ -352,7 +390,9 @@ int main(int argc, char** argv) {
                                                    {"traffic", traffic},
                                                    {"survive", survive},
                                                    {"wildcards", wildcards},
-                                                   {"collectives", collectives}};
+                                                   {"collectives", collectives},
+                                                   {"resend", resend},
+                                                   {"remap", remap}};
     for (const std::string& name : names) {
         checks.at(name)();
         MPI_Barrier(MPI_COMM_WORLD);

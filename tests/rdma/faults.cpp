@@ -1,10 +1,7 @@
 // Two ranks on the two ends of the guest's wire, with queue pair errors and packet loss.
-#include <sys/mman.h>
-
 #include <filesystem>
 #include <fstream>
 
-#include "tests/rdma/shim.hpp"
 #include "tests/rdma/workload.hpp"
 #include "tests/support/says.hpp"
 
@@ -19,28 +16,6 @@ std::uint64_t counter(const char* name) {
         total += count;
     }
     return total;
-}
-
-// Drops packets on the wire for as long as it exists.
-struct LossyWire {
-    explicit LossyWire(const std::string& loss, const std::string& senders = "wire1 wire2")
-        : each("for wire in " + senders + "; do tc qdisc ") {
-        shell(each + "add dev $wire root netem loss " + loss + "; done");
-    }
-    LossyWire(const LossyWire&) = delete;
-    LossyWire& operator=(const LossyWire&) = delete;
-    ~LossyWire() { CHECK(std::system((each + "del dev $wire root; done").c_str()) == 0); }
-
-    std::string each;
-};
-
-void expect_one_line_about_tcp(Workload& work) {
-    for (int turn = 0; turn < 6; ++turn) work.round();
-    CHECK(work.peer().counters().component == std::string("tcp"));
-    const std::string said = work.end();
-    CHECK(says(said, "fell-back"));
-    CHECK_THAT(said, Contains("goes by tcp, since openib does not work"));
-    CHECK(std::count(said.begin(), said.end(), '\n') == 1);
 }
 
 }  // namespace
@@ -173,21 +148,7 @@ TEST_CASE("when the wire drops everything for good the session and its keys go o
     REQUIRE(work.peer().counters().component == std::string("openib"));
     std::optional<LossyWire> wire;
     work.round([&] { wire.emplace("100%"); });
-    expect_one_line_about_tcp(work);
-}
-
-TEST_CASE("when a port goes down for good the session and its keys go on over tcp") {
-    Workload work("openib,tcp");
-    work.round();
-    REQUIRE(work.peer().counters().component == std::string("openib"));
-    work.round([] { shell("ip link set wire1 down"); });
-    work.round();
-    // The device's event has told the ranks, so they turn each other's dials down.
-    CHECK(work.peer().counters().retries + work.job[1].endpoint(0).counters().retries > 0);
-    expect_one_line_about_tcp(work);
-    shell(
-        "ip link set wire1 up; until grep -q ACTIVE /sys/class/infiniband/rxe2/ports/1/state; do "
-        "sleep 0.1; done");
+    work.end_with_one_line_about_tcp();
 }
 
 TEST_CASE("when a device fails the session and its keys go on over tcp") {
@@ -199,7 +160,7 @@ TEST_CASE("when a device fails the session and its keys go on over tcp") {
     shell("for verb in add delete; do ip address $verb 192.0.2.9/32 dev wire1; done");
     REQUIRE(eventually(
         [&] { return work.round(), work.peer().counters().component == std::string("tcp"); }));
-    expect_one_line_about_tcp(work);
+    work.end_with_one_line_about_tcp();
 }
 
 TEST_CASE("a path that never works carries no data and is named when there is no other") {
@@ -213,6 +174,7 @@ TEST_CASE("a path that never works carries no data and is named when there is no
     CHECK(work.job[1].endpoint(0).counters().messages_received == 0);
     work.job[first_to_give_up].wait(std::chrono::milliseconds(0));
     CHECK_THAT(work.job.log(first_to_give_up), Contains("RDMA between them does not work"));
+    CHECK(says(work.job.log(first_to_give_up), "fabric-fault"));
     if (first_to_give_up == 1) CHECK_THAT(work.job.log(0), Contains("has given this rank up"));
 }
 
@@ -252,26 +214,6 @@ TEST_CASE("a put and a get between regions are neither copied nor pinned again")
     CHECK(shim.registered_bytes == pinned);
 }
 
-TEST_CASE("memory that is unmapped and whose address is reused is never stale") {
-    constexpr std::size_t size = 200'000;
-    Workload work("openib");
-    const auto map = [](void* at) {
-        const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (at == nullptr ? 0 : MAP_FIXED);
-        return std::span(
-            static_cast<std::byte*>(mmap(at, size, PROT_READ | PROT_WRITE, flags, -1, 0)), size);
-    };
-    const auto from = map(nullptr);
-    const auto into = map(nullptr);
-    for (std::uint64_t turn = 0; turn < 3; ++turn) {
-        fill(map(from.data()), turn);
-        const Region region = work.job[1].expose(map(into.data()));
-        Request request;
-        work.peer().put(from, region.key(), 0, request);
-        REQUIRE(work.job[0].finish(request) == FERRY_DONE);
-        REQUIRE(matches(into, size, turn));
-    }
-}
-
 TEST_CASE("the child of a fork holds none of the device's descriptors") {
     const auto held = [] {
         return std::count_if(
@@ -287,23 +229,6 @@ TEST_CASE("the child of a fork holds none of the device's descriptors") {
         CHECK(in_child([&] { return held() == 0; }));
     });
     CHECK(work.end().empty());
-}
-
-TEST_CASE("registered memory does not grow with the number of peers") {
-    Job job(9);
-    job.open_all({{"btl", "openib"}, {"btl_openib_if_include", "rxe0"}});
-    const auto pinned = [] {
-        std::string word;
-        std::ifstream status("/proc/self/status");
-        while (status >> word && word != "VmPin:") {
-        }
-        status >> word;
-        return std::stoul(word);
-    };
-    const std::size_t before = pinned();
-    REQUIRE(before > 0);
-    for (std::uint32_t rank = 1; rank < 9; ++rank) REQUIRE(deliver(job, rank, 0) == FERRY_DONE);
-    CHECK(pinned() == before);
 }
 
 }  // namespace ferry::test

@@ -30,7 +30,7 @@ def result(folder, name):
                            packets=int(ending[2]))
 
 
-def over_ferry(prefix):
+def over_ferry(prefix, components="openib"):
     wrapper = shlex.quote(str(prefix / "bin/ferry-openmpi"))
-    return (f"{wrapper} {MPIRUN} --mca btl ferry --mca btl_ferry_components openib,self"
+    return (f"{wrapper} {MPIRUN} --mca btl ferry --mca btl_ferry_components {components},self"
             " --mca btl_ferry_openib_if_include rxe0")

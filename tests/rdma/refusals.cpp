@@ -2,7 +2,6 @@
 #include <fstream>
 #include <thread>
 
-#include "tests/rdma/shim.hpp"
 #include "tests/rdma/workload.hpp"
 #include "tests/support/bad_buffer.hpp"
 #include "tests/support/says.hpp"
@@ -52,21 +51,11 @@ std::string why_open_fails() {
 }  // namespace
 
 TEST_CASE("a provider that refuses much inline data without setting errno is given less") {
-    Shim shim;
-    shim.max_inline = GENERATE(96U, 0U);
+    Shim shim({.max_inline = GENERATE(96U, 0U)});
     Workload work("openib");
     for (int turn = 0; turn < 3; ++turn) work.round();
     CHECK(shim.refusals > 0);
     CHECK(work.end().empty());
-}
-
-TEST_CASE("a provider that makes no queue pair and sets no errno leaves the peer to tcp") {
-    Shim shim;
-    shim.failing_verb = "ibv_create_qp";
-    Workload work("openib,tcp");
-    work.round();
-    CHECK(shim.refusals > 0);
-    CHECK(work.peer().counters().component == std::string("tcp"));
 }
 
 TEST_CASE("a verb that fails at open without setting errno is not blamed on an earlier error") {

@@ -8,12 +8,15 @@ from functools import partial
 import pytest
 from guest import MPIRUN, boot, over_ferry, result
 from launch import LOCKED, info, mca, mpirun
+from nodes import AGENT
 from printed import by_name, expect_pass, hops
 
 pytestmark = pytest.mark.alone
 
 ON_RXE0 = "FERRY_MCA_btl_openib_if_include=rxe0"
 OPENIB = f"{ON_RXE0} {MPIRUN} --mca btl openib,self"
+PMLS = ["ferry", "ob1"]
+AT_OPEN = 4  # Registrations of ferry's own buffers.
 CHECK = "tools/ferry-check --json --deadline 300"
 STOP_AND_KILL = f"""
     export FERRY_TEST_STOP=/run/stop
@@ -38,18 +41,19 @@ COMMANDS = {
     **{f"ring{n}": f"{OPENIB} -np {n} tools/ferry-ring" for n in (2, 4)},
     **{f"suite{n}": f"{OPENIB} -np {n} tools/ferry-suite" for n in (2, 4)},
     "default": f"FERRY_MCA_btl=^sm {MPIRUN} -np 2 tools/ferry-ring",
+    "named": f"{ON_RXE0} FERRY_MCA_btl=^sm {MPIRUN} -np 2 tools/ferry-ring",
     "check": f"{OPENIB} -np 2 {CHECK}",
-    "check-locked": f"{LOCKED} {CHECK}",
+    "check-locked": f"{ON_RXE0} {LOCKED} {CHECK}",
     "killed": STOP_AND_KILL,
-    "locked": f"{LOCKED} tools/ferry-ring",
-    "locked-demanded": f"{LOCKED} tools/ferry-ring --mca btl openib,self",
+    "locked": f"{ON_RXE0} {LOCKED} tools/ferry-ring",
+    "locked-demanded": f"{ON_RXE0} {LOCKED} tools/ferry-ring --mca btl openib,self",
     "scarce": f"{OPENIB} -np 1 tools/ferry-suite : -np 1 sh -c 'ulimit -l 4096;"
               " exec setpriv --bounding-set=-ipc_lock tools/ferry-suite'",
     "hole": "tools/ferry-ring --mca btl openib,self --mca btl_openib_if_include rxe2,mlx5_0"
             " --mca btl_openib_gid_index 1",
     "faults": "tests/rdma_faults",
     "down": "ip link set wire1 down; tools/ferry-ring --mca btl openib,self"
-            " --mca btl_openib_if_exclude rxe0",
+            " --mca btl_openib_if_exclude rxe0,rxe3,rxe4",
 }
 
 
@@ -60,7 +64,15 @@ def ran(build, prefix, tmp_path_factory):
     if not folder.exists():  # These tests run alone, so no other is looking.
         folder.mkdir()
         mpi = f"{over_ferry(prefix)} -np 2 tests/mpi_checks datatypes windows"
-        boot(build, folder, {"mpi": mpi, **COMMANDS})
+        counted = f"-np 2 env LD_PRELOAD={build}/tests/count_registrations.so tests/mpi_checks resend"
+        # Open MPI takes these for two nodes, so ferry is ready for RDMA, and finds shared memory.
+        nodes = f"--host node1,node2 --mca plm_rsh_agent {AGENT}"
+        boot(build, folder, {
+            "mpi": mpi,
+            **{pml: f"{over_ferry(prefix)} --mca pml {pml} {counted} remap" for pml in PMLS},
+            **{f"{pml}-within": f"{over_ferry(prefix, 'sm,openib')} --mca pml {pml} {nodes} {counted}"
+               for pml in PMLS},
+            **COMMANDS})
     return partial(result, folder)
 
 
@@ -71,7 +83,7 @@ def test_a_suite_passes_and_the_device_carries_it(ran, name):
     assert done.packets > 5_000  # The suite's puts and gets alone fill more.
 
 
-@pytest.mark.parametrize("name, ranks", [("ring2", 2), ("ring4", 4), ("default", 2)])
+@pytest.mark.parametrize("name, ranks", [("ring2", 2), ("ring4", 4), ("named", 2)])
 def test_the_ring_passes_though_the_hosts_name_leads_to_no_rdma(ran, name, ranks):
     assert hops(ran(name), ranks) == ["openib"] * ranks
     assert ran(name).packets > 50
@@ -81,6 +93,29 @@ def test_an_mpi_program_passes(ran):
     done = ran("mpi")
     assert (done.returncode, done.stderr, done.stdout) == (0, "", "ok datatypes\nok windows\n")
     assert done.packets > 100
+
+
+def test_soft_roce_is_not_used_unasked_and_one_line_says_so(ran):
+    assert ran("default").stdout.count("over tcp") == 2
+    [line] = ran("default").stderr.splitlines()
+    assert "rxe0:1: soft-RoCE is slower than tcp" in line
+
+
+def registrations(done):
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+    return [int(count) for count in re.findall(r"registrations (\d+)", done.stdout)]
+
+
+@pytest.mark.parametrize("pml", PMLS)
+def test_a_buffer_is_registered_once_for_200_sends_and_anew_for_each_of_12_mappings(ran, pml):
+    assert "ok resend\nok remap\n" in ran(pml).stdout and ran(pml).packets > 200 * 64
+    first, second = registrations(ran(pml))
+    assert all(AT_OPEN + 12 <= count <= AT_OPEN + 1 + 12 for count in (first, second))
+
+
+@pytest.mark.parametrize("pml", PMLS)
+def test_messages_within_a_host_register_nothing(ran, pml):
+    assert registrations(ran(f"{pml}-within")) == [AT_OPEN] * 2
 
 
 def test_faults_of_queue_pairs_and_of_the_wire_are_survived(ran):
@@ -99,7 +134,7 @@ def test_a_killed_peer_is_reported_and_the_others_finish(ran):
 
 
 def test_a_low_limit_on_locked_memory_is_passed_over_or_named(ran):
-    assert hops(ran("locked"), 1)
+    assert "ring ok" in ran("locked").stdout and "ulimit -l at 64" in ran("locked").stderr
     assert ran("locked-demanded").returncode != 0
     assert "1728 KiB cannot be locked, with ulimit -l at 64" in ran("locked-demanded").stderr
     assert ran("locked-demanded").stderr.count("cannot be locked") == 1
@@ -110,7 +145,7 @@ def test_the_check_measures_openib_and_names_a_low_limit_on_locked_memory(ran):
     assert report["passed"] and ran("check").packets > 20
     assert [(link["component"], link["works"]) for link in report["links"]] == [("openib", True)]
     findings = json.loads(ran("check-locked").stdout)["findings"]
-    assert [finding["cause"] for finding in findings] == ["memlock-limit"]
+    assert [finding["cause"] for finding in findings] == ["setting", "memlock-limit"]
 
 
 def test_each_port_that_cannot_be_used_is_named_with_its_reason(ran):

@@ -1,9 +1,9 @@
 // Two ranks on the two ends of the guest's wire, and traffic of every kind between them.
 #pragma once
 
-#include "tests/support/catch.hpp"
-#include "tests/support/job.hpp"
-#include "tests/support/pattern.hpp"
+#include "tests/rdma/shim.hpp"
+#include "tests/support/exchange.hpp"
+#include "tests/support/says.hpp"
 
 namespace ferry::test {
 
@@ -11,17 +11,32 @@ inline void shell(const std::string& command) {
     REQUIRE(std::system(command.c_str()) == 0);
 }
 
+/// Drops packets on the wire for as long as it exists.
+struct LossyWire {
+    explicit LossyWire(const std::string& loss, const std::string& senders = "wire1 wire2")
+        : each("for wire in " + senders + "; do tc qdisc ") {
+        shell(each + "add dev $wire root netem loss " + loss + "; done");
+    }
+    LossyWire(const LossyWire&) = delete;
+    LossyWire& operator=(const LossyWire&) = delete;
+    ~LossyWire() { CHECK(std::system((each + "del dev $wire root; done").c_str()) == 0); }
+
+    std::string each;
+};
+
 /// Messages both ways, with additions, puts and gets on rank 1's region.
 class Workload {
 public:
     /// `deadlines` are each rank's btl_base_connect_timeout.
     explicit Workload(const std::string& components,
-                      const std::array<const char*, 2>& deadlines = {"30", "30"}) {
-        for (std::uint32_t rank = 0; rank < 2; ++rank) {
-            job.open(rank, {{"btl", components},
-                            {"btl_base_connect_timeout", deadlines[rank]},
-                            {"btl_openib_if_include", rank == 0 ? "rxe1" : "rxe2:1"}});
-        }
+                      const std::array<const char*, 2>& deadlines = {"30", "30"})
+        : Workload([&](std::uint32_t rank) {
+              return Settings{{"btl", components},
+                              {"btl_base_connect_timeout", deadlines[rank]},
+                              {"btl_openib_if_include", rank == 0 ? "rxe1" : "rxe2:1"}};
+          }) {}
+    explicit Workload(const std::function<Settings(std::uint32_t)>& settings_of) {
+        for (std::uint32_t rank = 0; rank < 2; ++rank) job.open(rank, settings_of(rank));
         there_.emplace(job[1]);
         back_.emplace(job[0]);
         region_ = job[1].expose(memory_);
@@ -29,6 +44,7 @@ public:
     }
 
     Endpoint peer() { return job[0].endpoint(1); }
+    std::string component() { return peer().counters().component; }
 
     // `meanwhile` runs while all of it is under way.
     void round(const std::function<void()>& meanwhile = [] {}) {
@@ -65,6 +81,16 @@ public:
         CHECK(there_->received() + back_->received() == there_->sent() + back_->sent());
         CHECK(there_->wrong() + back_->wrong() == 0);
         return job.log(0) + job.log(1);
+    }
+
+    std::string end_with_one_line_about_tcp() {
+        for (int turn = 0; turn < 3; ++turn) round();
+        CHECK(component() == "tcp");
+        std::string said = end();
+        CHECK(says(said, "fell-back"));
+        CHECK_THAT(said, Contains("goes by tcp in place of openib"));
+        CHECK(std::ranges::count(said, '\n') == 1);
+        return said;
     }
 
     Job job{2};

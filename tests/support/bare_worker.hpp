@@ -63,7 +63,11 @@ public:
     }
 
     void link(Pipe& in, Pipe& out, std::size_t rails = 2) {
-        const RailSet set{rails, 0, {1, std::random_device()() | std::uint64_t{1} << 32}};
+        const RailSet set{rails,
+                          0,
+                          RailNumber(rails),
+                          RailMask(rails > 1 ? (1U << rails) - 1 : 0),
+                          {1, std::random_device()() | std::uint64_t{1} << 32}};
         worker_.post({name_, wireup::CmEvent::Linked{
                                  std::make_unique<PipeStream>(in, out), "tcp", {}, {1, set}}});
     }

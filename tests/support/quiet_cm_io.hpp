@@ -10,6 +10,11 @@ class QuietCmIo : public CmIo {
     net::RoundTrip round_trip(ConnectionId) override { return {}; }
     std::optional<net::Address> local_address(ConnectionId) override { return {}; }
     bool can_spare_descriptor(ConnectionId) override { return true; }
+    Descriptors descriptors_left() override { return Descriptors::enough; }
+    void suspend_links(std::size_t, bool) override {}
+    FabricRails fabric_rails(const Peer&, bool) override { return {}; }
+    Fabric::LinkCount fabric_links() override { return {0, SIZE_MAX}; }
+    void use_fabric_rail(ConnectionId, const Peer&, std::size_t) override {}
     std::error_code greet(ConnectionId, const net::Transport&, bool, GreetingBytes&) override {
         return {};
     }
@@ -22,7 +27,7 @@ class QuietCmIo : public CmIo {
     void report_overdue(const Peer&) override {}
     void report_foreign_source(const Peer&, const net::Address&) override {}
     void report_rail(const Peer&, const net::Rail&, RailEvent) override {}
-    void report_fallback(const Peer&, const net::Transport&, const net::Transport&) override {}
+    void report_transport(const Peer&, const net::Transport*) override {}
 };
 
 }  // namespace ferry::wireup

@@ -137,10 +137,11 @@ TEST_CASE("values are checked against their types") {
     CHECK(parse(time, "0.5") == "0.500000");
     CHECK(parse(time, "45 s") == "45.000000");
     CHECK(parse(mode, "B") == "0.000000");
+    CHECK(parse(count, "0x10") == "16.000000");
 
     for (const char* value : {"2", "", "maybe"})
         CHECK_THAT(parse(flag, value), Contains("takes 0 or 1"));
-    for (const char* value : {"101", "-6", "1.5", "1,000", "0x10", "", "99999999999999999999"}) {
+    for (const char* value : {"101", "-6", "1.5", "1,000", "0x1g", "", "99999999999999999999"}) {
         CHECK_THAT(parse(count, value), Contains("a whole number from -5 to 100"));
     }
     for (const char* value : {"0", "-1", "nan", "inf", "1,5", "5ms", "1e99"}) {

@@ -190,16 +190,36 @@ private:
 
     void adopt_link() {
         ++network_.activity;
-        if (const auto last = session_.close_cause())
-            manager_.execute({peer_, CmCommand::LinkBroke{generation_, *last}}, network_.now);
+        if (const auto last = session_.close_cause()) report_end(*last);
         if (links_.front().second == nullptr) {
             session_.detach_stream();
             return links_.pop_front();
         }
         generation_ = links_.front().first;
-        session_.attach_stream(std::move(links_.front().second));
+        session_.attach_stream(std::move(links_.front().second), generation_);
+        has_asked_to_resume_ = false;
         links_.pop_front();
         network_.outcome.links = std::max(network_.outcome.links, ++adopted_);
+    }
+
+    void report_end(const LinkBreak& cause) {
+        network_.outcome.suspensions += session_.is_suspended() ? 1U : 0U;
+        session_.is_suspended()
+            ? manager_.execute({peer_, CmCommand::LinkSuspended{generation_}}, network_.now)
+            : manager_.execute({peer_, CmCommand::LinkBroke{generation_, cause}}, network_.now);
+    }
+
+    void suspend_or_resume() {
+        if (session_.has_stream() && !session_.is_suspended() &&
+            suspends_ < network_.scenario.suspends && network_.random() % 4 == 0) {
+            ++suspends_;
+            session_.suspend();
+        }
+        if (session_.is_suspended() && !session_.has_stream() && session_.needs_stream() &&
+            !std::exchange(has_asked_to_resume_, true)) {
+            ++network_.activity;
+            manager_.execute({peer_, CmCommand::Connect{}}, network_.now);
+        }
     }
 
     void use_session() {
@@ -218,8 +238,9 @@ private:
         if (const auto broke = session_.broken()) {
             session_.detach_stream();
             ++network_.activity;
-            manager_.execute({peer_, CmCommand::LinkBroke{generation_, *broke}}, network_.now);
+            report_end(*broke);
         }
+        suspend_or_resume();
     }
 
     [[nodiscard]] std::size_t payload_size(std::uint64_t number) const {
@@ -240,6 +261,7 @@ private:
 
     void deliver(Tag tag, Bytes message) noexcept override {
         const std::uint64_t number = network_.outcome.received[rank_]++;
+        network_.outcome.last_delivery = network_.now;
         const bool right = tag == Tag(number) &&
                            reinterpret_cast<std::uintptr_t>(message.data()) % 8 == 0 &&
                            matches(message, mixed_size(number, network_.scenario.largest), number);
@@ -298,6 +320,8 @@ private:
     bool asked_ = false;
     std::deque<std::pair<Generation, std::unique_ptr<Stream>>> links_;
     std::size_t adopted_ = 0;
+    unsigned suspends_ = 0;
+    bool has_asked_to_resume_ = false;
     Generation generation_ = 0;
     session::Session session_{{}};
     std::uint64_t sent_ = 0;

@@ -22,6 +22,7 @@ struct Scenario {
     /// The rank that publishes no address that the other can use, if any.
     int hidden = -1;
     std::size_t addresses = 1;
+    unsigned suspends = 0;  ///< How often each rank asks for its link to be closed.
 };
 
 struct Outcome {
@@ -33,6 +34,8 @@ struct Outcome {
     std::size_t repeated_hellos = 0;
     std::size_t superfluous = 0;  ///< Connections that lost to another.
     std::size_t links = 0;        ///< The larger of the two ranks' counts.
+    std::size_t suspensions = 0;
+    Time last_delivery{};
     bool gave_up = false;
 };
 

@@ -26,7 +26,8 @@ void expect_random_faults_to_be_survived(std::uint32_t first_seed, std::uint32_t
                           .largest = seed % 10 == 0 ? max_message : 200,
                           .repeat_hellos = random() % 2 == 0,
                           .firewalled = int(random() % 4) - 1,
-                          .addresses = 1 + random() % 3};
+                          .addresses = 1 + random() % 3,
+                          .suspends = seed % 3};
         for (std::size_t at = 0; scenario.cuts.size() < 2;)
             scenario.cuts.push_back(at += random() % 7000);
         for (std::size_t at = 14'000; scenario.cuts.size() < 8;)
@@ -49,6 +50,21 @@ TEST_CASE("a cut at any byte of the handshake or a short stream loses nothing") 
         scenario.cuts = {at};
         REQUIRE(expect_delivery(scenario).cuts == 1);
     }
+}
+
+TEST_CASE("links that either end suspends at any time lose nothing and are resumed at once") {
+    std::size_t suspensions = 0;
+    for (std::uint32_t seed = 1; seed <= 300; ++seed) {
+        const Outcome outcome = expect_delivery({.seed = seed,
+                                                 .messages = {100, seed % 2 * 100},
+                                                 .packets = seed % 2 * 5,
+                                                 .largest = seed % 10 == 0 ? max_message : 200,
+                                                 .suspends = 1 + seed % 5});
+        // A peer that is suspended for the connect timeout is dialed anyway.
+        REQUIRE(outcome.last_delivery < Time(30s));
+        suspensions += outcome.suspensions;
+    }
+    CHECK(suspensions > 1000);
 }
 
 TEST_CASE("crossed dials leave exactly one link") {

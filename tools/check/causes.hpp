@@ -40,7 +40,8 @@ inline constexpr Cause no_component{"no-shared-component", "No component in comm
                                     "Add tcp to btl on both hosts, or leave btl unset."};
 inline constexpr Cause descriptors{
     "descriptor-limit", "Descriptor limit",
-    "A rank needs one for each peer and about 32 more. Raise the hard limit (ulimit -Hn) where the "
+    "With fewer than one for each peer and 32 more, a rank must keep closing links. Raise the hard "
+    "limit (ulimit -Hn) where the "
     "launcher's daemon starts: nofile in limits.conf, or LimitNOFILE in its unit."};
 inline constexpr Cause memlock{
     "memlock-limit", "Limit on locked memory",

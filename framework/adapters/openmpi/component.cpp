@@ -7,6 +7,7 @@
 #include "compatibility.hpp"
 #include "device.hpp"
 #include "find_variable.hpp"
+#include "memory_hooks.hpp"
 #include "module.hpp"
 #include "opal_modex.hpp"
 #include "selection.hpp"
@@ -90,6 +91,7 @@ mca_btl_base_module_t** initialize(int* count, bool /*progress_threads*/, bool m
     auto made = std::make_unique<Module>(mca_btl_ferry_component, std::move(context), thread_safe);
     made->btl_finalize = finalize;
     made->after_fence = after_fence;
+    made->before_close = stop_memory_hooks;
     if (made->has_background_handlers) {
         // The flag protects only ob1's matching. All its other locks need threads switched on.
         made->btl_flags |= MCA_BTL_FLAGS_BTL_PROGRESS_THREAD_ENABLED;
@@ -100,6 +102,7 @@ mca_btl_base_module_t** initialize(int* count, bool /*progress_threads*/, bool m
     auto** list = static_cast<mca_btl_base_module_t**>(std::malloc(sizeof(void*)));
     if (list == nullptr) return nullptr;
     list[(*count)++] = module = made.release();
+    start_memory_hooks(module->context.handle());
     return list;
 } catch (const std::exception&) {
     return nullptr;  // Ferry has logged the reason.

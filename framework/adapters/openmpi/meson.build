@@ -40,6 +40,7 @@ btl_sources = files(
   'component.cpp',
   'device.cpp',
   'failures.cpp',
+  'memory_hooks.cpp',
   'messages.cpp',
   'module.cpp',
   'ob1_receive.c',

@@ -105,6 +105,7 @@ struct Module : mca_btl_base_module_t {
     /// The layers above are gone, so the completions that this runs do not call them. It may be
     /// called twice.
     void close() noexcept {
+        if (before_close) std::exchange(before_close, nullptr)();
         is_finalizing = true;
         context.close();
     }

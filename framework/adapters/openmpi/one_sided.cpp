@@ -21,7 +21,7 @@ struct mca_btl_base_registration_handle_t {
 namespace ferry::openmpi {
 
 struct Registration : mca_btl_base_registration_handle_t {
-    ferry_region* region;  ///< Null for device memory, and for a message to oneself.
+    ferry_region* region;  ///< Null for device memory, a receive, and a message to oneself.
     bool is_receive;
     Transfer* get;  ///< Under ULFM, the one that is filling a receive buffer.
 };
@@ -55,7 +55,13 @@ Handle* register_memory(Base* base, Peer* endpoint, void* address, std::size_t s
     }
     // A message to oneself is copied straight from its address.
     if (endpoint != nullptr && endpoint == Module::of(base).own_endpoint) return made.release();
-    if (ferry_register(Module::of(base).context.handle(), address, size, access, &made->region) < 0)
+    // ob1 fetches the bytes itself, and no peer is to use the buffer's key.
+    if (made->is_receive) return made.release();
+    const bool is_for_one_get =
+        access == FERRY_READ && endpoint != nullptr && endpoint != MCA_BTL_ENDPOINT_ANY;
+    if ((is_for_one_get ? ferry_register_for(Module::peer(endpoint), address, size, &made->region)
+                        : ferry_register(Module::of(base).context.handle(), address, size, access,
+                                         &made->region)) < 0)
         return nullptr;
     ferry_region_key(made->region, &made->key);
     return made.release();

@@ -21,7 +21,7 @@
 namespace ferry {
 
 /// Changes whenever anything in this header does. A plugin built with another value is skipped.
-inline constexpr std::uint32_t component_abi = 5;
+inline constexpr std::uint32_t component_abi = 6;
 
 template <auto Destroy>
 struct Destroyer {
@@ -286,6 +286,10 @@ protected:
     }
 };
 
+/// A component with a fabric of its own numbers its ports from 0. A mask has a bit for each.
+using PortNumber = std::uint8_t;
+using PortMask = std::uint16_t;
+
 /// A stream's RDMA writes and reads on the peer's regions. Once the stream is destroyed, no
 /// operation that either end has started on it may touch this end's memory.
 class Rdma : public Interface {
@@ -293,17 +297,29 @@ public:
     struct Op {
         RmaTransport::Direction direction;
         std::span<std::byte> local;
-        /// The address that the peer gave Component::register_memory, plus an offset.
-        std::uint64_t address;
+        std::span<std::byte> whole;  ///< The caller's buffer, of which `local` is a chunk.
+        std::uint64_t address;       ///< That of the peer's MemoryRegistration, plus an offset.
         std::uint32_t rkey;
     };
+    struct Ports {
+        PortNumber ours;
+        PortNumber theirs;
+    };
+
+    [[nodiscard]] virtual Ports ports() const noexcept = 0;
+    /// Whether a buffer that is used again is registered for nothing.
+    [[nodiscard]] virtual bool caches_registrations() const noexcept = 0;
+    /// The most of this buffer that one operation should move.
+    [[nodiscard]] virtual std::size_t largest_chunk(RmaTransport::Direction direction,
+                                                    std::span<std::byte> whole) const noexcept = 0;
+
     /// After `no_room`, the stream calls its Waker when there may be room. After `cannot`, the
     /// framework sends the bytes as RMA packets.
     enum class Started { yes, no_room, cannot };
 
     virtual Started start(const Op& op) noexcept = 0;
-    /// The result of the oldest operation, once it has completed. Those in flight when the stream
-    /// breaks get no result, and the framework resends them whole.
+    /// The result of the oldest operation, once its bytes are visible. Those in flight when the
+    /// stream breaks get no result, and the framework resends them whole.
     virtual std::optional<Status> finished() noexcept = 0;
 };
 
@@ -329,6 +345,8 @@ public:
     virtual void on_readable() noexcept {}
     virtual Rdma* rdma() noexcept { return nullptr; }
 
+    /// Whether a write costs so much that sends should wait to share one.
+    [[nodiscard]] virtual bool wants_batches() const noexcept { return true; }
     /// The least payload for which a zero-copy write may be quicker.
     [[nodiscard]] virtual std::size_t zero_copy_threshold() const noexcept { return SIZE_MAX; }
     struct WriteHints {
@@ -341,7 +359,8 @@ public:
     /// Breaks the stream and drops what it has queued, so that it sends no more zero-copy pieces.
     virtual void disconnect() noexcept {}
 
-    enum class Health { idle, delivering, stalled };
+    /// With `unknown`, the framework judges by the peer's acknowledgements.
+    enum class Health { idle, delivering, stalled, unknown };
     /// Called about once a second after a write, until the answer is `idle`.
     virtual Health health() noexcept = 0;
     /// The round-trip time without queueing delay.
@@ -359,7 +378,7 @@ struct Greeting {
 
 /// One end's set-up of a link, after the peer has been authenticated. greet() fills in this end's
 /// greeting, meet() takes the peer's, and finish() makes the link. The leader greets and then
-/// meets; the follower meets and then greets.
+/// meets; the follower meets and then greets. EAGAIN means that another link must close first.
 class Joint : public Interface {
 public:
     virtual std::error_code greet(Greeting& /*mine*/) noexcept { return {}; }
@@ -404,6 +423,8 @@ class Machine : public Interface {
 public:
     /// How many of the job's ranks run on this host, or 0 if that is not known.
     [[nodiscard]] virtual std::uint32_t local_ranks() const noexcept { return 0; }
+    /// The lowest number that no other context of this host has, by which to spread over devices.
+    [[nodiscard]] virtual std::uint32_t local_index() const noexcept { return 0; }
     /// Binds untouched pages to this rank's NUMA nodes, whichever process touches them first.
     virtual void bind_to_local_numa(std::span<std::byte> /*memory*/) const noexcept {}
     /// Whether the device with this sysfs directory is local to this rank's cores.
@@ -436,12 +457,57 @@ protected:
     std::span<const std::uint64_t* const> work_flags_;
 };
 
-/// Keeps a region registered for peers' RDMA. Once it is destroyed, no RDMA touches the memory.
+/// How peers' RDMA names a registered memory region.
+struct RemoteKeys {
+    static constexpr std::size_t max_ports = 4;
+
+    std::uint64_t address = 0;
+    std::array<std::uint32_t, max_ports> rkeys{};  ///< For each of `ports`, from the lowest.
+    PortMask ports = 0;
+};
+
+/// Keeps a region registered for peers' RDMA. Once it is destroyed, no RDMA writes the memory, and
+/// none reads it unless the registration was cached.
 class MemoryRegistration : public Interface {
 public:
-    explicit MemoryRegistration(std::uint32_t given) noexcept : rkey(given) {}
+    RemoteKeys keys;
+};
 
-    const std::uint32_t rkey;
+/// A path through a component's own fabric: a port at each end that no other rail uses.
+struct FabricRail {
+    std::string ours;
+    std::string theirs;
+    std::uint32_t speed;  ///< In Mb/s.
+};
+
+struct FabricRails {
+    static constexpr std::size_t max_count = 4;
+
+    std::vector<FabricRail> rails{};  ///< Best first, and in the same order at both ends.
+    const char* why_none = "";
+};
+
+/// The ports of a component that has a fabric of its own. It runs on the progress thread.
+class Fabric : public Interface {
+public:
+    static constexpr std::size_t longest_address = 1536;
+
+    /// Describes the ports to peers. It never changes.
+    [[nodiscard]] virtual Bytes address() const noexcept = 0;
+    /// To the rank that has that address. Its fastest NIC and this rank's share `tcp_speed`, in
+    /// Mb/s, if that is not 0. It may throw std::bad_alloc.
+    [[nodiscard]] virtual FabricRails rails_to(Bytes peer, bool leads,
+                                               std::uint32_t tcp_speed) const = 0;
+    /// In place of Component::join, for a link on one of those rails.
+    virtual std::unique_ptr<Joint> join(Bytes peer, bool leads, std::uint32_t tcp_speed,
+                                        std::size_t rail) noexcept = 0;
+
+    struct LinkCount {
+        std::size_t in_use;
+        std::size_t limit;
+    };
+    /// Near the limit, the framework closes idle links.
+    [[nodiscard]] virtual LinkCount links() const noexcept = 0;
 };
 
 /// A transport's state. Each context has one instance.
@@ -451,18 +517,34 @@ public:
     virtual const char* open(const Values& /*values*/, const Machine& /*machine*/) noexcept {
         return nullptr;
     }
+    /// After open() has declined: whether the host has a fabric that users would expect it to use.
+    [[nodiscard]] virtual bool has_active_port() const noexcept { return false; }
     /// Exactly one end of a link `leads`.
     virtual std::unique_ptr<Joint> join(bool leads) noexcept = 0;
+    virtual Fabric* fabric() noexcept { return nullptr; }
 
     /// While this is readable, take_events() is called on the progress thread.
     [[nodiscard]] virtual int event_descriptor() const noexcept { return -1; }
     virtual void take_events() noexcept {}
 
+    /// As ferry_forget_memory: any thread may call it, and it may neither block nor allocate.
+    virtual void forget_memory(Bytes /*memory*/) noexcept {}
+
     // The remaining methods run under the worker's lock.
     virtual CompletionQueue* completion_queue() noexcept { return nullptr; }
-    /// Peers' RDMA addresses the memory at `address`. With a null result, they use RMA packets.
+    /// While this is enabled, forget_memory() is told of all memory that is unmapped.
+    virtual void cache_registrations(bool /*is_enabled*/) noexcept {}
+
+    struct MemoryToRegister {
+        std::span<std::byte> memory;
+        unsigned rights;
+        std::uint64_t address;  ///< What peers should call it, so that a stale key fails.
+        /// If it is for one message, the ports of that peer's links. Otherwise 0.
+        PortMask ports;
+    };
+    /// With a null result, peers use RMA packets.
     virtual std::unique_ptr<MemoryRegistration> register_memory(
-        std::span<std::byte> /*memory*/, unsigned /*rights*/, std::uint64_t /*address*/) noexcept {
+        const MemoryToRegister& /*wanted*/) noexcept {
         return nullptr;
     }
 };

@@ -269,6 +269,20 @@ typedef struct ferry_key {
 FERRY_API ferry_status ferry_register(ferry_context* context, void* base, size_t size,
                                       unsigned access, ferry_region** region);
 
+/* Registers the buffer of one message, for that peer to get. It is pinned only if the peer is
+ * reached by RDMA. If its registration is cached, the key may still read the memory after the
+ * release. */
+FERRY_API ferry_status ferry_register_for(ferry_endpoint* endpoint, const void* base, size_t size,
+                                          ferry_region** region);
+
+/* While `enabled` is nonzero, ferry keeps the buffers of messages, puts and gets registered for
+ * their next use. The host must then call ferry_forget_memory for all memory that the process
+ * unmaps, remaps or discards, before it is used again. The result is 0 if this context registers no
+ * memory. */
+FERRY_API int ferry_cache_registrations(ferry_context* context, int enabled);
+/* Any thread may call this at any time before the close, even from within malloc or a handler. */
+FERRY_API void ferry_forget_memory(ferry_context* context, const void* base, size_t size);
+
 /* Makes a zeroed, page-aligned region for reading and writing. Peers on this host map it, after
  * which their operations on it are plain loads and stores. */
 FERRY_API ferry_status ferry_allocate(ferry_context* context, size_t size, ferry_region** region);

@@ -2,18 +2,19 @@
 
 namespace ferry::rma {
 
-Lane::Lane(const RmaServices& services, RailNumber rail, std::uint64_t rail_id)
+Lane::Lane(const RmaServices& services, RailNumber rail, std::uint64_t rail_id, bool is_on_fabric)
     : PolledChannel(services.poller, handles_messages),
-      policy(rail_id, services.local_ranks),
+      policy(rail_id, services.local_ranks, is_on_fabric),
       services_(services),
       rail_(rail) {
-    has_session = poll_is_syscall = true;
+    has_session = true;
+    poll_is_syscall = !is_on_fabric;
 }
 
 // The peer uses a lane only once it has heard from this end, so a refusal needs no LaneClose.
 void Lane::adopt(std::unique_ptr<Stream> stream, Generation number, Origin& origin) {
     if (!stream || state_ != State::free || number <= newest_)
-        return services_.observer.on_lane_ended({rail_, number}, false);
+        return services_.observer.on_lane_ended({rail_, number}, {});
     rma_link_ = std::make_unique<RmaLinkState>(origin, services_.regions, services_.peer);
     session_ = std::make_unique<session::Session>(session::Session::Options());
     channel_ = session_.get();
@@ -23,7 +24,8 @@ void Lane::adopt(std::unique_ptr<Stream> stream, Generation number, Origin& orig
     session_->attach_stream(std::move(stream));
     number_ = newest_ = number;
     peer_close_.reset();
-    faulty_ = stalled_ = false;
+    faulty_ = has_reported_working_ = false;
+    error_ = {};
     state_ = State::up;
     poller_.on_linked(*this);
 }
@@ -37,6 +39,7 @@ void Lane::drop() noexcept {
                   .nak_bitmap = rma_link_->target.nak_bitmap(),
                   .placed = decode<RmaRequest>(packet) ? placed : 0};
     poller_.epoll_remove(*this);
+    rma_link_->interrupt_rdma(rdma());
     channel_ = nullptr;
     session_.reset();
     state_ = State::dropped;
@@ -52,6 +55,8 @@ void Lane::on_peer_close(const LaneClose& lane_close) noexcept {
 bool Lane::recover(InflightQueue& main, TxBatch& batch) noexcept {
     if (our_close_ && !batch.post(bytes_of(*our_close_), {})) return true;
     our_close_.reset();
+    if (rma_link_->has_rdma_in_flight() && peer_close_) rma_link_->rdma_path->resend(main, batch);
+    if (rma_link_->has_rdma_in_flight()) return true;
     for (auto& chunks = inflight().chunks; !chunks.empty(); chunks.pop()) {
         if (!peer_close_) return true;
         InflightQueue::Chunk chunk = chunks.front();
@@ -92,6 +97,7 @@ void Lane::fail_all(Status status) noexcept {
         const Status result = is_oldest_put_written() ? FERRY_DONE : status;
         rma_link_->origin.complete_chunk(inflight().chunks.pop(), result);
     }
+    if (rma_link_ && rma_link_->rdma_path) rma_link_->rdma_path->fail_all(status);
     rma_link_.reset();
     our_close_.reset();
     state_ = State::free;
@@ -105,13 +111,16 @@ void Lane::stop_using(const Region& region) noexcept {
 
 bool Lane::poll() {
     if (state_ == State::recovered) {
-        services_.observer.on_lane_ended({rail_, number_}, stalled_);
+        services_.observer.on_lane_ended({rail_, number_}, error_);
         state_ = State::free;
     }
     if (!is_up()) return false;
     bool moved = session_->poll(*this);
+    if (rma_link_->rdma_path) moved |= rma_link_->rdma_path->collect(*rdma());
+    if (is_usable() && !std::exchange(has_reported_working_, true))
+        services_.observer.on_lane_works({rail_, number_});
     if (faulty_ || session_->broken()) {
-        stalled_ = session_->broken() && is_stall(session_->broken()->error);
+        if (session_->broken()) error_ = session_->broken()->error;
         drop();
         moved = true;
     }
@@ -136,8 +145,8 @@ void Lane::rx_done(Bytes packet, bool payload_copied) noexcept {
 }
 
 bool Lane::send_replies() noexcept {
-    return is_up() && with_batch([this](InflightQueue& /*inflight*/, TxBatch& batch) {
-               while (rma_link_->target.send_one(batch)) {
+    return is_up() && with_batch([](RmaLinkState& link, TxBatch& batch) {
+               while (link.target.send_one(batch)) {
                }
                return batch.posted;
            });

@@ -20,7 +20,8 @@ using RateEstimators = std::array<RateEstimator, 2>;
 
 class Lane final : public poll::PolledChannel {
 public:
-    Lane(const RmaServices& services, RailNumber rail, std::uint64_t rail_id);
+    Lane(const RmaServices& services, RailNumber rail, std::uint64_t rail_id,
+         bool is_on_fabric = false);
 
     /// Starts to use the stream. It is closed instead if the lane is busy, or the number is stale.
     void adopt(std::unique_ptr<Stream> stream, Generation number, Origin& origin);
@@ -32,6 +33,8 @@ public:
     void fail_all(Status status) noexcept;
     void stop_using(const Region& region) noexcept;
 
+    [[nodiscard]] RailNumber rail() const noexcept { return rail_; }
+    [[nodiscard]] Rdma* rdma() const noexcept { return is_up() ? session_->rdma() : nullptr; }
     /// Both ends have adopted the stream, so it can be given chunks.
     [[nodiscard]] bool is_usable() const noexcept {
         return state_ == State::up && session_->is_resumed();
@@ -40,11 +43,11 @@ public:
     [[nodiscard]] bool is_recovering() const noexcept { return state_ == State::dropped; }
     [[nodiscard]] bool owes_lane_close() const noexcept { return our_close_.has_value(); }
 
-    /// For a lane that is up: returns `use(inflight, batch)`, and has what that posts written.
+    /// For a lane that is up: returns `use(link, batch)`, and has what that posts written.
     template <typename Use>
     bool with_batch(Use use) noexcept {
         TxBatch batch{*session_->rma_transport()};
-        const bool result = use(rma_link_->inflight, batch);
+        const bool result = use(*rma_link_, batch);
         if (batch.batched) poller_.mark_batch();
         if (batch.posted) wake();
         return result;
@@ -87,7 +90,8 @@ private:
     std::optional<LaneClose> our_close_;
     std::optional<LaneClose> peer_close_;
     bool faulty_ = false;
-    bool stalled_ = false;
+    std::error_code error_;
+    bool has_reported_working_ = false;
 };
 
 }  // namespace ferry::rma

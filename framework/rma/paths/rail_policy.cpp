@@ -22,15 +22,16 @@ constexpr unsigned idle_seconds_if_slow = 60;
 
 }  // namespace
 
-RailPolicy::RailPolicy(std::uint64_t id, std::uint32_t local_ranks) noexcept
-    : is_allowed_(id != 0),
+RailPolicy::RailPolicy(std::uint64_t id, std::uint32_t local_ranks, bool is_speed_known) noexcept
+    : needs_measuring_(id != 0 && !is_speed_known),
       min_ratio_(min_rail_bandwidth_ratio * std::clamp(local_ranks, 1U, max_counted_ranks)),
+      is_fast_(id != 0 && is_speed_known),
       measuring_(id, 'm'),
       fast_(id, 'f') {}
 
 void RailPolicy::update(Time now) noexcept {
     idle_seconds_ = 0;
-    if (!is_allowed_ || measures() || now < next_update_) return;
+    if (!needs_measuring_ || measures() || now < next_update_) return;
     next_update_ =
         now + exponential_backoff(first_update_interval, updates_++, longest_update_interval);
     has_measured_ = false;

@@ -13,7 +13,8 @@ namespace ferry::rma {
 class RailPolicy {
 public:
     /// `id` is the same for all of this host's ranks, and 0 for a rail that is never to be used.
-    RailPolicy(std::uint64_t id, std::uint32_t local_ranks) noexcept;
+    /// One whose speed is known, as on a fabric, needs no measuring.
+    RailPolicy(std::uint64_t id, std::uint32_t local_ranks, bool is_speed_known = false) noexcept;
 
     /// This pair has a large transfer. Takes on the measuring if nobody else has, or else looks at
     /// the result.
@@ -33,9 +34,9 @@ public:
     [[nodiscard]] bool is_wanted() const noexcept { return measures() || is_fast_; }
 
 private:
-    bool is_allowed_;
+    bool needs_measuring_;
     double min_ratio_;  // For the pair that measures.
-    bool is_fast_ = false;
+    bool is_fast_;
     bool has_measured_ = false;
     unsigned idle_seconds_ = 0;
     unsigned updates_ = 0;

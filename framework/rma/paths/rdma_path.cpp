@@ -24,18 +24,27 @@ const char* RdmaPath::limitation() const noexcept {
     return is_backing_off() ? "RDMA keeps failing, so puts and gets go as sends for now" : nullptr;
 }
 
-Rdma::Started RdmaPath::start(const Operation& operation, Rdma& link) noexcept {
+Rdma::Started RdmaPath::start(const Operation& operation, Rdma& link,
+                              std::uint64_t measured_size) noexcept {
+    const std::optional<std::uint32_t> rkey = rkey_for(operation.remote, link.ports().theirs);
+    if (!rkey || (is_backing_off() && !is_interrupted_ && Clock::now() < next_try_))
+        return Rdma::Started::cannot;
     if (is_interrupted_ || chunks_.full()) return Rdma::Started::no_room;
-    if (is_backing_off() && Clock::now() < next_try_) return Rdma::Started::cannot;
+    const RmaTransport::Direction direction = direction_of(operation.request);
+    const std::span whole(operation.local, operation.request.length);
     const std::uint64_t at = operation.issued;
     const std::uint64_t size =
-        std::min<std::uint64_t>(operation.request.length - at, session::largest_chunk);
-    const Rdma::Started started = link.start({direction_of(operation.request),
-                                              {operation.local + at, size},
-                                              operation.remote->address + at,
-                                              operation.remote->rkey});
-    if (started == Rdma::Started::yes) chunks_.push(origin_.take_chunk(size));
+        std::min({measured_size > 0 ? measured_size : whole.size() - at, session::largest_chunk,
+                  link.largest_chunk(direction, whole)});
+    const Rdma::Started started = link.start(
+        {direction, whole.subspan(at, size), whole, operation.remote.address + at, *rkey});
+    if (started == Rdma::Started::yes) chunks_.push(origin_.take_chunk(size, measured_size > 0));
     return started;
+}
+
+void RdmaPath::complete(const InflightQueue::Chunk& chunk, Status status) noexcept {
+    if (chunk.measured) inflight_.completed[std::size_t(chunk.direction)] += chunk.size;
+    origin_.complete_chunk(chunk, status);
 }
 
 bool RdmaPath::collect(Rdma& link) noexcept {
@@ -43,7 +52,7 @@ bool RdmaPath::collect(Rdma& link) noexcept {
     while (!is_interrupted_ && !is_idle()) {
         const std::optional<Status> result = link.finished();
         if (!result) break;
-        origin_.complete_chunk(chunks_.pop(), *result);
+        complete(chunks_.pop(), *result);
         interruptions_ = 0;
     }
     return chunks_.popped() != before;
@@ -56,13 +65,14 @@ void RdmaPath::interrupt(Rdma& link) noexcept {
     ++interruptions_;
 }
 
-void RdmaPath::resend(InflightQueue& inflight, TxBatch& batch) noexcept {
+void RdmaPath::resend(InflightQueue& session, TxBatch& batch) noexcept {
     if (!is_interrupted_) return;
     for (; !is_idle(); chunks_.pop()) {
-        const InflightQueue::Chunk& chunk = chunks_.front();
+        InflightQueue::Chunk chunk = chunks_.front();
+        chunk.measured &= &session == &inflight_;
         if (chunk.operation->status < 0) {  // It has been refused, so no more of it is sent.
-            origin_.complete_chunk(chunk, FERRY_DONE);
-        } else if (!Origin::issue(chunk, inflight, batch)) {
+            complete(chunk, FERRY_DONE);
+        } else if (!Origin::issue(chunk, session, batch)) {
             return;
         }
     }

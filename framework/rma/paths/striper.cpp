@@ -8,12 +8,20 @@ Striper::Striper(const RmaServices& services, RmaLinkState& main, session::Sessi
                  const RailSet& rails)
     : observer_(services.observer), main_(main), session_(session) {
     for (RailNumber rail = 0; rail < RailNumber(rails.count); ++rail)
-        lanes_.emplace_back(services, rail, rails.ids[rail]);
-    relinked(rails.main, false);
+        lanes_.emplace_back(services, rail, rails.ids[rail], rail >= rails.first_on_fabric);
+    relinked(rails, false);
 }
 
-void Striper::relinked(RailNumber main_rail, bool on_same_rail) noexcept {
-    main_rail_ = main_rail;
+// A lane on a fabric may have served only to prove the rail that the session has now moved to.
+void Striper::relinked(const RailSet& rails, bool on_same_rail) noexcept {
+    main_rail_ = rails.main;
+    for_striping_ = rails.for_striping;
+    wanted_lanes_ &= for_striping_;
+    for (RailNumber rail = 0; rail < RailNumber(lanes_.size()); ++rail) {
+        const bool is_on_fabric = rail >= rails.first_on_fabric;
+        if ((for_striping_ & mask_of(rail)) == 0 || (is_on_fabric && rail == main_rail_))
+            lanes_[rail].drop();
+    }
     for (RateEstimator& estimator : estimators_) {
         on_same_rail ? estimator.resume(Clock::now())
                      : estimator.reset(session_.round_trip(), Clock::now());
@@ -21,10 +29,23 @@ void Striper::relinked(RailNumber main_rail, bool on_same_rail) noexcept {
 }
 
 void Striper::on_peer_request(RailMask rails) noexcept {
-    want_lanes(rails);
+    want_lanes(rails & for_striping_);
     for (Lane& lane : lanes_) {
         if (lane.is_up()) lane.wake();
     }
+}
+
+PortMask Striper::ports() const noexcept {
+    unsigned ports = 0;
+    for (const Lane& lane : lanes_) {
+        if (const Rdma* rdma = lane.rdma()) ports |= 1U << rdma->ports().ours;
+    }
+    return PortMask(ports);
+}
+
+bool Striper::can_use_rdma(const Lane* lane, const Operation& operation) const noexcept {
+    const Rdma* rdma = rdma_of(lane);
+    return rdma != nullptr && rkey_for(operation.remote, rdma->ports().theirs);
 }
 
 // Returns the rails that this end's own transfers may use.
@@ -32,7 +53,7 @@ RailMask Striper::update_policies() noexcept {
     const Time now = Clock::now();
     RailMask rails = 0;
     for (RailNumber rail = 0; rail < RailNumber(lanes_.size()); ++rail) {
-        if (rail == main_rail_) continue;
+        if (rail == main_rail_ || (for_striping_ & mask_of(rail)) == 0) continue;
         lanes_[rail].policy.update(now);
         if (lanes_[rail].policy.is_wanted()) rails |= mask_of(rail);
     }
@@ -94,8 +115,11 @@ std::optional<std::uint64_t> Striper::issue(Operation& operation, TxBatch& main)
         candidates[count++] = {&estimators_of(lane)[std::size_t(direction)], true};
     };
     if (session_.is_resumed()) add_candidate(nullptr);
+    // Packets would need the target's CPU, which RDMA over the session does without.
+    const bool needs_rdma = can_use_rdma(nullptr, operation);
     for (Lane& lane : lanes_) {
-        if (is_candidate(lane, direction, main)) add_candidate(&lane);
+        if ((!needs_rdma || can_use_rdma(&lane, operation)) && is_candidate(lane, direction, main))
+            add_candidate(&lane);
     }
     if (count == 0) return std::nullopt;
     const std::size_t fastest_link = fastest({candidates.data(), count});
@@ -107,11 +131,13 @@ std::optional<std::uint64_t> Striper::issue(Operation& operation, TxBatch& main)
     while (const auto assignment = assign_chunk({candidates.data(), count}, remaining)) {
         Lane* lane = links[assignment->candidate];
         const Time now = Clock::now();
-        if (with_batch(lane, main, [&](InflightQueue& inflight, TxBatch& batch) {
-                return main_.origin.issue(inflight, batch, assignment->size);
+        const std::uint64_t before = operation.issued;
+        if (with_batch(lane, main, [&](RmaLinkState& link, TxBatch& batch) {
+                return link.issue(operation, rdma_of(lane), batch, assignment->size);
             })) {
-            estimators_of(lane)[std::size_t(direction)].issued(assignment->size, now);
-            return lane == nullptr ? 0 : assignment->size;
+            const std::uint64_t size = operation.issued - before;
+            estimators_of(lane)[std::size_t(direction)].issued(size, now);
+            return lane == nullptr ? 0 : size;
         }
         candidates[assignment->candidate].has_room = false;
     }
@@ -119,13 +145,15 @@ std::optional<std::uint64_t> Striper::issue(Operation& operation, TxBatch& main)
 }
 
 bool Striper::is_candidate(Lane& lane, RmaTransport::Direction direction, TxBatch& main) noexcept {
-    if (!lane.is_usable() || !lane.policy.is_wanted()) return false;
+    if (!lane.is_usable() || !lane.policy.is_wanted() ||
+        (for_striping_ & mask_of(lane.rail())) == 0)
+        return false;
     RateEstimator& estimator = lane.estimators[std::size_t(direction)];
-    const RateEstimator& mpi_session_bit = estimators_[std::size_t(direction)];
-    if (!mpi_session_bit.is_known()) return lane.policy.measures() || estimator.is_known();
-    if (!lane.policy.measures()) estimator.assume(mpi_session_bit.rate());
+    const RateEstimator& of_session = estimators_[std::size_t(direction)];
+    if (!of_session.is_known()) return lane.policy.measures() || estimator.is_known();
+    if (!lane.policy.measures()) estimator.assume(of_session.rate());
     if (!estimator.is_known()) return true;
-    if (lane.policy.on_measured(estimator.rate() / mpi_session_bit.rate())) return true;
+    if (lane.policy.on_measured(estimator.rate() / of_session.rate())) return true;
     probe_link(&lane, direction, main);
     return false;
 }
@@ -137,8 +165,8 @@ void Striper::probe_link(Lane* lane, RmaTransport::Direction direction, TxBatch&
     const std::uint64_t most = lane == nullptr ? piece : session::largest_chunk;
     for (std::uint64_t left = estimator.begin_probe(most); left >= piece; left -= piece) {
         const Time now = Clock::now();
-        if (!with_batch(lane, main, [&](InflightQueue& inflight, TxBatch& batch) {
-                return Origin::issue({nullptr, 0, piece, direction, true}, inflight, batch);
+        if (!with_batch(lane, main, [&](RmaLinkState& link, TxBatch& batch) {
+                return Origin::issue({nullptr, 0, piece, direction, true}, link.inflight, batch);
             })) {
             return;
         }

@@ -19,11 +19,13 @@ public:
 
     Lane& lane(RailNumber rail) { return lanes_.at(rail); }
     /// The session has a new link.
-    void relinked(RailNumber main_rail, bool on_same_rail) noexcept;
+    void relinked(const RailSet& rails, bool on_same_rail) noexcept;
     /// The peer has begun a large transfer, for which it wants lanes on these rails.
     [[gnu::noinline]] void on_peer_request(RailMask rails) noexcept;
     /// The rails on which either end has wanted a lane.
     [[nodiscard]] RailMask wanted_lanes() const noexcept { return wanted_lanes_; }
+    /// This rank's ports that the lanes use.
+    [[nodiscard]] PortMask ports() const noexcept;
     /// As in Polled.
     bool housekeeping() noexcept;
     /// False if there is no such rail.
@@ -51,9 +53,13 @@ private:
     }
     template <typename Use>
     bool with_batch(Lane* lane, TxBatch& main, Use use) noexcept {
-        return lane == nullptr ? use(main_.inflight, main) : lane->with_batch(use);
+        return lane == nullptr ? use(main_, main) : lane->with_batch(use);
     }
     void record_completed(RateEstimators& estimators, InflightQueue& inflight) noexcept;
+    [[nodiscard]] Rdma* rdma_of(const Lane* lane) const noexcept {
+        return lane == nullptr ? session_.rdma() : lane->rdma();
+    }
+    [[nodiscard]] bool can_use_rdma(const Lane* lane, const Operation& operation) const noexcept;
     RailMask update_policies() noexcept;
     void want_lanes(RailMask rails) noexcept;
     bool is_candidate(Lane& lane, RmaTransport::Direction direction, TxBatch& main) noexcept;
@@ -65,6 +71,7 @@ private:
     RateEstimators estimators_;
     std::deque<Lane> lanes_;  // One for each rail.
     RailNumber main_rail_ = no_rail;
+    RailMask for_striping_ = 0;
     RailMask wanted_lanes_ = 0;
 };
 

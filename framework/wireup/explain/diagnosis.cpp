@@ -27,6 +27,7 @@ const char* topic_of(RejectReason reject_reason) {
         case RejectReason::source: return "refused-source";
         case RejectReason::superfluous: return "refused-superfluous";
         case RejectReason::descriptors: return "refused-descriptors";
+        case RejectReason::busy: return "refused-busy";
         case RejectReason::memory: return "refused-memory";
         case RejectReason::unusable: return "refused-unusable";
         case RejectReason::large_packets: return "refused-large-packets";
@@ -80,6 +81,8 @@ Text no_link(const Peer& peer, const Text& who, Time now) {
                                            {"route", candidate.route.text()},
                                            {"outcome", describe(candidate.outcome)}}));
     }
+    if (!peer.fabric_fault.empty())
+        lines.push_back(render("fabric-fault", {{"fault", peer.fabric_fault}}));
     if (unlisted > 0) lines.push_back(render("more-attempts", {{"count", unlisted}}));
     return render(peer.history.was_linked ? "peer-lost" : "peer-unreachable",
                   {{"peer", who},
@@ -140,6 +143,11 @@ Text describe(const Name& name, std::string_view host_name, const Name& speaker)
 
 Text describe(const Peer& peer, const Name& speaker) {
     return describe(peer.name, peer.record ? peer.record->host_name : "", speaker);
+}
+
+std::string interface_of(const net::Rail& rail, const CmSettings& settings) {
+    if (rail.fabric) return rail.fabric->ours.substr(0, rail.fabric->ours.find(':'));
+    return std::ranges::find(settings.nics, rail.ours.device, &net::Nic::index)->name;
 }
 
 Text describe(const Outcome& outcome) {

@@ -10,6 +10,8 @@ namespace ferry::wireup {
 /// "rank 3 on node7", with the job only if it is not the speaker's.
 help::Text describe(const Name& name, std::string_view host_name, const Name& speaker);
 help::Text describe(const Peer& peer, const Name& speaker);
+/// The name of this host's NIC or adapter.
+std::string interface_of(const net::Rail& rail, const CmSettings& settings);
 help::Text describe(const Outcome& outcome);
 help::Text describe(std::error_code error);
 help::Text describe(net::Omission::Reason reason);

@@ -14,6 +14,17 @@ namespace {
 // A rail's lock is named by its interface's index. The other locks use these in its place.
 constexpr std::uint32_t fallback_topic = 0;
 constexpr std::uint32_t overdue_topic = UINT32_MAX;
+constexpr std::uint32_t first_port_topic = 1U << 31;
+
+// Empty if nobody would have expected that component to serve.
+help::Text why_passed_over(const mca::Candidate& better, const Peer& peer) {
+    if (!better.component) return better.has_idle_port ? better.unused_because : help::Text();
+    if (better.reach() != Reach::network || !better.file.plugin->capabilities.has_own_fabric)
+        return {};
+    if (!contains(peer.record->components, better.name())) return help::render("passed-unshared");
+    return peer.fabric_fault.empty() ? help::render("passed-disabled")
+                                     : help::Text::escape(peer.fabric_fault);
+}
 
 }  // namespace
 
@@ -31,13 +42,14 @@ void Outages::say_once(Outage& outage, const help::Text& text) {
 }
 
 void Outages::report_rail(const Peer& peer, const net::Rail& rail, RailEvent event) {
-    const std::uint32_t device = rail.ours.device;
-    const auto nic = std::ranges::find(settings_.nics, device, &net::Nic::index);
+    const std::uint32_t device =
+        rail.fabric ? std::uint32_t(std::hash<std::string>()(rail.our_name())) | first_port_topic
+                    : rail.ours.device;
     const auto text = [&] {
         return help::render("rail-lost", {{"peer", describe(peer, settings_.self.name)},
-                                          {"nic", nic->name},
-                                          {"ours", rail.ours.address.text()},
-                                          {"theirs", rail.theirs.address.text()}});
+                                          {"nic", interface_of(rail, settings_)},
+                                          {"ours", rail.our_name()},
+                                          {"theirs", rail.their_name()}});
     };
     if (peer.record->host < settings_.self.host) {  // The other host reports for both.
         if (event != RailEvent::down && event != RailEvent::recovered) log_.detail(text());
@@ -61,14 +73,22 @@ void Outages::report_rail(const Peer& peer, const net::Rail& rail, RailEvent eve
     }
 }
 
-void Outages::report_fallback(const Peer& peer, const net::Transport& from,
-                              const net::Transport& to) {
-    const help::Text text = help::render(
-        "fell-back",
-        {{"peer", describe(peer, settings_.self.name)}, {"from", from.name}, {"to", to.name}});
-    if (peer.record->host < settings_.self.host) return log_.detail(text);
-    try_lock(fallback_, fallback_topic);
-    say_once(fallback_, text);
+void Outages::report_transport(const Peer& peer, const net::Transport* before) {
+    if (peer.transport->reach != Reach::network || (before != nullptr && before > peer.transport))
+        return;
+    for (const mca::Candidate& each : components_.candidates()) {
+        if (each.name() == peer.transport->name) return;
+        help::Text why = why_passed_over(each, peer);
+        if (why.empty() && before != nullptr && before->name == each.name())
+            why = help::render("passed-disabled");
+        if (why.empty()) continue;
+        try_lock(fallback_, fallback_topic);
+        return say_once(fallback_,
+                        help::render("fell-back", {{"peer", describe(peer, settings_.self.name)},
+                                                   {"from", each.name()},
+                                                   {"to", peer.transport->name},
+                                                   {"reason", why}}));
+    }
 }
 
 void Outages::report_overdue(const Peer& peer) {
