@@ -33,6 +33,7 @@ add_project_arguments(
 )
 
 fmt_dep = dependency('fmt', include_type: 'system')
+json_dep = dependency('nlohmann_json', include_type: 'system')
 hwloc_dep = dependency('hwloc', version: '>= 2.1', include_type: 'system')
 wants_tests = get_option('tests').disable_auto_if(meson.is_subproject())
 catch_dep = dependency('catch2', include_type: 'system', required: wants_tests)
@@ -46,6 +47,7 @@ library_deps = [
   pmix_dep,
   dependency('dl'),
   fmt_dep,
+  json_dep,
   threads_dep,
 ]
 public_headers = include_directories('framework/include')
@@ -101,7 +103,7 @@ subdir('tools')
 subdir('framework/adapters/libfabric')
 subdir('framework/adapters/openmpi')
 subdir('framework/adapters/wrappers')
-alias_target('product', tools, plugins, plugin_folder, provider)
+alias_target('product', tools, plugins, plugin_folder, provider, open_mpi_plugins)
 subdir('tests')
 subdir('docs/man')
 install_data('LICENSE', install_dir: get_option('datadir') / 'doc/ferry')

@@ -55,6 +55,7 @@ suites = {
   'faults': {
     'sources': files(
       'faults/attach_test.cpp',
+      'faults/event_log_test.cpp',
       'faults/full_node_test.cpp',
       'faults/handshake_test.cpp',
       'faults/local_errors_test.cpp',
@@ -83,6 +84,7 @@ suites = {
       'unit/cpu_quota_test.cpp',
       'unit/diagnosis_test.cpp',
       'unit/duplex_test.cpp',
+      'unit/event_limiter_test.cpp',
       'unit/rate_estimator_test.cpp',
       'unit/lane_test.cpp',
       'unit/mailbox_test.cpp',
@@ -122,7 +124,7 @@ foreach name, suite : suites
     install: name == 'conformance',  # For the authors of components.
     install_rpath: to_library,
     link_with: [support, libferry] + suite['inner'],
-    dependencies: [catch_dep, fmt_dep, hwloc_dep, threads_dep, name == 'provider' ? libfabric_dep : []],
+    dependencies: [catch_dep, fmt_dep, hwloc_dep, json_dep, threads_dep, name == 'provider' ? libfabric_dep : []],
     export_dynamic: true,
     kwargs: quick,
   )

@@ -36,15 +36,26 @@ void CommandLine::words(const std::string& name, std::vector<std::string>& value
     parser_->add_option(name, values, help)->check(CLI::IsMember(allowed))->required();
 }
 
-int CommandLine::run(int argc, char** argv, const std::function<int(const Options&)>& program) try {
+void CommandLine::paths(const std::string& name, std::vector<std::string>& values,
+                        const std::string& help) {
+    parser_->add_option(name, values, help)->required();
+}
+
+int CommandLine::run(int argc, char** argv, const std::function<int(const Options&)>& program) {
     std::vector<std::pair<std::string, std::string>> settings;
     parser_->add_option("--mca", settings, "Set a parameter; ferry-info lists them")
         ->type_name("NAME VALUE")
         ->allow_extra_args(false);
+    return run(argc, argv, [&] {
+        Options options;
+        for (const auto& [name, value] : settings) options.settings.push_back({name, value});
+        return program(options);
+    });
+}
+
+int CommandLine::run(int argc, char** argv, const std::function<int()>& program) try {
     parser_->parse(argc, argv);
-    Options options;
-    for (const auto& [name, value] : settings) options.settings.push_back({name, value});
-    return program(options);
+    return program();
 } catch (const CLI::ParseError& error) {
     return parser_->exit(error) == 0 ? 0 : 2;
 } catch (const Error& error) {

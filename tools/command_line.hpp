@@ -23,7 +23,12 @@ public:
     void words(const std::string& name, std::vector<std::string>& values,
                const std::vector<std::string>& allowed, const std::string& help);
 
+    /// One or more.
+    void paths(const std::string& name, std::vector<std::string>& values, const std::string& help);
+
     /// Parses the arguments and runs `program`. Returns the exit status.
+    int run(int argc, char** argv, const std::function<int()>& program);
+    /// The same for a program that opens ferry, and so takes --mca.
     int run(int argc, char** argv, const std::function<int(const Options&)>& program);
 
 private:

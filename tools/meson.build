@@ -12,7 +12,6 @@ command_line = static_library(
   dependencies: [ferry_dep, dependency('CLI11', include_type: 'system')],
   override_options: lightly_optimised,
 )
-json_dep = dependency('nlohmann_json', include_type: 'system')
 programs = {
   'bench': [files('bench/away.cpp', 'bench/crowd.cpp', 'bench/main.cpp', 'bench/pair.cpp', 'bench/tagged.cpp'), []],
   'info': [files('info/info.cpp'), [fmt_dep, json_dep]],
@@ -50,8 +49,18 @@ tools += executable(
   install_rpath: to_library,
 )
 
+tools += executable(
+  'ferry-report',
+  files('report/entries.cpp', 'report/main.cpp', 'report/output.cpp', 'report/summary.cpp'),
+  dependencies: [ferry_dep, fmt_dep, json_dep],
+  link_with: command_line,
+  override_options: lightly_optimised,
+  install: true,
+  install_rpath: to_library,
+)
+
 if catch_dep.found()
-  executable(
+  tools += executable(
     'ferry-suite',
     files('suite/main.cpp', 'suite/one_sided.cpp', 'suite/ring.cpp', 'suite/world.cpp'),
     dependencies: [ferry_dep, catch_dep],
@@ -60,3 +69,21 @@ if catch_dep.found()
     install_rpath: to_library,
   )
 endif
+
+module_folder = get_option('datadir') / 'modulefiles' / 'ferry'
+module_to_prefix = '.'
+foreach folder : module_folder.split('/')
+  module_to_prefix = module_to_prefix / '..'
+endforeach
+configure_file(
+  input: 'modulefile.in',
+  output: meson.project_version(),
+  configuration: {
+    'VERSION': meson.project_version(),
+    'TO_PREFIX': module_to_prefix,
+    'BINDIR': get_option('bindir'),
+    'LIBDIR': get_option('libdir'),
+    'MANDIR': get_option('mandir'),
+  },
+  install_dir: module_folder,
+)

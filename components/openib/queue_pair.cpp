@@ -98,7 +98,8 @@ void QueuePair::received(const ibv_wc& completion) noexcept {
     const auto buffer = Buffers::Index(completion.wr_id);
     const bool is_whole =
         completion.status == IBV_WC_SUCCESS && completion.byte_len > sizeof(Header);
-    if (!is_whole || !arrivals_.make_room()) {
+    has_dropped_bytes_ = has_dropped_bytes_ || (is_whole && !arrivals_.make_room());
+    if (!is_whole || has_dropped_bytes_) {
         fail(is_whole ? make_error_code(std::errc::not_enough_memory) : error_of(completion));
         return device_.buffers().repost(buffer);
     }

@@ -110,6 +110,7 @@ private:
     bool is_flushing_ = false;
     bool rdma_op_refused_ = false;  // The operation after those had a remote access error.
     bool gained_room_ = false;
+    bool has_dropped_bytes_ = false;  // So none of those that follow may be read.
 
     BoundedQueue<Arrival, Buffers::most_for_receiving, 16> arrivals_;
 };

@@ -43,8 +43,15 @@ SharedRegion RegistrationCache::find_or_register(ibv_pd* domain, Bytes memory) n
         entries_.splice(entries_.begin(), entries_, found);
         return entries_.front();
     }
-    while (bytes_ + memory.size() > max_bytes_ || entries_.size() == max_entries)
-        drop(std::prev(entries_.end()));
+    // To evict what a transfer is using would unpin nothing, and its next chunk would register it
+    // again.
+    const auto has_room = [&] {
+        return bytes_ + memory.size() <= max_bytes_ && entries_.size() < max_entries;
+    };
+    for (auto entry = entries_.end(); !has_room() && entry != entries_.begin();) {
+        if ((--entry)->use_count() == 1) entry = drop(entry);
+    }
+    if (!has_room()) return nullptr;
     SharedRegion region =
         register_in_place(domain, memory, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ);
     if (!region) return nullptr;

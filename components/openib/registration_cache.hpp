@@ -24,7 +24,7 @@ public:
         return is_enabled_ && size <= max_bytes_;
     }
     /// A registration that covers the memory, for local writes and remote reads. Null if the cache
-    /// does not take it, or it cannot be registered, as when it is read-only.
+    /// has no room for it, or it cannot be registered, as when it is read-only.
     SharedRegion find_or_register(ibv_pd* domain, Bytes memory) noexcept;
     /// Makes room for another registration. False if it held nothing.
     bool clear() noexcept;

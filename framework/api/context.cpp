@@ -2,6 +2,7 @@
 
 #include <sodium.h>
 
+#include "framework/api/counter_report.hpp"
 #include "framework/net/keys.hpp"
 #include "framework/wireup/explain/diagnosis.hpp"
 
@@ -107,28 +108,22 @@ std::size_t Context::eager_limit() const noexcept {
 }
 
 void Context::report_counters() {
-    std::vector<help::Text> lines;
     const poll::BiasedLock::OwnerGuard guard(worker_.lock());
-    worker_.for_each_endpoint([&](const worker::Endpoint& endpoint) {
-        const ferry_counters& counted = endpoint.counters();
-        if (*counted.component == '\0' && counted.retries + counted.refused == 0) return;
-        lines.push_back(help::render(
-            "report-peer", {{"peer", wireup::describe(endpoint.name(), "", record_.name)},
-                            {"component", *counted.component == '\0' ? "-" : counted.component},
-                            {"messages_sent", counted.messages_sent},
-                            {"bytes_sent", counted.bytes_sent},
-                            {"messages_received", counted.messages_received},
-                            {"bytes_received", counted.bytes_received},
-                            {"operations", counted.operations},
-                            {"operation_bytes", counted.operation_bytes},
-                            {"retries", counted.retries},
-                            {"resumes", counted.resumes},
-                            {"refused", counted.refused},
-                            {"extra_links", counted.extra_links},
-                            {"striped_bytes", counted.striped_bytes}}));
-    });
-    log_->say(help::render("report",
-                           {{"strangers", strangers()}, {"peers", help::Text::join(lines, "\n")}}));
+    log_->say(
+        counter_report(worker_, strangers(),
+                       std::size_t(configuration_.parameters.integer("btl_base_report_peers"))));
+}
+
+void Context::start_event_log(const net::ModexRecord& self) {
+    const std::string_view setting = configuration_.parameters.text("btl_base_log");
+    if (setting.empty()) return;
+    const EventLog::Origin origin{local_job_name(self.name), self.name.rank, self.host_name};
+    if (auto destination = EventLog::destination_of(mca::expand_home(setting), origin)) {
+        log_->start_events(std::move(*destination), origin, std::hash<std::string>()(origin.job));
+    } else {
+        configuration_.notices.error(help::render(
+            "log-placeholder", {{"setting", configuration_.parameters.describe("btl_base_log")}}));
+    }
 }
 
 // A rank that cannot open publishes too, with no components, so that its peers need not wait.
@@ -138,6 +133,7 @@ net::ModexRecord Context::listen_and_publish() {
     net::ModexRecord record{modex_client_.self(), net::host_name(), net::HostIdentity::here()};
     log_->set_prefix(wireup::describe(record.name, record.host_name, record.name),
                      configuration_.parameters.integer("btl_base_verbose") > 0);
+    start_event_log(record);
 
     if (address_) {
         record.key = address_->key();

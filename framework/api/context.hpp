@@ -55,6 +55,7 @@ private:
     [[nodiscard]] poll::BiasedLock::Mode lock_mode(const ferry_options& options) const;
     [[nodiscard]] bool may_need_the_network() const noexcept;
     void report_counters();
+    void start_event_log(const net::ModexRecord& self);
 
     bool has_membarrier_ = poll::register_for_membarrier();  // First, before PMIx starts a thread.
     std::shared_ptr<Log> log_;

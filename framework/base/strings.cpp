@@ -1,5 +1,7 @@
 #include "framework/base/strings.hpp"
 
+#include <fmt/chrono.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -73,6 +75,12 @@ help::Text suggestion(std::string_view word, const std::vector<std::string>& kno
         }
     }
     return nearest == nullptr ? help::Text() : help::render("did-you-mean", {{"name", *nearest}});
+}
+
+std::string timestamp(std::chrono::system_clock::time_point time) {
+    const auto since =
+        std::chrono::floor<std::chrono::milliseconds>(time.time_since_epoch()).count();
+    return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(std::time_t(since / 1000)), since % 1000);
 }
 
 }  // namespace ferry

@@ -1,6 +1,7 @@
 // Parses names and lists as people type them, and suggests corrections. Any thread.
 #pragma once
 
+#include <chrono>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,5 +23,8 @@ std::size_t edit_distance(std::string_view from, std::string_view to);
 std::size_t max_typo_distance(std::string_view word);
 /// "Did you mean ...?" with the nearest known word, or nothing if none is near.
 help::Text suggestion(std::string_view word, const std::vector<std::string>& known);
+
+/// In UTC, such as 2027-01-02T17:30:00.123Z.
+std::string timestamp(std::chrono::system_clock::time_point time);
 
 }  // namespace ferry

@@ -163,7 +163,7 @@ void Session::handle_suspend(Frame::Kind kind, Suspend body) noexcept {
     if (kind == Frame::Kind::suspend_reply) return acknowledge();
     if (phase_ == Phase::said_goodbye) return;
     append_suspend(Frame::Kind::suspend_reply);
-    suspend_reply_end_ = window_.end();
+    packets_end_ = suspend_reply_end_ = window_.end();  // If it is lost, so is the ack before it.
 }
 
 bool Session::handle_message(Bytes whole, Receiver& receiver) noexcept {

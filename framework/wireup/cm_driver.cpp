@@ -243,14 +243,15 @@ void CmDriver::establish(ConnectionId id, const Peer& peer) {
     const Connection& connection = connections_.at(id);
     const std::string& component = connection.component->name();
     if (deps_.log.is_verbose()) {
-        deps_.log.say(explain_choice(peer, connection.route, connection.descriptor, settings(),
-                                     deps_.components));
+        deps_.log.detail(explain_choice(peer, connection.route, connection.descriptor, settings(),
+                                        deps_.components));
     }
+    events_.on_linked(peer, connection.descriptor);
     if (peer.generation == 1 && connection.component->reach() == Reach::network) ++network_peers_;
     const LinkInfo info{peer.generation, peer.rails.describe(local_job_name(self())),
                         peer.transport->capabilities, peer.rails.may_move()};
-    deps_.post(
-        {peer.name, CmEvent::Linked{finish(id), component.c_str(), describe(peer, self()), info}});
+    deps_.post({peer.name, CmEvent::Linked{finish(id), component.c_str(), describe(peer, self()),
+                                           info, peer.record->host_name}});
 }
 
 void CmDriver::establish_lane(ConnectionId id, const Peer& peer, LaneName lane) {
@@ -275,11 +276,14 @@ void CmDriver::give_up(const Peer& peer) {
     if (found_no_link && ran_out_of_memory(*peer.dialer)) status = FERRY_NO_RESOURCES;
     help::Text why = diagnose(peer, settings(), deps_.selection, now());
     const bool peer_may_live = found_no_link && !peer.dialer->seems_gone();
-    deps_.post({peer.name, CmEvent::Ended{status, std::move(why), peer_may_live}});
+    deps_.post({peer.name, CmEvent::Ended{status, std::move(why), peer_may_live,
+                                          peer.record ? peer.record->host_name : "",
+                                          now() - peer.history.since}});
 }
 
 void CmDriver::report_retry(const Peer& peer, const net::Route& route, const Outcome& outcome) {
     if (is_routine(outcome)) return;
+    events_.on_dial_failed(peer, route, outcome);
     deps_.log.detail(help::render("attempt-failed", {{"peer", describe(peer, self())},
                                                      {"component", route.transport.name},
                                                      {"route", route.text()},
@@ -293,6 +297,7 @@ void CmDriver::report_rejected(const Peer* peer, bool is_stranger,
     const bool refused = outcome.cause == Outcome::Cause::bad_handshake ||
                          (outcome.cause == Outcome::Cause::rejected && !is_routine(outcome));
     if (!is_stranger && !refused) return;  // The peer has dropped a dial that it did not need.
+    events_.on_refused(peer, source, outcome);
     const help::Text from = source ? help::Text::escape(source->text()) : help::render("this-host");
     deps_.log.detail(
         help::render("turned-away", {{"source", from}, {"outcome", describe(outcome)}}));
@@ -300,6 +305,14 @@ void CmDriver::report_rejected(const Peer* peer, bool is_stranger,
         deps_.post({peer->name, CmEvent::Rejected{}});
     } else if (is_stranger) {
         strangers_.fetch_add(1, std::memory_order_relaxed);
+    }
+}
+
+void CmDriver::report_transport(const Peer& peer, const net::Transport* before) {
+    if (before != nullptr && before > peer.transport) return events_.on_fallback_ended(peer);
+    if (const auto fallback = explain_fallback(peer, before, deps_.components)) {
+        outages_.report_fallback(peer, fallback->from, fallback->why);
+        events_.on_fallback(peer, fallback->from, fallback->why);
     }
 }
 

@@ -10,6 +10,7 @@
 #include "framework/net/socket.hpp"
 #include "framework/wireup/connection_manager.hpp"
 #include "framework/wireup/events.hpp"
+#include "framework/wireup/explain/link_events.hpp"
 #include "framework/wireup/explain/outages.hpp"
 #include "framework/wireup/modex_client.hpp"
 #include "framework/wireup/pausable_clock.hpp"
@@ -101,6 +102,10 @@ private:
         deps_.post({peer.name, CmEvent::ReconnectFailed{}});
     }
     void give_up(const Peer& peer) override;
+    void report_break(const Peer& peer, const LinkBreak& cause) override {
+        events_.on_break(peer, cause);
+    }
+    void report_recovered(const Peer& peer) override { events_.on_recovered(peer); }
     void report_retry(const Peer& peer, const net::Route& route, const Outcome& outcome) override;
     void report_rejected(const Peer* peer, bool is_stranger,
                          const std::optional<net::Address>& source,
@@ -109,10 +114,9 @@ private:
     void report_foreign_source(const Peer& peer, const net::Address& source) override;
     void report_rail(const Peer& peer, const net::Rail& rail, RailEvent event) override {
         outages_.report_rail(peer, rail, event);
+        events_.on_rail(peer, rail, event);
     }
-    void report_transport(const Peer& peer, const net::Transport* before) override {
-        outages_.report_transport(peer, before);
-    }
+    void report_transport(const Peer& peer, const net::Transport* before) override;
 
     Time now() noexcept { return clock_.now(Clock::now()); }
     const Descriptor& socket(ConnectionId id) { return connections_.at(id).descriptor; }
@@ -135,7 +139,8 @@ private:
 
     Dependencies deps_;
     ConnectionManager connection_manager_;
-    Outages outages_{settings(), deps_.components, deps_.log};
+    Outages outages_{settings(), deps_.log};
+    LinkEvents events_{settings(), deps_.log};
     PausableClock clock_{settings().timeouts.connect / 30};
     Descriptor reserve_;  // Closed at EMFILE, so that a peer can be accepted and told why.
     std::map<int, Socket> listeners_;

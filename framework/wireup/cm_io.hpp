@@ -48,7 +48,9 @@ public:
     virtual void close_old_link(const Peer& peer) = 0;
     virtual void give_up(const Peer& peer) = 0;
 
-    // For counters and verbose output.
+    // For counters, messages and the event log.
+    virtual void report_break(const Peer& peer, const LinkBreak& cause) = 0;
+    virtual void report_recovered(const Peer& peer) = 0;
     virtual void report_retry(const Peer& peer, const net::Route& route,
                               const Outcome& outcome) = 0;
     /// `peer` is null until the hello is identified. A stranger has not proven to be from the job.

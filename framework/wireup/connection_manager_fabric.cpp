@@ -45,7 +45,7 @@ void ConnectionManager::dial_fabric_rail(Peer& peer, RailNumber rail, Purpose pu
     const std::vector<net::Route> routes =
         net::rank_routes({*fabric()}, settings_.nics, settings_.self, *peer.record);
     if (routes.empty()) {
-        peer.rails.on_dial_failed(rail, now);
+        peer.rails.on_dial_failed(rail, false, now);
         return peer.rails.on_dial_ended(rail);
     }
     const auto known = std::ranges::find(routes, peer.host->last_link(), &net::Route::address);
@@ -68,7 +68,9 @@ bool ConnectionManager::use_rail(PendingConnection& conn, RailNumber rail) {
 Outcome ConnectionManager::on_fabric_join_failed(PendingConnection& conn, const Outcome& outcome,
                                                  Time now) {
     RailMonitor& rails = conn.peer->rails;
-    rails.on_join_failed(conn.fabric_rail, now);
+    const RailNumber rail = std::exchange(conn.fabric_rail, no_rail);
+    if (conn.lane != 0) rails.release_lane({rail, std::exchange(conn.lane, 0)});
+    rails.on_join_failed(rail, now);
     return rails.has_fabric_rail_up() ? Outcome::of(RejectReason::superfluous) : outcome;
 }
 

@@ -385,6 +385,7 @@ void ConnectionManager::establish(PendingConnection& conn, Time now) {
     // Each try would hold the session up, so the way back to a fabric is by a lane.
     if (fabric() != nullptr && fabric() < conn.transport && conn.transport->reach == Reach::network)
         peer.disabled = fabric();
+    if (peer.disabled == conn.transport) peer.disabled = nullptr;
     const std::optional<net::Address> address = conn.route ? conn.route->address : conn.source;
     if (peer.needs_stream && address) peer.host->linked_at(*address);
     const bool has_rails = conn.transport->capabilities.stripes || conn.transport == fabric();
@@ -435,6 +436,9 @@ void ConnectionManager::fail_to_join(PendingConnection& conn, std::error_code er
         outcome.reject_reason = RejectReason::unusable;
         conn.peer->fabric_fault = error.message();
         note_fabric_fault(*conn.peer, conn.fabric_rail, error);
+        // The follower does not know which rail the leader has tried.
+        if (conn.fabric_rail != no_rail && conn.lane == 0 && leads(*conn.peer))
+            outcome = on_fabric_join_failed(conn, outcome, now);
     } else if (outcome.lacked_memory() || outcome.lacked_descriptors()) {
         outcome.reject_reason =
             outcome.lacked_memory() ? RejectReason::memory : RejectReason::descriptors;
@@ -459,8 +463,9 @@ void ConnectionManager::close_failed(PendingConnection& conn, Outcome outcome, T
         if (!was_withdrawn) io_.report_rejected(conn.peer, is_stranger, conn.source, outcome);
     } else {
         io_.report_retry(*conn.peer, *conn.route, outcome);
-        conn.candidate ? conn.peer->dialer->failed(*conn.candidate, outcome, now)
-                       : conn.peer->rails.on_dial_failed(conn.route->rail, now);
+        conn.candidate
+            ? conn.peer->dialer->failed(*conn.candidate, outcome, now)
+            : conn.peer->rails.on_dial_failed(conn.route->rail, outcome.host_is_silent(), now);
     }
     if (conn.peer != nullptr) {
         if (conn.peer->granted_connection == conn.id && conn.peer->history.was_linked)

@@ -13,6 +13,8 @@ using namespace std::chrono_literals;
 constexpr Duration suspend_interval = 5ms;
 // With more at once, a burst of new peers would cost the old ones all their links.
 constexpr std::size_t links_per_suspension = 4;
+// A dialer that was refused for lack of a queue pair is back within this time, and gets the place.
+constexpr Duration head_start_of_others = 20ms;
 // A suspended peer's death goes unseen until it is dialed. As with keepalives, the more peers there
 // are, the less often that is done.
 constexpr Duration check_interval_per_peer = 250ms;
@@ -27,6 +29,7 @@ void ConnectionManager::on_command(Peer& peer, CmCommand::LinkSuspended suspende
     peer.history.since = now;
     peer.history.was_linked = true;
     peer.history.was_reset = false;
+    if (peer.transport == fabric()) peer.first_dial = now + head_start_of_others;
     update_transport_health(peer, true, now);
     peer.rails.forget_outages();
     enter(peer, Peer::State::suspended, now);

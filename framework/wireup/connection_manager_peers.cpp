@@ -62,6 +62,7 @@ void ConnectionManager::on_command(Peer& peer, const CmCommand::LinkBroke& broke
     update_transport_health(peer, broke.cause.worked, now);
     if (broke.generation != peer.generation) return;
     if (peer.state == State::linked) {
+        io_.report_break(peer, broke.cause);
         replace_link(peer, broke.cause, now);
     } else if (std::exchange(peer.history.link_is_stalled, false)) {
         peer.broke_with = broke.cause.error;
@@ -74,6 +75,7 @@ void ConnectionManager::on_command(Peer& peer, const CmCommand::LinkStalled& sta
     if (peer.state != State::linked || stalled.generation != peer.generation) return;
     peer.history.link_is_stalled = true;
     peer.history.carried_data |= stalled.cause.worked;
+    io_.report_break(peer, stalled.cause);
     replace_link(peer, stalled.cause, now);
 }
 
@@ -83,6 +85,7 @@ void ConnectionManager::on_command(Peer& peer, CmCommand::LinkRecovered recovere
     peer.history.failed_links = 0;
     peer.history.carried_data = true;
     peer.rails.mark_up(peer.rails.main_rail());
+    io_.report_recovered(peer);
     enter(peer, State::linked, now);
 }
 
@@ -233,7 +236,8 @@ void ConnectionManager::seek_link(Peer& peer, Time now) {
     const auto host = hosts_.find(peer.record->host);
     peer.rails.reorder(routes, host == hosts_.end() ? nullptr : &host->second, now);
     if (routes.empty() && !may_dial_us(peer)) return give_up(peer, Ending::no_route, now);
-    peer.dialer.emplace(routes, settings_.timeouts, peer.history, now, seeds_());
+    peer.dialer.emplace(routes, settings_.timeouts, peer.history, std::max(now, peer.first_dial),
+                        seeds_());
     enter(peer, State::dialing, now);
 }
 

@@ -28,6 +28,8 @@ constexpr Duration pause_before_small_mss = 3 * stagger;
 constexpr Duration wait_before_fallback = 2s;
 constexpr Duration first_backoff = 10ms;
 constexpr Duration longest_backoff = 1s;
+// More would let thousands of dialers keep a busy peer from doing anything but refuse them.
+constexpr unsigned quick_tries_if_busy = 16;
 // A firewall refuses just as a dead process does. This outlasts the reload of one.
 constexpr Duration firewall_reload = 5s;
 // Enough for another component, which may need less, to make the link.
@@ -133,6 +135,9 @@ void Dialer::failed(std::size_t candidate, Outcome outcome, Time now) {
     // An attempt that was told to wait is renewed at once: each answer to it shows that the peer
     // still lives.
     Duration pause = outcome.cause == Cause::told_to_wait ? 0s : backoff(failed.failures);
+    // The peer frees a place for this dialer, which others take if it is not soon back.
+    if (outcome.reject_reason == RejectReason::busy)
+        pause = backoff(1 + failed.failures / quick_tries_if_busy);
     if (outcome.needs_small_mss_after(failed.outcome)) {
         failed.route.small_mss = true;
         pause = std::max(pause, pause_before_small_mss);

@@ -23,6 +23,7 @@ struct CmEvent {
         const char* component;
         help::Text peer;  ///< The peer as messages name it.
         LinkInfo info{};
+        std::string peer_host{};
     };
     /// Replacing the link has failed. Closing the old one makes the peer reconnect too.
     struct ReconnectFailed {};
@@ -34,6 +35,8 @@ struct CmEvent {
         Status status;
         help::Text why;
         bool peer_may_live = false;  ///< This rank gave up with no evidence that the peer is gone.
+        std::string peer_host{};
+        std::optional<Duration> tried_for{};
     };
     struct Retried {};   ///< A dial has failed. This and the next only feed the counters.
     struct Rejected {};  ///< An inbound connection in the peer's name was rejected.

@@ -45,6 +45,7 @@ struct Peer {
     /// rails on a fabric, until one of those has.
     const net::Transport* disabled = nullptr;
     std::string fabric_fault{};  ///< Why the fabric last failed, at either end.
+    Time first_dial{};           ///< No dial starts before this.
     Time queued_since = never;   ///< While its dial waits for a descriptor or a queue pair.
     bool has_turn = false;       ///< It has just left that queue.
 

@@ -77,6 +77,7 @@ void RailMonitor::on_main_link(RailNumber rail, const net::KnownHost& host, Time
         if (each == rail || !is_of_sessions_kind(each)) end_outage(each, RailEvent::recovered);
     }
     if (is_session_on_fabric_) {
+        prove(rail);
         may_move_ = is_better(first_on_fabric_);
         return;
     }
@@ -104,13 +105,15 @@ bool RailMonitor::has_fabric_rail_up() const {
 
 // A dial that is refused costs little, so it has its own, shorter back-off.
 void RailMonitor::on_join_failed(RailNumber rail, Time now) {
-    if (is_session_on_fabric_) mark_down(rail, false, now);
+    if (!is_session_on_fabric_) return;
+    mark_down(rail, false, now);
+    fail(rail);
 }
 
 bool RailMonitor::on_lane_works(LaneName lane, Time now) {
     if (!is_on_fabric(lane.rail) || states_[lane.rail].lane != lane.number) return false;
     states_[lane.rail].lane_works = true;
-    end_outage(lane.rail, RailEvent::recovered);
+    prove(lane.rail);
     probe(0, now);
     return true;
 }
@@ -127,10 +130,18 @@ bool RailMonitor::release_lane(LaneName lane) {
     return std::exchange(state.lane, 0) != 0;
 }
 
-// A failure on a fabric takes seconds to show, so it counts as a stall.
+// A failure on a fabric takes seconds to show, so it counts as a stall. A plain reset of a lane
+// that had worked is how the peer closes it.
 void RailMonitor::on_lane_ended(LaneName lane, std::error_code error, Time now) {
+    const bool was_closed = !error || (states_.at(lane.rail).lane_works &&
+                                       error == make_error_code(std::errc::connection_reset));
     if (release_lane(lane) && lane.rail != main_rail_)
-        mark_down(lane.rail, is_stall(error) || (error && is_on_fabric(lane.rail)), now);
+        mark_down(lane.rail, is_on_fabric(lane.rail) ? !was_closed : is_stall(error), now);
+}
+
+void RailMonitor::on_dial_failed(RailNumber rail, bool met_silence, Time now) {
+    states_[rail].dial_failed(now);
+    if (met_silence && states_[rail].is_down() && !is_on_fabric(rail)) fail(rail);
 }
 
 void RailMonitor::probe(RailMask wanted_lanes, Time now) {
@@ -200,9 +211,21 @@ void RailMonitor::mark_down(RailNumber rail, bool stalled, Time now) {
     RailState& state = states_[rail];
     if (!state.is_down()) report_(state.rail, RailEvent::down);
     state.left_service(stalled, now);
+    if (stalled && state.can_be_probed() && is_of_sessions_kind(rail)) fail(rail);
     // A lane that is still on the rail will report for itself.
     if (state.lane != 0 || !state.can_be_probed() || !is_of_sessions_kind(rail))
         end_outage(rail, RailEvent::recovered);
+}
+
+void RailMonitor::fail(RailNumber rail) {
+    if (!closed_ && !std::exchange(states_[rail].has_failed, true))
+        report_(states_[rail].rail, RailEvent::failed);
+}
+
+void RailMonitor::prove(RailNumber rail) {
+    end_outage(rail, RailEvent::recovered);
+    if (rail != no_rail && std::exchange(states_[rail].has_failed, false))
+        report_(states_[rail].rail, RailEvent::proven);
 }
 
 void RailMonitor::end_outage(RailNumber rail, RailEvent event) {

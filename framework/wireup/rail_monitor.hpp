@@ -8,8 +8,9 @@
 
 namespace ferry::wireup {
 
-/// Each `down` is followed by one of the others.
-enum class RailEvent { down, recovered, given_up, down_at_close };
+/// Each `down` is followed by one of the next three. A rail may be down only because a lane on it
+/// was closed. It has `failed` once it has gone silent, and that lasts until it is `proven`.
+enum class RailEvent { down, recovered, given_up, down_at_close, failed, proven };
 
 /// A method that takes a rail does nothing for no_rail, unless it returns something.
 class RailMonitor {
@@ -69,12 +70,12 @@ public:
     void probe(RailMask wanted_lanes, Time now);
     /// Starts the dials that are due, and reports lost rails. Returns when to call again.
     Time service(Time now, const std::function<void(RailNumber, Purpose)>& dial);
-    void on_dial_failed(RailNumber rail, Time now) { states_[rail].dial_failed(now); }
+    void on_dial_failed(RailNumber rail, bool met_silence, Time now);
     void on_dial_ended(RailNumber rail) { states_[rail].dialing = false; }
     void on_established(RailNumber rail, Purpose purpose, Time now);
     /// A handshake has passed over the rail, which proves nothing if it is a fabric's.
     void mark_up(RailNumber rail) {
-        if (!is_on_fabric(rail)) end_outage(rail, RailEvent::recovered);
+        if (!is_on_fabric(rail)) prove(rail);
     }
     /// The peer has had no link, so its rails could not be dialed until now.
     void restart_outages(Time now);
@@ -91,6 +92,8 @@ private:
     }
     [[nodiscard]] bool is_better(RailNumber rail) const;
     void mark_down(RailNumber rail, bool stalled, Time now);
+    void fail(RailNumber rail);
+    void prove(RailNumber rail);
     void end_outage(RailNumber rail, RailEvent event);
 
     std::vector<RailState> states_;

@@ -19,16 +19,19 @@ void RailState::left_service(bool stalled, Time now) noexcept {
     if (stalled)
         held_down_until_ = now + exponential_backoff(first_hold_down, stalls_++, longest_hold_down);
     // Each try of a fabric's rail ends here, and must not make its outage seem new.
-    if (!rail.fabric || !is_down()) down_since_ = now;
+    if (!rail.fabric || !is_down()) {
+        down_since_ = now;
+        failed_dials_ = 0;
+    }
     ++failures_in_outage_;
-    failed_dials_ = 0;
     redial_at_ = now + first_redial_delay;
 }
 
 void RailState::dial_failed(Time now) noexcept {
-    redial_at_ = now + exponential_backoff(
-                           first_redial_delay, ++failed_dials_,
-                           is_down() ? longest_redial_delay_while_down : timeouts_.attempt());
+    redial_at_ =
+        now + exponential_backoff(first_redial_delay, ++failed_dials_,
+                                  is_down() && !rail.fabric ? longest_redial_delay_while_down
+                                                            : timeouts_.attempt());
 }
 
 }  // namespace ferry::wireup

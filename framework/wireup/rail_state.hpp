@@ -44,6 +44,7 @@ public:
     net::Rail rail;
     Generation lane = 0;  ///< The lane that runs on it, or has been granted.
     bool lane_works = false;
+    bool has_failed = false;
     bool dialing = false;  ///< From this end.
 
 private:

@@ -118,8 +118,9 @@ void Endpoint::on_event(wireup::CmEvent::Linked linked) {
     counters_.component = linked.component;
     counters_.limitation = channel_->limitation();
     description_ = std::move(linked.peer);
+    host_ = std::move(linked.peer_host);
     if (counters_.limitation != nullptr && worker_state_.log.is_verbose()) {
-        worker_state_.log.say(help::render(
+        worker_state_.log.detail(help::render(
             "link-limited", {{"peer", description_}, {"limitation", counters_.limitation}}));
     }
     enter(worker_state_.closing ? State::closing : State::open);
@@ -128,6 +129,7 @@ void Endpoint::on_event(wireup::CmEvent::Linked linked) {
 }
 
 void Endpoint::on_event(wireup::CmEvent::LaneEstablished made) {
+    if (is_suspended()) return on_lane_ended(made.lane, {});
     if (state_ == State::open && rma_endpoint() != nullptr)
         rma_->adopt_lane(std::move(std::get<std::unique_ptr<Stream>>(made.link)), made.lane);
 }
@@ -140,7 +142,8 @@ void Endpoint::on_event(wireup::CmEvent::ReconnectFailed /*event*/) {
 
 // A living peer will refer its user to this rank's message, even if this rank has never used it.
 void Endpoint::on_event(wireup::CmEvent::Ended ended) {
-    disconnect(ended.status, std::move(ended.why));
+    host_ = std::move(ended.peer_host);
+    disconnect(ended.status, std::move(ended.why), ended.tried_for);
     if (ended.peer_may_live) log_reason();
 }
 
@@ -336,12 +339,20 @@ void Endpoint::abort(std::errc error) noexcept {
     wake();
 }
 
-void Endpoint::disconnect(Status status, help::Text why) {
+void Endpoint::disconnect(Status status, help::Text why, std::optional<Duration> tried_for) {
     if (status_ != FERRY_DONE) return;
     const bool undelivered = has_pending() || (session_ && session_->channel().has_undelivered());
     // Once this end is closing and the peer has everything, its fate no longer matters.
     status_ = worker_state_.closing && !undelivered ? FERRY_CLOSED : status;
     if (status_ != FERRY_CLOSED) reason_ = std::move(why);
+    if (status_ == FERRY_PEER_LOST || status_ == FERRY_UNREACHABLE) {
+        worker_state_.log.record({.kind = Event::Kind::peer_lost,
+                                  .peer = name_.rank,
+                                  .peer_host = host_,
+                                  .link = {counters_.component},
+                                  .cause = reason_.str(),
+                                  .lasted = tried_for});
+    }
     if (worker_state_.closing && status_ != FERRY_CLOSED) worker_state_.close_status = status_;
     // The loss of a peer that was never used is not logged, unless the application uses it later.
     if (wanted_ || rma_ || counters_.messages_sent + counters_.messages_received > 0 ||

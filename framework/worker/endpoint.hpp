@@ -209,7 +209,7 @@ private:
     void detach() noexcept;
     void give_up(std::error_code reason);
     void disconnect_after_channel_end();
-    void disconnect(Status status, help::Text why);
+    void disconnect(Status status, help::Text why, std::optional<Duration> tried_for = {});
     void finish_draining();
     void log_reason();
     void enter(State state) noexcept;
@@ -231,6 +231,7 @@ private:
 
     Name name_;
     help::Text description_;
+    std::string host_;
     std::error_code channel_error_;
     Status status_ = FERRY_DONE;
     help::Text reason_;

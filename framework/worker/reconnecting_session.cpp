@@ -17,7 +17,7 @@ bool ReconnectingSession::attach(wireup::CmEvent::Linked& linked, Waker& waker) 
 void ReconnectingSession::report_break() {
     const std::optional<LinkBreak> cause = session_.close_cause();
     if (!cause) return;
-    if (session_.is_suspended()) {
+    if (session_.is_suspended() && session_.is_resumed()) {
         worker_state_.commands.post({peer_, CmCommand::LinkSuspended{info_.generation}});
         return worker_state_.log.detail(help::render("link-suspended", {{"peer", description_}}));
     }

@@ -181,6 +181,14 @@ def test_a_fabric_that_makes_no_link_is_named_beside_a_tcp_that_works(cluster, b
     assert {component for _, component, _ in measured(report)} == {"tcp"}
 
 
+def test_a_strict_check_fails_for_a_fault_that_leaves_a_path(cluster, check):
+    host = cluster.add_hosts(networks=2)[1]
+    assert report_of(check("--json", "--strict"), passed=True)["findings"] == []
+    host.filter(SYN, REJECT, nic="eth1")
+    job = check("--strict")
+    assert job.returncode == 1 and "fails under --strict" in job.stdout and "10.2.0.2" in job.stdout
+
+
 def test_a_pulled_cable_is_told_from_a_firewall(cluster, check):
     cluster.add_hosts(networks=2)[1].cable("eth1", False)
     finding = only_finding(report_of(check("--json"), passed=True), "no-route")

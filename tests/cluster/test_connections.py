@@ -202,7 +202,7 @@ def test_the_death_of_a_peer_whose_link_is_suspended_is_found(cluster, build):
     job = Job(cluster, *on(0, "ulimit -n 36"), build / "tests/traffic", "survive", "idle", each=12,
               options=["--enable-recovery"], btl="tcp,self", btl_base_verbose=1,
               btl_base_connect_timeout=3).running()
-    closed = r"rank 0 on head\): The link to rank (\d+) on head is closed"
+    closed = r"rank 0 on head, [\d-]+T[\d:.]+Z\): The link to rank (\d+) on head is closed"
     job.until(lambda: re.search(closed, job.stderr))
     peer = int(re.findall(closed, job.stderr)[-1])
     job.signal(peer, signal.SIGKILL)

@@ -160,4 +160,22 @@ TEST_CASE("a verbose rank logs a break and the link that replaces it") {
     CHECK(job.run_until([&] { return Contains("Link 2 to rank 1").match(job.log(0)); }));
 }
 
+TEST_CASE("of many peers, the report lists only those that have had faults") {
+    Job job(20);
+    job.open_all({{"btl", "tcp"}, {"btl_base_report", "1"}});
+    std::atomic<bool> resets_next = false;
+    const Relay relay(job.record(7), [&](const Relay::Piece& /*piece*/) {
+        return resets_next.exchange(false) ? Relay::Verdict::reset : Relay::Verdict::pass;
+    });
+    job.show(0, 7, relay.record());
+    for (std::uint32_t rank = 1; rank < 20; ++rank) REQUIRE(deliver(job, 0, rank) == FERRY_DONE);
+    resets_next = true;
+    REQUIRE(deliver(job, 0, 7) == FERRY_DONE);
+    REQUIRE(job.close(0) == FERRY_DONE);
+    CHECK(says(job.log(0), "report", "report-peer", "report-counters"));
+    CHECK_THAT(job.log(0), Contains("peers=tcp:19 sent=20/0B") &&
+                               Contains("\n  rank 7: component=tcp sent=2/0B"));
+    CHECK(std::ranges::count(job.log(0), '\n') == 2);
+}
+
 }  // namespace ferry::test

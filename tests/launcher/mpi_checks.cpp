@@ -393,6 +393,7 @@ int main(int argc, char** argv) {
                                                    {"collectives", collectives},
                                                    {"resend", resend},
                                                    {"remap", remap}};
+    if (names.empty() && parents == MPI_COMM_NULL) shift(MPI_COMM_WORLD, next, previous, 0, 8);
     for (const std::string& name : names) {
         checks.at(name)();
         MPI_Barrier(MPI_COMM_WORLD);

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from installed import expect_programs_to_run, pkg_config_for, succeed
 from launch import SOURCE, info, mca, mpirun, run
-from printed import by_name, hops
+from printed import by_name, carried, hops
 
 PROGRAMS = [f"ferry-{name}"
-            for name in "bench check conformance info mpich openmpi ring suite".split()]
+            for name in "bench check conformance info mpich openmpi report ring suite".split()]
 
 
 def test_installed_programs_find_their_plugins_with_no_variable_set(prefix):
@@ -23,6 +23,27 @@ def test_the_ring_a_c_program_and_an_mpi_program_run(prefix, tmp_path):
     expect_programs_to_run(prefix, tmp_path)
 
 
+@pytest.mark.heavy
+@pytest.mark.skipif(not shutil.which("modulecmd"), reason="needs Environment Modules")
+def test_the_module_file_finds_a_tree_that_has_been_moved(prefix, tmp_path):
+    (tmp_path / "ferry").symlink_to(next(prefix.glob("share/modulefiles/ferry/*")))
+    for folder in (prefix / "share/modulefiles", tmp_path):
+        script = 'eval "$(modulecmd bash load ferry)"; command -v ferry-info; pkg-config --exists ferry'
+        assert succeed("bash", "-ec", script, env={"MODULEPATH": str(folder)}) == f"{prefix}/bin/ferry-info\n"
+
+
+def test_the_printed_configuration_makes_ferry_the_default(prefix, build, tmp_path):
+    (tmp_path / "site.conf").write_text(
+        "btl = ^uct,openib,ofi\npml = ^ucx\n" + succeed(
+            prefix / "bin/ferry-openmpi", "--print-config", env={"OMPI_MCA_btl": "self", "OMPI_MCA_x": "1"}))
+    assert "x = 1" not in (tmp_path / "site.conf").read_text()
+    env = {"OMPI_MCA_mca_base_param_files": str(tmp_path / "site.conf"), "FERRY_MCA_btl_base_report": "1"}
+    assert carried(mpirun("-np", 2, build / "tests/mpi_checks", "datatypes", env=env), "sm") > 0
+    exports = succeed(prefix / "bin/ferry-mpich", "--print-config")
+    folder = succeed("sh", "-c", exports + 'echo "$FI_PROVIDER_PATH/lib$FI_PROVIDER-fi.so"')
+    assert Path(folder.strip()).exists()
+
+
 def test_the_installed_suite_runs(prefix):
     assert "All tests passed" in mpirun("-np", 2, prefix / "bin/ferry-suite").stdout
 
@@ -30,6 +51,7 @@ def test_the_installed_suite_runs(prefix):
 def test_every_program_has_help_a_version_and_a_manual_page_with_its_options(prefix):
     assert sorted(path.name for path in (prefix / "bin").iterdir()) == PROGRAMS
     version = re.search(r"version: '(.*)'", (SOURCE / "meson.build").read_text())[1]
+    assert (SOURCE / "debian/changelog").read_text().startswith(f"ferry ({version})")
     assert f"## {version}" in (SOURCE / "CHANGELOG.md").read_text()
     for name in PROGRAMS:
         assert succeed(prefix / "bin" / name, "--version").split()[:2] == [name, version]

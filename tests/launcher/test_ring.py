@@ -103,3 +103,11 @@ def test_ranks_over_their_quota_notice_that_unasked(ring):
     assert done.returncode == 0, done.stderr
     assert says(done.stderr, "over-quota")
     assert done.stderr.count("2 ranks on this host have a quota of 1.5 cores") == 2
+
+
+def test_the_report_sums_up_a_rank_and_lists_its_peers_only_if_they_are_few(ring):
+    summary = r"close: strangers=0 peers=sm:2 sent=(\d+)/(\d+)B received=\1/\2B .* resumes=0"
+    for most, listed in [(2, 2), (1, 0)]:
+        done = mpirun("-np", 3, *mca(btl_base_report=1, btl_base_report_peers=most), ring)
+        assert len(re.findall(summary, done.stderr)) == 3
+        assert len(done.stderr.splitlines()) == 3 * (1 + listed)

@@ -1,4 +1,5 @@
 // Several ports, and the ways from RDMA to tcp and back.
+#include <numeric>
 #include <thread>
 
 #include "tests/rdma/workload.hpp"
@@ -30,6 +31,7 @@ struct TwoWires : Workload {
     explicit TwoWires(Shim& counting)
         : Workload([](std::uint32_t rank) {
               return Settings{{"btl", "openib,tcp"},
+                              {"btl_base_connect_timeout", "8"},
                               {"btl_openib_if_include", rank == 0 ? "rxe1,rxe3" : "rxe2,rxe4"}};
           }),
           shim(counting) {}
@@ -80,6 +82,19 @@ TEST_CASE("a large put goes by RDMA over both pairs of ports, and survives the l
     CHECK(work.uses_both());
     work.region.release();
     CHECK(work.end().find("goes by tcp") == std::string::npos);
+}
+
+TEST_CASE("one line names a pair of ports that stays down") {
+    Shim shim;
+    TwoWires work(shim);
+    REQUIRE(work.uses_both());
+    const PulledCable cable(3);
+    REQUIRE(
+        eventually([&] { return work.large_put(), !(work.job.log(0) + work.job.log(1)).empty(); }));
+    work.region.release();
+    const std::string said = work.end();
+    CHECK((says(said, "rail-lost") && std::ranges::count(said, '\n') == 1));
+    CHECK_THAT(said, Contains("rxe3:1") && Contains("rxe4:1"));
 }
 
 TEST_CASE("a first link is made over the pair of ports that is still up") {
@@ -170,6 +185,36 @@ TEST_CASE("with 8 queue pairs a rank exchanges messages with 32 peers, all over 
     }
     CHECK(job.close(0) == FERRY_DONE);
     CHECK(job.log(0).empty());
+}
+
+TEST_CASE("a newcomer gets a queue pair though every other peer keeps its own busy") {
+    constexpr std::uint32_t busy = 3;
+    Job job(busy + 2);
+    job.open_all({{"btl", "openib"},
+                  {"btl_openib_if_include", "rxe0"},
+                  {"btl_openib_max_queue_pairs", "3"}});
+    std::uint64_t word = 0;
+    const Region region = job[0].expose(std::as_writable_bytes(std::span(&word, 1)));
+    std::array<Request, busy + 2> requests;
+    std::array<std::uint64_t, busy + 2> additions{};
+    const auto keep_adding = [&](std::uint32_t ranks, std::uint64_t each) {
+        REQUIRE(job.run_until([&] {
+            for (std::uint32_t rank = 1; rank <= ranks; ++rank) {
+                if (additions[rank] > 0 && !requests[rank].finished()) continue;
+                job[rank].endpoint(0).atomic({FERRY_ADD, 8, 1, 0}, nullptr, region.key(), 0,
+                                             requests[rank]);
+                ++additions[rank];
+            }
+            return std::ranges::min(std::span(additions).subspan(1, ranks)) > each;
+        }));
+    };
+    keep_adding(busy, 2);
+    keep_adding(busy + 1, 20);
+    REQUIRE(job.run_until([&] {
+        return std::all_of(requests.begin() + 1, requests.end(), std::mem_fn(&Request::finished));
+    }));
+    CHECK(std::atomic_ref(word).load() ==
+          std::accumulate(additions.begin(), additions.end(), std::uint64_t{0}));
 }
 
 TEST_CASE("the root of a gather has several receive buffers for each peer") {

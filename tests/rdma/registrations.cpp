@@ -141,6 +141,22 @@ TEST_CASE("the cache stays within its size and half of the limit on locked memor
     CHECK(pinned_bytes() == at_start);
 }
 
+TEST_CASE(
+    "transfers that overfill the cache together do not register their buffers for each chunk") {
+    Messenger ranks("openib", true, {{"btl_openib_registration_cache_size", "3500000"}});
+    std::vector<std::byte> remote(3 * mebibyte);
+    const Region region = ranks.job[1].expose(remote);
+    std::array<std::vector<std::byte>, 2> local{remote, remote};
+    std::array<Request, 2> requests;
+    ranks.shim.registered_bytes = 0;
+    for (std::size_t i = 0; i < 2; ++i)
+        ranks.job[0].endpoint(1).get(local[i], region.key(), 0, requests[i]);
+    for (Request& request : requests) CHECK(ranks.job[0].finish(request) == FERRY_DONE);
+    CHECK(ranks.shim.registered_bytes == 2 * remote.size());
+    CHECK(ranks.shim.accesses.size() ==
+          1 + 1 + 3);  // The region, the first buffer, and the second's chunks.
+}
+
 TEST_CASE("memory that is unmapped and whose address is reused is never stale") {
     constexpr std::size_t size = 300'000;
     Workload work("openib");

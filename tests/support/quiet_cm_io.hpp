@@ -21,6 +21,8 @@ class QuietCmIo : public CmIo {
     std::error_code meet(ConnectionId, const net::Transport&, bool, const GreetingBytes&) override {
         return {};
     }
+    void report_break(const Peer&, const LinkBreak&) override {}
+    void report_recovered(const Peer&) override {}
     void report_retry(const Peer&, const net::Route&, const Outcome&) override {}
     void report_rejected(const Peer*, bool, const std::optional<net::Address>&,
                          const Outcome&) override {}

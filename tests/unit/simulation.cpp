@@ -204,7 +204,7 @@ private:
 
     void report_end(const LinkBreak& cause) {
         network_.outcome.suspensions += session_.is_suspended() ? 1U : 0U;
-        session_.is_suspended()
+        session_.is_suspended() && session_.is_resumed()
             ? manager_.execute({peer_, CmCommand::LinkSuspended{generation_}}, network_.now)
             : manager_.execute({peer_, CmCommand::LinkBroke{generation_, cause}}, network_.now);
     }
@@ -236,9 +236,9 @@ private:
         if (session_.poll(*this)) ++network_.activity;
         if (network_.random() % 8 == 0) session_.housekeeping();
         if (const auto broke = session_.broken()) {
+            report_end(*broke);
             session_.detach_stream();
             ++network_.activity;
-            report_end(*broke);
         }
         suspend_or_resume();
     }

@@ -16,6 +16,7 @@ using namespace std::chrono_literals;
 
 struct Wishes {
     bool json = false;
+    bool strict = false;
     int deadline = 60;
     std::string color = "auto";
 };
@@ -44,7 +45,8 @@ int examine(const Options& options, const Wishes& wishes) {
     if (!progress.is_over) facts.unfinished = "the deadline came while " + progress.step;
     int status = facts.unfinished.empty() ? 0 : 1;
     if (reports()) {
-        const Verdict verdict(facts);
+        Verdict verdict(facts);
+        verdict.is_strict = wishes.strict;
         fmt::print("{}", wishes.json ? json_report(facts, verdict)
                                      : text_report(facts, verdict, coloured));
         std::fflush(stdout);
@@ -70,6 +72,8 @@ int main(int argc, char** argv) {
         "Tries every component and address between hosts, and says what fails and why.\n"
         "Run it with two ranks on each: mpirun --map-by ppr:2:node ferry-check");
     command_line.flag("--json", wishes.json, "Print JSON");
+    command_line.flag("--strict", wishes.strict,
+                      "Fail for any fault, even if every host has a path");
     command_line.number("--deadline", wishes.deadline, 10, 86'400, "End within so many seconds");
     command_line.choice("--color", wishes.color, {"auto", "always", "never"},
                         "When to use colour and show a progress bar");

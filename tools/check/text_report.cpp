@@ -184,6 +184,8 @@ private:
         std::string summary = "Every host has a path to every other.";
         if (facts_.hosts.size() == 1)
             summary = "There is one host. To check a network, run on several.";
+        if (verdict_.is_strict && !verdict_.findings.empty())
+            summary = "The check fails under --strict, for the faults above.";
         if (verdict_.untried > 0)
             summary = "Some pairs were not tried in time. Give a longer --deadline.";
         if (missing > 0) summary = fmt::format("No path in {} of the grid's cells.", missing);

@@ -45,6 +45,7 @@ struct Verdict {
     std::vector<Finding> findings;
     std::size_t without_path = 0;  ///< These two count cells.
     std::size_t untried = 0;
+    bool is_strict = false;
 };
 
 }  // namespace ferry::checkup

@@ -24,6 +24,11 @@ test_needs=(
     "libcoarrays-openmpi-dev:files:/usr/lib/*/open-coarrays/openmpi/bin/*-tests"
     mpich:program:mpiexec.hydra slurmctld:program:slurmctld slurmd:program:slurmd
     slurm-client:program:srun munge:program:munged nftables:program:nft
+    environment-modules:program:modulecmd
+)
+package_needs=(
+    debhelper:program:dh build-essential:files:/usr/share/build-essential git:program:git
+    libopenmpi-dev:library:ompi catch2:library:catch2 libfabric-dev:library:libfabric
 )
 fuzz_needs=(clang:program:clang++ "libclang-rt-dev:files:/usr/lib/llvm-*/lib/clang/*/lib/linux/*fuzzer*")
 lint_needs=(

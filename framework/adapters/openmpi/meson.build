@@ -25,6 +25,7 @@ summary(
   'Open MPI plugin',
   has_open_mpi ? 'for ' + open_mpi.version() : 'left out: no Open MPI 4.1 or 5.0 with its internal headers',
 )
+open_mpi_plugins = []
 if not has_open_mpi
   assert(not get_option('openmpi').enabled(), 'Open MPI is installed without its internal headers: see openmpi_source')
   subdir_done()
@@ -70,7 +71,7 @@ if is_open_mpi_4
 endif
 # Only an Open MPI 4.1 with CUDA has it, and nothing has loaded it before the BTLs.
 common_cuda = compiler.find_library('mca_common_cuda', dirs: open_mpi_libdir, required: false)
-shared_module(
+open_mpi_plugins += shared_module(
   'mca_btl_ferry',
   btl_sources,
   name_prefix: '',
@@ -96,7 +97,7 @@ pml_dep = declare_dependency(
   compile_args: compiler.get_supported_arguments('-mcx16'),
   dependencies: [btl_dep, compiler.find_library('atomic', required: false)],
 )
-shared_module(
+open_mpi_plugins += shared_module(
   'mca_pml_ferry',
   pml_sources,
   name_prefix: '',
@@ -109,7 +110,7 @@ shared_module(
 )
 
 # Says when something is used in place of ferry, so it has to load where the BTL does not.
-shared_module(
+open_mpi_plugins += shared_module(
   'mca_hook_ferry',
   files('hook.cpp'),
   name_prefix: '',

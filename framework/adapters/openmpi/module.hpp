@@ -120,6 +120,8 @@ struct Module : mca_btl_base_module_t {
     bool is_finalizing = false;  ///< By then, only one thread runs handlers and completions.
     /// Runs in the first add_procs, which follows the exchange of addresses.
     std::function<void()> after_fence;
+    /// Either plugin may be the one that closes the context.
+    std::function<void()> before_close;
     std::mutex mutex;  ///< For the three below, and the links between receives and their gets.
     std::map<ferry_endpoint*, opal_proc_t*> procs;
     ferry_endpoint* last_checked = nullptr;

@@ -76,6 +76,11 @@ require_plugin() {
     return 1
 }
 
+# Prints NAME=VALUE for each variable that the wrapper sets where the user has set none.
+list_variables() {
+    env -i PATH="$PATH" "$ferry_self" env | grep -E '^(OMPI_MCA|FI|MPIR|I_MPI)_' | sort
+}
+
 select_provider() {
     export FI_PROVIDER=ferry FI_FERRY_FOR_MPI=1
     export FI_PROVIDER_PATH="$ferry_providers${FI_PROVIDER_PATH:+:$FI_PROVIDER_PATH}"

@@ -1,4 +1,4 @@
-// Explains the choice of a link's route, under btl_base_verbose.
+// Explains the choice of a link's route, under btl_base_verbose, and why a fabric is not used.
 #include <algorithm>
 
 #include "framework/base/strings.hpp"
@@ -36,7 +36,29 @@ help::Text why_not(const net::Route& route, const Peer& peer, bool has_dialed) {
     return candidate->failures > 0 ? describe(candidate->outcome) : help::render("passed-slower");
 }
 
+// Empty if nobody would have expected that component to serve.
+help::Text why_passed_over(const mca::Candidate& better, const Peer& peer) {
+    if (!better.component) return better.has_idle_port ? better.unused_because : help::Text();
+    if (better.reach() != Reach::network || !better.file.plugin->capabilities.has_own_fabric)
+        return {};
+    if (!contains(peer.record->components, better.name())) return help::render("passed-unshared");
+    return peer.fabric_fault.empty() ? help::render("passed-disabled")
+                                     : help::Text::escape(peer.fabric_fault);
+}
+
 }  // namespace
+
+std::optional<Fallback> explain_fallback(const Peer& peer, const net::Transport* before,
+                                         const mca::Components& components) {
+    for (const mca::Candidate& each : components.candidates()) {
+        if (each.name() == peer.transport->name || peer.transport->reach != Reach::network) break;
+        help::Text why = why_passed_over(each, peer);
+        if (why.empty() && before != nullptr && before->name == each.name())
+            why = help::render("passed-disabled");
+        if (!why.empty()) return Fallback{each.name(), std::move(why)};
+    }
+    return std::nullopt;
+}
 
 help::Text explain_choice(const Peer& peer, const std::optional<net::Route>& dialed,
                           const Descriptor& socket, const CmSettings& settings,

@@ -147,7 +147,7 @@ Text describe(const Peer& peer, const Name& speaker) {
 
 std::string interface_of(const net::Rail& rail, const CmSettings& settings) {
     if (rail.fabric) return rail.fabric->ours.substr(0, rail.fabric->ours.find(':'));
-    return std::ranges::find(settings.nics, rail.ours.device, &net::Nic::index)->name;
+    return std::ranges::find(settings.nics, rail.ours.device, &net::Nic::index)->device();
 }
 
 Text describe(const Outcome& outcome) {

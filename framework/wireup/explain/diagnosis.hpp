@@ -28,4 +28,12 @@ help::Text explain_choice(const Peer& peer, const std::optional<net::Route>& dia
                           const Descriptor& socket, const CmSettings& settings,
                           const mca::Components& components);
 
+struct Fallback {
+    std::string from;
+    help::Text why;
+};
+/// The better component that the peer's new transport stands in for, if there is one.
+std::optional<Fallback> explain_fallback(const Peer& peer, const net::Transport* before,
+                                         const mca::Components& components);
+
 }  // namespace ferry::wireup

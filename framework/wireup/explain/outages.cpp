@@ -16,16 +16,6 @@ constexpr std::uint32_t fallback_topic = 0;
 constexpr std::uint32_t overdue_topic = UINT32_MAX;
 constexpr std::uint32_t first_port_topic = 1U << 31;
 
-// Empty if nobody would have expected that component to serve.
-help::Text why_passed_over(const mca::Candidate& better, const Peer& peer) {
-    if (!better.component) return better.has_idle_port ? better.unused_because : help::Text();
-    if (better.reach() != Reach::network || !better.file.plugin->capabilities.has_own_fabric)
-        return {};
-    if (!contains(peer.record->components, better.name())) return help::render("passed-unshared");
-    return peer.fabric_fault.empty() ? help::render("passed-disabled")
-                                     : help::Text::escape(peer.fabric_fault);
-}
-
 }  // namespace
 
 void Outages::try_lock(Outage& outage, std::uint32_t topic) const {
@@ -42,6 +32,7 @@ void Outages::say_once(Outage& outage, const help::Text& text) {
 }
 
 void Outages::report_rail(const Peer& peer, const net::Rail& rail, RailEvent event) {
+    if (event == RailEvent::failed || event == RailEvent::proven) return;
     const std::uint32_t device =
         rail.fabric ? std::uint32_t(std::hash<std::string>()(rail.our_name())) | first_port_topic
                     : rail.ours.device;
@@ -69,26 +60,16 @@ void Outages::report_rail(const Peer& peer, const net::Rail& rail, RailEvent eve
             // holder may have reported already.
             try_lock(outage, device);
             [[fallthrough]];
-        case RailEvent::down_at_close: return say_once(outage, text());
+        default: return say_once(outage, text());
     }
 }
 
-void Outages::report_transport(const Peer& peer, const net::Transport* before) {
-    if (peer.transport->reach != Reach::network || (before != nullptr && before > peer.transport))
-        return;
-    for (const mca::Candidate& each : components_.candidates()) {
-        if (each.name() == peer.transport->name) return;
-        help::Text why = why_passed_over(each, peer);
-        if (why.empty() && before != nullptr && before->name == each.name())
-            why = help::render("passed-disabled");
-        if (why.empty()) continue;
-        try_lock(fallback_, fallback_topic);
-        return say_once(fallback_,
-                        help::render("fell-back", {{"peer", describe(peer, settings_.self.name)},
-                                                   {"from", each.name()},
+void Outages::report_fallback(const Peer& peer, const std::string& from, const help::Text& why) {
+    try_lock(fallback_, fallback_topic);
+    say_once(fallback_, help::render("fell-back", {{"peer", describe(peer, settings_.self.name)},
+                                                   {"from", from},
                                                    {"to", peer.transport->name},
                                                    {"reason", why}}));
-    }
 }
 
 void Outages::report_overdue(const Peer& peer) {

@@ -5,18 +5,16 @@
 #include <map>
 
 #include "framework/base/log.hpp"
-#include "framework/mca/components.hpp"
 #include "framework/wireup/peer.hpp"
 
 namespace ferry::wireup {
 
 class Outages {
 public:
-    Outages(const CmSettings& settings, const mca::Components& components, Log& log)
-        : settings_(settings), components_(components), log_(log) {}
+    Outages(const CmSettings& settings, Log& log) : settings_(settings), log_(log) {}
 
     void report_rail(const Peer& peer, const net::Rail& rail, RailEvent event);
-    void report_transport(const Peer& peer, const net::Transport* before);
+    void report_fallback(const Peer& peer, const std::string& from, const help::Text& why);
     void report_overdue(const Peer& peer);
 
 private:
@@ -32,7 +30,6 @@ private:
     void say_once(Outage& outage, const help::Text& text);
 
     const CmSettings& settings_;
-    const mca::Components& components_;
     Log& log_;
     std::map<std::uint32_t, Outage> by_interface_;
     Outage fallback_;
