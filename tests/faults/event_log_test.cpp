@@ -25,14 +25,16 @@ std::vector<std::string> lines_of(const std::filesystem::path& path) {
     return lines;
 }
 
-// Rank 1 reaches rank 0 through a relay, which can reset their link.
+// Two ranks reach each other through relays, which can reset their link.
 struct Resettable {
     explicit Resettable(const std::string& log, const std::string& name = "test") : job(2, name) {
         job.open_all({{"btl", "tcp"}, {"btl_base_log", log}});
-        relay.emplace(job.record(0), [this](const Relay::Piece& /*piece*/) {
-            return resets_next.exchange(false) ? Relay::Verdict::reset : Relay::Verdict::pass;
-        });
-        job.show(1, 0, relay->record());
+        for (std::uint32_t rank = 0; rank < 2; ++rank) {
+            relays[rank].emplace(job.record(rank), [this](const Relay::Piece& /*piece*/) {
+                return resets_next.exchange(false) ? Relay::Verdict::reset : Relay::Verdict::pass;
+            });
+            job.show(1 - rank, rank, relays[rank]->record());
+        }
     }
 
     bool survives_a_reset() {
@@ -45,7 +47,7 @@ struct Resettable {
 
     std::atomic<bool> resets_next = false;
     Job job;
-    std::optional<Relay> relay;
+    std::array<std::optional<Relay>, 2> relays;
 };
 
 }  // namespace
@@ -124,9 +126,10 @@ TEST_CASE("a log that hangs holds up neither the job nor its close") {
 }
 
 TEST_CASE("a log that cannot be written gets one line for the host, and the job goes on") {
-    const auto [path, error] = GENERATE(
-        table<std::string, std::string>({{"/dev/full", "No space left on device"},
-                                         {"/nonexistent/events", "No such file or directory"}}));
+    const Scratch folder;
+    const bool is_full = GENERATE(true, false);
+    const std::string path = is_full ? "/dev/full" : folder.path() / "missing/events";
+    const char* error = is_full ? "No space left on device" : "No such file or directory";
     Resettable ranks(path, "job" + std::to_string(getpid()));
     for (int i = 0; i < 2; ++i) REQUIRE(ranks.survives_a_reset());
     const auto said = [&] { return ranks.job.log(0) + ranks.job.log(1); };

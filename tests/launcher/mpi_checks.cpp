@@ -357,7 +357,11 @@ void vanish() {
     shift(MPI_COMM_WORLD, next, previous, 0, 8);
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank == 1) execlp("sleep", "sleep", "100", nullptr);
-    MPI_Recv(nullptr, 0, MPI_BYTE, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    // Whatever ferry has not written by the time of the error is lost. MPI's own handler would
+    // linger, and its message reaches the launcher by another way than stderr, in either order.
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    if (MPI_Recv(nullptr, 0, MPI_BYTE, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE) != MPI_SUCCESS)
+        std::_Exit(1);
 }
 
 }  // namespace

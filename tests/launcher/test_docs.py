@@ -31,7 +31,7 @@ def test_the_code_and_the_catalogues_name_the_same_topics():
 
 
 def test_every_topic_is_looked_for_in_what_some_test_has_made_ferry_say():
-    tests = [path for kind in ("*.py", "*.cpp") for path in (SOURCE / "tests").rglob(kind)]
+    tests = [path for kind in ("*.py", "*.?pp") for path in (SOURCE / "tests").rglob(kind)]
     calls = re.findall(r"\bsays\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)",
                        "".join(path.read_text() for path in tests))
     assert [topic for topic in TOPICS if not any(f'"{topic}"' in call for call in calls)] == []

@@ -87,7 +87,7 @@ def test_a_message_beyond_2_gib_arrives(over, pml, checks, component):
 def test_ferry_explains_a_lost_peer_before_open_mpi_aborts(over, pml, checks, component):
     done = over(component, "-np", 2, checks, "vanish", seconds=90)
     assert done.returncode != 0
-    assert re.match(r"ferry \(rank 0 .*\): The peer, rank 1 on \S+, is lost", done.stderr)
+    assert re.search(r"^ferry \(rank 0 .*\): The peer, rank 1 on \S+, is lost", done.stderr, re.M)
 
 
 def test_ompi_info_lists_every_parameter(prefix):

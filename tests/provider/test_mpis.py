@@ -46,10 +46,10 @@ def test_a_message_beyond_2_gib_arrives(mpi, component):
 
 
 @pytest.mark.parametrize("component", COMPONENTS)
-def test_ferry_explains_a_lost_peer_before_the_mpi_aborts(mpi, component):
+def test_ferry_explains_a_lost_peer_before_the_program_sees_the_error(mpi, component):
     done = mpi(component, 2, "vanish", seconds=90)
     assert done.returncode != 0
-    assert re.match(r"ferry \(rank 0 .*\): The peer, rank 1 on \S+, is lost", done.stderr)
+    assert re.search(r"^ferry \(rank 0 .*\): The peer, rank 1 on \S+, is lost", done.stderr, re.M)
 
 
 def test_a_misspelt_parameter_is_reported_once_and_a_bad_value_ends_the_job(mpi):

@@ -44,6 +44,7 @@ TEST_CASE("each way of failing to reach a peer has its message and its advice") 
     CHECK(says(dialed.is_refused(RejectReason::unusable), "refused-unusable", "advice-unusable"));
     CHECK(says(dialed.is_refused(RejectReason::component), "refused-component"));
     CHECK(says(dialed.is_refused(RejectReason::superfluous), "refused-superfluous"));
+    CHECK(says(dialed.is_refused(RejectReason::busy), "refused-busy"));
     CHECK(says(dialed.is_refused(RejectReason::closed), "refused-ended"));
 }
 
