@@ -34,8 +34,9 @@ def test_the_module_file_finds_a_tree_that_has_been_moved(prefix, tmp_path):
 
 def test_the_printed_configuration_makes_ferry_the_default(prefix, build, tmp_path):
     (tmp_path / "site.conf").write_text(
-        "btl = ^uct,openib,ofi\npml = ^ucx\n" + succeed(
+        "btl = ^uct,openib,ofi\npml = ^ucx" + succeed(
             prefix / "bin/ferry-openmpi", "--print-config", env={"OMPI_MCA_btl": "self", "OMPI_MCA_x": "1"}))
+    assert "pml = ^ucx\n# Begin ferry\n" in (tmp_path / "site.conf").read_text()
     assert "x = 1" not in (tmp_path / "site.conf").read_text()
     env = {"OMPI_MCA_mca_base_param_files": str(tmp_path / "site.conf"), "FERRY_MCA_btl_base_report": "1"}
     assert carried(mpirun("-np", 2, build / "tests/mpi_checks", "datatypes", env=env), "sm") > 0
