@@ -27,7 +27,7 @@ ferry_status ferry_open_matcher(ferry_context* context, uint8_t handler_tag,
 [[gnu::flatten]] ferry_status ferry_tagged_send(ferry_matcher* matcher, ferry_endpoint* endpoint,
                                                 const ferry_tagged_message* message,
                                                 ferry_request* request) {
-    if (message->flags >= 2 * FERRY_MAY_COMPLETE_RECEIVE) return FERRY_INVALID;
+    if (message->flags >= std::uint64_t{2} * FERRY_MAY_COMPLETE_RECEIVE) return FERRY_INVALID;
     return on_matcher(matcher, [&](tagged::Matcher& self) {
         return self.send(inner(endpoint), *message, request);
     });

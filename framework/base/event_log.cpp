@@ -22,8 +22,8 @@ using Json = nlohmann::ordered_json;
 constexpr int format_version = 1;
 constexpr std::string_view to_syslog = "syslog";
 // While the disk hangs, lines beyond this many are dropped.
-constexpr std::size_t longest_backlog = 2 * EventLimiter::lines_in_full;
-constexpr std::chrono::milliseconds drain_timeout{250};
+constexpr std::size_t most_waiting_lines = 2 * EventLimiter::lines_in_full;
+constexpr std::chrono::milliseconds disk_timeout{250};
 
 constexpr std::array names{"break",    "resume",         "link_lost", "link_returned",
                            "fallback", "fallback_ended", "refusal",   "peer_lost"};
@@ -179,13 +179,13 @@ void EventLog::record(Event event) noexcept try {
 }
 
 void EventLog::write(Event event) {
-    if (thread_.backlog() < longest_backlog)
+    if (thread_.backlog() < most_waiting_lines)
         thread_.run([writer = writer_, event = std::move(event)] { writer->write(event); });
 }
 
 void EventLog::drain() noexcept {
     const bool is_stuck = is_stuck_.load(std::memory_order_relaxed);
-    is_stuck_.store(!thread_.finish_within(is_stuck ? std::chrono::milliseconds(0) : drain_timeout),
+    is_stuck_.store(!thread_.finish_within(is_stuck ? std::chrono::milliseconds(0) : disk_timeout),
                     std::memory_order_relaxed);
 }
 

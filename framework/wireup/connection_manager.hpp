@@ -75,7 +75,7 @@ private:
     void on_command(const Name& name, CmCommand::AddJob job, Time now);
     void on_command(const Name& /*none*/, const CmCommand::Close& close, Time now);
     void on_command(const Name& /*none*/, const CmCommand::StartSurvey& start, Time now);
-    void on_command(Peer& peer, const CmCommand::AddAddress& added, Time now);
+    static void on_command(Peer& peer, const CmCommand::AddAddress& added, Time now);
     void on_command(Peer& peer, CmCommand::Connect /*command*/, Time now);
     void on_command(Peer& peer, const CmCommand::LinkBroke& broke, Time now);
     void on_command(Peer& peer, const CmCommand::LinkStalled& stalled, Time now);

@@ -159,11 +159,8 @@ Time RailMonitor::service(Time now, const std::function<void(RailNumber, Purpose
                                                                      : RailEvent::recovered)
                            : void(next = std::min(next, lost_at));
         }
-        const bool is_of_use = now < probes_until_ &&
-                               ((wants_lane(rail) && is_of_sessions_kind(rail)) || is_better(rail));
         const bool is_move = is_on_fabric(rail) && should_move_to(rail);
-        if (!(is_free(rail) || is_move) || state.dialing || !(is_of_use || state.is_down()))
-            continue;
+        if (!(is_free(rail) || is_move) || state.dialing || !is_worth_dialing(rail, now)) continue;
         state.dialing = now >= state.next_dial();
         const bool needs_lane = is_on_fabric(rail) ? !is_move : wants_lane(rail);
         if (state.dialing) dial(rail, needs_lane ? Purpose::lane : Purpose::probe);
@@ -188,6 +185,11 @@ void RailMonitor::forget_outages() {
 
 bool RailMonitor::is_free(RailNumber rail) const {
     return rail != main_rail_ && states_[rail].lane == 0;
+}
+
+bool RailMonitor::is_worth_dialing(RailNumber rail, Time now) const {
+    const bool is_of_use = (wants_lane(rail) && is_of_sessions_kind(rail)) || is_better(rail);
+    return states_[rail].is_down() || (now < probes_until_ && is_of_use);
 }
 
 // A bridge may be an overlay, and so no better than an interface that belongs to no rail. A rail

@@ -91,6 +91,7 @@ private:
         return is_on_fabric(rail) == is_session_on_fabric_;
     }
     [[nodiscard]] bool is_better(RailNumber rail) const;
+    [[nodiscard]] bool is_worth_dialing(RailNumber rail, Time now) const;
     void mark_down(RailNumber rail, bool stalled, Time now);
     void fail(RailNumber rail);
     void prove(RailNumber rail);

@@ -8,7 +8,7 @@ namespace ferry::wireup {
 
 class RailState {
 public:
-    RailState(const net::Rail& paired, Timeouts timeouts) : rail(paired), timeouts_(timeouts) {}
+    RailState(net::Rail paired, Timeouts timeouts) : rail(std::move(paired)), timeouts_(timeouts) {}
 
     /// It has begun to carry a link.
     void entered_service(Purpose purpose, Time now) noexcept {

@@ -117,7 +117,7 @@ std::size_t ask_for_echoes(Context& context, std::uint32_t peers) {
     std::size_t count = 0;
     std::uint32_t round = 0;
     const auto message = [&](std::uint32_t rank) {
-        return test::pattern(100 * rank, round * max_peers + rank);
+        return test::pattern(std::size_t{100} * rank, round * max_peers + rank);
     };
     context.on_message(1, [&](Endpoint source, Bytes bytes) {
         right += std::ranges::equal(bytes, message(source.rank())) ? 1U : 0U;
@@ -129,7 +129,7 @@ std::size_t ask_for_echoes(Context& context, std::uint32_t peers) {
             auto& [bytes, request] = sends[rank - 1];
             context.endpoint(rank).send(1, {}, bytes = message(rank), request);
         }
-        context.wait_until([&] { return count == (round + 1) * peers; });
+        context.wait_until([&] { return count == std::size_t{round + 1} * peers; });
     }
     return right;
 }

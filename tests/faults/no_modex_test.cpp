@@ -167,7 +167,9 @@ TEST_CASE("a sealed record is hidden, and opens only with its key and only if it
     const net::ModexRecord record = net::ContactAddress(3).partial_record();
     const net::SigningKey key = net::ContactAddress(4).key();
     std::vector<std::byte> sealed = net::seal(record, key);
-    CHECK(std::ranges::search(sealed, bytes_of(record.key)).empty());
+    const Bytes key_bytes = bytes_of(record.key);
+    CHECK(std::search(sealed.begin(), sealed.end(), key_bytes.begin(), key_bytes.end()) ==
+          sealed.end());
     CHECK(net::unseal(sealed, key).value().encode() == record.encode());
 
     CHECK_FALSE(net::unseal(sealed, net::ContactAddress(4).key()));

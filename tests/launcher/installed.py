@@ -28,7 +28,7 @@ def pkg_config_for(prefix):
 
 
 def over_provider(prefix):
-    """The options with which the system's mpirun uses ferry's provider, as docs/libfabric.md has."""
+    """The options of docs/libfabric.md, with which the system's mpirun uses ferry's provider."""
     folder = next(prefix.rglob("libferry-fi.so")).parent
     return ["-x", f"FI_PROVIDER_PATH={folder}", "-x", "FI_PROVIDER=ferry",
             "-x", "FI_FERRY_FOR_MPI=1",

@@ -27,18 +27,19 @@ def test_the_ring_a_c_program_and_an_mpi_program_run(prefix, tmp_path):
 @pytest.mark.skipif(not shutil.which("modulecmd"), reason="needs Environment Modules")
 def test_the_module_file_finds_a_tree_that_has_been_moved(prefix, tmp_path):
     (tmp_path / "ferry").symlink_to(next(prefix.glob("share/modulefiles/ferry/*")))
+    script = 'eval "$(modulecmd bash load ferry)"; command -v ferry-info; pkg-config --exists ferry'
     for folder in (prefix / "share/modulefiles", tmp_path):
-        script = 'eval "$(modulecmd bash load ferry)"; command -v ferry-info; pkg-config --exists ferry'
-        assert succeed("bash", "-ec", script, env={"MODULEPATH": str(folder)}) == f"{prefix}/bin/ferry-info\n"
+        found = succeed("bash", "-ec", script, env={"MODULEPATH": str(folder)})
+        assert found == f"{prefix}/bin/ferry-info\n"
 
 
 def test_the_printed_configuration_makes_ferry_the_default(prefix, build, tmp_path):
-    (tmp_path / "site.conf").write_text(
-        "btl = ^uct,openib,ofi\npml = ^ucx" + succeed(
-            prefix / "bin/ferry-openmpi", "--print-config", env={"OMPI_MCA_btl": "self", "OMPI_MCA_x": "1"}))
-    assert "pml = ^ucx\n# Begin ferry\n" in (tmp_path / "site.conf").read_text()
-    assert "x = 1" not in (tmp_path / "site.conf").read_text()
-    env = {"OMPI_MCA_mca_base_param_files": str(tmp_path / "site.conf"), "FERRY_MCA_btl_base_report": "1"}
+    site = tmp_path / "site.conf"
+    printed = succeed(prefix / "bin/ferry-openmpi", "--print-config",
+                      env={"OMPI_MCA_btl": "self", "OMPI_MCA_x": "1"})
+    site.write_text("btl = ^uct,openib,ofi\npml = ^ucx" + printed)
+    assert "pml = ^ucx\n# Begin ferry\n" in site.read_text() and "x = 1" not in printed
+    env = {"OMPI_MCA_mca_base_param_files": str(site), "FERRY_MCA_btl_base_report": "1"}
     assert carried(mpirun("-np", 2, build / "tests/mpi_checks", "datatypes", env=env), "sm") > 0
     exports = succeed(prefix / "bin/ferry-mpich", "--print-config")
     folder = succeed("sh", "-c", exports + 'echo "$FI_PROVIDER_PATH/lib$FI_PROVIDER-fi.so"')

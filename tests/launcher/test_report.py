@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from launch import SOURCE, run
 
-# Three jobs on three hosts. In each, node2's eth1 was pulled once. In the first, a link was reset too.
+# Three jobs on three hosts. In each, node2's eth1 was pulled once. The first had a reset too.
 SAMPLE = Path(__file__).with_name("events_version_1.jsonl")
 LINES = SAMPLE.read_text().splitlines()
 
@@ -48,7 +48,8 @@ def test_the_stored_sample_names_the_pulled_cable_first(report):
     worst = found["links"][0]
     assert worst["ends"] == [{"host": "node2", "interface": "eth1", "address": "10.2.0.2"}]
     assert (worst["outages"], len(worst["jobs"]), len(worst["timeline"])) == (3, 3, 3)
-    assert [(names(link), link["outages"]) for link in found["links"][1:]] == [(["node1", "node3"], 1)]
+    others = [(names(link), link["outages"]) for link in found["links"][1:]]
+    assert others == [(["node1", "node3"], 1)]
     assert found["hosts"][0]["host"] == "node2"
 
 
@@ -58,7 +59,8 @@ def test_the_docs_have_every_field_and_event_and_show_the_report_of_the_sample(p
     fields = re.findall(r'^ +(?:const Json line{)?{"(\w+)", ', writer, re.M)
     events = re.findall(r'"(\w+)"', re.search(r"names{(.*?)}", writer, re.S)[1])
     assert set(json.loads(LINES[0])) <= set(fields) and len(events) == 8
-    assert [name for name in fields + events if not re.search(rf"^\| [^|]*`{name}`", page, re.M)] == []
+    for name in fields + events:
+        assert re.search(rf"^\| [^|]*`{name}`", page, re.M), name
     assert run(program, "--timeline", "always", SAMPLE).stdout in page
 
 

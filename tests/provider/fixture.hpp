@@ -47,7 +47,7 @@ struct Node {
     explicit Node(const std::string& component, const Info& wanted = hints(),
                   std::uint64_t queue_flags = 0);
 
-    fi_addr_t insert(const Node& other) const;
+    [[nodiscard]] fi_addr_t insert(const Node& other) const;
     /// Makes progress, and moves what has completed to `entries`.
     void poll();
     [[nodiscard]] Fid<fid_mr> expose(std::span<std::byte> memory, std::uint64_t key,

@@ -48,14 +48,14 @@ TEST_CASE("a message is gathered from pieces and scattered into others") {
     const std::size_t size = GENERATE(100U, 1'000'003U);
     auto out = pattern(size, 1);
     std::vector<std::byte> in(size);
-    const std::array<iovec, 3> from{{{&out[0], 7}, {&out[7], 0}, {&out[7], size - 7}}};
-    const std::array<iovec, 2> into{{{&in[10], size - 10}, {&in[0], 10}}};
+    const std::array<iovec, 3> from{{{out.data(), 7}, {&out[7], 0}, {&out[7], size - 7}}};
+    const std::array<iovec, 2> into{{{&in[10], size - 10}, {in.data(), 10}}};
     REQUIRE(fi_recvv(&*nodes.receiver.endpoint, into.data(), nullptr, 2, FI_ADDR_UNSPEC, {}) == 0);
     nodes.post([&] {
         return fi_sendv(&*nodes.sender.endpoint, from.data(), nullptr, 3, nodes.to_receiver, {});
     });
     CHECK(nodes.next(nodes.receiver).len == size);
-    std::ranges::rotate(in, in.begin() + 10);
+    std::rotate(in.begin(), in.begin() + 10, in.end());
     CHECK(in == out);
     CHECK(nodes.next(nodes.sender).err == 0);
 }

@@ -53,8 +53,8 @@ ibv_device** ibv_get_device_list(int* num_devices) {
             shim->profile.has_ib_transport ? IBV_TRANSPORT_IB : IBV_TRANSPORT_UNSPECIFIED;
     if (shim->only_device.empty()) return list;
     // The others stay in the list, past its stated end, so that freeing it finds them.
-    std::ranges::partition(devices,
-                           [&](ibv_device* each) { return each->name == shim->only_device; });
+    std::partition(devices.begin(), devices.end(),
+                   [&](ibv_device* each) { return each->name == shim->only_device; });
     *num_devices = 1;
     return list;
 }

@@ -16,7 +16,8 @@ pytestmark = pytest.mark.alone
 ON_RXE0 = "FERRY_MCA_btl_openib_if_include=rxe0"
 OPENIB = f"{ON_RXE0} {MPIRUN} --mca btl openib,self"
 PMLS = ["ferry", "ob1"]
-AT_OPEN = 4  # Registrations of ferry's own buffers.
+# Ferry registers four buffers of its own when Open MPI lists its parameters, and again to open.
+AT_OPEN = 8
 CHECK = "tools/ferry-check --json --deadline 300"
 STOP_AND_KILL = f"""
     export FERRY_TEST_STOP=/run/stop
@@ -64,14 +65,15 @@ def ran(build, prefix, tmp_path_factory):
     if not folder.exists():  # These tests run alone, so no other is looking.
         folder.mkdir()
         mpi = f"{over_ferry(prefix)} -np 2 tests/mpi_checks datatypes windows"
-        counted = f"-np 2 env LD_PRELOAD={build}/tests/count_registrations.so tests/mpi_checks resend"
+        counter = build / "tests/count_registrations.so"
+        counted = f"-np 2 env LD_PRELOAD={counter} tests/mpi_checks resend"
         # Open MPI takes these for two nodes, so ferry is ready for RDMA, and finds shared memory.
         nodes = f"--host node1,node2 --mca plm_rsh_agent {AGENT}"
+        within = f"{over_ferry(prefix, 'sm,openib')} {nodes}"
         boot(build, folder, {
             "mpi": mpi,
             **{pml: f"{over_ferry(prefix)} --mca pml {pml} {counted} remap" for pml in PMLS},
-            **{f"{pml}-within": f"{over_ferry(prefix, 'sm,openib')} --mca pml {pml} {nodes} {counted}"
-               for pml in PMLS},
+            **{f"{pml}-within": f"{within} --mca pml {pml} {counted}" for pml in PMLS},
             **COMMANDS})
     return partial(result, folder)
 

@@ -56,8 +56,8 @@ TEST_CASE("links that either end suspends at any time lose nothing and are resum
     std::size_t suspensions = 0;
     for (std::uint32_t seed = 1; seed <= 300; ++seed) {
         const Outcome outcome = expect_delivery({.seed = seed,
-                                                 .messages = {100, seed % 2 * 100},
-                                                 .packets = seed % 2 * 5,
+                                                 .messages = {100, seed % 2 * 100UL},
+                                                 .packets = seed % 2 * 5UL,
                                                  .largest = seed % 10 == 0 ? max_message : 200,
                                                  .suspends = 1 + seed % 5});
         // A peer that is suspended for the connect timeout is dialed anyway.

@@ -103,7 +103,7 @@ public:
     template <typename... Arguments>
     static int open(Handle** opened, void* context, Arguments&&... arguments) noexcept {
         return guarded([&] {
-            *opened = new Self(std::forward<Arguments>(arguments)...);
+            *opened = std::make_unique<Self>(std::forward<Arguments>(arguments)...).release();
             (*opened)->fid.context = context;
             return 0;
         });
