@@ -7,7 +7,6 @@ namespace ferry::wireup {
 namespace {
 
 using Cause = Outcome::Cause;
-using Event = Handshake::Event;
 
 // A grant counts as stuck after this time plus four round trips.
 constexpr Duration grant_timeout = std::chrono::seconds(1);
@@ -128,27 +127,27 @@ std::size_t ConnectionManager::wanted(ConnectionId id) const {
 void ConnectionManager::on_bytes(ConnectionId id, Bytes bytes, Time now) {
     PendingConnection& conn = connections_.at(id);
     switch (conn.handshake.receive(bytes)) {
-        case Event::incomplete: return;
-        case Event::bad_handshake:
+        case Handshake::Event::incomplete: return;
+        case Handshake::Event::bad_handshake:
             // From a blank packet, the dialer learns only that it has reached the wrong process.
             if (!conn.route && conn.handshake.wanted() == sizeof(Packet)) io_.send(id, {}, {});
             return close_failed(conn, {Cause::bad_handshake}, now);
-        case Event::padding_follows:
+        case Handshake::Event::padding_follows:
             awaiting_hello_.erase(id);
             return connection_timers_.set(id, now + padding_timeout(io_.round_trip(id).recent));
-        case Event::hello:
+        case Handshake::Event::hello:
             awaiting_hello_.erase(id);
             return conn.took_last_descriptor ? reject(conn, RejectReason::descriptors, now)
                                              : identify(conn, now);
-        case Event::wait:
+        case Handshake::Event::wait:
             conn.told_to_wait = true;
             if (conn.candidate) conn.peer->dialer->told_to_wait(*conn.candidate, now);
             return;
-        case Event::rejected: return on_rejected(conn, now);
-        case Event::authenticated: return on_authenticated(conn, now);
-        case Event::granted: return confirm(conn, now);
-        case Event::confirmed: return on_confirmed(conn, now);
-        case Event::ready: return establish(conn, now);
+        case Handshake::Event::rejected: return on_rejected(conn, now);
+        case Handshake::Event::authenticated: return on_authenticated(conn, now);
+        case Handshake::Event::granted: return confirm(conn, now);
+        case Handshake::Event::confirmed: return on_confirmed(conn, now);
+        case Handshake::Event::ready: return establish(conn, now);
     }
 }
 
