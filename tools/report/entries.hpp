@@ -1,6 +1,7 @@
 // Reads the lines of event logs.
 #pragma once
 
+#include <cstdint>
 #include <istream>
 #include <optional>
 #include <string>

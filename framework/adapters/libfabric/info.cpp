@@ -7,6 +7,10 @@
 namespace ferry::libfabric {
 namespace {
 
+// FI_MR_BASIC and FI_MR_SCALABLE, which callers still pass, and which 2.x's headers warn about.
+constexpr int mr_basic = 1;
+constexpr int mr_scalable = 2;
+
 constexpr std::uint64_t message_caps = FI_MSG | FI_TAGGED;
 constexpr std::uint64_t one_sided_caps = FI_RMA | FI_ATOMIC;
 constexpr std::uint64_t message_directions = FI_SEND | FI_RECV;
@@ -66,7 +70,7 @@ bool satisfies(const fi_ep_attr& wanted) noexcept {
 }
 
 bool satisfies(const fi_domain_attr& wanted) noexcept {
-    return is_ours(wanted.name) && wanted.mr_mode != FI_MR_BASIC &&
+    return is_ours(wanted.name) && wanted.mr_mode != mr_basic &&
            wanted.cq_data_size <= cq_data_size && wanted.mr_iov_limit <= 1 &&
            wanted.max_ep_tx_ctx <= 1 && wanted.max_ep_rx_ctx <= 1 && wanted.max_ep_stx_ctx == 0 &&
            wanted.max_ep_srx_ctx == 0 && wanted.auth_key_size == 0 &&
@@ -129,7 +133,7 @@ void describe(fi_domain_attr& domain, const fi_domain_attr& hints) noexcept {
     domain.data_progress = value_or(hints.data_progress, FI_PROGRESS_MANUAL);
     domain.resource_mgmt = FI_RM_ENABLED;
     domain.av_type = value_or(hints.av_type, FI_AV_TABLE);
-    domain.mr_mode = hints.mr_mode == FI_MR_SCALABLE ? FI_MR_SCALABLE : 0;
+    domain.mr_mode = hints.mr_mode == mr_scalable ? mr_scalable : 0;
     domain.mr_key_size = sizeof(std::uint64_t);
     domain.cq_data_size = cq_data_size;
     domain.cq_cnt = domain.cntr_cnt = domain.ep_cnt = domain.tx_ctx_cnt = domain.rx_ctx_cnt =
@@ -161,7 +165,7 @@ int get_info(std::uint32_t version, const char* node, const char* service, std::
     describe(*offer->ep_attr, given(wanted.ep_attr));
     describe(*offer->domain_attr, given(wanted.domain_attr));
     // Before 1.5, this said that keys are the caller's and addresses are offsets.
-    if (version < FI_VERSION(1, 5)) offer->domain_attr->mr_mode = FI_MR_SCALABLE;
+    if (version < FI_VERSION(1, 5)) offer->domain_attr->mr_mode = mr_scalable;
     offer->fabric_attr->name = strdup(provider_name);
     offer->src_addr = std::calloc(1, offer->src_addrlen = sizeof(ferry_address));
     if (offer->src_addr == nullptr || offer->fabric_attr->name == nullptr ||
